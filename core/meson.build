@@ -1,4 +1,6 @@
-# What a traced job loads: it may depend on libc alone.
+private_libdir = get_option('libdir') / 'rankfs'
+
+# Used everywhere.
 subdir('base')
 subdir('store')
 store = declare_dependency(
@@ -6,14 +8,15 @@ store = declare_dependency(
     include_directories: includes, dependencies: [threads, xxhash], pic: true),
   include_directories: includes,
   dependencies: [threads, xxhash])
-subdir('writer')
-subdir('mpi')
+
+subdir('rank')
 
 # What reads traces. Each folder adds its sources and libraries.
 core_sources = []
 core_dependencies = [store]
 subdir('json')
 subdir('formats')
+subdir('symbols')
 subdir('diagnosis')
 subdir('export')
 subdir('views')
@@ -22,3 +25,5 @@ subdir('setup')
 core = declare_dependency(
   link_whole: static_library('core', core_sources, dependencies: core_dependencies),
   dependencies: core_dependencies)
+
+subdir('supervisor')

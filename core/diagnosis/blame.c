@@ -1,6 +1,6 @@
 #include "diagnosis/blame.h"
 
-#include "diagnosis/sorted.h"
+#include "base/sorted.h"
 
 static const int specificity[] = {
     [CAUSE_NONE] = 0,

@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-#include "diagnosis/sorted.h"
+#include "base/sorted.h"
 
 /* Like deaths that are this close are one event, such as a kill of every rank. */
 #define SAME_MOMENT (50 * MILLISECOND)

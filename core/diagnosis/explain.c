@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "diagnosis/sites.h"
 #include "diagnosis/story.h"
+#include "symbols/sites.h"
 
 #define WORLD_ROW 1 /* it is the first communicator that a rank has */
 

@@ -1,8 +1,8 @@
 /* What the analysis of a run concludes, in any format, and how that reads as text and as JSON. */
 #pragma once
 
+#include "base/ranks.h"
 #include "diagnosis/diagnosis.h"
-#include "diagnosis/ranks.h"
 
 /* Zeroed, it is an `ok` with nothing to say. An analysis sets the first three fields itself. */
 struct finding {

@@ -1,6 +1,6 @@
 #include "diagnosis/job.h"
 
-#include "diagnosis/sorted.h"
+#include "base/sorted.h"
 
 /* The ranks on one host start within this long of one another. */
 #define LAUNCH_TIME (10 * SECOND)

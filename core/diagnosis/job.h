@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "diagnosis/ranks.h"
+#include "base/ranks.h"
 #include "formats/native/native.h"
 
 /* A live rank is believed to be blocked once it has held still this long, or for its timeout. */

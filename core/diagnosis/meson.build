@@ -3,16 +3,12 @@ core_sources += files(
   'collectives.c',
   'deaths.c',
   'diagnosis.c',
-  'dumps.c',
   'explain.c',
   'finding.c',
   'graph.c',
   'job.c',
-  'lines.c',
   'needs.c',
   'observe.c',
-  'ranks.c',
-  'sites.c',
   'story.c',
   'stragglers.c',
   'traffic.c',
@@ -20,5 +16,4 @@ core_sources += files(
   'verdict.c',
   'waits.c',
 )
-core_dependencies += [dependency('libdw'), dependency('libelf')]
 subdir('pytorch')

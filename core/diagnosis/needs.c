@@ -2,7 +2,7 @@
 
 #include <search.h>
 
-#include "diagnosis/sorted.h"
+#include "base/sorted.h"
 
 /* No MPI buffers a standard send larger than this by default; most stop at 64 KiB or less. */
 #define EAGER_LIMIT (1 << 20)

@@ -1,6 +1,6 @@
 #include "diagnosis/story.h"
 
-#include "diagnosis/sorted.h"
+#include "base/sorted.h"
 
 /* With more different details to one gist than the first, only the second many are said. */
 #define DETAILS_IN_FULL 6

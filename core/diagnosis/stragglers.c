@@ -1,6 +1,6 @@
 #include "diagnosis/stragglers.h"
 
-#include "diagnosis/sorted.h"
+#include "base/sorted.h"
 
 /* A collective in which ranks wait for less than this says nothing about who is slow. */
 #define LEAST_DELAY MILLISECOND

@@ -1,6 +1,6 @@
 #include "diagnosis/traffic.h"
 
-#include "diagnosis/sorted.h"
+#include "base/sorted.h"
 
 /* One side's count of one channel. The first fields are a backlog's. */
 struct entry {

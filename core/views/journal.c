@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "diagnosis/dumps.h"
 #include "formats/native/native.h"
+#include "views/dumps.h"
 
 struct journal {
     struct stream stream;

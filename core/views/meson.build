@@ -1,3 +1,12 @@
 core_sources += files(
-  'access.c', 'control.c', 'document.c', 'journal.c', 'reports.c', 'status.c', 'survey.c',
-  'columns.c', 'tree.c')
+  'access.c',
+  'columns.c',
+  'control.c',
+  'document.c',
+  'dumps.c',
+  'journal.c',
+  'reports.c',
+  'status.c',
+  'survey.c',
+  'tree.c',
+)

@@ -14,7 +14,7 @@ BUILD = Path(os.environ.get("RANKFS_BUILD", ROOT / "build")).resolve()
 PROGRAMS = BUILD / "tests/bench"
 RANKFS = BUILD / "fs/rankfs"
 RANKFS_CAT = BUILD / "fs/rankfs-cat"
-RANKFS_RUN = BUILD / "core/mpi/rankfs-run"
+RANKFS_RUN = BUILD / "core/supervisor/rankfs-run"
 TIMEOUT = 600
 
 Result = TypeVar("Result")

@@ -11,9 +11,9 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "rank/writer/runtime.h"
 #include "store/layout.h"
 #include "store/state.h"
-#include "writer/runtime.h"
 
 #define RANKS_AT_ONCE 128
 #define RUN_NAME "hang"

@@ -1,6 +1,6 @@
 /*
- * A librankfs program that tests steer through its standard input. tests/mount/tracer.py is its
- * manual.
+ * A librankfs program that tests steer through its standard input. tests/mount/support/tracer.py is
+ * its manual.
  *
  * A command is a line of words parted by single spaces, in which %XX stands for a byte and a lone
  * "%" for NULL. Each is answered with a number on a line of its own.

@@ -1,9 +1,9 @@
 /* Gives the verdict on a job's Flight Recorder dumps, and tells it. */
 #include <inttypes.h>
 
+#include "base/sorted.h"
 #include "diagnosis/analyses.h"
 #include "diagnosis/pytorch/stalls.h"
-#include "diagnosis/sorted.h"
 
 /* The first collective of a group on which its members disagree. */
 struct mismatch {

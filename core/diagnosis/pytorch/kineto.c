@@ -1,10 +1,10 @@
 /* Matches collectives across the ranks' Kineto traces, and looks for a straggler in them. */
 #include <math.h>
 
+#include "base/sorted.h"
 #include "base/table.h"
 #include "diagnosis/analyses.h"
 #include "diagnosis/pytorch/series.h"
-#include "diagnosis/sorted.h"
 #include "diagnosis/stragglers.h"
 #include "json/walk.h"
 

@@ -6,9 +6,9 @@
  */
 #pragma once
 
+#include "base/ranks.h"
 #include "base/table.h"
 #include "diagnosis/pytorch/entry.h"
-#include "diagnosis/ranks.h"
 #include "formats/run.h"
 
 /* A `text` is a place in the recording's `texts`, where equal strings are kept once. 0 is "". */

@@ -1,0 +1,348 @@
+#include "rank/mpi/events.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "rank/mpi/call.h"
+
+#define LIST_LIMIT 59000 /* within what an event's strings may hold */
+#define NUMBER_SIZE 24
+
+/* A set of fields. Its two extra members make it never empty, and add the call's arguments. */
+#define HAS(field) (1U << (field))
+#define SHAPE_VALID HAS(FIELD_COUNT)
+#define SHAPE_DETAILED HAS(FIELD_COUNT + 1)
+
+static const struct {
+    const char *name;
+    const char *type;
+} fields[FIELD_COUNT] = {
+    [FIELD_PEER] = {"peer", "int"},
+    [FIELD_TAG] = {"tag", "int"},
+    [FIELD_BYTES] = {"bytes", "int"},
+    [FIELD_COMM] = {"comm", "str"},
+    [FIELD_SOURCE] = {"source", "int"},
+    [FIELD_RECV_TAG] = {"recv_tag", "int"},
+    [FIELD_RECV_BYTES] = {"recv_bytes", "int"},
+    [FIELD_ROOT] = {"root", "int"},
+    [FIELD_SEQUENCE] = {"sequence", "int"},
+    [FIELD_REQUEST] = {"request", "int"},
+    [FIELD_CANCELLED] = {"cancelled", "int"},
+    [FIELD_COMPLETED] = {"completed", "int"},
+    [FIELD_REQUESTS] = {"requests", "str"},
+    [FIELD_NEWCOMM] = {"newcomm", "str"},
+    [FIELD_CODE] = {"code", "int"},
+    [FIELD_ERROR] = {"error", "int"},
+};
+
+/* An event's args. They are put in the order of enum field. */
+struct args {
+    uint32_t shape;
+    unsigned count;
+    unsigned comm; /* its place among the values */
+    rankfs_value values[FIELD_COUNT + CALL_PARAMETERS];
+};
+
+static inline void args_init(struct args *args)
+{
+    args->shape = SHAPE_VALID;
+    args->count = args->comm = 0;
+}
+
+static inline void put(struct args *args, enum field field, rankfs_value value)
+{
+    args->shape |= HAS(field);
+    if (field == FIELD_COMM)
+        args->comm = args->count;
+    args->values[args->count++] = value;
+}
+
+static inline void put_number(struct args *args, enum field field, int64_t number)
+{
+    put(args, field, (rankfs_value){.i = number});
+}
+
+/* Whether the event already has a field of the parameter's name, which then stands for it. */
+static bool is_shown(uint32_t shape, const struct parameter *parameter)
+{
+    for (enum field field = 0; field < FIELD_COUNT; field++)
+        if (shape & HAS(field) && !strcmp(fields[field].name, parameter->name))
+            return true;
+    return false;
+}
+
+/* A name means one thing in every event, so an argument does not take that of another field. */
+static const char *suffix_of(const struct parameter *parameter)
+{
+    return is_shown(~0U, parameter) ? "_arg" : "";
+}
+
+static rankfs_type define(const struct call_type *type, uint32_t shape)
+{
+    struct buffer list = {0};
+    for (enum field field = 0; field < FIELD_COUNT; field++)
+        if (shape & HAS(field))
+            buffer_printf(&list, " %s:%s", fields[field].name, fields[field].type);
+    for (const struct parameter *each = type->parameters; shape & SHAPE_DETAILED && each->name;
+         each++)
+        if (!is_shown(shape, each))
+            buffer_printf(&list, " %s%s:%s", each->name, suffix_of(each),
+                          each->kind == PARAMETER_NUMBER ? "int" : "str");
+    rankfs_type defined =
+        rankfs_runtime_define(type->name, "mpi", list.size ? buffer_string(&list) + 1 : NULL);
+    buffer_free(&list);
+    return defined;
+}
+
+static NEVER_INLINE rankfs_type learn_type(struct call_type *type, uint32_t shape)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    rankfs_type defined = define(type, shape);
+    pthread_mutex_lock(&mutex);
+    for (size_t i = 0; defined && i < EVENT_SHAPES && type->events.known[i].shape != shape; i++) {
+        if (!type->events.known[i].shape) {
+            type->events.known[i].type = defined;
+            type->events.known[i].shape = shape; /* pairs with the load in type_of */
+            break;
+        }
+    }
+    pthread_mutex_unlock(&mutex);
+    return defined;
+}
+
+static inline rankfs_type type_of(struct call_type *type, uint32_t shape)
+{
+    for (size_t i = 0; i < EVENT_SHAPES; i++)
+        if (LIKELY(atomic_load_explicit(&type->events.known[i].shape, memory_order_acquire) ==
+                   shape))
+            return type->events.known[i].type;
+    return learn_type(type, shape);
+}
+
+static const char *op_name(MPI_Op op)
+{
+#define NAMED(op) \
+    {             \
+        op, #op   \
+    }
+    static const struct {
+        MPI_Op op;
+        const char *name;
+    } ops[] = {
+        NAMED(MPI_SUM),    NAMED(MPI_PROD), NAMED(MPI_MAX),     NAMED(MPI_MIN),   NAMED(MPI_MAXLOC),
+        NAMED(MPI_MINLOC), NAMED(MPI_LAND), NAMED(MPI_LOR),     NAMED(MPI_LXOR),  NAMED(MPI_BAND),
+        NAMED(MPI_BOR),    NAMED(MPI_BXOR), NAMED(MPI_REPLACE), NAMED(MPI_NO_OP),
+    };
+    for (size_t i = 0; i < COUNT_OF(ops); i++)
+        if (ops[i].op == op)
+            return ops[i].name;
+    return NULL;
+}
+
+static rankfs_value show_argument(const struct call *call, size_t index, char text[NUMBER_SIZE])
+{
+    intptr_t argument = call->arguments[index];
+    const char *name = NULL;
+    switch (call->type->parameters[index].kind) {
+    case PARAMETER_NUMBER:
+        return (rankfs_value){.i = argument};
+    case PARAMETER_DATATYPE:
+        name = datatype_guess_name(&call->thread->datatypes, (MPI_Datatype)argument);
+        break;
+    case PARAMETER_OP:
+        name = op_name((MPI_Op)argument);
+        break;
+    case PARAMETER_ADDRESS:
+        break;
+    }
+    snprintf(text, NUMBER_SIZE, "0x%" PRIxPTR, (uintptr_t)argument);
+    return (rankfs_value){.s = name ? name : text};
+}
+
+static NEVER_INLINE void begin_detailed(struct call *call, struct args *args)
+{
+    char texts[CALL_PARAMETERS][NUMBER_SIZE];
+    for (size_t i = 0; call->type->parameters[i].name; i++)
+        if (!is_shown(args->shape, &call->type->parameters[i]))
+            args->values[args->count++] = show_argument(call, i, texts[i]);
+    rankfs_begin(type_of(call->type, args->shape | SHAPE_DETAILED), args->values);
+}
+
+static inline void begin(struct call *call, struct args *args)
+{
+    call->recorded = true;
+    if (UNLIKELY(call->detailed))
+        begin_detailed(call, args);
+    else if (args->shape & HAS(FIELD_COMM))
+        rankfs_runtime_begin_named(type_of(call->type, args->shape), args->values, args->comm);
+    else
+        rankfs_begin(type_of(call->type, args->shape), args->values);
+}
+
+static inline void end(struct call *call, const struct args *args)
+{
+    rankfs_runtime_end(type_of(call->type, args->shape), args->values);
+}
+
+void event_begin(struct call *call)
+{
+    if (!events_level())
+        return;
+    struct args args;
+    args_init(&args);
+    begin(call, &args);
+}
+
+void event_begin_with(struct call *call, enum field field, rankfs_value value)
+{
+    if (!events_level())
+        return;
+    struct args args;
+    args_init(&args);
+    put(&args, field, value);
+    begin(call, &args);
+}
+
+static inline void put_operation(struct args *args, const struct operation *operation)
+{
+    bool collective = operation->kind == SNAPSHOT_COLLECTIVE;
+    bool message = !collective && operation->kind != SNAPSHOT_OTHER;
+    if (message || (!collective && operation->peer != SNAPSHOT_NONE))
+        put_number(args, FIELD_PEER, operation->peer);
+    if (message)
+        put_number(args, FIELD_TAG, operation->tag);
+    if (operation->bytes != NO_BYTES)
+        put_number(args, FIELD_BYTES, operation->bytes);
+    if (operation->comm || operation->kind != SNAPSHOT_OTHER)
+        put(args, FIELD_COMM, (rankfs_value){.s = comm_name(operation->comm)});
+    if (collective && operation->peer != SNAPSHOT_NONE)
+        put_number(args, FIELD_ROOT, operation->peer);
+    if (operation->sequence)
+        put_number(args, FIELD_SEQUENCE, (int64_t)operation->sequence);
+}
+
+static inline void put_request(struct args *args, const struct call *call)
+{
+    if (call->type->mode >= CALL_NONBLOCKING)
+        put_number(args, FIELD_REQUEST, call->request_number);
+}
+
+void event_begin_operation(struct call *call, const struct operation *operation)
+{
+    if (!events_level())
+        return;
+    struct args args;
+    args_init(&args);
+    put_operation(&args, operation);
+    put_request(&args, call);
+    begin(call, &args);
+}
+
+void event_begin_exchange(struct call *call, const struct operation *send,
+                          const struct operation *receive)
+{
+    if (!events_level())
+        return;
+    struct args args;
+    args_init(&args);
+    put_operation(&args, send);
+    put_number(&args, FIELD_SOURCE, receive->peer);
+    put_number(&args, FIELD_RECV_TAG, receive->tag);
+    put_number(&args, FIELD_RECV_BYTES, receive->bytes);
+    put_request(&args, call);
+    begin(call, &args);
+}
+
+void event_end(struct call *call, int result)
+{
+    if (!call->recorded)
+        return;
+    struct args args;
+    args_init(&args);
+    if (UNLIKELY(result != MPI_SUCCESS))
+        put_number(&args, FIELD_ERROR, result);
+    end(call, &args);
+}
+
+void event_end_with(struct call *call, enum field field, rankfs_value value)
+{
+    if (!call->recorded)
+        return;
+    struct args args;
+    args_init(&args);
+    put(&args, field, value);
+    end(call, &args);
+}
+
+static inline void put_arrival(struct args *args, const struct arrival *arrival)
+{
+    put_number(args, FIELD_PEER, arrival->peer);
+    put_number(args, FIELD_TAG, arrival->tag);
+    put_number(args, FIELD_BYTES, arrival->bytes);
+}
+
+void event_end_arrival(struct call *call, const struct arrival *arrival)
+{
+    if (!call->recorded)
+        return;
+    struct args args;
+    args_init(&args);
+    put_arrival(&args, arrival);
+    end(call, &args);
+}
+
+void event_end_request(struct call *call, const struct ending *ending)
+{
+    if (!call->recorded)
+        return;
+    struct args args;
+    args_init(&args);
+    if (ending->received)
+        put_arrival(&args, &ending->arrival);
+    if (ending->number)
+        put_number(&args, FIELD_REQUEST, ending->number);
+    if (ending->cancelled)
+        put_number(&args, FIELD_CANCELLED, 1);
+    end(call, &args);
+}
+
+/* printf would cost several times what the rest of an MPI_Waitall's tracing does. */
+static void list_number(struct buffer *list, char before, int64_t number)
+{
+    char text[NUMBER_SIZE];
+    char *first = text + sizeof(text);
+    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    do
+        *--first = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (number < 0)
+        *--first = '-';
+    if (list->size)
+        *--first = before;
+    buffer_append(list, first, (size_t)(text + sizeof(text) - first));
+}
+
+void event_list_add(struct buffer *list, const struct ending *ending)
+{
+    if (!ending->number || list->size > LIST_LIMIT)
+        return;
+    list_number(list, ',', ending->number);
+    if (ending->cancelled)
+        buffer_puts(list, "=cancelled");
+    if (ending->received) {
+        list_number(list, '=', ending->arrival.peer);
+        list_number(list, ':', ending->arrival.tag);
+        list_number(list, ':', ending->arrival.bytes);
+    }
+}
+
+void event_end_list(struct call *call, int64_t completed, struct buffer *list)
+{
+    if (!call->recorded)
+        return;
+    struct args args;
+    args_init(&args);
+    put_number(&args, FIELD_COMPLETED, completed);
+    put(&args, FIELD_REQUESTS, (rankfs_value){.s = buffer_string(list)});
+    end(call, &args);
+}

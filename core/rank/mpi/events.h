@@ -1,0 +1,69 @@
+/* The B and E events of MPI calls, whose args docs/mpi.md describes. */
+#pragma once
+
+#include "rank/mpi/operation.h"
+#include "rank/writer/runtime.h"
+
+struct call;
+
+/* The args that an event can have, in the order that they are shown. */
+enum field {
+    FIELD_PEER,
+    FIELD_TAG,
+    FIELD_BYTES,
+    FIELD_COMM,
+    FIELD_SOURCE,
+    FIELD_RECV_TAG,
+    FIELD_RECV_BYTES,
+    FIELD_ROOT,
+    FIELD_SEQUENCE,
+    FIELD_REQUEST,
+    FIELD_CANCELLED,
+    FIELD_COMPLETED,
+    FIELD_REQUESTS,
+    FIELD_NEWCOMM,
+    FIELD_CODE,
+    FIELD_ERROR,
+    FIELD_COUNT
+};
+
+#define EVENT_SHAPES 12 /* more than any one call has */
+
+/* The types that one call's events have needed so far, each with its set of fields. */
+struct event_types {
+    struct {
+        _Atomic uint32_t shape; /* 0 until `type` is set */
+        rankfs_type type;
+    } known[EVENT_SHAPES];
+};
+
+static inline int events_level(void)
+{
+    return __atomic_load_n(&rankfs_trace_level, __ATOMIC_RELAXED);
+}
+
+/* B events. The lone value's field says whether it is a number or text. */
+void event_begin(struct call *call);
+void event_begin_with(struct call *call, enum field field, rankfs_value value);
+void event_begin_operation(struct call *call, const struct operation *operation);
+void event_begin_exchange(struct call *call, const struct operation *send,
+                          const struct operation *receive);
+
+/* E events, which are left out if the B event was. event_end shows a `result` that is an error. */
+void event_end(struct call *call, int result);
+void event_end_with(struct call *call, enum field field, rankfs_value value);
+void event_end_arrival(struct call *call, const struct arrival *arrival);
+
+/* How a request ended. A `number` of 0 stands for one that is unknown or was not active. */
+struct ending {
+    int64_t number;
+    bool cancelled;
+    bool received;
+    struct arrival arrival;
+};
+
+void event_end_request(struct call *call, const struct ending *ending);
+
+/* A list of requests is built in `list`, and is cut at a whole item if it grows too long. */
+void event_list_add(struct buffer *list, const struct ending *ending);
+void event_end_list(struct call *call, int64_t completed, struct buffer *list);

@@ -1,0 +1,98 @@
+/* The hooks that calls.table names, by the file that has them. A `flag` is NULL in a call with
+ * none. */
+#pragma once
+
+#include <limits.h>
+
+#include "rank/mpi/balance.h"
+#include "rank/mpi/call.h"
+#include "rank/mpi/glance.h"
+
+/* Marks a wrapper whose hooks are inlined, but for what is NEVER_INLINE. */
+#define QUICK __attribute__((flatten))
+
+/* lifecycle.c */
+void lifecycle_start(struct call *call);
+void lifecycle_started(struct call *call, int result);
+void lifecycle_finalized(struct call *call, int result);
+void lifecycle_abort(struct call *call, int code);
+
+/* point.c */
+void point_send(struct call *call, MPI_Comm comm, int dest, int tag, int64_t count,
+                MPI_Datatype datatype, uint32_t flags);
+void point_receive(struct call *call, MPI_Comm comm, int source, int tag, int64_t count,
+                   MPI_Datatype datatype);
+void point_exchange(struct call *call, MPI_Comm comm, int dest, int send_tag, int64_t send_count,
+                    MPI_Datatype send_type, int source, int receive_tag, int64_t receive_count,
+                    MPI_Datatype receive_type);
+void point_detach(struct call *call);
+void point_detached(struct call *call, int result);
+
+static inline int point_tag(int tag)
+{
+    return LIKELY(tag >= 0) ? tag : tag == MPI_ANY_TAG ? SNAPSHOT_ANY : SNAPSHOT_NONE;
+}
+
+/* probe.c */
+void probe_begin(struct call *call, MPI_Comm handle, int source, int tag);
+void probe_end(struct call *call, int result, const int *flag, const MPI_Message *message,
+               const MPI_Status *status);
+void probe_receive(struct call *call, const MPI_Message *message, int64_t count,
+                   MPI_Datatype datatype);
+
+/* completion.c */
+void completion_begin(struct call *call, int count, const MPI_Request *variables,
+                      enum awaited awaits);
+MPI_Status *completion_begin_many(struct call *call, int count, const MPI_Request *variables,
+                                  MPI_Status *statuses, enum awaited awaits);
+void completion_end_one(struct call *call, int result, const int *flag, const int *index,
+                        const MPI_Status *status);
+void completion_end_all(struct call *call, int result, const int *flag, const MPI_Status *statuses);
+void completion_end_some(struct call *call, int result, const int *count, const int *indices,
+                         const MPI_Status *statuses);
+
+/* For a test that leaves the handle alone. With no `status`, success does not end the request. */
+void completion_end_peek(struct call *call, int result, const int *flag, const MPI_Status *status);
+
+/* handle.c */
+void handle_start(struct call *call, const MPI_Request *variable);
+void handle_start_all(struct call *call, int count, const MPI_Request *variables);
+void handle_cancel(struct call *call, const MPI_Request *variable);
+void handle_free(struct call *call, const MPI_Request *variable);
+
+/* collective.c */
+#define NO_ROOT INT_MIN
+void collective_begin(struct call *call, struct comm *comm);
+void collective_begin_data(struct call *call, MPI_Comm handle, int root, int64_t count,
+                           MPI_Datatype datatype);
+
+/* A gather or scatter: each rank's own block, and a block as the root sees it. */
+void collective_begin_blocks(struct call *call, MPI_Comm comm, int root, const void *own,
+                             int64_t own_count, MPI_Datatype own_type, int64_t root_count,
+                             MPI_Datatype root_type);
+
+/* construct.c */
+void construct_begin_among(struct call *call, MPI_Group local, MPI_Group remote);
+void construct_begin_bridge(struct call *call, MPI_Comm local, int local_leader, MPI_Comm peers,
+                            int remote_leader);
+void construct_comm(struct call *call, int result, const MPI_Comm *made);
+void construct_copy(struct call *call, int result, const MPI_Comm *made,
+                    const MPI_Request *request);
+void construct_bridge(struct call *call, int result, const MPI_Comm *made);
+void construct_window(struct call *call, int result, const MPI_Win *made);
+void construct_file(struct call *call, int result, const MPI_File *made);
+void construct_freed(struct call *call, int result);
+void construct_parent(int result, const MPI_Comm *parent);
+void construct_name(int result, MPI_Comm handle, const char *name);
+
+/* epoch.c */
+enum epoch_tag {
+    EPOCH_POST,
+    EPOCH_COMPLETE,
+};
+
+void epoch_post(struct call *call, MPI_Win window, MPI_Group origins);
+void epoch_start(struct call *call, MPI_Win window, MPI_Group targets);
+void epoch_complete(struct call *call, MPI_Win handle);
+void epoch_wait(struct call *call, MPI_Win handle);
+void epoch_end(struct call *call, int result, const int *flag);

@@ -1,0 +1,50 @@
+generated = {}
+foreach what : ['entries', 'wrappers']
+  generated += {what: custom_target(what,
+    input: ['generate.py', 'calls.table'],
+    output: what + '.c',
+    command: [find_program('python3'), '@INPUT0@', what, '@INPUT1@', '@OUTPUT@'])}
+endforeach
+
+interposer_sources = files(
+  'balance.c',
+  'call.c',
+  'census.c',
+  'collective.c',
+  'comms.c',
+  'completion.c',
+  'construct.c',
+  'datatypes.c',
+  'describe.c',
+  'epoch.c',
+  'events.c',
+  'handle.c',
+  'lifecycle.c',
+  'members.c',
+  'observer.c',
+  'operation.c',
+  'point.c',
+  'polling.c',
+  'probe.c',
+  'requests.c',
+  'state.c',
+  'table.c',
+)
+
+mpis = {}
+foreach family, package : {'mpich': 'mpich', 'openmpi': 'ompi-c'}
+  mpi = dependency(package, method: 'pkg-config', include_type: 'system', required: get_option(family))
+  summary(family, mpi, section: 'MPI interposers')
+  if mpi.found()
+    mpis += {family: mpi}
+    rank_modules += {family: {
+      'sources': interposer_sources + [generated['wrappers']],
+      'dependencies': [mpi.partial_dependency(compile_args: true, includes: true), rankfs, store],
+      'c_args': '-fexceptions',
+      # GCC takes MPICH's MPI_STATUSES_IGNORE, which is the address 1, for an array of no size.
+      'link_args': cc.get_supported_arguments('-Wno-stringop-overflow'),
+      # So that the hooks of quick calls can be inlined. It is most of the time that a build takes.
+      'override_options': get_option('optimization') in ['0', 'g', '1'] ? [] : ['b_lto=true'],
+    }}
+  endif
+endforeach

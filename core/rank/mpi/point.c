@@ -1,0 +1,74 @@
+/* The hooks of sends and receives. */
+#include "rank/mpi/hooks.h"
+
+static inline struct operation *add_message(struct call *call, __typeof__(call_add) *add,
+                                            enum snapshot_kind kind, MPI_Comm handle, int rank,
+                                            int tag, int64_t count, const struct datatype *datatype)
+{
+    struct comm *comm = comm_find(COMM_PLAIN, HANDLE_KEY(handle));
+    struct operation *operation = add(call, kind, comm, comm_peer(comm, rank));
+    operation->tag = point_tag(tag);
+    operation_set_data(operation, count, datatype);
+    return operation;
+}
+
+void point_send(struct call *call, MPI_Comm comm, int dest, int tag, int64_t count,
+                MPI_Datatype datatype, uint32_t flags)
+{
+    const struct datatype *type = datatype_find(&call->thread->datatypes, datatype);
+    state_begin();
+    struct operation *send =
+        add_message(call, call_add, SNAPSHOT_SEND, comm, dest, tag, count, type);
+    send->flags = flags;
+    call_start(call);
+    state_end();
+    event_begin_operation(call, send);
+}
+
+void point_receive(struct call *call, MPI_Comm comm, int source, int tag, int64_t count,
+                   MPI_Datatype datatype)
+{
+    const struct datatype *type = datatype_find(&call->thread->datatypes, datatype);
+    state_begin();
+    struct operation *receive =
+        add_message(call, call_add, SNAPSHOT_RECEIVE, comm, source, tag, count, type);
+    call_start(call);
+    state_end();
+    event_begin_operation(call, receive);
+}
+
+void point_exchange(struct call *call, MPI_Comm comm, int dest, int send_tag, int64_t send_count,
+                    MPI_Datatype send_type, int source, int receive_tag, int64_t receive_count,
+                    MPI_Datatype receive_type)
+{
+    /* A copy, as the two may share a slot. */
+    struct datatype outgoing = *datatype_find(&call->thread->datatypes, send_type);
+    const struct datatype *incoming = datatype_find(&call->thread->datatypes, receive_type);
+    state_begin();
+    /* The receive is first, because the call's status belongs to its first operation. */
+    struct operation *receive = add_message(call, call_add, SNAPSHOT_RECEIVE, comm, source,
+                                            receive_tag, receive_count, incoming);
+    struct operation *send = add_message(call, call_add_second, SNAPSHOT_SEND, comm, dest, send_tag,
+                                         send_count, &outgoing);
+    call_start(call);
+    state_end();
+    event_begin_exchange(call, send, receive);
+}
+
+void point_detach(struct call *call)
+{
+    state_begin();
+    call->awaits = AWAITS_BUFFERED_SENDS;
+    call_start(call);
+    state_end();
+    event_begin(call);
+}
+
+void point_detached(struct call *call, int result)
+{
+    state_begin();
+    channels_forget_buffered();
+    call_stop(call, OUTCOME_DONE, NULL);
+    state_end();
+    event_end(call, result);
+}

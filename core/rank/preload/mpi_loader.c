@@ -1,0 +1,180 @@
+/*
+ * The library that rankfs-run preloads: it finds out which MPI a process uses, and loads the
+ * interposer for it.
+ *
+ * That waits for the first MPI call. So it works when MPI is loaded at run time, and a process that
+ * never calls MPI runs none of rankfs's code.
+ */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "rank/preload/mpi_entry.h"
+#include "store/seal.h"
+
+/* The loader's own status for a symbol that is missing. */
+#define STATUS_UNDEFINED_SYMBOL 127
+
+/* Every MPI has this, and rankfs does not intercept it. */
+#define MARK_OF_MPI "PMPI_Comm_rank"
+
+__thread struct origin rankfs_origin;
+
+static pthread_once_t interposer_once = PTHREAD_ONCE_INIT;
+static void *interposer;
+static uintptr_t mpi_start, mpi_size; /* the MPI library's code */
+
+static int list_library(struct dl_phdr_info *library, size_t size, void *names)
+{
+    (void)size;
+    if (*library->dlpi_name)
+        buffer_append(names, library->dlpi_name, strlen(library->dlpi_name) + 1);
+    return 0;
+}
+
+static bool is_own(const void *symbol)
+{
+    Dl_info own, other;
+    return dladdr(&interposer, &own) && dladdr(symbol, &other) && own.dli_fbase == other.dli_fbase;
+}
+
+/* The next definition of `name`, also among libraries that were loaded with RTLD_LOCAL. */
+static void *find_symbol(const char *name)
+{
+    void *symbol = dlsym(RTLD_NEXT, name);
+    struct buffer names = {0};
+    if (!symbol)
+        dl_iterate_phdr(list_library, &names);
+    for (size_t at = 0; at < names.size && !symbol; at += strlen(names.data + at) + 1) {
+        void *library = dlopen(names.data + at, RTLD_LAZY | RTLD_NOLOAD);
+        if (!library)
+            continue;
+        symbol = dlsym(library, name);
+        if (symbol && is_own(symbol))
+            symbol = NULL;
+        /* The library that has it stays open, as its address is kept. */
+        if (!symbol)
+            dlclose(library);
+    }
+    buffer_free(&names);
+    return symbol;
+}
+
+static int measure_mpi(struct dl_phdr_info *library, size_t size, void *mark)
+{
+    (void)size;
+    for (int i = 0; i < library->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
+        uintptr_t start = library->dlpi_addr + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && (uintptr_t)mark - start < segment->p_memsz) {
+            mpi_start = start;
+            mpi_size = segment->p_memsz;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+/* A library's version number names its binary interface, which all MPICH's relatives share. */
+static const char *family_of(void *library, const char *path)
+{
+    char real[PATH_MAX];
+    const char *name = basename(realpath(path, real) ? real : path);
+    if (dlsym(library, "ompi_mpi_comm_world"))
+        return strstr(name, ".so.40") ? "openmpi" : NULL;
+    return strstr(name, ".so.12") ? "mpich" : NULL;
+}
+
+/* Says why there is no trace, and tells rankfs-run that this has been said. */
+static void give_up(const char *mpi, const char *why)
+{
+    static const char no_trace[] = "-1 ";
+    dprintf(STDERR_FILENO, "rankfs: no trace: no interposer fits %s: %s\n", mpi, why);
+    const char *path = getenv(SEAL_NOTIFY_VARIABLE);
+    int notify = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+    if (notify >= 0) {
+        (void)!write(notify, no_trace, sizeof(no_trace));
+        close(notify);
+    }
+}
+
+static void load_interposer(void)
+{
+    /* A serial stand-in for MPI has no profiling interface, and is left alone. */
+    void *mark = find_symbol(MARK_OF_MPI);
+    Dl_info mpi, own;
+    if (!mark || !dladdr(mark, &mpi) || !dladdr(&interposer, &own))
+        return;
+    dl_iterate_phdr(measure_mpi, mark);
+
+    /* An interposer names no MPI library, so that it binds to the very one that the program has. */
+    void *library = dlopen(mpi.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+    const char *family = library ? family_of(library, mpi.dli_fname) : NULL;
+    if (!family) {
+        give_up(mpi.dli_fname, "it has the binary interface of neither MPICH nor Open MPI");
+        return;
+    }
+    char path[PATH_MAX];
+    int folder = (int)(basename(own.dli_fname) - own.dli_fname);
+    snprintf(path, sizeof(path), "%.*slibrankfs-%s.so", folder, own.dli_fname, family);
+    interposer = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!interposer)
+        give_up(mpi.dli_fname, dlerror());
+}
+
+static void *find_next(struct binding *binding)
+{
+    int saved_errno = errno;
+    void *next = find_symbol(binding->name);
+    if (!next) {
+        dprintf(STDERR_FILENO, "%s: undefined symbol: %s\n", program_invocation_name,
+                binding->name);
+        _exit(STATUS_UNDEFINED_SYMBOL);
+    }
+    dlerror();
+    errno = saved_errno;
+    binding->next = next;
+    return next;
+}
+
+/* NULL if the call is not traced. */
+static void *find_wrapper(const struct binding *binding)
+{
+    int saved_errno = errno;
+    char name[NAME_MAX];
+    snprintf(name, sizeof(name), WRAPPER_PREFIX "%s", strstr(binding->name, "MPI_"));
+    pthread_once(&interposer_once, load_interposer);
+    void *wrapper = interposer ? dlsym(interposer, name) : NULL;
+    errno = saved_errno;
+    return wrapper;
+}
+
+int entry_bind(ALL_PARAMETERS)
+{
+    struct binding *binding = rankfs_origin.binding;
+    void *wrapper = find_wrapper(binding), *next = find_next(binding);
+    int (*target)(ALL_PARAMETERS) = wrapper ?: next;
+    __atomic_store_n(&binding->target, (void *)target, __ATOMIC_RELEASE);
+    return target(ALL_ARGUMENTS);
+}
+
+int entry_from_fortran(ALL_PARAMETERS)
+{
+    int (*next)(ALL_PARAMETERS) = origin_next() ?: find_next(rankfs_origin.binding);
+    /* One binding may be made of another. */
+    if (!rankfs_origin.fortran_site)
+        rankfs_origin.fortran_site = rankfs_origin.site;
+    int result = next(ALL_ARGUMENTS);
+    rankfs_origin.fortran_site = NULL;
+    return result;
+}
+
+bool rankfs_is_in_mpi(const void *site)
+{
+    return (uintptr_t)site - mpi_start < mpi_size;
+}

@@ -1,0 +1,20 @@
+/*
+ * The thread that does all of a rank's writing: it drains the rings, beats the heartbeat, takes
+ * settings and watches for stalls. It takes no signals and never calls MPI.
+ *
+ * These calls come from the program's threads. Each gives up with -ETIMEDOUT if storage hangs.
+ */
+#pragma once
+
+#include "rank/writer/launch.h"
+#include "rank/writer/runtime.h"
+
+/* helper_start and helper_stop must not overlap. */
+int helper_start(const struct launch *launch);
+int helper_stop(enum writer_phase phase);
+
+int helper_sync(void);
+void helper_publish(void);
+void helper_observe(const struct observer *runtime);
+
+void helper_forget_after_fork(void);

@@ -1,0 +1,183 @@
+#include "rank/writer/journal.h"
+
+#include "base/file.h"
+#include "rank/writer/bell.h"
+#include "rank/writer/rings.h"
+#include "rank/writer/types.h"
+#include "store/layout.h"
+
+/* A backlog is written, and its room freed, after this much of the rings. */
+#define BATCH_WORDS (RING_WORDS / 2)
+#define TYPES_BLOCK_SIZE (32 << 10)
+
+/* A block takes about this part of the size cap at most, so that a small cap is kept too. */
+#define BLOCKS_IN_CAP 32
+
+/* `out` is bound for `offset` in the segment that has `header`. */
+static void put_types(struct buffer *out, const struct header *header, uint64_t offset,
+                      uint32_t known, uint32_t types)
+{
+    while (known < types && !out->failed) {
+        size_t start = block_start(out);
+        while (known < types && out->size - start < TYPES_BLOCK_SIZE) {
+            const struct definition *definition = types_defined[++known];
+            type_pack(out, known, definition->text, definition->size);
+        }
+        block_finish(out, start, BLOCK_TYPES, header, offset);
+    }
+}
+
+static void put_new_types(struct journal *journal)
+{
+    uint32_t types = types_count();
+    struct segment *segment = &journal->segment;
+    put_types(&segment->tail, &segment->header, segment->tail_offset, journal->types, types);
+    journal->types = types;
+}
+
+/* It is born with the types so far: what a kill leaves in the rings may need any of them. */
+static int begin_next_segment(struct journal *journal, const struct header *header)
+{
+    struct buffer blocks = {0};
+    uint32_t types = types_count();
+    put_types(&blocks, header, sizeof(*header), 0, types);
+    int error = segment_begin(&journal->segment, header, &blocks);
+    if (journal->segment.header.segment == header->segment)
+        journal->types = types;
+    buffer_free(&blocks);
+    return error;
+}
+
+int journal_open(struct journal *journal, struct trace *trace, uint64_t max_size)
+{
+    *journal = (struct journal){.max_size = max_size ? max_size : UINT64_MAX};
+    struct header header = trace->state.header;
+    header.kind = FILE_LOG;
+    int error = segment_open(&journal->segment, trace);
+    if (!error)
+        error = segment_begin(&journal->segment, &header, &(struct buffer){0});
+    journal->checkpoint.written = segment_size(&journal->segment);
+    return error;
+}
+
+void journal_close(struct journal *journal)
+{
+    segment_close(&journal->segment);
+}
+
+static int flush(struct journal *journal)
+{
+    int error = segment_write(&journal->segment);
+    if (error)
+        return error;
+    journal->checkpoint.segment = journal->segment.header.segment;
+    journal->checkpoint.written = segment_size(&journal->segment);
+    rings_commit(&journal->checkpoint);
+    bell_answer();
+    return 0;
+}
+
+static int rotate(struct journal *journal)
+{
+    struct segment *segment = &journal->segment;
+    struct header header = segment->header;
+    header.segment++;
+    header.first_event = journal->checkpoint.events;
+    int error = flush(journal);
+    if (!error)
+        error = segment_sync(segment);
+    if (error)
+        return error;
+    if (header.segment >= 2)
+        unlinkat(segment->trace->run, layout_segment(header.rank, header.segment - 2).text, 0);
+    error = begin_next_segment(journal, &header);
+    return error ? error : flush(journal);
+}
+
+static bool segment_is_full(const struct journal *journal)
+{
+    const struct segment *segment = &journal->segment;
+    return segment_size(segment) + journal->max_size / BLOCKS_IN_CAP > journal->max_size / 2 &&
+           journal->checkpoint.events > segment->header.first_event;
+}
+
+static int drain_ring(struct journal *journal, uint32_t ring, uint64_t end)
+{
+    struct segment *segment = &journal->segment;
+    struct buffer *out = &segment->tail;
+    struct checkpoint *checkpoint = &journal->checkpoint;
+    struct ring_span span = {rings_memory(ring), checkpoint->cursors[ring], end};
+    uint64_t block_words = MIN(BLOCK_RING_WORDS, journal->max_size / BLOCKS_IN_CAP / 10);
+    uint64_t batch_start = span.cursor.position;
+    int error = 0;
+    while (!error && span.cursor.position < end) {
+        if (segment_is_full(journal) && (error = rotate(journal)))
+            break;
+        size_t start = block_start(out);
+        uint32_t count = events_pack(out, &span, block_words, &checkpoint->scale);
+        if (count)
+            block_finish(out, start, BLOCK_EVENTS, &segment->header, segment->tail_offset);
+        else
+            out->size = start;
+        checkpoint->cursors[ring] = span.cursor;
+        checkpoint->events += count;
+
+        if (span.cursor.position - batch_start >= BATCH_WORDS || out->failed) {
+            error = flush(journal);
+            batch_start = span.cursor.position;
+        }
+    }
+    return error;
+}
+
+int journal_drain(struct journal *journal, const struct tick_scale *scale)
+{
+    int error = journal->segment.error ? flush(journal) : 0;
+    if (error)
+        return error;
+    journal->checkpoint.scale = *scale;
+
+    /* Pairs with draft_finish. An event's type is defined before it, so types are counted last. */
+    uint64_t ends[RING_LIMIT];
+    uint32_t rings = journal->checkpoint.rings;
+    for (uint32_t ring = 0; ring < rings; ring++)
+        ends[ring] = atomic_load_explicit(&rings_memory(ring)->head, memory_order_acquire);
+    put_new_types(journal);
+
+    for (uint32_t ring = 0; !error && ring < rings; ring++)
+        error = drain_ring(journal, ring, ends[ring]);
+    return error ? error : flush(journal);
+}
+
+uint64_t journal_count_unwritten(const struct journal *journal)
+{
+    const struct checkpoint *checkpoint = &journal->checkpoint;
+    const struct segment *segment = &journal->segment;
+    struct stat status;
+    uint64_t file_size = fstat(segment->fd, &status) ? 0 : (uint64_t)status.st_size;
+    struct block_reader reader = {
+        .fd = segment->fd,
+        .file = &segment->header,
+        .offset = segment->tail_offset,
+        .tail = &segment->tail,
+        .tail_offset = segment->tail_offset,
+    };
+    uint64_t count = 0;
+    struct events_header events;
+    for (struct block block;
+         reader.offset < segment_size(segment) && block_read(&reader, &block) > 0;)
+        if (reader.offset > file_size && block.kind == BLOCK_EVENTS &&
+            events_read_header(&block, &events))
+            count += events.count;
+    block_reader_free(&reader);
+
+    struct buffer scratch = {0};
+    for (uint32_t ring = 0; ring < checkpoint->rings; ring++) {
+        struct ring_span span = {rings_memory(ring), checkpoint->cursors[ring],
+                                 rings_memory(ring)->head};
+        for (; span.cursor.position < span.end && !scratch.failed; scratch.size = 0)
+            count += events_pack(&scratch, &span, BLOCK_RING_WORDS, &checkpoint->scale);
+    }
+    buffer_free(&scratch);
+    return count;
+}

@@ -1,0 +1,138 @@
+/* Opening and closing the one trace of a process, and what fork and exit do to it. */
+#include <unistd.h>
+
+#include "rank/writer/guest.h"
+#include "rank/writer/helper.h"
+#include "rank/writer/last_thread.h"
+#include "rank/writer/recorder.h"
+#include "rank/writer/requests.h"
+#include "rank/writer/rings.h"
+#include "rank/writer/types.h"
+#include "rank/writer/watch.h"
+
+/* The trace stays open until all who opened it have closed it. */
+enum owner {
+    OWNER_PROGRAM = 1 << 0,
+    OWNER_RUNTIME = 1 << 1,
+};
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the next two */
+static unsigned owners;
+static pid_t opener;
+
+static void forget_after_fork(void)
+{
+    pthread_mutex_init(&mutex, NULL);
+    owners = 0;
+    recorder_forget_after_fork();
+    rings_forget_after_fork();
+    requests_forget_after_fork();
+    types_unlock_after_fork();
+    helper_forget_after_fork();
+    guest_forget_after_fork();
+    last_thread_forget_after_fork();
+    watch_resume();
+}
+
+static void prepare_process(void)
+{
+    pthread_atfork(watch_pause, watch_resume, forget_after_fork);
+}
+
+static int start_trace(const char *dir, int rank, int size)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static struct launch launch; /* too large for a small stack */
+    pthread_once(&once, prepare_process);
+    int error = launch_read(&launch, dir, rank, size);
+    if (error)
+        return error;
+    opener = getpid();
+    last_thread_watch();
+    error = helper_start(&launch);
+    if (error)
+        guest_warn("rank %d runs without a trace: cannot write in %s: %s", launch.rank,
+                   launch.source, trace_strerror(error));
+    return error;
+}
+
+static int open_for(enum owner owner, const char *dir, int rank, int size)
+{
+    AS_GUEST;
+    pthread_mutex_lock(&mutex);
+    int error = owners & owner ? -EALREADY : owners ? 0 : start_trace(dir, rank, size);
+    if (!error)
+        owners |= owner;
+    pthread_mutex_unlock(&mutex);
+    return error;
+}
+
+static int close_for(enum owner owner)
+{
+    AS_GUEST;
+    int error = 0;
+    pthread_mutex_lock(&mutex);
+    if (owners == owner) {
+        error = helper_stop(WRITER_CLOSED);
+        recorder_release();
+        requests_clear();
+    } else if (owners & owner) {
+        helper_publish();
+        error = helper_sync();
+    }
+    owners &= ~(unsigned)owner;
+    pthread_mutex_unlock(&mutex);
+    return error;
+}
+
+/* exit may come from a signal handler that has interrupted an open or a close. */
+__attribute__((destructor)) static void finish_at_exit(void)
+{
+    AS_GUEST;
+    if (pthread_mutex_trylock(&mutex))
+        return;
+    if (owners && opener == getpid()) {
+        helper_stop(WRITER_EXITED);
+        owners = 0;
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
+int rankfs_open(const char *dir, int rank, int size)
+{
+    return open_for(OWNER_PROGRAM, dir, rank, size);
+}
+
+int rankfs_close(void)
+{
+    return close_for(OWNER_PROGRAM);
+}
+
+int rankfs_sync(void)
+{
+    if (!recorder_is_open())
+        return 0;
+    AS_GUEST;
+    return helper_sync();
+}
+
+int rankfs_runtime_open(int rank, int size, const struct observer *observer)
+{
+    int error = open_for(OWNER_RUNTIME, NULL, rank, size);
+    if (!error)
+        helper_observe(observer);
+    return error;
+}
+
+int rankfs_runtime_close(void)
+{
+    return close_for(OWNER_RUNTIME);
+}
+
+void rankfs_runtime_publish(void)
+{
+    if (!recorder_is_open())
+        return;
+    AS_GUEST;
+    helper_publish();
+}

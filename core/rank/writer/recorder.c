@@ -1,0 +1,393 @@
+#include "rank/writer/recorder.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "rank/writer/bell.h"
+#include "rank/writer/guest.h"
+#include "rank/writer/rings.h"
+#include "rank/writer/runtime.h"
+#include "rank/writer/types.h"
+
+/* The functions behind these macros are defined here. */
+#undef rankfs_begin
+#undef rankfs_end
+#undef rankfs_instant
+
+/* A thread looks up from its ring this often, to wake the helper in good time. */
+#define STRIDE_WORDS (RING_WORDS / 4)
+
+/* The producer's side of one ring. */
+struct recorder {
+    uint64_t gate; /* as it was when the rest was last checked */
+    uint64_t head;
+    uint64_t limit; /* a record that starts before this needs no further check */
+    struct ring_memory *memory;
+    struct ring *ring;
+    int tid;          /* whose events the ring is taking, or 0 */
+    uint64_t sharing; /* the trace in which it was refused a ring of its own */
+};
+
+/* A record being written. */
+struct draft {
+    uint64_t *record;
+    uint32_t words;
+    uint64_t check;
+};
+
+int rankfs_trace_level;
+
+/* 0 while events are off. Any change sends each thread's next event down the slow path. */
+static _Alignas(64) _Atomic uint64_t gate;
+
+static _Atomic bool is_open, wants_bell;
+static _Atomic uint64_t traces_opened;
+static pthread_key_t exit_key;
+static __thread struct recorder own __attribute__((tls_model("initial-exec")));
+static __thread int own_tid __attribute__((tls_model("initial-exec")));
+
+static pthread_mutex_t shared_mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct recorder shared;
+
+static ALWAYS_INLINE void draft_put(struct draft *draft, uint64_t word)
+{
+    draft->record[draft->words++] = word;
+    draft->check = check_add(draft->check, word);
+}
+
+static ALWAYS_INLINE struct draft draft_start(const struct recorder *recorder, uint64_t ticks)
+{
+    struct draft draft = {
+        .record = &recorder->memory->words[recorder->head % RING_WORDS],
+        .words = 1,
+        .check = check_start(recorder->head),
+    };
+    draft_put(&draft, ticks);
+    return draft;
+}
+
+/* `label` has all but the size and the check. */
+static ALWAYS_INLINE void draft_finish(struct recorder *recorder, struct draft *draft,
+                                       uint64_t label)
+{
+    draft->record[0] = check_finish(draft->check, label | (uint64_t)draft->words << LABEL_WORDS);
+    recorder->head += draft->words;
+    /* Pairs with the helper's load in journal_drain: the record is whole before it counts. */
+    atomic_store_explicit(&recorder->memory->head, recorder->head, memory_order_release);
+}
+
+/* Returns whether the strings had to be cut. They are mostly short, so they go byte by byte. */
+static ALWAYS_INLINE bool draft_put_strings(struct draft *draft, uint64_t fields,
+                                            const rankfs_value *values)
+{
+    size_t room = RECORD_TEXT_LIMIT;
+    uint64_t word = 0;
+    unsigned shift = 0;
+    bool cut = false;
+    for (; fields; fields &= fields - 1) {
+        const char *text = values[__builtin_ctzll(fields)].s;
+        unsigned char byte;
+        do {
+            byte = text ? (unsigned char)*text++ : 0;
+            if (UNLIKELY(byte && !room)) {
+                cut = true;
+                byte = 0;
+            }
+            room -= byte != 0;
+            word |= (uint64_t)byte << shift;
+            if ((shift += 8) == 64) {
+                draft_put(draft, word);
+                word = shift = 0;
+            }
+        } while (byte);
+    }
+    if (shift)
+        draft_put(draft, word);
+    return cut;
+}
+
+static ALWAYS_INLINE void put_event(struct recorder *recorder, uint64_t label,
+                                    const rankfs_value *values, uint64_t ticks)
+{
+    struct draft draft = draft_start(recorder, ticks);
+    if (LIKELY(!(label & TYPE_HAS_TEXT))) {
+        for (uint32_t field = 0; field < label_numbers(label); field++)
+            draft_put(&draft, (uint64_t)values[field].i);
+    } else {
+        const struct definition *definition = types_defined[label_type(label)];
+        uint64_t text_fields = definition->text_fields;
+        for (uint32_t field = 0, count = definition->field_count; field < count; field++)
+            if (!(text_fields >> field & 1))
+                draft_put(&draft, (uint64_t)values[field].i);
+        label |= (uint64_t)draft_put_strings(&draft, text_fields, values) << LABEL_CUT;
+    }
+    draft_finish(recorder, &draft, label & LABEL_UNCHECKED);
+}
+
+static void put_notice(struct recorder *recorder, uint32_t notice, uint64_t number,
+                       const char *text, size_t size)
+{
+    struct draft draft = draft_start(recorder, 0);
+    draft_put(&draft, number);
+    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+        uint64_t word = 0;
+        memcpy(&word, text + at, MIN(sizeof(word), size - at));
+        draft_put(&draft, word);
+    }
+    draft_finish(recorder, &draft, label_make(0, notice, 1));
+}
+
+static void attach(struct recorder *recorder, struct ring *ring)
+{
+    *recorder = (struct recorder){.ring = ring};
+    if (ring) {
+        recorder->memory = ring->memory;
+        recorder->head = atomic_load_explicit(&ring->memory->head, memory_order_relaxed);
+    }
+}
+
+static void detach(struct recorder *recorder)
+{
+    if (recorder->ring)
+        ring_give_back(recorder->ring);
+    attach(recorder, NULL);
+}
+
+static void detach_if_retired(struct recorder *recorder)
+{
+    if (recorder->ring && recorder->ring->retired)
+        detach(recorder);
+}
+
+/* Returns false if there is no room for a record. */
+static bool make_room(struct recorder *recorder)
+{
+    if (recorder->head < recorder->limit)
+        return true;
+    if (!ring_wait_for_room(recorder->ring, recorder->head))
+        return false;
+    uint64_t limit = ring_limit(recorder->ring);
+    if (limit - recorder->head < RING_WORDS - STRIDE_WORDS)
+        bell_ring();
+    recorder->limit = MIN(limit, recorder->head + STRIDE_WORDS);
+    return true;
+}
+
+static void put_or_drop(struct recorder *recorder, uint64_t label, const rankfs_value *values,
+                        uint64_t ticks)
+{
+    if (!make_room(recorder)) {
+        recorder->memory->dropped++;
+        return;
+    }
+    if (recorder->tid != own_tid)
+        put_notice(recorder, NOTICE_THREAD, (uint64_t)own_tid, NULL, 0);
+    recorder->tid = own_tid;
+    put_event(recorder, label, values, ticks);
+}
+
+/* Locks the shared recorder, and returns whether it has a ring. */
+static bool lock_shared(void)
+{
+    pthread_mutex_lock(&shared_mutex);
+    detach_if_retired(&shared);
+    if (!shared.ring)
+        attach(&shared, ring_take_shared());
+    return shared.ring;
+}
+
+/* It waits a round, so that the program's own destructors still record in the same ring. */
+static void detach_at_exit(void *round)
+{
+    if (round == &own)
+        pthread_setspecific(exit_key, &exit_key);
+    else
+        detach(&own);
+}
+
+static void create_exit_key(void)
+{
+    pthread_key_create(&exit_key, detach_at_exit);
+}
+
+static void find_own_ring(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_exit_key);
+    own_tid = (int)syscall(SYS_gettid);
+    attach(&own, ring_take());
+    /* It keeps to the shared ring, or its events might overtake each other. */
+    own.sharing = own.ring ? 0 : traces_opened;
+    pthread_setspecific(exit_key, &own);
+}
+
+static __attribute__((noinline)) void record_slowly(uint64_t label, const rankfs_value *values)
+{
+    static const rankfs_value no_values[FIELD_LIMIT];
+    AS_GUEST;
+    uint64_t current = gate; /* pairs with recorder_set_level: the trace is seen whole */
+    if (!current || !(label & TYPE_VALID))
+        return;
+    uint64_t ticks = runtime_ticks();
+    if (!values)
+        values = no_values;
+
+    detach_if_retired(&own);
+    if (!own.ring && own.sharing != traces_opened)
+        find_own_ring();
+    if (own.ring) {
+        put_or_drop(&own, label, values, ticks);
+        own.gate = current;
+    } else {
+        if (lock_shared())
+            put_or_drop(&shared, label, values, ticks);
+        pthread_mutex_unlock(&shared_mutex);
+    }
+    if (wants_bell && atomic_exchange(&wants_bell, false))
+        bell_ring();
+}
+
+/* Apart, so that an event with no strings and the TSC for its clock saves no registers. */
+static __attribute__((noinline)) void record_in_general(uint64_t label, const rankfs_value *values)
+{
+    put_event(&own, label, values, runtime_ticks());
+}
+
+static ALWAYS_INLINE void record(uint64_t label, const rankfs_value *values)
+{
+    uint64_t current = atomic_load_explicit(&gate, memory_order_relaxed);
+    if (!current)
+        return;
+    if (UNLIKELY(own.gate != current || own.head >= own.limit || !(label & TYPE_VALID) ||
+                 (!values && (label & TYPE_HAS_TEXT || label_numbers(label)))))
+        record_slowly(label, values);
+    else if (label & TYPE_HAS_TEXT || UNLIKELY(!rankfs_runtime_uses_tsc))
+        record_in_general(label, values);
+    else
+        put_event(&own, label, values, ticks_read(true));
+}
+
+void rankfs_begin(rankfs_type type, const rankfs_value *values)
+{
+    record(type | PHASE_BEGIN, values);
+}
+
+void rankfs_end(rankfs_type type)
+{
+    record((type & TYPE_VALID) | label_make(label_type(type), PHASE_END, 0), NULL);
+}
+
+void rankfs_instant(rankfs_type type, const rankfs_value *values)
+{
+    record(type | PHASE_INSTANT, values);
+}
+
+void rankfs_runtime_begin_named(rankfs_type type, const rankfs_value *values, uint32_t name)
+{
+    uint64_t current = atomic_load_explicit(&gate, memory_order_relaxed);
+    if (UNLIKELY(!current || own.gate != current || own.head >= own.limit || !(type & TYPE_VALID) ||
+                 !rankfs_runtime_uses_tsc)) {
+        rankfs_begin(type, values);
+        return;
+    }
+    struct draft draft = draft_start(&own, ticks_read(true));
+    for (uint32_t number = 0; number < label_numbers(type); number++)
+        draft_put(&draft, (uint64_t)values[number + (number >= name)].i);
+    const union short_name *text = (const void *)values[name].s;
+    draft_put(&draft, text->words[0]);
+    if (text->text[sizeof(uint64_t) - 1])
+        draft_put(&draft, text->words[1]);
+    draft_finish(&own, &draft, (type | PHASE_BEGIN) & LABEL_UNCHECKED);
+}
+
+void rankfs_runtime_end(rankfs_type type, const rankfs_value *values)
+{
+    record(type | PHASE_END_WITH_VALUES, values);
+}
+
+/* The helper writes definitions to the log itself. This copy is for a kill that comes first. */
+static void announce_type(const struct definition *definition)
+{
+    if (lock_shared() && make_room(&shared))
+        put_notice(&shared, NOTICE_TYPE, label_type(definition->type), definition->text,
+                   definition->size);
+    pthread_mutex_unlock(&shared_mutex);
+}
+
+rankfs_type rankfs_runtime_define(const char *name, const char *category, const char *fields)
+{
+    if (!is_open)
+        return 0;
+    AS_GUEST;
+    return types_define(name, category, fields, announce_type);
+}
+
+rankfs_type rankfs_define(const char *name, const char *fields)
+{
+    return rankfs_runtime_define(name, NULL, fields);
+}
+
+void rankfs_debug(const char *format, ...)
+{
+    static _Atomic rankfs_type type;
+    if (RANKFS_LEVEL() < 2 || !format)
+        return;
+    AS_GUEST;
+    char *message;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&message, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return;
+    if (!type)
+        type = rankfs_runtime_define("debug", "debug", "message:str");
+    rankfs_instant(type, &(rankfs_value){.s = message});
+    free(message);
+}
+
+static uint64_t new_gate(void)
+{
+    static _Atomic uint64_t last;
+    return ++last;
+}
+
+void recorder_set_level(int level)
+{
+    if (!is_open && level != RECORDER_CLOSED)
+        traces_opened++;
+    is_open = level != RECORDER_CLOSED;
+    gate = level > 0 ? new_gate() : 0;
+    __atomic_store_n(&rankfs_trace_level, MAX(level, 0), __ATOMIC_RELAXED);
+}
+
+bool recorder_is_open(void)
+{
+    return is_open;
+}
+
+void recorder_ring_on_next_event(void)
+{
+    uint64_t current = gate;
+    if (current && !atomic_exchange(&wants_bell, true))
+        atomic_compare_exchange_strong(&gate, &current, new_gate());
+}
+
+void recorder_release(void)
+{
+    detach(&own);
+    pthread_mutex_lock(&shared_mutex);
+    detach(&shared);
+    pthread_mutex_unlock(&shared_mutex);
+}
+
+void recorder_forget_after_fork(void)
+{
+    recorder_set_level(RECORDER_CLOSED);
+    attach(&own, NULL);
+    attach(&shared, NULL);
+    pthread_mutex_init(&shared_mutex, NULL);
+}

@@ -1,0 +1,93 @@
+"""Runs the built programs as a user would. Every command has a timeout."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+BUILD = Path(os.environ.get("RANKFS_BUILD", ROOT / "build")).resolve()
+FIXTURES = ROOT / "tests/fixtures"
+SHARED_TRACES = ROOT.parent / "shared/traces"
+RANKFS = BUILD / "fs/rankfs"
+RANKFS_CAT = BUILD / "fs/rankfs-cat"
+RANKFS_RUN = BUILD / "core/supervisor/rankfs-run"
+PROGRAMS = BUILD / "tests/programs"
+TIMEOUT = 60
+
+
+def run(*command, check=True, env=None, timeout=TIMEOUT, text=True, **options):
+    """Runs a command to its end. `env` adds to the environment."""
+    result = subprocess.run(
+        [str(word) for word in command],
+        capture_output=True,
+        text=text,
+        timeout=timeout,
+        env={**os.environ, **(env or {})},
+        **options,
+    )
+    assert not check or result.returncode == 0, f"{command}: {result.returncode}\n{result.stderr}"
+    return result
+
+
+def wait_for(condition, timeout=30):
+    """Returns the first true value of condition()."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition did not come true in time"
+        time.sleep(0.02)
+    return value
+
+
+class View:
+    """What a user sees of a source. A subclass says how a file is read."""
+
+    def bytes(self, path):
+        raise NotImplementedError
+
+    def text(self, path):
+        return self.bytes(path).decode()
+
+    def json(self, path):
+        return json.loads(self.bytes(path))
+
+    def events(self, rank):
+        return [json.loads(line) for line in self.bytes(f"rank{rank}.jsonl").splitlines()]
+
+    def ranks(self):
+        return self.json("status.json")["ranks"]
+
+    def states(self):
+        return [rank["state"] for rank in self.ranks()]
+
+
+class Cat(View):
+    """A source seen through rankfs-cat."""
+
+    def __init__(self, source, *options):
+        self.command = [RANKFS_CAT, *(f"-o{option}" for option in options), source]
+
+    def bytes(self, path):
+        return run(*self.command, path, text=False).stdout
+
+
+class Mount(View):
+    """A source seen through a real mount. The `mount` fixture makes and unmounts these."""
+
+    def __init__(self, source, path, *options):
+        self.path = path
+        path.mkdir(exist_ok=True)
+        run(RANKFS, source, path, "-o", ",".join(options or ["nolocks"]))
+
+    def bytes(self, path):
+        return run("cat", self.path / path, text=False).stdout
+
+    def write(self, path, value, check=True):
+        return run("tee", self.path / path, input=f"{value}\n", check=check)
+
+    def list(self, path="."):
+        return run("ls", self.path / path).stdout.split()
+
+    def unmount(self):
+        run("fusermount3", "-uz", self.path, check=False)

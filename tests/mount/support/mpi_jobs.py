@@ -1,0 +1,176 @@
+"""Compiles the programs in tests/programs/mpi on first use, and runs them under rankfs-run.
+
+    @each_mpi
+    def test_it(mpi, source):
+        result = mpi.run(source, 2, "ring", options=["-l", "2"])     # to its end
+        with mpi.start(source, 2, "hang", "an-argument") as job:     # killed when the block ends
+            ...
+
+A program is the NAME of NAME.c, NAME.cpp, NAME.F90 or NAME.py, or else a Path to run as it is.
+"""
+
+import contextlib
+import functools
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import zlib
+from pathlib import Path
+
+import pytest
+from harness import BUILD, RANKFS_RUN, ROOT, TIMEOUT, run, wait_for
+
+SOURCES = ROOT / "tests/programs/mpi"
+OPEN_MPI_FOLDERS = ["btl_vader_backing_directory", "osc_sm_backing_directory", "orte_tmpdir_base"]
+COMPILERS = {".c": "mpicc", ".cpp": "mpicxx", ".F90": "mpif90"}
+
+
+@functools.cache
+def sanitizer_environment():
+    """An interposer built with AddressSanitizer needs its runtime in the program from the start."""
+    options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
+    if not any(each["name"] == "b_sanitize" and "address" in each["value"] for each in options):
+        return []
+    runtime = run("cc", "-print-file-name=libasan.so").stdout.strip()
+    return [
+        "env",
+        f"LD_PRELOAD={runtime}",
+        "ASAN_OPTIONS=detect_leaks=0",
+        "UBSAN_OPTIONS=halt_on_error=1",
+    ]
+
+
+def descendants(pid):
+    found = []
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            found += [int(child) for child in children.read_text().split()]
+    return found + [each for child in found for each in descendants(child)]
+
+
+def is_gone(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] in "ZX"
+    except OSError:
+        return True
+
+
+class Job:
+    """A running launcher. Its output goes to files, so it never blocks on a pipe."""
+
+    def __init__(self, command, env, cwd):
+        self.command = [str(word) for word in command]
+        self.files = [tempfile.TemporaryFile("a+", errors="replace") for _ in range(2)]
+        # A killed Open MPI job leaves its shared memory and its session folder behind.
+        self.litter = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        litter = {f"OMPI_MCA_{name}": self.litter.name for name in OPEN_MPI_FOLDERS}
+        self.process = subprocess.Popen(
+            self.command,
+            env={**os.environ, **litter, **env},
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=self.files[0],
+            stderr=self.files[1],
+            start_new_session=True,
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self.litter.cleanup()
+        for file in self.files:
+            file.close()
+
+    def output(self, stream=0):
+        """What it has printed so far: 0 for standard output, 1 for standard error."""
+        descriptor = self.files[stream].fileno()
+        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+
+    def wait(self, timeout=TIMEOUT):
+        status = self.process.wait(timeout)
+        return subprocess.CompletedProcess(self.command, status, self.output(0), self.output(1))
+
+    def kill(self):
+        """kill -9 of the launcher and all below it, as a scheduler would. Waits for their end."""
+        if self.process.poll() is not None:
+            return
+        os.kill(self.process.pid, signal.SIGSTOP)
+        pids = [self.process.pid, *descendants(self.process.pid)]
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in pids:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
+        self.process.wait(TIMEOUT)
+        wait_for(lambda: all(map(is_gone, pids)))
+
+
+class Mpi:
+    """One of Debian's MPIs."""
+
+    def __init__(self, name, launcher_options, environment):
+        self.name = name
+        self.launcher = [f"mpirun.{name}", *launcher_options]
+        self.environment = environment
+
+    def require(self, *tools):
+        """Skips the test if this MPI or a tool is not installed; in CI, fails it."""
+        for need in (BUILD / f"core/rank/librankfs-{self.name}.so", self.launcher[0], *tools):
+            if not Path(need).exists() and not shutil.which(need):
+                (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{need} is missing")
+
+    def compile(self, name, *flags):
+        """Gives the command that runs a program."""
+        if isinstance(name, Path):
+            return [name]
+        (source,) = SOURCES.glob(f"{name}.*")
+        if source.suffix == ".py":
+            return ["/usr/bin/python3", source]
+        compiler = f"{COMPILERS[source.suffix]}.{self.name}"
+        self.require(compiler)
+        variant = f"-{zlib.crc32(repr(flags).encode()):08x}" if flags else ""
+        program = BUILD / "tests/programs/mpi" / self.name / f"{name}{variant}"
+        newest = max(each.stat().st_mtime for each in [source, *SOURCES.glob("*.h")])
+        if not program.exists() or program.stat().st_mtime < newest:
+            program.parent.mkdir(parents=True, exist_ok=True)
+            draft = f"{program}.{os.getpid()}"
+            run(compiler, "-g", "-O0", "-pthread", source, *flags, "-o", draft, cwd=program.parent)
+            os.replace(draft, program)
+        return [program]
+
+    def start(self, source, size, program, *arguments, options=(), flags=(), env=None, cwd=None):
+        """`options` are rankfs-run's and `flags` the compiler's. With no `source` it runs bare."""
+        self.require()
+        tracer = [*sanitizer_environment(), RANKFS_RUN, "-d", source, *options] if source else []
+        command = [*self.launcher, "-np", size, *tracer, *self.compile(program, *flags), *arguments]
+        return Job(command, {**self.environment, **(env or {})}, cwd)
+
+    def run(self, *arguments, check=True, timeout=TIMEOUT, **keywords):
+        """Takes what start does, and gives a CompletedProcess."""
+        with self.start(*arguments, **keywords) as job:
+            result = job.wait(timeout)
+        assert not check or result.returncode == 0, f"{result.returncode}\n{result.stderr}"
+        return result
+
+
+MPICH = Mpi("mpich", [], {})
+OPEN_MPI = Mpi(
+    "openmpi",
+    ["--oversubscribe", "--bind-to", "none"],
+    {
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        # Shared memory only, which spares each start a search for networks.
+        "OMPI_MCA_pml": "ob1",
+        "OMPI_MCA_btl": "self,vader",
+        "OMPI_MCA_osc": "sm,pt2pt",
+        "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+        "OMPI_MCA_mpi_yield_when_idle": "1",
+    },
+)
+
+each_mpi = pytest.mark.parametrize("mpi", [MPICH, OPEN_MPI], ids=lambda mpi: mpi.name)
