@@ -8,6 +8,7 @@ writer_sources = files(
   'last_thread.c',
   'launch.c',
   'lifecycle.c',
+  'membership.c',
   'recorder.c',
   'requests.c',
   'rings.c',
