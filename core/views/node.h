@@ -2,12 +2,13 @@
 #pragma once
 
 #include "store/settings.h"
+#include "views/reports.h"
 #include "views/tree.h"
 
 struct tree {
     struct source *source;
     struct reports *reports;
-    struct journals *journals;
+    struct rolling_texts *texts;
     struct exports *exports; /* NULL if export/ is not shown */
 
     pthread_mutex_t mutex; /* guards the rest */
@@ -51,5 +52,6 @@ struct node_type {
     int (*generate)(const struct node *node, struct stream **stream);
     int (*print)(const struct node *node, struct buffer *line);
 
+    struct report report; /* of a file that speaks of the whole run */
     int (*write)(const struct node *node, const char *value);
 };

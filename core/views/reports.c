@@ -2,137 +2,157 @@
 
 #include <stdlib.h>
 
-#include "diagnosis/diagnosis.h"
 #include "views/document.h"
-#include "views/status.h"
-#include "views/tree.h"
+
+struct made_report {
+    const struct report *report;
+    struct stream *text;
+};
 
 /* A survey, and the reports that hold for as long as it does. */
-struct edition {
+struct report_set {
     atomic_uint references;
     struct survey survey;
     _Atomic int64_t confirmed; /* when a survey last found the same */
-    struct stream *_Atomic reports[REPORT_COUNT];
+
+    pthread_mutex_t mutex; /* guards the rest */
+    struct buffer made;    /* of struct made_report */
 };
 
 struct reports {
     struct source *source;
-    pthread_mutex_t mutex; /* guards the rest */
-    struct edition *kept;  /* or NULL */
+    pthread_mutex_t mutex;   /* guards the rest */
+    struct report_set *kept; /* or NULL */
 };
 
-static void edition_release(struct edition *edition)
+static void report_set_release(struct report_set *set)
 {
-    if (!edition || --edition->references)
+    if (!set || --set->references)
         return;
-    for (size_t i = 0; i < REPORT_COUNT; i++)
-        stream_release(edition->reports[i]);
-    survey_free(&edition->survey);
-    free(edition);
+    for (size_t i = 0; i < BUFFER_COUNT(&set->made, struct made_report); i++)
+        stream_release(BUFFER_ITEMS(&set->made, struct made_report)[i].text);
+    buffer_free(&set->made);
+    survey_free(&set->survey);
+    free(set);
 }
 
-static struct edition *recall(struct reports *reports, const struct run *run)
+static struct report_set *recall(struct reports *reports, const struct run *run)
 {
     pthread_mutex_lock(&reports->mutex);
-    struct edition *edition =
+    struct report_set *set =
         reports->kept && reports->kept->survey.run == run ? reports->kept : NULL;
-    if (edition)
-        edition->references++;
+    if (set)
+        set->references++;
     pthread_mutex_unlock(&reports->mutex);
-    return edition;
+    return set;
 }
 
-static void keep(struct reports *reports, struct edition *edition)
+static void keep(struct reports *reports, struct report_set *set)
 {
-    if (edition)
-        edition->references++;
+    if (set)
+        set->references++;
     pthread_mutex_lock(&reports->mutex);
-    struct edition *old = reports->kept;
-    reports->kept = edition;
+    struct report_set *old = reports->kept;
+    reports->kept = set;
     pthread_mutex_unlock(&reports->mutex);
-    edition_release(old);
+    report_set_release(old);
 }
 
-static bool is_recent_enough(const struct edition *edition)
+static bool is_recent_enough(const struct report_set *set)
 {
-    return edition->survey.finished &&
-           BUFFER_COUNT(&edition->survey.rows, struct survey_row) >= LARGE_RUN &&
-           time_now(CLOCK_MONOTONIC) - edition->confirmed < LARGE_RUN_REUSE;
+    return set->survey.finished &&
+           BUFFER_COUNT(&set->survey.rows, struct survey_row) >= LARGE_RUN &&
+           time_now(CLOCK_MONOTONIC) - set->confirmed < LARGE_RUN_REUSE;
 }
 
-/* Surveys the run, and replaces `*edition`, which may be NULL, unless it still holds. */
-static int refresh(struct reports *reports, struct run *run, struct edition **edition)
+/* Surveys the run, and replaces `*set`, which may be NULL, unless it still holds. */
+static int refresh(struct reports *reports, struct run *run, struct report_set **set)
 {
-    struct edition *fresh = calloc(1, sizeof(*fresh));
+    struct report_set *fresh = calloc(1, sizeof(*fresh));
     if (!fresh)
         return -ENOMEM;
     fresh->references = 1;
+    pthread_mutex_init(&fresh->mutex, NULL);
     int error = survey_take(&fresh->survey, reports->source, run);
-    if (error || (*edition && survey_equal(&(*edition)->survey, &fresh->survey))) {
-        edition_release(fresh);
+    if (error || (*set && survey_equal(&(*set)->survey, &fresh->survey))) {
+        report_set_release(fresh);
     } else {
-        edition_release(*edition);
-        *edition = fresh;
+        report_set_release(*set);
+        *set = fresh;
         keep(reports, fresh->survey.live ? NULL : fresh);
     }
     if (!error)
-        (*edition)->confirmed = time_now(CLOCK_MONOTONIC);
+        (*set)->confirmed = time_now(CLOCK_MONOTONIC);
     return error;
 }
 
-static int render(struct run *run, const struct survey *survey, enum report report,
+static int render(struct run *run, const struct survey *survey, const struct report *report,
                   struct stream **stream)
 {
     struct buffer text = {0};
-    int error = 0;
-    if (report == REPORT_STATUS)
-        status_text(survey, &text);
-    else if (report == REPORT_STATUS_JSON)
-        status_json(survey, &text);
-    else
-        error =
-            report == REPORT_DIAGNOSIS ? diagnosis_text(run, &text) : diagnosis_json(run, &text);
+    int error =
+        report->from_run ? report->from_run(run, &text) : report->from_survey(survey, &text);
     if (!error)
         error = document_create(&text, stream);
     buffer_free(&text);
     return error;
 }
 
-static int edition_get(struct edition *edition, enum report report, struct stream **stream)
+/* Keeps `offer`, which may be NULL, unless the report is made. Gives a reference to it, or NULL. */
+static struct stream *offer_report(struct report_set *set, const struct report *report,
+                                   struct stream *offer)
 {
-    if (!edition->reports[report]) {
-        struct stream *made, *none = NULL;
-        int error = render(edition->survey.run, &edition->survey, report, &made);
-        if (error)
-            return error;
-        if (!atomic_compare_exchange_strong(&edition->reports[report], &none, made))
-            stream_release(made);
+    struct stream *text = NULL;
+    pthread_mutex_lock(&set->mutex);
+    for (size_t i = 0; i < BUFFER_COUNT(&set->made, struct made_report); i++)
+        if (BUFFER_ITEMS(&set->made, struct made_report)[i].report == report)
+            text = BUFFER_ITEMS(&set->made, struct made_report)[i].text;
+    if (!text && offer && buffer_reserve(&set->made, sizeof(struct made_report))) {
+        text = stream_hold(offer);
+        buffer_append(&set->made, &(struct made_report){report, text}, sizeof(struct made_report));
     }
-    *stream = stream_hold(edition->reports[report]);
-    return 0;
+    pthread_mutex_unlock(&set->mutex);
+    return text ? stream_hold(text) : NULL;
 }
 
-/* Another tool's run is judged by its lines, and rankfs's own by states that a survey leaves out.
+static int report_set_get(struct report_set *set, const struct report *report,
+                          struct stream **stream)
+{
+    *stream = offer_report(set, report, NULL);
+    if (*stream)
+        return 0;
+    struct stream *made;
+    int error = render(set->survey.run, &set->survey, report, &made);
+    if (error)
+        return error;
+    *stream = offer_report(set, report, made);
+    stream_release(made);
+    return *stream ? 0 : -ENOMEM;
+}
+
+/*
+ * Whether an equal survey means that nothing in the run has changed. Another tool's run is its
+ * lines alone, but a survey leaves out the snapshots of rankfs's ranks, which change until they
+ * end.
  */
-static bool decides_diagnosis(const struct survey *survey)
+static bool covers_run(const struct survey *survey)
 {
     return survey->finished || (survey->run && survey->run->format != FORMAT_RANKFS);
 }
 
-int reports_get(struct reports *reports, struct run *run, enum report report,
+int reports_get(struct reports *reports, struct run *run, const struct report *report,
                 struct stream **stream)
 {
-    struct edition *edition = recall(reports, run);
-    /* A first survey counts every event, which a diagnosis must not wait for. */
-    if ((report == REPORT_DIAGNOSIS || report == REPORT_DIAGNOSIS_JSON) &&
-        !(edition && decides_diagnosis(&edition->survey))) {
-        edition_release(edition);
+    struct report_set *set = recall(reports, run);
+    /* A first survey may have to count every event, which a diagnosis must not wait for. */
+    if (report->from_run && !(set && covers_run(&set->survey))) {
+        report_set_release(set);
         return render(run, NULL, report, stream);
     }
-    int error = edition && is_recent_enough(edition) ? 0 : refresh(reports, run, &edition);
+    int error = set && is_recent_enough(set) ? 0 : refresh(reports, run, &set);
     if (!error)
-        error = edition_get(edition, report, stream);
-    edition_release(edition);
+        error = report_set_get(set, report, stream);
+    report_set_release(set);
     return error;
 }
 
@@ -148,6 +168,6 @@ int reports_create(struct source *source, struct reports **reports)
 void reports_destroy(struct reports *reports)
 {
     if (reports)
-        edition_release(reports->kept);
+        report_set_release(reports->kept);
     free(reports);
 }

@@ -1,14 +1,17 @@
-/* The files that speak of every rank. Each is made again only if it may have changed. */
+/*
+ * A report is a file that speaks of a whole run, such as status or diagnosis.
+ *
+ * While any rank is live, a report is made anew for each reader. After that it is kept, and made
+ * again only when a survey of the ranks finds that something has changed.
+ */
 #pragma once
 
-#include "formats/source.h"
+#include "views/survey.h"
 
-enum report {
-    REPORT_STATUS,
-    REPORT_STATUS_JSON,
-    REPORT_DIAGNOSIS,
-    REPORT_DIAGNOSIS_JSON,
-    REPORT_COUNT
+/* One of the two is set, and appends the whole file. The run is NULL where the source has none. */
+struct report {
+    int (*from_run)(struct run *run, struct buffer *out);
+    int (*from_survey)(const struct survey *survey, struct buffer *out);
 };
 
 /* Remembers the reports of one run that has no live rank. Any thread may call. */
@@ -17,6 +20,6 @@ struct reports;
 int reports_create(struct source *source, struct reports **reports);
 void reports_destroy(struct reports *reports);
 
-/* Gives a reference. `run` may be NULL. */
-int reports_get(struct reports *reports, struct run *run, enum report report,
+/* Gives a reference. `run` may be NULL. A report is known by its address, which must last. */
+int reports_get(struct reports *reports, struct run *run, const struct report *report,
                 struct stream **stream);

@@ -55,7 +55,7 @@ static void put_ignored(const struct buffer *ignored, struct buffer *out)
     }
 }
 
-void status_text(const struct survey *survey, struct buffer *out)
+int status_text(const struct survey *survey, struct buffer *out)
 {
     static const struct column columns[] = {
         {"rank", false},   {"state", false},   {"events", true},  {"dropped", true},
@@ -72,6 +72,7 @@ void status_text(const struct survey *survey, struct buffer *out)
     /* Someone who sees no ranks wants to know why. */
     if (!run_count(&survey->listing))
         put_ignored(&survey->listing.ignored, out);
+    return buffer_error(out);
 }
 
 /* Appends `before`, then `text` as a JSON string or null. */
@@ -100,7 +101,7 @@ static void put_row(struct buffer *out, const struct survey_row *row, const char
     buffer_putc(out, '}');
 }
 
-void status_json(const struct survey *survey, struct buffer *out)
+int status_json(const struct survey *survey, struct buffer *out)
 {
     const struct source_listing *listing = &survey->listing;
     put_string(out, "{\"run\":", survey->run ? survey->run->name : NULL);
@@ -125,6 +126,7 @@ void status_json(const struct survey *survey, struct buffer *out)
         if (run_at(listing, i) != survey->run)
             put_string(out, written++ ? "," : "", run_at(listing, i)->name);
     buffer_puts(out, "]}\n");
+    return buffer_error(out);
 }
 
 static void add_run(struct columns *table, struct run *run, bool shown)

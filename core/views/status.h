@@ -3,8 +3,8 @@
 
 #include "views/survey.h"
 
-void status_text(const struct survey *survey, struct buffer *out);
-void status_json(const struct survey *survey, struct buffer *out);
+int status_text(const struct survey *survey, struct buffer *out);
+int status_json(const struct survey *survey, struct buffer *out);
 
 /* `shown` may be NULL. */
 int status_runs(struct source *source, const struct run *shown, struct buffer *out);

@@ -3,6 +3,13 @@
 
 #include "formats/source.h"
 
+/*
+ * Looking at every rank is slow from this many on. What such a run's finished ranks showed is taken
+ * to hold for LARGE_RUN_REUSE; a smaller run is looked at anew each time.
+ */
+#define LARGE_RUN 1000
+#define LARGE_RUN_REUSE SECOND
+
 /* A struct rank_status in a tenth of the room. It has no padding, so rows compare as bytes. */
 struct survey_row {
     int rank;

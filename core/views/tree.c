@@ -3,13 +3,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "diagnosis/diagnosis.h"
 #include "export/export.h"
 #include "formats/native/native.h"
 #include "views/control.h"
 #include "views/document.h"
-#include "views/journal.h"
 #include "views/node.h"
 #include "views/reports.h"
+#include "views/rolling_text.h"
 #include "views/status.h"
 
 /* Numbers below this stand for names, and the rest for streams. */
@@ -41,17 +42,17 @@ static bool has_dumps(const struct node *node)
 
 static int follow_dumps(const struct node *node, struct stream **stream)
 {
-    return journals_dumps(node->tree->journals, node->run, node->rank, stream);
+    return rolling_texts_dumps(node->tree->texts, node->run, node->rank, stream);
 }
 
 static int follow_log(const struct node *node, struct stream **stream)
 {
-    return journals_log(node->tree->journals, stream);
+    return rolling_texts_log(node->tree->texts, stream);
 }
 
 static int generate_report(const struct node *node, struct stream **stream)
 {
-    return reports_get(node->tree->reports, node->run, (enum report)node->type->variant, stream);
+    return reports_get(node->tree->reports, node->run, &node->type->report, stream);
 }
 
 static int generate_runs(const struct node *node, struct stream **stream)
@@ -85,8 +86,11 @@ static int generate_kineto(const struct node *node, struct stream **stream)
 }
 
 /* clang-format off */
-#define REPORT(name, report, shows) \
-    {FOLDER_ROOT, name, .scope = (shows), .variant = (report), .generate = generate_report}
+#define STATUS(name, maker) \
+    {FOLDER_ROOT, name, .scope = SCOPE_STATUS, .generate = generate_report, \
+     .report.from_survey = (maker)}
+#define REPORT(folder, name, maker) \
+    {folder, name, .scope = SCOPE_RUN, .generate = generate_report, .report.from_run = (maker)}
 #define CONTROL(name, changes, printer, writer) \
     {FOLDER_CONTROL, name, .scope = (changes), .print = (printer), .write = (writer)}
 #define SETTING(name, setting) \
@@ -100,10 +104,10 @@ static const struct node_type types[] = {
      .follow = follow_lines},
     {FOLDER_ROOT, "rank", ".jsonl.1", .scope = SCOPE_RANK, .variant = RANK_ROTATED,
      .exists = has_lines, .follow = follow_lines},
-    REPORT("status", REPORT_STATUS, SCOPE_STATUS),
-    REPORT("status.json", REPORT_STATUS_JSON, SCOPE_STATUS),
-    REPORT("diagnosis", REPORT_DIAGNOSIS, SCOPE_RUN),
-    REPORT("diagnosis.json", REPORT_DIAGNOSIS_JSON, SCOPE_RUN),
+    STATUS("status", status_text),
+    STATUS("status.json", status_json),
+    REPORT(FOLDER_ROOT, "diagnosis", diagnosis_text),
+    REPORT(FOLDER_ROOT, "diagnosis.json", diagnosis_json),
     {FOLDER_ROOT, "runs", .scope = SCOPE_ALL_RUNS, .generate = generate_runs},
     {FOLDER_ROOT, "log", .scope = SCOPE_MOUNT, .follow = follow_log},
 
@@ -141,7 +145,7 @@ int tree_create(struct source *source, const struct tree_options *options, struc
     if (!error)
         error = reports_create(source, &tree->reports);
     if (!error)
-        error = journals_create(&tree->journals);
+        error = rolling_texts_create(&tree->texts);
     if (!error && options->exports)
         error = exports_create(&tree->exports);
     if (error)
@@ -155,7 +159,7 @@ void tree_destroy(struct tree *tree)
 {
     if (tree->exports)
         exports_destroy(tree->exports);
-    journals_destroy(tree->journals);
+    rolling_texts_destroy(tree->texts);
     reports_destroy(tree->reports);
     free(tree->chosen_run);
     free(tree);

@@ -6,14 +6,7 @@
  */
 #pragma once
 
-#include "formats/source.h"
-
-/*
- * Looking at every rank is slow from this many on. What such a run's finished ranks showed is taken
- * to hold for LARGE_RUN_REUSE; a smaller run is looked at anew each time.
- */
-#define LARGE_RUN 1000
-#define LARGE_RUN_REUSE SECOND
+#include "views/survey.h"
 
 struct tree;
 struct node_type;

@@ -9,11 +9,12 @@
 #include "formats/run.h"
 
 /* Remembers the current streams: the log's, and those of one run's dumps. Any thread may call. */
-struct journals;
+struct rolling_texts;
 
-int journals_create(struct journals **journals);
-void journals_destroy(struct journals *journals);
+int rolling_texts_create(struct rolling_texts **texts);
+void rolling_texts_destroy(struct rolling_texts *texts);
 
 /* Each gives a reference. */
-int journals_log(struct journals *journals, struct stream **stream);
-int journals_dumps(struct journals *journals, struct run *run, int rank, struct stream **stream);
+int rolling_texts_log(struct rolling_texts *texts, struct stream **stream);
+int rolling_texts_dumps(struct rolling_texts *texts, struct run *run, int rank,
+                        struct stream **stream);
