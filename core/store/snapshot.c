@@ -22,8 +22,16 @@ static const uint32_t row_sizes[SNAPSHOT_TABLE_COUNT] = {
     [SNAPSHOT_RANGES] = sizeof(struct snapshot_range),
     [SNAPSHOT_CHANNELS] = sizeof(struct snapshot_channel),
     [SNAPSHOT_COLLECTIVES] = sizeof(struct snapshot_collective),
-    [SNAPSHOT_MPI] = sizeof(struct snapshot_mpi),
+    [SNAPSHOT_RUNTIMES] = sizeof(struct snapshot_runtime),
+    [SNAPSHOT_TIMES] = sizeof(struct snapshot_times),
+    [SNAPSHOT_PERIODS] = sizeof(struct snapshot_period),
+    [SNAPSHOT_PROFILE] = 1,
+    [SNAPSHOT_TOTALS] = sizeof(struct snapshot_total),
+    [SNAPSHOT_TRAFFIC] = sizeof(struct snapshot_traffic),
 };
+
+/* No row has ever been shorter, so filling rows with zeros takes at most a few times their room. */
+#define SHORTEST_ROW 8
 
 void snapshot_free(struct snapshot *snapshot)
 {
@@ -128,19 +136,52 @@ static int search_binary(struct dl_phdr_info *binary, size_t size, void *context
     return 1;
 }
 
-uint32_t snapshot_add_site(struct snapshot *snapshot, const void *return_address)
+static uint32_t add_site_once(struct snapshot *snapshot, const struct snapshot_site *site)
+{
+    const struct snapshot_site *known =
+        SNAPSHOT_ROWS(snapshot, SNAPSHOT_SITES, struct snapshot_site);
+    for (uint32_t i = 0; i < MIN(snapshot_count(snapshot, SNAPSHOT_SITES), REUSE_WINDOW); i++)
+        if (known[i].offset == site->offset && !memcmp(&known[i], site, sizeof(*site)))
+            return i + 1;
+    return snapshot_add(snapshot, SNAPSHOT_SITES, site);
+}
+
+uint32_t snapshot_add_frame(struct snapshot *snapshot, const void *return_address, uint32_t caller)
 {
     struct site_search search = {.snapshot = snapshot, .address = (uintptr_t)return_address};
     if (return_address)
         dl_iterate_phdr(search_binary, &search);
-    if (!search.site.binary)
-        return 0;
-    const struct snapshot_site *known =
-        SNAPSHOT_ROWS(snapshot, SNAPSHOT_SITES, struct snapshot_site);
-    for (uint32_t i = 0; i < MIN(snapshot_count(snapshot, SNAPSHOT_SITES), REUSE_WINDOW); i++)
-        if (known[i].binary == search.site.binary && known[i].offset == search.site.offset)
-            return i + 1;
-    return snapshot_add(snapshot, SNAPSHOT_SITES, &search.site);
+    search.site.caller = caller;
+    return search.site.binary ? add_site_once(snapshot, &search.site) : caller;
+}
+
+uint32_t snapshot_add_site(struct snapshot *snapshot, const void *return_address)
+{
+    return snapshot_add_frame(snapshot, return_address, 0);
+}
+
+uint32_t snapshot_add_line(struct snapshot *snapshot, const char *file, uint32_t line,
+                           const char *function, uint32_t caller)
+{
+    struct snapshot_site site = {.caller = caller, .line = line};
+    site.file = snapshot_add_text(snapshot, file);
+    site.function = snapshot_add_text(snapshot, function);
+    return add_site_once(snapshot, &site);
+}
+
+const struct snapshot_runtime *snapshot_find_runtime(const struct snapshot *snapshot,
+                                                     enum snapshot_runtime_kind kind)
+{
+    const struct snapshot_runtime *runtime;
+    for (uint32_t row = 1; (runtime = snapshot_row(snapshot, SNAPSHOT_RUNTIMES, row)); row++)
+        if (runtime->kind == kind)
+            return runtime;
+    return NULL;
+}
+
+int snapshot_add_profile(struct snapshot *snapshot, const struct snapshot *profile)
+{
+    return snapshot_encode(profile, &snapshot->tables[SNAPSHOT_PROFILE]);
 }
 
 int snapshot_encode(const struct snapshot *snapshot, struct buffer *out)
@@ -158,22 +199,81 @@ int snapshot_encode(const struct snapshot *snapshot, struct buffer *out)
     return buffer_error(out);
 }
 
+/* Format 1 knew only MPI, and told what a group is by nothing but the start of its name. */
+static void infer_kind(const struct snapshot *snapshot, struct table_header header, void *row)
+{
+    static const struct {
+        const char *prefix;
+        enum snapshot_comm_kind kind;
+    } names[] = {{"win-", SNAPSHOT_WINDOW}, {"file-", SNAPSHOT_FILE}, {"pact-", SNAPSHOT_MEETING}};
+
+    if (header.table == SNAPSHOT_RUNTIMES &&
+        header.row_size <= offsetof(struct snapshot_runtime, kind))
+        ((struct snapshot_runtime *)row)->kind = SNAPSHOT_RUNTIME_MPI;
+    if (header.table == SNAPSHOT_COMMS && header.row_size <= offsetof(struct snapshot_comm, kind)) {
+        struct snapshot_comm *comm = row;
+        const char *name = snapshot_text(snapshot, comm->name);
+        comm->kind = SNAPSHOT_COMMUNICATOR;
+        for (size_t i = 0; i < COUNT_OF(names); i++) {
+            size_t length = strlen(names[i].prefix);
+            if (!strncmp(name, names[i].prefix, length) && strlen(name) == length + 8 &&
+                strspn(name + length, "0123456789abcdef") == 8)
+                comm->kind = names[i].kind;
+        }
+    }
+}
+
+static void resize_rows(struct snapshot *snapshot, struct table_header header, const char *rows)
+{
+    struct buffer *table = &snapshot->tables[header.table];
+    size_t row_size = row_sizes[header.table];
+    char *next = header.rows ? buffer_reserve(table, header.rows * row_size) : NULL;
+    for (size_t row = 0; next && row < header.rows; row++, next += row_size) {
+        memset(next, 0, row_size);
+        memcpy(next, rows + row * header.row_size, MIN(row_size, header.row_size));
+        infer_kind(snapshot, header, next);
+        table->size += row_size;
+    }
+}
+
 static int decode_table(struct snapshot *snapshot, struct table_header header, const char *rows)
 {
-    if (header.table >= SNAPSHOT_TABLE_COUNT)
+    if (header.table >= SNAPSHOT_TABLE_COUNT || header.table == SNAPSHOT_PROFILE)
         return 0;
     struct buffer *table = &snapshot->tables[header.table];
     size_t row_size = row_sizes[header.table];
-    if (header.row_size < row_size)
+    if (header.row_size < MIN(row_size, SHORTEST_ROW))
         return -EBADMSG;
     if (header.row_size == row_size)
         buffer_append(table, rows, header.rows * row_size);
     else
-        for (size_t row = 0; row < header.rows; row++)
-            buffer_append(table, rows + row * header.row_size, row_size);
+        resize_rows(snapshot, header, rows);
     if (header.table == SNAPSHOT_TEXT)
         buffer_putc(table, '\0');
     return buffer_error(table);
+}
+
+/* Moves `*at` past the next table. Returns its rows, or NULL if it is cut short. */
+static const char *next_table(const char *data, size_t size, size_t *at,
+                              struct table_header *header)
+{
+    if (size - *at < sizeof(*header))
+        return NULL;
+    memcpy(header, data + *at, sizeof(*header));
+    size_t start = *at + sizeof(*header);
+    uint64_t length = (uint64_t)header->row_size * header->rows;
+    if (length > size - start)
+        return NULL;
+    *at = start + length;
+    return data + start;
+}
+
+static void cut_circular_chains(struct snapshot *snapshot)
+{
+    struct snapshot_site *sites = SNAPSHOT_ROWS(snapshot, SNAPSHOT_SITES, struct snapshot_site);
+    for (uint32_t i = 0; i < snapshot_count(snapshot, SNAPSHOT_SITES); i++)
+        if (sites[i].caller > i)
+            sites[i].caller = 0;
 }
 
 int snapshot_decode(struct snapshot *snapshot, const void *data, size_t size)
@@ -181,15 +281,22 @@ int snapshot_decode(struct snapshot *snapshot, const void *data, size_t size)
     int error = 0;
     for (size_t at = 0; at < size && !error;) {
         struct table_header header;
-        if (size - at < sizeof(header))
-            return -EBADMSG;
-        memcpy(&header, (const char *)data + at, sizeof(header));
-        at += sizeof(header);
-        uint64_t length = (uint64_t)header.row_size * header.rows;
-        if (length > size - at)
-            return -EBADMSG;
-        error = decode_table(snapshot, header, (const char *)data + at);
-        at += length;
+        const char *rows = next_table(data, size, &at, &header);
+        error = rows ? decode_table(snapshot, header, rows) : -EBADMSG;
     }
+    cut_circular_chains(snapshot);
     return error;
+}
+
+int snapshot_decode_profile(struct snapshot *profile, const void *data, size_t size)
+{
+    for (size_t at = 0; at < size;) {
+        struct table_header header;
+        const char *rows = next_table(data, size, &at, &header);
+        if (!rows)
+            return -EBADMSG;
+        if (header.table == SNAPSHOT_PROFILE)
+            return snapshot_decode(profile, rows, (size_t)header.row_size * header.rows);
+    }
+    return 0;
 }

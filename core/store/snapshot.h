@@ -1,12 +1,17 @@
 /*
- * A snapshot is what one rank is waiting for and has in flight at one moment.
+ * A snapshot is what one rank is waiting for and has in flight at one moment, and where its time
+ * has gone so far. It is all that a runtime, such as MPI or PyTorch, tells the reader.
  *
  * The rank's helper thread builds one for its state file and for each dump; the diagnosis reads
  * one from every rank. It is a set of tables of fixed-size rows, which are the on-disk format. Each
- * table states its row size, so a later version may add tables, and fields at the end of a row.
+ * table states its row size, so a later version may add tables, and fields at the end of a row. A
+ * reader fills short rows with zeros, and zero means "not known".
  *
  * Rows refer to text by its offset, where 0 is "". They refer to other rows by number, counted from
- * 1, where 0 is none. Ranks are numbered as in the world communicator.
+ * 1, where 0 is none. Ranks are numbered as in the world communicator. Times are in nanoseconds.
+ *
+ * The profile's many rows are a second snapshot inside the first, with its own text and sites, so
+ * that whoever does not need them passes over them in one step.
  */
 #pragma once
 
@@ -21,7 +26,12 @@ enum snapshot_table {
     SNAPSHOT_RANGES,
     SNAPSHOT_CHANNELS,
     SNAPSHOT_COLLECTIVES,
-    SNAPSHOT_MPI,
+    SNAPSHOT_RUNTIMES,
+    SNAPSHOT_TIMES,
+    SNAPSHOT_PERIODS,
+    SNAPSHOT_PROFILE, /* the bytes of the inner snapshot, which has the next two tables */
+    SNAPSHOT_TOTALS,
+    SNAPSHOT_TRAFFIC,
     SNAPSHOT_TABLE_COUNT
 };
 
@@ -32,11 +42,24 @@ enum {
     SNAPSHOT_UNKNOWN = -3, /* a process outside this run, or tags that were not told apart */
 };
 
-/* Where the program made a call. */
+/*
+ * Where the program made a call: an address in a binary, or a line of Python. If that is inside a
+ * library, `caller` leads outwards frame by frame, so that the reader can pick the user's own line.
+ */
 struct snapshot_site {
-    uint32_t binary;   /* text: its path */
+    uint32_t binary;   /* text: its path; "" for a line of Python */
     uint32_t build_id; /* text: in hexadecimal, or "" */
     uint64_t offset;   /* the return address, less the binary's load bias */
+    uint32_t caller;   /* always an earlier row, so every chain ends */
+    uint32_t file;     /* text: the path of a Python source file */
+    uint32_t function; /* text: the Python function */
+    uint32_t line;
+};
+
+enum snapshot_runtime_kind {
+    SNAPSHOT_NO_RUNTIME, /* not known, or the program's own use of librankfs */
+    SNAPSHOT_RUNTIME_MPI,
+    SNAPSHOT_RUNTIME_TORCH,
 };
 
 enum snapshot_activity {
@@ -46,14 +69,19 @@ enum snapshot_activity {
     SNAPSHOT_PARKED,  /* outside any wait, but asleep until another of its threads wakes it */
 };
 
-/* A thread that waits, or that is allowed to call MPI and so might release one that does. */
+/*
+ * A thread that waits, or that is allowed to call the runtime and so might release one that does.
+ * A GPU stream is a waiter too: it is blocked on the first of its operations that has not ended,
+ * while the thread that queued them may have run on.
+ */
 struct snapshot_thread {
-    int32_t tid;
+    int32_t tid;        /* 0 for a stream */
     uint32_t activity;  /* enum snapshot_activity */
     uint32_t needs_any; /* 1 if any one of its requests releases it, 0 if it needs all */
     uint32_t call;      /* text: "MPI_Waitall", or what rankfs_wait_begin was told */
     uint32_t site;
-    uint32_t unused;
+    uint32_t stream;  /* 0 for a thread; else a number that tells the rank's streams apart */
+    uint32_t runtime; /* enum snapshot_runtime_kind: the one that it waits in */
 };
 
 enum snapshot_kind {
@@ -63,20 +91,26 @@ enum snapshot_kind {
     SNAPSHOT_PROBE,
     SNAPSHOT_COLLECTIVE, /* also MPI_Finalize, fences, collective I/O, and making communicators */
     SNAPSHOT_PEER,       /* needs `peer` to act in some other way, as one-sided calls do */
+    SNAPSHOT_LOCK,       /* the lock of window `comm` at `peer`, or at every member: SNAPSHOT_ANY */
+    SNAPSHOT_SPIN,       /* rereads one place of window `comm` at `peer`; any member may write it */
 };
 
 enum snapshot_request_flag {
     SNAPSHOT_SYNCHRONOUS = 1 << 0, /* a send that cannot end before it is matched */
     SNAPSHOT_BUFFERED = 1 << 1,    /* a send that ends whether or not it is matched */
     SNAPSHOT_CANCELLED = 1 << 2,
-    SNAPSHOT_FREED = 1 << 3,    /* the program let go of it, so its end is never seen */
-    SNAPSHOT_MATCHED = 1 << 4,  /* a receive of a message that a matched probe took */
-    SNAPSHOT_IMPLICIT = 1 << 5, /* the work of a blocking call: there is no MPI_Request */
+    SNAPSHOT_FREED = 1 << 3,     /* the program let go of it, so its end is never seen */
+    SNAPSHOT_MATCHED = 1 << 4,   /* a receive of a message that a matched probe took */
+    SNAPSHOT_IMPLICIT = 1 << 5,  /* the work of a blocking call: there is no MPI_Request */
+    SNAPSHOT_FAILED = 1 << 6,    /* it has ended, but by an error, a timeout or an abort */
+    SNAPSHOT_EXCLUSIVE = 1 << 7, /* a lock that is not shared */
+    SNAPSHOT_HELD = 1 << 8,      /* a lock whose call has returned; without this, it is asked for */
 };
 
 /*
  * An operation that has started and that the program has not yet seen end. MPI may have finished
  * it already, as with one request of an MPI_Waitall. Rows are in the order that they started.
+ * A lock stays until it is released, and a runtime may keep an operation that failed.
  */
 struct snapshot_request {
     uint32_t kind;   /* enum snapshot_kind */
@@ -86,7 +120,7 @@ struct snapshot_request {
     uint32_t site;
     uint32_t comm;
     int32_t peer; /* for a collective, its root */
-    int32_t tag;
+    int32_t tag;  /* for a collective, SNAPSHOT_NONE or a tag that all members must give alike */
     uint32_t datatype; /* text */
     uint32_t text;     /* text: the description of a SNAPSHOT_OTHER or SNAPSHOT_PEER */
     int64_t count;
@@ -102,7 +136,17 @@ struct snapshot_range {
     uint32_t count;
 };
 
-/* A communicator; or a window or file, whose collectives are matched in the same way. */
+enum snapshot_comm_kind {
+    SNAPSHOT_COMM_UNKNOWN,
+    SNAPSHOT_COMMUNICATOR,
+    SNAPSHOT_WINDOW,
+    SNAPSHOT_FILE,
+    SNAPSHOT_MEETING, /* ranks that make a communicator and have none of their own in common */
+    SNAPSHOT_PLAN,    /* the starts of one persistent collective */
+    SNAPSHOT_PROCESS_GROUP, /* PyTorch's */
+};
+
+/* A group of ranks whose collectives are matched by their order, such as a communicator. */
 struct snapshot_comm {
     uint64_t id;          /* the same on every member; 0 if that could not be worked out */
     uint64_t collectives; /* how many this rank has started on it */
@@ -110,6 +154,8 @@ struct snapshot_comm {
     uint32_t first_range; /* its members: the local group's ranges, then the remote group's */
     uint32_t local_ranges;
     uint32_t remote_ranges;
+    uint32_t kind; /* enum snapshot_comm_kind */
+    uint32_t unused;
 };
 
 /*
@@ -137,22 +183,97 @@ struct snapshot_collective {
     int64_t age;      /* since it started */
     int64_t duration; /* time spent blocked in it, or -1 if it has not ended */
     int64_t bytes;
-    uint64_t balance; /* the members' sum to 0, mod 2^64, if all expect the sizes that are sent */
-    int64_t volume;   /* where sizes vary by rank, the bytes that it sends and receives; else 0 */
+    uint64_t balance;  /* the members' sum to 0, mod 2^64, if all expect the sizes that are sent */
+    int64_t volume;    /* where sizes vary by rank, the bytes that it sends and receives; else 0 */
+    uint32_t flags;    /* SNAPSHOT_FAILED, or 0 */
+    uint32_t datatype; /* text */
 };
 
 enum snapshot_phase {
-    SNAPSHOT_STARTING, /* in MPI_Init */
+    SNAPSHOT_STARTING, /* in MPI_Init or init_process_group */
     SNAPSHOT_WORKING,
     SNAPSHOT_FINALIZING,
     SNAPSHOT_FINALIZED,
-    SNAPSHOT_ABORTING,
+    SNAPSHOT_ABORTING, /* in MPI_Abort */
+    SNAPSHOT_FAILING,  /* a call has met an error that ends the job */
 };
 
-/* One row, in an MPI rank only. */
-struct snapshot_mpi {
+/* One row for each runtime that the rank has started. */
+struct snapshot_runtime {
     uint32_t phase;      /* enum snapshot_phase */
     uint32_t incomplete; /* 1 if a table overflowed, so that absence from it proves nothing */
+    uint32_t kind;       /* enum snapshot_runtime_kind */
+
+    /* These are set in the phases SNAPSHOT_ABORTING and SNAPSHOT_FAILING. */
+    int32_t code;  /* what MPI_Abort was given, or the error's code */
+    uint32_t call; /* text */
+    uint32_t site;
+    uint32_t message; /* text: the runtime's own words for the error */
+    uint32_t unused;
+    int64_t time; /* Unix time, on the rank's host */
+};
+
+/* The earlier names of the table above. */
+#define SNAPSHOT_MPI SNAPSHOT_RUNTIMES
+#define snapshot_mpi snapshot_runtime
+
+/*
+ * One row: how long the rank has run and waited. The run is from the end of the first runtime's
+ * start (MPI_Init) to the beginning of the last one's end (MPI_Finalize), or to the snapshot.
+ *
+ * A rank that does not change publishes no new snapshot. While `running`, the time from `taken` to
+ * its last heartbeat belongs to `elapsed`, and also to `waiting` if `waiting_now`.
+ */
+struct snapshot_times {
+    int64_t taken; /* Unix time, on the rank's host */
+    int64_t elapsed;
+    int64_t waiting; /* blocked or polling, with the waits under way; at most `elapsed` */
+    int64_t untimed; /* how much of `elapsed` was at trace level 0, where waits are not timed */
+    int64_t period;  /* the length of each row of SNAPSHOT_PERIODS */
+    uint32_t running;
+    uint32_t waiting_now;
+};
+
+#define SNAPSHOT_PERIOD_LIMIT 64
+#define SNAPSHOT_FIRST_PERIOD (50 * MILLISECOND)
+
+/*
+ * The run in equal parts, oldest first, of which the last is not yet full. Their length is
+ * SNAPSHOT_FIRST_PERIOD, doubled as often as is needed to stay within the limit.
+ */
+struct snapshot_period {
+    int64_t waiting;
+    uint64_t calls; /* that ended in it, without empty polls */
+};
+
+#define SNAPSHOT_TOTAL_LIMIT 4096
+#define SNAPSHOT_TRAFFIC_LIMIT 16384
+
+enum snapshot_total_flag {
+    SNAPSHOT_WAITS = 1 << 0,   /* its time is time spent waiting: it blocks or polls */
+    SNAPSHOT_UNTIMED = 1 << 1, /* some of the calls were not timed, so `time` is not known */
+    SNAPSHOT_SIZED = 1 << 2,   /* the call has a size, so `bytes` is known */
+    SNAPSHOT_REST = 1 << 3,    /* the sum over this call's sites that found no room */
+};
+
+/* The calls of one name from one site. Several rows may have the same two: add them up. */
+struct snapshot_total {
+    uint32_t call; /* text */
+    uint32_t site;
+    uint32_t flags;     /* enum snapshot_total_flag */
+    uint32_t under_way; /* how many have not returned; they are in `count`, and in `time` so far */
+    uint64_t count;
+    uint64_t bytes;
+    int64_t time;
+};
+
+/* What this rank has sent to one peer, and read from it with one-sided calls. */
+struct snapshot_traffic {
+    int32_t peer; /* SNAPSHOT_UNKNOWN for the sum over those that found no room or have no rank */
+    uint32_t unused;
+    uint64_t messages, bytes; /* point to point, with persistent and partitioned sends */
+    uint64_t puts, put_bytes; /* one-sided, to the peer */
+    uint64_t gets, get_bytes; /* one-sided, from the peer, which does not count them itself */
 };
 
 /* Zeroed, it is empty. Fill it with snapshot_add or snapshot_decode. */
@@ -177,5 +298,20 @@ uint32_t snapshot_add(struct snapshot *snapshot, enum snapshot_table table, cons
 uint32_t snapshot_add_text(struct snapshot *snapshot, const char *text);
 uint32_t snapshot_add_site(struct snapshot *snapshot, const void *return_address);
 
+/* Sites with the row of their `caller`, or 0. If the address is in no binary, gives `caller`. */
+uint32_t snapshot_add_frame(struct snapshot *snapshot, const void *return_address, uint32_t caller);
+uint32_t snapshot_add_line(struct snapshot *snapshot, const char *file, uint32_t line,
+                           const char *function, uint32_t caller);
+
+/* The row of the runtime of this kind, or NULL. */
+const struct snapshot_runtime *snapshot_find_runtime(const struct snapshot *snapshot,
+                                                     enum snapshot_runtime_kind kind);
+
+/* Puts `profile` inside `snapshot`, once. */
+int snapshot_add_profile(struct snapshot *snapshot, const struct snapshot *profile);
+
 int snapshot_encode(const struct snapshot *snapshot, struct buffer *out);
+
+/* From the same bytes, the first gives all but the profile, and the second the profile alone. */
 int snapshot_decode(struct snapshot *snapshot, const void *data, size_t size);
+int snapshot_decode_profile(struct snapshot *profile, const void *data, size_t size);

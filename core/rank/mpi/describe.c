@@ -78,6 +78,7 @@ static void add_comm(struct description *description, struct comm *comm)
     struct snapshot_comm row = {
         .id = comm->id,
         .collectives = comm->collectives,
+        .kind = SNAPSHOT_COMMUNICATOR + comm->kind,
         .name = snapshot_add_text(snapshot, comm_shown_name(comm)),
         .first_range = snapshot_count(snapshot, SNAPSHOT_RANGES) + 1,
     };
@@ -316,12 +317,13 @@ static void add_own_work(struct description *description, const struct waiter *w
 
 static void add_phase(struct description *description)
 {
-    struct snapshot_mpi row = {.phase = state.phase, .incomplete = state.incomplete};
+    struct snapshot_runtime row = {
+        .phase = state.phase, .incomplete = state.incomplete, .kind = SNAPSHOT_RUNTIME_MPI};
     /* A callback that communicates from inside MPI_Finalize has not left the job. */
     for (struct waiter *waiter = description->waiters; waiter != description->end; waiter++)
         if (row.phase == SNAPSHOT_FINALIZING && waiter->call != waiter->thread->calls)
             row.phase = SNAPSHOT_WORKING;
-    snapshot_add(description->snapshot, SNAPSHOT_MPI, &row);
+    snapshot_add(description->snapshot, SNAPSHOT_RUNTIMES, &row);
 }
 
 bool describe_state(struct snapshot *snapshot, const struct tick_scale *scale)
