@@ -17,6 +17,7 @@ core_dependencies = [store]
 subdir('json')
 subdir('formats')
 subdir('symbols')
+subdir('profile')
 subdir('diagnosis')
 subdir('export')
 subdir('views')

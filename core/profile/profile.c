@@ -1,0 +1,140 @@
+#include "profile/profile.h"
+
+#include "base/sorted.h"
+
+struct call_number {
+    uint64_t key;
+    uint32_t number; /* counted from 1; 0 is what a failure gives */
+};
+
+static struct profile_call *call_at(const struct profile *profile, uint32_t number)
+{
+    return &BUFFER_ITEMS(&profile->calls, struct profile_call)[number - 1];
+}
+
+void profile_free(struct profile *profile)
+{
+    for (uint32_t i = 1; i <= BUFFER_COUNT(&profile->calls, struct profile_call); i++) {
+        free(call_at(profile, i)->name);
+        free(call_at(profile, i)->site);
+        ranks_free(&call_at(profile, i)->callers);
+    }
+    buffer_free(&profile->ranks);
+    buffer_free(&profile->calls);
+    buffer_free(&profile->pairs);
+    ranks_free(&profile->left_out);
+    table_free(&profile->call_numbers);
+    buffer_free(&profile->called);
+}
+
+uint32_t profile_call_number(struct profile *profile, const char *name, const char *site)
+{
+    uint64_t key = table_key(site, strlen(site), table_key(name, strlen(name), 0));
+    struct call_number *entry = TABLE_ADD(&profile->call_numbers, struct call_number, key);
+    if (entry && entry->number)
+        return entry->number;
+
+    struct profile_call *call = (void *)buffer_reserve(&profile->calls, sizeof(*call));
+    if (entry && call) {
+        *call = (struct profile_call){.name = strdup(name), .site = strdup(site)};
+        profile->calls.size += sizeof(*call);
+        if (call->name && call->site)
+            return entry->number = (uint32_t)BUFFER_COUNT(&profile->calls, struct profile_call);
+    }
+    profile->failed = true;
+    return 0;
+}
+
+/* A trace may hold any numbers, so sums stop at the largest value. */
+static uint64_t add_counts(uint64_t a, uint64_t b)
+{
+    return a > UINT64_MAX - b ? UINT64_MAX : a + b;
+}
+
+static int64_t add_if_known(int64_t a, int64_t b)
+{
+    if (a < 0 || b < 0)
+        return PROFILE_UNKNOWN;
+    return a > INT64_MAX - b ? INT64_MAX : a + b;
+}
+
+void profile_add_total(struct profile *profile, uint32_t number, const struct profile_total *total)
+{
+    if (!number)
+        return;
+    struct profile_call *call = call_at(profile, number);
+    if (!call->rank_called)
+        buffer_append(&profile->called, &number, sizeof(number));
+    call->rank_called = true;
+    call->rank_time = add_if_known(call->rank_time, total->time);
+    call->count = add_counts(call->count, total->count);
+    call->bytes = add_if_known(call->bytes, total->bytes);
+    call->waits |= total->waits;
+}
+
+static void call_add_rank(struct profile_call *call, int rank)
+{
+    struct profile_extreme here = {rank, call->rank_time};
+    bool is_first = !ranks_count(&call->callers);
+    if (is_first || here.time < call->least.time)
+        call->least = here;
+    if (is_first || here.time > call->most.time)
+        call->most = here;
+    call->time = call->least.time < 0 ? PROFILE_UNKNOWN : call->time + (double)here.time;
+    ranks_add(&call->callers, rank);
+    call->rank_time = 0;
+    call->rank_called = false;
+}
+
+void profile_add_rank(struct profile *profile, const struct profile_rank *rank)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&profile->called, uint32_t); i++)
+        call_add_rank(call_at(profile, BUFFER_ITEMS(&profile->called, uint32_t)[i]), rank->rank);
+    profile->called.size = 0;
+    buffer_append(&profile->ranks, rank, sizeof(*rank));
+}
+
+void profile_add_pair(struct profile *profile, const struct profile_pair *pair)
+{
+    buffer_append(&profile->pairs, pair, sizeof(*pair));
+}
+
+static int compare_calls(const void *left, const void *right)
+{
+    const struct profile_call *a = left, *b = right;
+    int order = COMPARE(b->time, a->time) ?: COMPARE(b->count, a->count);
+    return order ?: strcmp(a->name, b->name) ?: strverscmp(a->site, b->site);
+}
+
+static int compare_pairs(const void *left, const void *right)
+{
+    const struct profile_pair *a = left, *b = right;
+    return COMPARE(a->from, b->from) ?: COMPARE(a->to, b->to);
+}
+
+/* A pair can be reported by both of its ranks: one puts, and the other gets. */
+static void merge_pairs(struct buffer *pairs)
+{
+    sorted_sort(pairs, sizeof(struct profile_pair), compare_pairs);
+    struct profile_pair *all = BUFFER_ITEMS(pairs, struct profile_pair);
+    size_t kept = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(pairs, struct profile_pair); i++) {
+        if (kept && !compare_pairs(&all[kept - 1], &all[i])) {
+            all[kept - 1].messages = add_counts(all[kept - 1].messages, all[i].messages);
+            all[kept - 1].bytes = add_counts(all[kept - 1].bytes, all[i].bytes);
+        } else {
+            all[kept++] = all[i];
+        }
+    }
+    pairs->size = kept * sizeof(*all);
+}
+
+int profile_finish(struct profile *profile)
+{
+    if (profile->failed || profile->ranks.failed || profile->pairs.failed ||
+        profile->called.failed || profile->left_out.ranges.failed)
+        return -ENOMEM;
+    sorted_sort(&profile->calls, sizeof(struct profile_call), compare_calls);
+    merge_pairs(&profile->pairs);
+    return 0;
+}
