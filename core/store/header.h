@@ -3,7 +3,7 @@
 
 #include "base/common.h"
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2 /* what is written; every version from 1 up to it is read */
 
 enum file_kind {
     FILE_MANIFEST = 1,

@@ -2,17 +2,24 @@
 #pragma once
 
 #include "store/header.h"
+#include "store/settings.h"
 
+/* A part: see part.h for how it grows. */
 struct manifest {
     uint64_t checksum;
     uint64_t order;  /* one more than any run's that was in SOURCE before */
     uint64_t launch; /* a hash of what the launcher tells all of its ranks alike, or 0 */
     int32_t size;    /* 0 if unknown */
 
-    /* The settings that were kept for this run, or -1. */
-    int32_t trace_level;
+    /* The settings that were kept for this run. Use the two calls below. */
+    int32_t trace_level; /* these two are -1 if not set */
     int64_t progress_timeout;
+    int64_t record; /* these two are one more than their value, and so 0 if not set */
+    int64_t abort_after;
 };
+
+void manifest_keep_settings(struct manifest *manifest, struct settings kept);
+struct settings manifest_kept_settings(const struct manifest *manifest);
 
 /* Makes it in the folder `run`. */
 int manifest_write(int run, struct manifest manifest);

@@ -5,6 +5,7 @@ store_sources = files(
   'header.c',
   'host.c',
   'manifest.c',
+  'part.c',
   'seal.c',
   'settings.c',
   'snapshot.c',

@@ -11,24 +11,7 @@
 #define SPACE " \t\r"
 #define LONGEST_TIMEOUT INT64_C(1000000000) /* seconds */
 
-static const struct {
-    const char *name;
-    const char *syntax;
-} descriptions[SETTING_COUNT] = {
-    [SETTING_TRACE_LEVEL] = {"trace_level", "0, 1 or 2"},
-    [SETTING_PROGRESS_TIMEOUT] = {"progress_timeout", "seconds, such as 60 or 0.5, or 0 for off"},
-    [SETTING_DUMP] = {"dump", "all, or ranks such as 0,3-5"},
-};
-
-const char *setting_name(enum setting setting)
-{
-    return descriptions[setting].name;
-}
-
-const char *setting_syntax(enum setting setting)
-{
-    return descriptions[setting].syntax;
-}
+static const char *const record_names[] = {[RECORD_ALL] = "all", [RECORD_RECENT] = "recent"};
 
 static bool is_digit(char character)
 {
@@ -47,13 +30,34 @@ static int64_t take_number(const char **text, int64_t limit)
     return number;
 }
 
-int setting_parse_level(const char *value, int *level)
+static int parse_level(const char *value, int64_t *level)
 {
     int64_t number = take_number(&value, 2);
     if (number < 0 || *value)
         return -EINVAL;
-    *level = (int)number;
+    *level = number;
     return 0;
+}
+
+static void put_level(struct buffer *out, int64_t level)
+{
+    buffer_printf(out, "%" PRId64, level);
+}
+
+static int parse_record(const char *value, int64_t *mode)
+{
+    for (size_t i = 0; i < COUNT_OF(record_names); i++) {
+        if (!strcasecmp(value, record_names[i])) {
+            *mode = (int64_t)i;
+            return 0;
+        }
+    }
+    return -EINVAL;
+}
+
+static void put_record(struct buffer *out, int64_t mode)
+{
+    buffer_puts(out, (uint64_t)mode < COUNT_OF(record_names) ? record_names[mode] : "unknown");
 }
 
 int setting_parse_seconds(const char *value, int64_t *duration)
@@ -123,22 +127,72 @@ static int list_has_rank(const char *list, int rank)
     }
 }
 
+/* A setting with no `parse` has no field in struct settings. */
+static const struct description {
+    const char *name;
+    const char *syntax;
+    const char *variable;
+    int (*parse)(const char *value, int64_t *field);
+    void (*put)(struct buffer *out, int64_t field);
+    size_t offset;
+} descriptions[SETTING_COUNT] = {
+    [SETTING_TRACE_LEVEL] = {"trace_level", "0, 1 or 2", "RANKFS_TRACE_LEVEL", parse_level,
+                             put_level, offsetof(struct settings, trace_level)},
+    [SETTING_PROGRESS_TIMEOUT] = {"progress_timeout", "seconds, such as 60 or 0.5, or 0 for off",
+                                  "RANKFS_PROGRESS_TIMEOUT", setting_parse_seconds,
+                                  setting_put_seconds, offsetof(struct settings, progress_timeout)},
+    [SETTING_RECORD] = {"record", "all or recent", "RANKFS_RECORD", parse_record, put_record,
+                        offsetof(struct settings, record)},
+    [SETTING_ABORT_AFTER] = {"abort_after", "seconds, such as 600 or 0.5, or 0 for never",
+                             "RANKFS_ABORT_AFTER", setting_parse_seconds, setting_put_seconds,
+                             offsetof(struct settings, abort_after)},
+    [SETTING_DUMP] = {"dump", "all, or ranks such as 0,3-5"},
+};
+
+const char *setting_name(enum setting setting)
+{
+    return descriptions[setting].name;
+}
+
+const char *setting_variable(enum setting setting)
+{
+    return descriptions[setting].variable;
+}
+
+const char *setting_syntax(enum setting setting)
+{
+    return descriptions[setting].syntax;
+}
+
+static int64_t *field_of(const struct settings *settings, enum setting setting)
+{
+    return (int64_t *)((const char *)settings + descriptions[setting].offset);
+}
+
 /* Returns as list_has_rank does. */
 static int apply_value(struct settings *settings, enum setting setting, const char *value, int rank)
 {
-    if (setting == SETTING_TRACE_LEVEL)
-        return setting_parse_level(value, &settings->trace_level);
-    if (setting == SETTING_PROGRESS_TIMEOUT)
-        return setting_parse_seconds(value, &settings->progress_timeout);
-    return list_has_rank(value, rank);
+    if (!descriptions[setting].parse)
+        return list_has_rank(value, rank);
+    return descriptions[setting].parse(value, field_of(settings, setting));
+}
+
+int settings_set(struct settings *settings, enum setting setting, const char *value)
+{
+    if (strlen(value) >= SETTING_VALUE_LIMIT)
+        return -EINVAL;
+    return apply_value(settings, setting, value, 0) < 0 ? -EINVAL : 0;
 }
 
 int setting_check(enum setting setting, const char *value)
 {
-    struct settings scratch;
-    if (strlen(value) >= SETTING_VALUE_LIMIT)
-        return -EINVAL;
-    return apply_value(&scratch, setting, value, 0) < 0 ? -EINVAL : 0;
+    return settings_set(&SETTINGS_UNSET, setting, value);
+}
+
+void settings_put(struct buffer *out, const struct settings *settings, enum setting setting)
+{
+    if (descriptions[setting].put)
+        descriptions[setting].put(out, *field_of(settings, setting));
 }
 
 /* Returns whether the line asks `rank` to dump. */
@@ -178,10 +232,9 @@ static size_t apply_lines(struct settings *settings, const char *text, size_t si
 
 void settings_inherit(struct settings *settings, struct settings weaker)
 {
-    if (settings->trace_level < 0)
-        settings->trace_level = weaker.trace_level;
-    if (settings->progress_timeout < 0)
-        settings->progress_timeout = weaker.progress_timeout;
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++)
+        if (descriptions[setting].parse && *field_of(settings, setting) < 0)
+            *field_of(settings, setting) = *field_of(&weaker, setting);
 }
 
 int settings_read(struct settings *settings, int dir, const char *name, uint64_t *offset, int rank,

@@ -11,35 +11,51 @@
 enum setting {
     SETTING_TRACE_LEVEL,
     SETTING_PROGRESS_TIMEOUT,
-    SETTING_DUMP,
+    SETTING_RECORD,
+    SETTING_ABORT_AFTER,
+    SETTING_DUMP, /* an order to the ranks, which has no lasting value */
     SETTING_COUNT
 };
 
 #define SETTING_VALUE_LIMIT 4096 /* bytes, with the NUL */
 #define CONTROL_SIZE_LIMIT (16 << 20)
-#define DEFAULT_TRACE_LEVEL 1
-#define DEFAULT_PROGRESS_TIMEOUT (60 * SECOND)
 #define DEFAULT_MAX_SIZE (UINT64_C(1) << 30)
 #define LEAST_MAX_SIZE (UINT64_C(64) << 10)
 
-/* -1 stands for a value that is not set. */
-struct settings {
-    int trace_level;
-    int64_t progress_timeout;
+/* The values of SETTING_RECORD. They are stored. */
+enum record_mode {
+    RECORD_ALL,
+    RECORD_RECENT,
 };
 
-#define SETTINGS_UNSET ((struct settings){.trace_level = -1, .progress_timeout = -1})
+/* -1 stands for a value that is not set. Durations are nanoseconds, and 0 turns them off. */
+struct settings {
+    int64_t trace_level;
+    int64_t progress_timeout;
+    int64_t record; /* enum record_mode */
+    int64_t abort_after;
+};
+
+#define SETTINGS_UNSET ((struct settings){-1, -1, -1, -1})
+#define SETTINGS_DEFAULT \
+    ((struct settings){.trace_level = 1, .progress_timeout = 60 * SECOND, .record = RECORD_ALL})
 
 const char *setting_name(enum setting setting);
+
+/* The environment variable that gives a rank the setting, or NULL. */
+const char *setting_variable(enum setting setting);
 
 /* What the setting takes, for an error message: "0, 1 or 2". */
 const char *setting_syntax(enum setting setting);
 
 /* These read a value with no space around it, whatever the locale. They return 0 or -EINVAL. */
 int setting_check(enum setting setting, const char *value);
-int setting_parse_level(const char *value, int *level);
+int settings_set(struct settings *settings, enum setting setting, const char *value);
 int setting_parse_seconds(const char *value, int64_t *duration);
 int setting_parse_size(const char *value, uint64_t *bytes); /* 0, or 64K and up: 500M, 1GiB */
+
+/* Appends a value that is set, as settings_set reads it. A dump has none. */
+void settings_put(struct buffer *out, const struct settings *settings, enum setting setting);
 
 /* Appends a duration as setting_parse_seconds reads it: "60", "0.25". */
 void setting_put_seconds(struct buffer *out, int64_t duration);

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "store/checksum.h"
+#include "store/part.h"
 
 /* A read that overlaps a write can see half of it, so one bad checksum is not yet damage. */
 #define READ_TRIES 8
@@ -14,23 +15,67 @@
 /* Set aside for snapshots, so that a job which hangs on a full disk can still be diagnosed. */
 #define RESERVE (32 << 10)
 
-static_assert(offsetof(struct state_file, heartbeat) == 512, "a heartbeat starts a sector");
-static_assert(sizeof(struct state_file) <= STATE_SNAPSHOTS, "snapshots follow the fixed parts");
+#define SECTOR 512
+
+struct places {
+    struct part_place identity, heartbeat, seal;
+};
+
+static const struct places first_version = {{64, 448}, {512, 112}, {624, 56}};
+static const struct places later_versions = {{.offset = 64}, {.offset = 1024}, {.offset = 1536}};
+
+static_assert(PART_PREFIX + sizeof(struct identity) <= 1024 - 64, "the heartbeat follows");
+static_assert(PART_PREFIX + sizeof(struct heartbeat) <= SECTOR, "it is written at once");
+static_assert(PART_PREFIX + sizeof(struct seal) <= SECTOR, "it is written at once");
+
+/* A rank that an older release traced is sealed in that release's format. */
+static const struct places *places_of(const struct state_file *file)
+{
+    return file->header.version == 1 ? &first_version : &later_versions;
+}
+
+#define DECODE_PART(stored, size, file, part)                                             \
+    part_decode(stored, size, places_of(file)->part, &(file)->part, sizeof((file)->part), \
+                (file)->header.trace)
+#define WRITE_PART(fd, file, part) \
+    part_write(fd, places_of(file)->part, &(file)->part, sizeof((file)->part), (file)->header.trace)
+
+struct settings heartbeat_settings(const struct heartbeat *heartbeat)
+{
+    return (struct settings){
+        .trace_level = heartbeat->trace_level,
+        .progress_timeout = heartbeat->progress_timeout,
+        .record = heartbeat->record,
+        .abort_after = heartbeat->abort_after,
+    };
+}
+
+void heartbeat_set_settings(struct heartbeat *heartbeat, struct settings settings)
+{
+    heartbeat->trace_level = (int32_t)settings.trace_level;
+    heartbeat->progress_timeout = settings.progress_timeout;
+    heartbeat->record = (uint32_t)settings.record;
+    heartbeat->abort_after = settings.abort_after;
+}
 
 static int read_once(int fd, struct state *state)
 {
     struct state_file *file = &state->file;
+    char stored[STATE_SNAPSHOTS];
     *file = (struct state_file){0};
-    ssize_t count = file_read(fd, file, sizeof(*file), 0);
-    int error = count < 0 ? (int)count : header_check(&file->header, FILE_STATE);
+    ssize_t count = file_read(fd, stored, sizeof(stored), 0);
+    if (count < 0)
+        return (int)count;
+    size_t size = (size_t)count;
+    part_copy(&file->header, sizeof(file->header), stored, size);
+    int error = header_check(&file->header, FILE_STATE);
     if (error)
         return error;
 
-    uint64_t trace = file->header.trace;
-    state->sealed = checksum_holds(&file->seal, sizeof(file->seal), trace);
-    if (!checksum_holds(&file->identity, sizeof(file->identity), trace) ||
-        !checksum_holds(&file->heartbeat, sizeof(file->heartbeat), trace) ||
-        (!state->sealed && memcmp(&file->seal, &(struct seal){0}, sizeof(file->seal))))
+    error = DECODE_PART(stored, size, file, seal);
+    state->sealed = !error;
+    if (error == -EBADMSG || DECODE_PART(stored, size, file, identity) ||
+        DECODE_PART(stored, size, file, heartbeat))
         return -EBADMSG;
     file->identity.host[sizeof(file->identity.host) - 1] = '\0';
     file->identity.spool_folder[sizeof(file->identity.spool_folder) - 1] = '\0';
@@ -73,17 +118,10 @@ int state_read_snapshot(int fd, struct state *state, struct buffer *snapshot)
     return error ? error : -EBADMSG;
 }
 
-static int write_part(int fd, struct state_file *file, size_t offset, size_t size)
-{
-    char *part = (char *)file + offset;
-    checksum_set(part, size, file->header.trace);
-    return file_write(fd, part, size, offset);
-}
-
 int state_create(int fd, struct state_file *file)
 {
     fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, RESERVE);
-    int error = write_part(fd, file, offsetof(struct state_file, identity), sizeof(file->identity));
+    int error = WRITE_PART(fd, file, identity);
     if (!error)
         error = state_write_heartbeat(fd, file);
     return error ? error : header_commit(fd, file->header);
@@ -91,12 +129,12 @@ int state_create(int fd, struct state_file *file)
 
 int state_write_heartbeat(int fd, struct state_file *file)
 {
-    return write_part(fd, file, offsetof(struct state_file, heartbeat), sizeof(file->heartbeat));
+    return WRITE_PART(fd, file, heartbeat);
 }
 
 int state_write_seal(int fd, struct state_file *file)
 {
-    return write_part(fd, file, offsetof(struct state_file, seal), sizeof(file->seal));
+    return WRITE_PART(fd, file, seal);
 }
 
 int state_finish(int fd)

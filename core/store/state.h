@@ -1,9 +1,10 @@
 /*
  * A rank's state file: who its writer is, its heartbeat, and its last snapshot.
  *
- * It is rewritten in place, since parallel filesystems charge most for new files. Each part has its
- * own checksum and lies within one sector. A new snapshot never overlaps the one that the heartbeat
- * points to, so a writer may die at any moment.
+ * It is rewritten in place, since parallel filesystems charge most for new files. The identity, the
+ * heartbeat and the seal are parts, which grow as part.h says. The last two lie within a sector
+ * each. A new snapshot never overlaps the one that the heartbeat points to, so a writer may die at
+ * any moment.
  */
 #pragma once
 
@@ -12,8 +13,9 @@
 #include "base/buffer.h"
 #include "store/header.h"
 #include "store/seal.h"
+#include "store/settings.h"
 
-#define STATE_SNAPSHOTS 1024 /* the offset from which snapshots lie */
+#define STATE_SNAPSHOTS 2048 /* the offset from which snapshots lie */
 #define SNAPSHOT_SIZE_LIMIT (64 << 20)
 
 enum spool_home {
@@ -58,7 +60,16 @@ struct heartbeat {
     uint32_t snapshot_size;
     uint64_t snapshot_offset;
     uint64_t snapshot_checksum;
+
+    /* Version 1 ends here. */
+    int64_t abort_after;
+    uint32_t record; /* enum record_mode */
+    uint32_t unused;
 };
+
+/* The settings that the rank has in force. */
+struct settings heartbeat_settings(const struct heartbeat *heartbeat);
+void heartbeat_set_settings(struct heartbeat *heartbeat, struct settings settings);
 
 /* Written by whoever seals the rank; zeros until then. */
 struct seal {
@@ -68,8 +79,11 @@ struct seal {
     uint64_t dropped;
     uint32_t lost; /* 1 if the spool was gone or damaged */
     uint32_t unused;
+
+    /* Version 1 ends here. Add fields below, and not to struct death. */
 };
 
+/* The header and the parts, as they are in memory. */
 struct state_file {
     struct header header;
     struct identity identity;

@@ -120,6 +120,8 @@ static const struct node_type types[] = {
     CONTROL("log_color", SCOPE_MOUNT, control_print_log_color, control_write_log_color),
     SETTING("trace_level", SETTING_TRACE_LEVEL),
     SETTING("progress_timeout", SETTING_PROGRESS_TIMEOUT),
+    SETTING("record", SETTING_RECORD),
+    SETTING("abort_after", SETTING_ABORT_AFTER),
     SETTING("dump", SETTING_DUMP),
     CONTROL("run", SCOPE_SOURCE, control_print_run, control_write_run),
     CONTROL("applied", SCOPE_RUN, control_print_applied, NULL),

@@ -1,7 +1,7 @@
 # Each NAME is one Check program, made from test_NAME.c.
 unit_tests = [
   'decimal',
-  'pulse',
+  'silence',
   'store',
   'log',
   'prefixes',

@@ -32,10 +32,10 @@ START_TEST(the_sizes_of_version_1_stand)
     ck_assert_uint_eq(sizeof(struct header), 64);
     ck_assert_uint_eq(sizeof(struct block_header), 16);
     ck_assert_uint_eq(EVENTS_HEADER_SIZE, 28);
-    ck_assert_uint_eq(sizeof(struct manifest), 40);
-    ck_assert_uint_eq(sizeof(struct identity), 448);
-    ck_assert_uint_eq(sizeof(struct heartbeat), 112);
-    ck_assert_uint_eq(sizeof(struct seal), 56);
+    ck_assert_uint_eq(offsetof(struct manifest, record), 40);
+    ck_assert_uint_eq(offsetof(struct identity, spool_folder), 96);
+    ck_assert_uint_eq(offsetof(struct heartbeat, abort_after), 112);
+    ck_assert_uint_eq(offsetof(struct seal, lost), 48);
     ck_assert_uint_eq(sizeof(struct ring_memory), 576 << 10);
 }
 

@@ -26,8 +26,7 @@ static int each_live_rank(struct run *run, bool (*visit)(const struct heartbeat 
 
 static bool take_settings(const struct heartbeat *heartbeat, void *settings)
 {
-    *(struct settings *)settings =
-        (struct settings){heartbeat->trace_level, heartbeat->progress_timeout};
+    *(struct settings *)settings = heartbeat_settings(heartbeat);
     return true;
 }
 
@@ -41,7 +40,7 @@ struct target {
 
 static struct target find_target(struct run *run)
 {
-    struct target target = {.fallback = {DEFAULT_TRACE_LEVEL, DEFAULT_PROGRESS_TIMEOUT}};
+    struct target target = {.fallback = SETTINGS_DEFAULT};
     target.live = each_live_rank(run, take_settings, &target.fallback) > 0;
     target.folder = target.live ? native_run_of(run)->files.run : ".";
     target.name = target.live ? LAYOUT_CONTROL : LAYOUT_NEXT;
@@ -160,10 +159,7 @@ int native_setting_read(struct source *source, struct run *run, enum setting set
     struct target target = find_target(run);
     struct settings settings;
     read_target(source_place(source)->dir, &target, &settings);
-    if (setting == SETTING_TRACE_LEVEL)
-        buffer_printf(value, "%d", settings.trace_level);
-    else if (setting == SETTING_PROGRESS_TIMEOUT)
-        setting_put_seconds(value, settings.progress_timeout);
+    settings_put(value, &settings, setting);
     return buffer_error(value);
 }
 
@@ -173,7 +169,7 @@ void native_setting_path(struct run *run, struct buffer *path)
     buffer_printf(path, "%s/%s", target.folder, target.name);
 }
 
-struct census {
+struct rank_counts {
     uint64_t control_size;
     int applied;
     int live;
@@ -181,9 +177,9 @@ struct census {
 
 static bool count_rank(const struct heartbeat *heartbeat, void *context)
 {
-    struct census *census = context;
-    census->live++;
-    census->applied += heartbeat->control_offset >= census->control_size;
+    struct rank_counts *counts = context;
+    counts->live++;
+    counts->applied += heartbeat->control_offset >= counts->control_size;
     return false;
 }
 
@@ -192,9 +188,9 @@ int native_settings_applied(struct run *run, int *applied, int *live)
     const struct rank_files *files = &native_run_of(run)->files;
     struct target target = {.folder = files->run, .name = LAYOUT_CONTROL};
     struct settings settings;
-    struct census census = {.control_size = read_target(files->source, &target, &settings)};
-    int error = each_live_rank(run, count_rank, &census);
-    *applied = census.applied;
-    *live = census.live;
+    struct rank_counts counts = {.control_size = read_target(files->source, &target, &settings)};
+    int error = each_live_rank(run, count_rank, &counts);
+    *applied = counts.applied;
+    *live = counts.live;
     return error;
 }

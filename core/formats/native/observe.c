@@ -43,13 +43,12 @@ uint64_t native_dumps_version(struct run *run, int rank)
 }
 
 /* A dump that cannot be decoded is passed over. */
-static int visit_block(const struct block *block, const struct writer *writer,
+static int visit_block(struct block *block, const struct writer *writer,
                        int (*visit)(const struct dump *dump, void *context), void *context)
 {
     struct dump_header header;
-    if (block->kind != BLOCK_DUMP || block->size < sizeof(header))
+    if (!dump_header_take(block, &header))
         return 0;
-    memcpy(&header, block->payload, sizeof(header));
     struct snapshot snapshot = {0};
     struct dump dump = {
         .host = writer->host,
@@ -61,8 +60,7 @@ static int visit_block(const struct block *block, const struct writer *writer,
         .requested = header.requested,
         .snapshot = &snapshot,
     };
-    int result =
-        snapshot_decode(&snapshot, block->payload + sizeof(header), block->size - sizeof(header));
+    int result = snapshot_decode(&snapshot, block->payload, block->size);
     if (!result)
         result = visit(&dump, context);
     else if (result != -ENOMEM)

@@ -1,8 +1,8 @@
 #include "formats/native/rank.h"
 
 #include "formats/native/notes.h"
-#include "formats/native/pulse.h"
 #include "formats/native/segment.h"
+#include "formats/native/silence.h"
 
 struct rank {
     struct rank_files files;
@@ -10,7 +10,7 @@ struct rank {
 
     pthread_mutex_t mutex; /* guards the rest, and is not held while events are read */
     struct writer writer;
-    struct pulse pulse;
+    struct silence silence;
     struct segment *segments[2]; /* by their number modulo 2; each held, or NULL */
 };
 
@@ -106,8 +106,8 @@ static void look_locked(struct rank *rank, struct buffer *snapshot)
     uint64_t trace = writer->trace;
     writer_look(&rank->files, writer, snapshot);
     if (writer->trace != trace)
-        rank->pulse = (struct pulse){0};
-    pulse_note(&rank->pulse, writer->heartbeat.uptime, time_now(CLOCK_MONOTONIC));
+        rank->silence = (struct silence){0};
+    silence_note_look(&rank->silence, writer->heartbeat.uptime, time_now(CLOCK_MONOTONIC));
     rank->has_file = !is_yet_to_start(rank);
     if (writer->error && rank->has_file)
         writer->heartbeat.segment = find_last_segment(&rank->files);
@@ -122,7 +122,7 @@ static enum rank_state judge(const struct rank *rank)
         return RANK_COMPLETE;
     if (writer_has_ended(writer))
         return RANK_DEAD;
-    if (writer->process_state == 'T' || pulse_silence(&rank->pulse) >= PULSE_PATIENCE)
+    if (writer->process_state == 'T' || silence_length(&rank->silence) >= SILENCE_LIMIT)
         return RANK_SILENT;
     return writer->heartbeat.stalled ? RANK_STALLED : RANK_RUNNING;
 }
@@ -139,8 +139,8 @@ void rank_look(struct rank *rank, struct sighting *sighting, struct buffer *snap
         .writer = *writer,
         .state = state,
         .unproven = (state == RANK_RUNNING || state == RANK_STALLED) && !vouched_for &&
-                    !rank->pulse.has_beaten,
-        .silence = pulse_silence(&rank->pulse),
+                    !rank->silence.has_beaten,
+        .silence = silence_length(&rank->silence),
     };
     pthread_mutex_unlock(&rank->mutex);
 }

@@ -64,7 +64,7 @@ int dump_file_append(struct dump_file *file, const struct trace *trace,
         offset = sizeof(header);
     }
     size_t start = block_start(&blocks);
-    buffer_append(&blocks, dump, sizeof(*dump));
+    dump_header_put(&blocks, *dump);
     buffer_append(&blocks, snapshot->data, snapshot->size);
     block_finish(&blocks, start, BLOCK_DUMP, &header, offset);
 

@@ -11,7 +11,7 @@
 
 #include "base/text.h"
 
-struct errand {
+struct thread_start {
     void *(*run)(void *);
     void *argument;
 };
@@ -62,35 +62,35 @@ void guest_warn(const char *format, ...)
 
 static void *run_counted(void *context)
 {
-    struct errand errand = *(struct errand *)context;
+    struct thread_start start = *(struct thread_start *)context;
     free(context);
     started++;
-    errand.run(errand.argument);
+    start.run(start.argument);
     ended++;
     return NULL;
 }
 
 int guest_start_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
-    struct errand *errand = malloc(sizeof(*errand));
-    if (!errand)
+    struct thread_start *start = malloc(sizeof(*start));
+    if (!start)
         return -ENOMEM;
-    *errand = (struct errand){run, argument};
+    *start = (struct thread_start){run, argument};
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(thread, NULL, run_counted, errand);
+    int error = pthread_create(thread, NULL, run_counted, start);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error)
-        free(errand);
+        free(start);
     else
         pthread_setname_np(*thread, name);
     return -error;
 }
 
-struct census guest_census(void)
+struct thread_counts guest_count_threads(void)
 {
-    return (struct census){.ended = ended, .started = started};
+    return (struct thread_counts){.ended = ended, .started = started};
 }
 
 void guest_forget_after_fork(void)

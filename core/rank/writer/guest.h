@@ -23,13 +23,13 @@ void guest_warn(const char *format, ...) PRINTF_LIKE(1);
 /* Starts a thread that takes no signals, so that all of them still go to the program. */
 int guest_start_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
-struct census {
+struct thread_counts {
     uint32_t started;
     uint32_t ended;
 };
 
 /* Counts those threads. Each exists for all the time that it is counted as running. */
-struct census guest_census(void);
+struct thread_counts guest_count_threads(void);
 void guest_forget_after_fork(void);
 
 /*

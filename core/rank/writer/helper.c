@@ -1,12 +1,12 @@
 #include "rank/writer/helper.h"
 
 #include "base/file.h"
-#include "rank/writer/bell.h"
 #include "rank/writer/clock.h"
 #include "rank/writer/guest.h"
-#include "rank/writer/journal.h"
+#include "rank/writer/log_writer.h"
 #include "rank/writer/recorder.h"
 #include "rank/writer/rings.h"
+#include "rank/writer/wakeup.h"
 #include "rank/writer/watch.h"
 #include "store/layout.h"
 
@@ -45,7 +45,7 @@ struct counter {
 };
 
 /* What the helper and the program's threads share. */
-static struct desk {
+static struct shared {
     pthread_t thread;
     struct launch launch; /* fixed while the helper runs */
     _Atomic enum stage stage;
@@ -53,14 +53,14 @@ static struct desk {
     _Atomic enum writer_phase phase; /* the one that is wanted */
     const struct observer *_Atomic runtime;
     struct counter syncs, publications;
-} desk;
+} shared;
 
 /* The helper's own. Times are the trace's uptime. */
 struct helper {
     struct clock clock;
     struct tick_scale scale;
     struct trace trace;
-    struct journal journal;
+    struct log_writer log;
     struct watch watch;
     int64_t working_at; /* when writing last worked, or began to fail */
     int64_t control_at;
@@ -84,16 +84,14 @@ static bool take_settings(struct helper *helper, bool *dump)
     uint64_t before = heartbeat->control_offset;
     if (!trace_control_is_unchanged(&helper->trace))
         settings_read(&helper->controlled, helper->trace.run, LAYOUT_CONTROL,
-                      &heartbeat->control_offset, desk.launch.rank, dump);
+                      &heartbeat->control_offset, shared.launch.rank, dump);
     helper->control_at = helper->clock.uptime;
 
     struct settings settings = helper->controlled;
-    settings_inherit(&settings, desk.launch.settings);
-    settings_inherit(&settings,
-                     (struct settings){manifest->trace_level, manifest->progress_timeout});
-    settings_inherit(&settings, (struct settings){DEFAULT_TRACE_LEVEL, DEFAULT_PROGRESS_TIMEOUT});
-    heartbeat->trace_level = settings.trace_level;
-    heartbeat->progress_timeout = settings.progress_timeout;
+    settings_inherit(&settings, shared.launch.settings);
+    settings_inherit(&settings, manifest_kept_settings(manifest));
+    settings_inherit(&settings, SETTINGS_DEFAULT);
+    heartbeat_set_settings(heartbeat, settings);
     return heartbeat->control_offset != before;
 }
 
@@ -110,8 +108,8 @@ static int beat(struct helper *helper, bool insist)
 static int drain(struct helper *helper)
 {
     helper->scale = clock_update(&helper->clock);
-    helper->watch.runtime = desk.runtime;
-    int error = journal_drain(&helper->journal, &helper->scale);
+    helper->watch.runtime = shared.runtime;
+    int error = log_writer_drain(&helper->log, &helper->scale);
     /* Patience begins with the first failure, however long ago the last write was. */
     if (!error || !helper->trace.state.heartbeat.error)
         helper->working_at = helper->clock.uptime;
@@ -120,7 +118,7 @@ static int drain(struct helper *helper)
         trace_warn(error);
     if (stuck || !error)
         rings_set_stuck(stuck);
-    rings_provide(&helper->trace, error ? NULL : &helper->journal.checkpoint);
+    rings_provide(&helper->trace, error ? NULL : &helper->log.checkpoint);
     helper->trace.state.heartbeat.error = -error;
     return error;
 }
@@ -130,18 +128,18 @@ static int64_t work(struct helper *helper)
 {
     const struct trace *trace = &helper->trace;
     const struct heartbeat *heartbeat = &trace->state.heartbeat;
-    struct segment *segment = &helper->journal.segment;
-    uint64_t sync_ticket = desk.syncs.asked;
-    uint64_t publication = desk.publications.asked;
-    uint64_t events = helper->journal.checkpoint.events;
+    struct segment *segment = &helper->log.segment;
+    uint64_t sync_ticket = shared.syncs.asked;
+    uint64_t publication = shared.publications.asked;
+    uint64_t events = helper->log.checkpoint.events;
 
     int error = drain(helper);
     int64_t now = helper->clock.uptime;
     if (error && now - helper->working_at > FAILURE_PATIENCE)
-        serve(&desk.syncs, sync_ticket, error);
+        serve(&shared.syncs, sync_ticket, error);
     if (!error)
         segment_keep_synced(segment, sync_ticket, now);
-    serve(&desk.syncs, segment->served, segment->sync_error);
+    serve(&shared.syncs, segment->served, segment->sync_error);
 
     bool news = now - helper->control_at >= CONTROL_INTERVAL &&
                 take_settings(helper, &helper->watch.dump_requested);
@@ -149,15 +147,15 @@ static int64_t work(struct helper *helper)
         recorder_set_level(heartbeat->trace_level);
     watch_look(&helper->watch, &helper->scale, now);
 
-    bool insist = publication > desk.publications.served;
+    bool insist = publication > shared.publications.served;
     if (news || insist || watch_has_news(&helper->watch, now) ||
         now - heartbeat->uptime >= (trace->shared ? SHARED_BEAT_INTERVAL : BEAT_INTERVAL))
-        serve(&desk.publications, publication, beat(helper, insist));
-    bell_answer();
+        serve(&shared.publications, publication, beat(helper, insist));
+    wakeup_program();
 
-    if (error || events != helper->journal.checkpoint.events)
+    if (error || events != helper->log.checkpoint.events)
         return trace->shared ? SHARED_BUSY_SLEEP : BUSY_SLEEP;
-    recorder_ring_on_next_event();
+    recorder_wake_helper_on_next_event();
     return IDLE_SLEEP;
 }
 
@@ -175,7 +173,7 @@ static void *seal_orphans_on_host(void *path)
 static void start_sealing_orphans(void)
 {
     pthread_t thread;
-    char *path = strdup(desk.launch.spool_folder);
+    char *path = strdup(shared.launch.spool_folder);
     if (path && !guest_start_thread(&thread, "rankfs-seal", seal_orphans_on_host, path))
         pthread_detach(thread);
     else
@@ -184,7 +182,7 @@ static void start_sealing_orphans(void)
 
 static void notify_parent(int rank, const char *run_path)
 {
-    int fd = open(desk.launch.notify, O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK);
+    int fd = open(shared.launch.notify, O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK);
     if (fd >= 0)
         dprintf(fd, "%d %s%c", rank, run_path, '\0');
     file_close(&fd);
@@ -201,7 +199,7 @@ static int announce(struct helper *helper)
 
 static int open_trace(struct helper *helper)
 {
-    const struct launch *launch = &desk.launch;
+    const struct launch *launch = &shared.launch;
     struct trace *trace = &helper->trace;
     uint64_t dumps_limit = launch->max_size ? launch->max_size / 16 : MOST_DUMPS_LIMIT;
     helper->watch = (struct watch){
@@ -212,10 +210,10 @@ static int open_trace(struct helper *helper)
 
     int error = trace_claim(trace, launch);
     if (!error)
-        error = journal_open(&helper->journal, trace, launch->max_size);
-    helper->scale = helper->journal.checkpoint.scale = clock_update(&helper->clock);
+        error = log_writer_open(&helper->log, trace, launch->max_size);
+    helper->scale = helper->log.checkpoint.scale = clock_update(&helper->clock);
     if (!error)
-        error = rings_create(trace, launch, &helper->journal.checkpoint);
+        error = rings_create(trace, launch, &helper->log.checkpoint);
     if (!error && (error = announce(helper)))
         rings_destroy(trace, false);
     if (error)
@@ -228,9 +226,9 @@ static int open_trace(struct helper *helper)
 
 static int drain_for_good(struct helper *helper)
 {
-    segment_hurry(&helper->journal.segment);
+    segment_hurry(&helper->log.segment);
     int error = drain(helper);
-    return error ? error : segment_sync(&helper->journal.segment);
+    return error ? error : segment_sync(&helper->log.segment);
 }
 
 static int beat_for_good(struct helper *helper)
@@ -257,8 +255,8 @@ static int close_trace(struct helper *helper)
 
     /* With no spool to outlive the process, what the log did not take is lost. */
     if (error && trace->state.identity.spool_home == SPOOL_IN_MEMORY)
-        helper->unwritten = journal_count_unwritten(&helper->journal);
-    heartbeat->phase = desk.phase;
+        helper->unwritten = log_writer_count_unwritten(&helper->log);
+    heartbeat->phase = shared.phase;
     int beat_error = persist(helper, beat_for_good);
     rings_destroy(trace, error || beat_error);
     fsync(trace->run);
@@ -273,67 +271,68 @@ static void *run_helper(void *unused)
 {
     (void)unused;
     guest_separate_descriptors();
-    struct helper helper = {.journal.segment.fd = -1, .controlled = SETTINGS_UNSET};
+    struct helper helper = {.log.segment.fd = -1, .controlled = SETTINGS_UNSET};
     int error = open_trace(&helper);
     if (!error) {
         drain(&helper); /* the types from an earlier trace must be in the log before any event */
-        if (desk.phase == WRITER_OPEN)
+        if (shared.phase == WRITER_OPEN)
             recorder_set_level(helper.trace.state.heartbeat.trace_level);
-        desk.stage = RUNNING;
-        bell_answer();
-        for (uint32_t rung = bell_count(); desk.phase == WRITER_OPEN; rung = bell_count())
-            bell_sleep(rung, work(&helper));
+        shared.stage = RUNNING;
+        wakeup_program();
+        for (uint32_t wakeups = wakeup_count(); shared.phase == WRITER_OPEN;
+             wakeups = wakeup_count())
+            wakeup_sleep(wakeups, work(&helper));
         error = close_trace(&helper);
     }
-    journal_close(&helper.journal);
+    log_writer_close(&helper.log);
     trace_close(&helper.trace);
-    desk.result = error;
-    desk.stage = ENDED;
-    bell_answer();
+    shared.result = error;
+    shared.stage = ENDED;
+    wakeup_program();
     return NULL;
 }
 
 static int join_helper(void)
 {
-    pthread_join(desk.thread, NULL);
-    desk.stage = ABSENT;
-    return desk.result;
+    pthread_join(shared.thread, NULL);
+    shared.stage = ABSENT;
+    return shared.result;
 }
 
 int helper_start(const struct launch *launch)
 {
-    if (desk.stage == ENDED)
+    if (shared.stage == ENDED)
         join_helper();
-    if (desk.stage != ABSENT)
+    if (shared.stage != ABSENT)
         return -EBUSY;
     clock_choose();
-    desk.launch = *launch;
-    desk.phase = WRITER_OPEN;
-    desk.syncs.abandoned = desk.publications.abandoned = 0;
-    desk.stage = STARTING;
+    shared.launch = *launch;
+    shared.phase = WRITER_OPEN;
+    shared.syncs.abandoned = shared.publications.abandoned = 0;
+    shared.stage = STARTING;
     struct patience patience = patience_start(START_PATIENCE);
-    int error = guest_start_thread(&desk.thread, "rankfs", run_helper, NULL);
+    int error = guest_start_thread(&shared.thread, "rankfs", run_helper, NULL);
     if (error) {
-        desk.stage = ABSENT;
+        shared.stage = ABSENT;
         return error;
     }
-    while (desk.stage == STARTING) {
+    while (shared.stage == STARTING) {
         if (!patience_wait(&patience)) {
-            desk.phase = WRITER_EXITED;
-            bell_ring();
+            shared.phase = WRITER_EXITED;
+            wakeup_helper();
             return -ETIMEDOUT;
         }
     }
-    return desk.stage == RUNNING ? 0 : join_helper();
+    return shared.stage == RUNNING ? 0 : join_helper();
 }
 
 int helper_stop(enum writer_phase phase)
 {
     struct patience patience = patience_start(STOP_PATIENCE);
     recorder_set_level(RECORDER_CLOSED);
-    desk.phase = phase;
-    bell_ring();
-    while (desk.stage == RUNNING) {
+    shared.phase = phase;
+    wakeup_helper();
+    while (shared.stage == RUNNING) {
         if (!patience_wait(&patience)) {
             trace_warn(-ETIMEDOUT);
             return -ETIMEDOUT;
@@ -348,10 +347,10 @@ static int queue_at(struct counter *counter, int64_t duration)
     if (counter->abandoned > counter->served)
         return -ETIMEDOUT; /* or a program that asks in a loop would crawl */
     uint64_t ticket = ++counter->asked;
-    bell_ring();
+    wakeup_helper();
     while (counter->served < ticket) {
-        if (desk.stage != RUNNING)
-            return desk.result;
+        if (shared.stage != RUNNING)
+            return shared.result;
         if (!patience_wait(&patience)) {
             counter->abandoned = ticket;
             return -ETIMEDOUT;
@@ -362,7 +361,7 @@ static int queue_at(struct counter *counter, int64_t duration)
 
 int helper_sync(void)
 {
-    int error = queue_at(&desk.syncs, SYNC_PATIENCE);
+    int error = queue_at(&shared.syncs, SYNC_PATIENCE);
     if (error == -ETIMEDOUT)
         trace_warn(error);
     return error;
@@ -370,16 +369,16 @@ int helper_sync(void)
 
 void helper_publish(void)
 {
-    queue_at(&desk.publications, PUBLISH_PATIENCE);
+    queue_at(&shared.publications, PUBLISH_PATIENCE);
 }
 
 void helper_observe(const struct observer *runtime)
 {
-    desk.runtime = runtime;
+    shared.runtime = runtime;
 }
 
 void helper_forget_after_fork(void)
 {
-    desk.stage = ABSENT;
-    desk.runtime = NULL;
+    shared.stage = ABSENT;
+    shared.runtime = NULL;
 }

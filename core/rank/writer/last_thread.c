@@ -18,9 +18,9 @@ static bool program_has_ended(void)
     /* The folder has a link for each thread, as well as the two that every folder has. */
     const nlink_t folder = 2, ended_main = 1;
     struct stat tasks;
-    struct census own = guest_census();
+    struct thread_counts own = guest_count_threads();
     return host_process_state(getpid()) == 'Z' && !stat("/proc/self/task", &tasks) &&
-           guest_census().ended == own.ended &&
+           guest_count_threads().ended == own.ended &&
            tasks.st_nlink == folder + ended_main + own.started - own.ended;
 }
 
@@ -36,7 +36,7 @@ static void start_watching(void *unused)
 {
     (void)unused;
     pthread_t thread;
-    struct census own = guest_census();
+    struct thread_counts own = guest_count_threads();
     if (own.started != own.ended && !atomic_exchange(&watching, true) &&
         !guest_start_thread(&thread, "rankfs-exit", exit_after_program, NULL))
         pthread_detach(thread);

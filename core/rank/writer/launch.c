@@ -161,14 +161,13 @@ static void ignore_variable(const char *name, const char *syntax)
 
 static void read_settings(struct launch *launch)
 {
-    const char *level = variable("RANKFS_TRACE_LEVEL");
-    const char *timeout = variable("RANKFS_PROGRESS_TIMEOUT");
     const char *max_size = variable("RANKFS_MAX_SIZE");
     const char *spool = variable("RANKFS_SPOOL_DIR");
-    if (level && setting_parse_level(level, &launch->settings.trace_level))
-        ignore_variable("RANKFS_TRACE_LEVEL", setting_syntax(SETTING_TRACE_LEVEL));
-    if (timeout && setting_parse_seconds(timeout, &launch->settings.progress_timeout))
-        ignore_variable("RANKFS_PROGRESS_TIMEOUT", setting_syntax(SETTING_PROGRESS_TIMEOUT));
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        const char *name = setting_variable(setting);
+        if (name && variable(name) && settings_set(&launch->settings, setting, variable(name)))
+            ignore_variable(name, setting_syntax(setting));
+    }
     if (max_size && setting_parse_size(max_size, &launch->max_size))
         ignore_variable("RANKFS_MAX_SIZE", "a size from 64K up, such as 500M, or 0 for no limit");
     if (spool && (*spool != '/' || strlen(spool) >= sizeof(launch->spool_folder)))

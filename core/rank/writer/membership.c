@@ -81,13 +81,13 @@ static int fill_run(struct claim *claim, int run)
     if (control < 0)
         return control;
     close(control);
-    return manifest_write(run, (struct manifest){
-                                   .order = claim->last_order + 1,
-                                   .launch = claim->launch->id,
-                                   .size = claim->launch->size,
-                                   .trace_level = kept.trace_level,
-                                   .progress_timeout = kept.progress_timeout,
-                               });
+    struct manifest manifest = {
+        .order = claim->last_order + 1,
+        .launch = claim->launch->id,
+        .size = claim->launch->size,
+    };
+    manifest_keep_settings(&manifest, kept);
+    return manifest_write(run, manifest);
 }
 
 /* In a sticky folder, the file that another user's mount made can only be emptied. */
@@ -103,8 +103,7 @@ static void use_up_kept_settings(int source)
 static int create_run(struct claim *claim, const char *name)
 {
     char staging[64];
-    snprintf(staging, sizeof(staging), LAYOUT_STAGING "%016" PRIx64,
-             claim->random);
+    snprintf(staging, sizeof(staging), LAYOUT_STAGING "%016" PRIx64, claim->random);
     int error = file_list(claim->source, note_order, claim);
     if (error || mkdirat(claim->source, staging, 0777))
         return error ? error : -errno;

@@ -1,13 +1,12 @@
 writer_sources = files(
-  'bell.c',
   'clock.c',
   'dumps.c',
   'guest.c',
   'helper.c',
-  'journal.c',
   'last_thread.c',
   'launch.c',
   'lifecycle.c',
+  'log_writer.c',
   'membership.c',
   'recorder.c',
   'requests.c',
@@ -16,6 +15,7 @@ writer_sources = files(
   'syncer.c',
   'trace.c',
   'types.c',
+  'wakeup.c',
   'watch.c',
 )
 

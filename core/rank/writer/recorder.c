@@ -6,11 +6,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "rank/writer/bell.h"
 #include "rank/writer/guest.h"
 #include "rank/writer/rings.h"
 #include "rank/writer/runtime.h"
 #include "rank/writer/types.h"
+#include "rank/writer/wakeup.h"
 
 /* The functions behind these macros are defined here. */
 #undef rankfs_begin
@@ -43,7 +43,7 @@ int rankfs_trace_level;
 /* 0 while events are off. Any change sends each thread's next event down the slow path. */
 static _Alignas(64) _Atomic uint64_t gate;
 
-static _Atomic bool is_open, wants_bell;
+static _Atomic bool is_open, wakeup_wanted;
 static _Atomic uint64_t traces_opened;
 static pthread_key_t exit_key;
 static __thread struct recorder own __attribute__((tls_model("initial-exec")));
@@ -75,7 +75,7 @@ static ALWAYS_INLINE void draft_finish(struct recorder *recorder, struct draft *
 {
     draft->record[0] = check_finish(draft->check, label | (uint64_t)draft->words << LABEL_WORDS);
     recorder->head += draft->words;
-    /* Pairs with the helper's load in journal_drain: the record is whole before it counts. */
+    /* Pairs with the helper's load in log_writer_drain: the record is whole before it counts. */
     atomic_store_explicit(&recorder->memory->head, recorder->head, memory_order_release);
 }
 
@@ -171,7 +171,7 @@ static bool make_room(struct recorder *recorder)
         return false;
     uint64_t limit = ring_limit(recorder->ring);
     if (limit - recorder->head < RING_WORDS - STRIDE_WORDS)
-        bell_ring();
+        wakeup_helper();
     recorder->limit = MIN(limit, recorder->head + STRIDE_WORDS);
     return true;
 }
@@ -246,8 +246,8 @@ static __attribute__((noinline)) void record_slowly(uint64_t label, const rankfs
             put_or_drop(&shared, label, values, ticks);
         pthread_mutex_unlock(&shared_mutex);
     }
-    if (wants_bell && atomic_exchange(&wants_bell, false))
-        bell_ring();
+    if (wakeup_wanted && atomic_exchange(&wakeup_wanted, false))
+        wakeup_helper();
 }
 
 /* Apart, so that an event with no strings and the TSC for its clock saves no registers. */
@@ -369,10 +369,10 @@ bool recorder_is_open(void)
     return is_open;
 }
 
-void recorder_ring_on_next_event(void)
+void recorder_wake_helper_on_next_event(void)
 {
     uint64_t current = gate;
-    if (current && !atomic_exchange(&wants_bell, true))
+    if (current && !atomic_exchange(&wakeup_wanted, true))
         atomic_compare_exchange_strong(&gate, &current, new_gate());
 }
 

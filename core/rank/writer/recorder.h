@@ -12,8 +12,8 @@
 void recorder_set_level(int level);
 bool recorder_is_open(void);
 
-/* Has the next event ring the bell, so that the helper may sleep for long. */
-void recorder_ring_on_next_event(void);
+/* Has the next event wake the helper, so that the helper may sleep for long. */
+void recorder_wake_helper_on_next_event(void);
 
 /* After a trace has ended: gives back the shared ring and the calling thread's. */
 void recorder_release(void);

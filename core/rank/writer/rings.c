@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "rank/writer/bell.h"
 #include "rank/writer/guest.h"
+#include "rank/writer/wakeup.h"
 #include "store/host.h"
 #include "store/layout.h"
 
@@ -201,7 +201,7 @@ static bool wait_for_helper(struct patience *patience)
 {
     if (atomic_load_explicit(&pool.stuck, memory_order_relaxed))
         return false;
-    bell_ring();
+    wakeup_helper();
     if (patience_wait(patience))
         return true;
     rings_set_stuck(true);

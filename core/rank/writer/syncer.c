@@ -3,8 +3,8 @@
 #include <fcntl.h>
 
 #include "base/file.h"
-#include "rank/writer/bell.h"
 #include "rank/writer/guest.h"
+#include "rank/writer/wakeup.h"
 
 enum stage {
     STOPPED,
@@ -31,7 +31,7 @@ static void *run_syncer(void *context)
         }
         syncer->stage = DONE;
         futex_wake(&syncer->stage);
-        bell_ring();
+        wakeup_helper();
     }
     return NULL;
 }

@@ -24,7 +24,7 @@ void syncer_stop(struct syncer *syncer);
 
 bool syncer_is_idle(const struct syncer *syncer);
 
-/* Starts a sync on an idle syncer, which rings the bell after. The files may close meanwhile. */
+/* Starts a sync on an idle syncer, which wakes the helper after. The files may close meanwhile. */
 void syncer_ask(struct syncer *syncer, const int *fds, size_t count);
 
 /* Returns true, once for each sync, when it has ended. The syncer is then idle. */

@@ -14,6 +14,8 @@ DEFAULTS = {
     "log_color": "2",
     "trace_level": "1",
     "progress_timeout": "60",
+    "record": "all",
+    "abort_after": "0",
     "dump": "",
     "run": "latest",
     "applied": "0/0",
@@ -36,9 +38,11 @@ def test_values_are_read_back_however_they_were_written(source, mount):
     view = mount(source)
     assert values(view) == DEFAULTS
     script = """echo DeBug > log_level; printf 3 >> log_color; printf ' 2\r\n' > trace_level
-                { printf 0.25; echo; } > progress_timeout; echo LATEST > run"""
+                { printf 0.25; echo; } > progress_timeout; echo LATEST > run
+                echo Recent > record; echo 1.5 > abort_after"""
     run("sh", "-ec", script, cwd=view.path / "control")
     changed = {"log_level": "debug", "log_color": "3", "trace_level": "2"}
+    changed |= {"record": "recent", "abort_after": "1.5"}
     assert values(view) == {**DEFAULTS, **changed, "progress_timeout": "0.25"}
 
 
@@ -49,6 +53,8 @@ def test_a_bad_value_changes_nothing_and_logs_the_valid_ones(source, mount):
         ("log_color", b"4", "0, 1, 2 or 3"),
         ("trace_level", b"3", "0, 1 or 2"),
         ("progress_timeout", b"-1", "seconds"),
+        ("record", b"some", "all or recent"),
+        ("abort_after", b"-1", "seconds"),
         ("dump", b"5-3", "all"),
         ("run", b"absent", "latest"),
     ]:

@@ -202,7 +202,7 @@ def test_a_future_format_version_is_named(name, tracer, source):
     rank.close()
     with (source / "run" / name).open("r+b") as file:
         file.seek(16)
-        file.write(b"\x02")
+        file.write(b"\x03")
     assert re.search("format version.*upgrade", Cat(source).text("status.json"))
 
 

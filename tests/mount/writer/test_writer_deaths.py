@@ -148,7 +148,7 @@ def test_a_power_loss_keeps_what_was_synced(losses, tracer, source, tally):
     assert everything.count("\n") == 900
 
     chance = random.Random(losses)
-    safe = {"rank0.0.log": len(synced["rank0.0.log"]), "rank0.state": 624, "rank0.spool": 64}
+    safe = {"rank0.0.log": len(synced["rank0.0.log"]), "rank0.state": 1536, "rank0.spool": 64}
     for _ in range(losses):
         for name, size in safe.items():
             (folder / name).write_bytes(lose_power(chance, synced[name], latest[name], size))

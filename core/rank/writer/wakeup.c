@@ -1,4 +1,4 @@
-#include "rank/writer/bell.h"
+#include "rank/writer/wakeup.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -7,7 +7,7 @@
 
 #define PATIENCE_STEP (100 * MILLISECOND)
 
-static _Atomic uint32_t rung, answers, listeners;
+static _Atomic uint32_t wakeups, answers, listeners;
 
 void futex_wait(_Atomic uint32_t *word, uint32_t seen, int64_t duration)
 {
@@ -20,23 +20,23 @@ void futex_wake(_Atomic uint32_t *word)
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-void bell_ring(void)
+void wakeup_helper(void)
 {
-    rung++;
-    futex_wake(&rung);
+    wakeups++;
+    futex_wake(&wakeups);
 }
 
-uint32_t bell_count(void)
+uint32_t wakeup_count(void)
 {
-    return rung;
+    return wakeups;
 }
 
-void bell_sleep(uint32_t count, int64_t duration)
+void wakeup_sleep(uint32_t count, int64_t duration)
 {
-    futex_wait(&rung, count, duration);
+    futex_wait(&wakeups, count, duration);
 }
 
-void bell_answer(void)
+void wakeup_program(void)
 {
     /* Pairs with patience_wait: either it sees this answer, or this sees it listening. */
     answers++;

@@ -1,9 +1,9 @@
-#include "rank/writer/journal.h"
+#include "rank/writer/log_writer.h"
 
 #include "base/file.h"
-#include "rank/writer/bell.h"
 #include "rank/writer/rings.h"
 #include "rank/writer/types.h"
+#include "rank/writer/wakeup.h"
 #include "store/layout.h"
 
 /* A backlog is written, and its room freed, after this much of the rings. */
@@ -27,91 +27,91 @@ static void put_types(struct buffer *out, const struct header *header, uint64_t 
     }
 }
 
-static void put_new_types(struct journal *journal)
+static void put_new_types(struct log_writer *log)
 {
     uint32_t types = types_count();
-    struct segment *segment = &journal->segment;
-    put_types(&segment->tail, &segment->header, segment->tail_offset, journal->types, types);
-    journal->types = types;
+    struct segment *segment = &log->segment;
+    put_types(&segment->tail, &segment->header, segment->tail_offset, log->types, types);
+    log->types = types;
 }
 
 /* It is born with the types so far: what a kill leaves in the rings may need any of them. */
-static int begin_next_segment(struct journal *journal, const struct header *header)
+static int begin_next_segment(struct log_writer *log, const struct header *header)
 {
     struct buffer blocks = {0};
     uint32_t types = types_count();
     put_types(&blocks, header, sizeof(*header), 0, types);
-    int error = segment_begin(&journal->segment, header, &blocks);
-    if (journal->segment.header.segment == header->segment)
-        journal->types = types;
+    int error = segment_begin(&log->segment, header, &blocks);
+    if (log->segment.header.segment == header->segment)
+        log->types = types;
     buffer_free(&blocks);
     return error;
 }
 
-int journal_open(struct journal *journal, struct trace *trace, uint64_t max_size)
+int log_writer_open(struct log_writer *log, struct trace *trace, uint64_t max_size)
 {
-    *journal = (struct journal){.max_size = max_size ? max_size : UINT64_MAX};
+    *log = (struct log_writer){.max_size = max_size ? max_size : UINT64_MAX};
     struct header header = trace->state.header;
     header.kind = FILE_LOG;
-    int error = segment_open(&journal->segment, trace);
+    int error = segment_open(&log->segment, trace);
     if (!error)
-        error = segment_begin(&journal->segment, &header, &(struct buffer){0});
-    journal->checkpoint.written = segment_size(&journal->segment);
+        error = segment_begin(&log->segment, &header, &(struct buffer){0});
+    log->checkpoint.written = segment_size(&log->segment);
     return error;
 }
 
-void journal_close(struct journal *journal)
+void log_writer_close(struct log_writer *log)
 {
-    segment_close(&journal->segment);
+    segment_close(&log->segment);
 }
 
-static int flush(struct journal *journal)
+static int flush(struct log_writer *log)
 {
-    int error = segment_write(&journal->segment);
+    int error = segment_write(&log->segment);
     if (error)
         return error;
-    journal->checkpoint.segment = journal->segment.header.segment;
-    journal->checkpoint.written = segment_size(&journal->segment);
-    rings_commit(&journal->checkpoint);
-    bell_answer();
+    log->checkpoint.segment = log->segment.header.segment;
+    log->checkpoint.written = segment_size(&log->segment);
+    rings_commit(&log->checkpoint);
+    wakeup_program();
     return 0;
 }
 
-static int rotate(struct journal *journal)
+static int rotate(struct log_writer *log)
 {
-    struct segment *segment = &journal->segment;
+    struct segment *segment = &log->segment;
     struct header header = segment->header;
     header.segment++;
-    header.first_event = journal->checkpoint.events;
-    int error = flush(journal);
+    header.first_event = log->checkpoint.events;
+    int error = flush(log);
     if (!error)
         error = segment_sync(segment);
     if (error)
         return error;
     if (header.segment >= 2)
         unlinkat(segment->trace->run, layout_segment(header.rank, header.segment - 2).text, 0);
-    error = begin_next_segment(journal, &header);
-    return error ? error : flush(journal);
+    error = begin_next_segment(log, &header);
+    return error ? error : flush(log);
 }
 
-static bool segment_is_full(const struct journal *journal)
+static bool segment_is_full(const struct log_writer *log)
 {
-    const struct segment *segment = &journal->segment;
-    return segment_size(segment) + journal->max_size / BLOCKS_IN_CAP > journal->max_size / 2 &&
-           journal->checkpoint.events > segment->header.first_event;
+    const struct segment *segment = &log->segment;
+    return segment_size(segment) + log->max_size / BLOCKS_IN_CAP > log->max_size / 2 &&
+           log->checkpoint.events > segment->header.first_event;
 }
 
-static int drain_ring(struct journal *journal, uint32_t ring, uint64_t end)
+static int drain_ring(struct log_writer *log, uint32_t ring, uint64_t end)
 {
-    struct segment *segment = &journal->segment;
+    struct segment *segment = &log->segment;
     struct buffer *out = &segment->tail;
-    struct checkpoint *checkpoint = &journal->checkpoint;
+    struct checkpoint *checkpoint = &log->checkpoint;
     struct ring_span span = {rings_memory(ring), checkpoint->cursors[ring], end};
-    uint64_t block_words = MIN(BLOCK_RING_WORDS, journal->max_size / BLOCKS_IN_CAP / 10);
+    uint64_t block_words = MIN(BLOCK_RING_WORDS, log->max_size / BLOCKS_IN_CAP / 10);
     uint64_t batch_start = span.cursor.position;
     int error = 0;
     while (!error && span.cursor.position < end) {
-        if (segment_is_full(journal) && (error = rotate(journal)))
+        if (segment_is_full(log) && (error = rotate(log)))
             break;
         size_t start = block_start(out);
         uint32_t count = events_pack(out, &span, block_words, &checkpoint->scale);
@@ -123,36 +123,36 @@ static int drain_ring(struct journal *journal, uint32_t ring, uint64_t end)
         checkpoint->events += count;
 
         if (span.cursor.position - batch_start >= BATCH_WORDS || out->failed) {
-            error = flush(journal);
+            error = flush(log);
             batch_start = span.cursor.position;
         }
     }
     return error;
 }
 
-int journal_drain(struct journal *journal, const struct tick_scale *scale)
+int log_writer_drain(struct log_writer *log, const struct tick_scale *scale)
 {
-    int error = journal->segment.error ? flush(journal) : 0;
+    int error = log->segment.error ? flush(log) : 0;
     if (error)
         return error;
-    journal->checkpoint.scale = *scale;
+    log->checkpoint.scale = *scale;
 
     /* Pairs with draft_finish. An event's type is defined before it, so types are counted last. */
     uint64_t ends[RING_LIMIT];
-    uint32_t rings = journal->checkpoint.rings;
+    uint32_t rings = log->checkpoint.rings;
     for (uint32_t ring = 0; ring < rings; ring++)
         ends[ring] = atomic_load_explicit(&rings_memory(ring)->head, memory_order_acquire);
-    put_new_types(journal);
+    put_new_types(log);
 
     for (uint32_t ring = 0; !error && ring < rings; ring++)
-        error = drain_ring(journal, ring, ends[ring]);
-    return error ? error : flush(journal);
+        error = drain_ring(log, ring, ends[ring]);
+    return error ? error : flush(log);
 }
 
-uint64_t journal_count_unwritten(const struct journal *journal)
+uint64_t log_writer_count_unwritten(const struct log_writer *log)
 {
-    const struct checkpoint *checkpoint = &journal->checkpoint;
-    const struct segment *segment = &journal->segment;
+    const struct checkpoint *checkpoint = &log->checkpoint;
+    const struct segment *segment = &log->segment;
     struct stat status;
     uint64_t file_size = fstat(segment->fd, &status) ? 0 : (uint64_t)status.st_size;
     struct block_reader reader = {

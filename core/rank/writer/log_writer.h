@@ -5,7 +5,7 @@
 #include "store/spool.h"
 
 /* Only the helper uses it. */
-struct journal {
+struct log_writer {
     struct segment segment;
     uint64_t max_size;
     uint32_t types; /* how many the segment defines */
@@ -14,12 +14,12 @@ struct journal {
     struct checkpoint checkpoint;
 };
 
-/* Makes the first segment. Close the journal even if this fails. */
-int journal_open(struct journal *journal, struct trace *trace, uint64_t max_size);
-void journal_close(struct journal *journal);
+/* Makes the first segment. Close the log even if this fails. */
+int log_writer_open(struct log_writer *log, struct trace *trace, uint64_t max_size);
+void log_writer_close(struct log_writer *log);
 
 /* Writes all that the rings hold now. After a failure they still hold it. */
-int journal_drain(struct journal *journal, const struct tick_scale *scale);
+int log_writer_drain(struct log_writer *log, const struct tick_scale *scale);
 
 /* After a failure: the number of events, in blocks or in the rings, that no reader will find. */
-uint64_t journal_count_unwritten(const struct journal *journal);
+uint64_t log_writer_count_unwritten(const struct log_writer *log);
