@@ -53,6 +53,7 @@ static int decode(const struct buffer *file, struct manifest *manifest)
     if (part_decode(file->data, file->size, place_in(header.version), &found, sizeof(found), 0) ||
         found.size < 0 || found.size > RANK_LIMIT)
         return -EBADMSG;
+    found.command[sizeof(found.command) - 1] = '\0';
     *manifest = found;
     return 0;
 }

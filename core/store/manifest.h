@@ -16,6 +16,11 @@ struct manifest {
     int64_t progress_timeout;
     int64_t record; /* these two are one more than their value, and so 0 if not set */
     int64_t abort_after;
+
+    int64_t started; /* Unix time on the first rank's host */
+
+    /* That rank's command line, quoted as for a shell. One that is cut short ends in "...". */
+    char command[1024];
 };
 
 void manifest_keep_settings(struct manifest *manifest, struct settings kept);

@@ -207,3 +207,34 @@ int launch_read(struct launch *launch, const char *source, int rank, int size)
     read_settings(launch);
     return 0;
 }
+
+static void put_shell_word(struct buffer *out, const char *word)
+{
+    static const char plain[] = "%+,-./0123456789:=@ABCDEFGHIJKLMNOPQRSTUVWXYZ_"
+                                "abcdefghijklmnopqrstuvwxyz";
+    bool quoted = !*word || word[strspn(word, plain)];
+    buffer_puts(out, quoted ? "'" : "");
+    for (; *word; word++)
+        if (*word == '\'')
+            buffer_puts(out, "'\\''");
+        else
+            buffer_putc(out, *word);
+    buffer_puts(out, quoted ? "'" : "");
+}
+
+void launch_describe_command(char *command, size_t size)
+{
+    static const char cut[] = "...";
+    struct buffer words = {0}, line = {0};
+    read_process_file(getpid(), "cmdline", &words);
+    const char *first = buffer_string(&words);
+    for (size_t at = 0; !words.failed && at < words.size && line.size < size;
+         at += strlen(first + at) + 1) {
+        buffer_puts(&line, at ? " " : "");
+        put_shell_word(&line, first + at);
+    }
+    if (snprintf(command, size, "%s", buffer_string(&line)) >= (int)size)
+        memcpy(command + size - sizeof(cut), cut, sizeof(cut));
+    buffer_free(&words);
+    buffer_free(&line);
+}

@@ -22,3 +22,6 @@ struct launch {
 
 /* Takes the arguments of rankfs_open. Warns of what is wrong with them. */
 int launch_read(struct launch *launch, const char *source, int rank, int size);
+
+/* Writes this process's command line, quoted as for a shell. One too long ends in "...". */
+void launch_describe_command(char *command, size_t size);

@@ -85,7 +85,9 @@ static int fill_run(struct claim *claim, int run)
         .order = claim->last_order + 1,
         .launch = claim->launch->id,
         .size = claim->launch->size,
+        .started = time_now(CLOCK_REALTIME),
     };
+    launch_describe_command(manifest.command, sizeof(manifest.command));
     manifest_keep_settings(&manifest, kept);
     return manifest_write(run, manifest);
 }
