@@ -19,14 +19,14 @@
 #define LISTING_LIFE (100 * MILLISECOND)
 #define LISTING_SHARE 20
 
-enum shelf_kind {
-    SHELF_NATIVE,
-    SHELF_FOREIGN,
-    SHELF_COUNT
+enum run_kind {
+    RUNS_NATIVE,
+    RUNS_FOREIGN,
+    RUN_KIND_COUNT
 };
 
 /* The last listing of one kind of run. The kinds are apart so that neither waits for the other. */
-struct shelf {
+struct kept_listing {
     pthread_mutex_t mutex; /* guards the rest */
     struct source_listing listing;
     struct stamp stamp;
@@ -37,7 +37,7 @@ struct shelf {
 struct source {
     struct source_place place;
     struct foreign *foreign;
-    struct shelf shelves[SHELF_COUNT];
+    struct kept_listing kept[RUN_KIND_COUNT];
 };
 
 static int open_place(struct source_place *place, const char *path)
@@ -66,8 +66,8 @@ int source_open(const char *path, const struct source_options *options, struct s
         return -ENOMEM;
     struct source_place *place = &source->place;
     *place = (struct source_place){.dir = -1, .format = options->format};
-    for (size_t i = 0; i < SHELF_COUNT; i++)
-        pthread_mutex_init(&source->shelves[i].mutex, NULL);
+    for (size_t i = 0; i < RUN_KIND_COUNT; i++)
+        pthread_mutex_init(&source->kept[i].mutex, NULL);
 
     int error = open_place(place, path);
     if (!error && options->pattern && !(place->pattern = strdup(options->pattern)))
@@ -86,8 +86,8 @@ int source_open(const char *path, const struct source_options *options, struct s
 
 void source_close(struct source *source)
 {
-    for (size_t i = 0; i < SHELF_COUNT; i++)
-        source_listing_free(&source->shelves[i].listing);
+    for (size_t i = 0; i < RUN_KIND_COUNT; i++)
+        source_listing_free(&source->kept[i].listing);
     if (source->foreign)
         foreign_destroy(source->foreign);
     file_close(&source->place.dir);
@@ -124,137 +124,82 @@ static int follow_folder(const struct source_place *place, struct stat *held)
     return error == -ELOOP ? -ENOENT : error;
 }
 
-static int list_kind(struct source *source, enum shelf_kind kind, struct source_listing *listing)
+static int list_kind(struct source *source, enum run_kind kind, struct source_listing *listing)
 {
     const struct source_place *place = &source->place;
     bool native_only = place->format == FORMAT_RANKFS;
-    if (kind == SHELF_FOREIGN)
+    if (kind == RUNS_FOREIGN)
         return native_only || catalog_is_one_run(place) ? 0
                                                         : foreign_list(source->foreign, listing);
     if (place->file || (!native_only && (place->format != FORMAT_AUTO || place->pattern)))
         return 0;
-    return catalog_list(place, &source->shelves[kind].listing, listing);
+    return catalog_list(place, &source->kept[kind].listing, listing);
 }
 
-static bool shelf_is_fresh(const struct shelf *shelf, const struct stat *folder)
+static bool listing_is_fresh(const struct kept_listing *kept, const struct stat *folder)
 {
-    int64_t age = time_now(CLOCK_MONOTONIC) - shelf->made_at;
+    int64_t age = time_now(CLOCK_MONOTONIC) - kept->made_at;
     /* However fast a large folder changes, listing it takes about half a core at most. */
-    int64_t life = stamp_matches(&shelf->stamp, folder)
-                       ? MAX(LISTING_LIFE, LISTING_SHARE * shelf->cost)
-                       : shelf->cost - LISTING_LIFE;
-    return shelf->made_at && age < life;
+    int64_t life = stamp_matches(&kept->stamp, folder)
+                       ? MAX(LISTING_LIFE, LISTING_SHARE * kept->cost)
+                       : kept->cost - LISTING_LIFE;
+    return kept->made_at && age < life;
 }
 
-/* The caller holds the shelf's mutex. A folder deleted here or on another host holds nothing. */
-static int shelf_refresh(struct source *source, enum shelf_kind kind)
+/* The caller holds that kind's mutex. A folder deleted here or on another host holds nothing. */
+static int refresh_listing(struct source *source, enum run_kind kind)
 {
-    struct shelf *shelf = &source->shelves[kind];
+    struct kept_listing *kept = &source->kept[kind];
     struct source_listing listing = {0};
     struct stat folder = {0};
     int error = follow_folder(&source->place, &folder);
-    if (!error && shelf_is_fresh(shelf, &folder))
+    if (!error && listing_is_fresh(kept, &folder))
         return 0;
 
     int64_t start = time_now(CLOCK_THREAD_CPUTIME_ID);
     struct stamp stamp = stamp_if_settled(&folder);
     if (!error)
         error = list_kind(source, kind, &listing);
-    if (listing.runs.failed || listing.ignored.failed)
-        error = -ENOMEM;
+    error = source_listing_error(&listing) ?: error;
     if (error && error != -ENOENT && error != -ESTALE) {
         source_listing_free(&listing);
         return error;
     }
-    source_listing_free(&shelf->listing);
-    shelf->listing = listing;
-    shelf->stamp = stamp;
-    shelf->made_at = time_now(CLOCK_MONOTONIC);
-    shelf->cost = time_now(CLOCK_THREAD_CPUTIME_ID) - start;
+    source_listing_free(&kept->listing);
+    kept->listing = listing;
+    kept->stamp = stamp;
+    kept->made_at = time_now(CLOCK_MONOTONIC);
+    kept->cost = time_now(CLOCK_THREAD_CPUTIME_ID) - start;
     return 0;
-}
-
-static int copy_listing(struct source_listing *to, const struct source_listing *from)
-{
-    for (size_t i = 0; i < BUFFER_COUNT(&from->runs, void *); i++)
-        source_listing_add(to, BUFFER_ITEMS(&from->runs, struct run *)[i]);
-    for (size_t i = 0; i < BUFFER_COUNT(&from->ignored, struct ignored_file); i++) {
-        const struct ignored_file *file = &BUFFER_ITEMS(&from->ignored, struct ignored_file)[i];
-        source_listing_ignore(to, file->path, file->why);
-    }
-    return to->runs.failed || to->ignored.failed ? -ENOMEM : 0;
 }
 
 int source_list(struct source *source, struct source_listing *listing)
 {
     int error = 0;
-    for (enum shelf_kind kind = 0; !error && kind < SHELF_COUNT; kind++) {
-        struct shelf *shelf = &source->shelves[kind];
-        pthread_mutex_lock(&shelf->mutex);
-        error = shelf_refresh(source, kind);
+    for (enum run_kind kind = 0; !error && kind < RUN_KIND_COUNT; kind++) {
+        struct kept_listing *kept = &source->kept[kind];
+        pthread_mutex_lock(&kept->mutex);
+        error = refresh_listing(source, kind);
         if (!error)
-            error = copy_listing(listing, &shelf->listing);
-        pthread_mutex_unlock(&shelf->mutex);
+            error = source_listing_copy(listing, &kept->listing);
+        pthread_mutex_unlock(&kept->mutex);
     }
     return error;
-}
-
-static int find_in_listing(const struct source_listing *listing, const char *name, struct run **run)
-{
-    for (size_t i = 0; i < BUFFER_COUNT(&listing->runs, void *); i++) {
-        struct run *candidate = BUFFER_ITEMS(&listing->runs, struct run *)[i];
-        if (!name || !strcmp(name, candidate->name)) {
-            *run = run_hold(candidate);
-            return 0;
-        }
-    }
-    return -ENOENT;
 }
 
 int source_find_run(struct source *source, const char *name, struct run **run)
 {
     int error = -ENOENT;
-    for (enum shelf_kind kind = 0; error == -ENOENT && kind < SHELF_COUNT; kind++) {
-        struct shelf *shelf = &source->shelves[kind];
-        pthread_mutex_lock(&shelf->mutex);
-        error = shelf_refresh(source, kind);
-        if (!error)
-            error = find_in_listing(&shelf->listing, name, run);
-        pthread_mutex_unlock(&shelf->mutex);
+    for (enum run_kind kind = 0; error == -ENOENT && kind < RUN_KIND_COUNT; kind++) {
+        struct kept_listing *kept = &source->kept[kind];
+        pthread_mutex_lock(&kept->mutex);
+        error = refresh_listing(source, kind);
+        struct run *found = error ? NULL : source_listing_find(&kept->listing, name);
+        if (found)
+            *run = run_hold(found);
+        else if (!error)
+            error = -ENOENT;
+        pthread_mutex_unlock(&kept->mutex);
     }
     return error;
-}
-
-void source_listing_add(struct source_listing *listing, struct run *run)
-{
-    size_t before = listing->runs.size;
-    buffer_append(&listing->runs, &run, sizeof(void *));
-    if (listing->runs.size > before)
-        run_hold(run);
-}
-
-void source_listing_ignore(struct source_listing *listing, const char *path, const char *why)
-{
-    struct ignored_file file = {strdup(path), strdup(why)};
-    struct ignored_file *room = (void *)buffer_reserve(&listing->ignored, sizeof(file));
-    if (file.path && file.why && room) {
-        *room = file;
-        listing->ignored.size += sizeof(file);
-        return;
-    }
-    listing->ignored.failed = true;
-    free(file.path);
-    free(file.why);
-}
-
-void source_listing_free(struct source_listing *listing)
-{
-    for (size_t i = 0; i < BUFFER_COUNT(&listing->runs, void *); i++)
-        run_release(BUFFER_ITEMS(&listing->runs, struct run *)[i]);
-    for (size_t i = 0; i < BUFFER_COUNT(&listing->ignored, struct ignored_file); i++) {
-        free(BUFFER_ITEMS(&listing->ignored, struct ignored_file)[i].path);
-        free(BUFFER_ITEMS(&listing->ignored, struct ignored_file)[i].why);
-    }
-    buffer_free(&listing->runs);
-    buffer_free(&listing->ignored);
 }

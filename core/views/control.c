@@ -129,8 +129,8 @@ int control_print_run(const struct node *node, struct buffer *line)
 static const char *match_run(const struct source_listing *listing, const char *name)
 {
     const char *match = NULL;
-    for (size_t i = 0; i < BUFFER_COUNT(&listing->runs, struct run *); i++) {
-        const char *candidate = BUFFER_ITEMS(&listing->runs, struct run *)[i]->name;
+    for (size_t i = 0; i < source_listing_count(listing); i++) {
+        const char *candidate = source_listing_run(listing, i)->name;
         if (!strcmp(name, candidate) || (!match && !strcasecmp(name, candidate)))
             match = candidate;
     }
@@ -142,8 +142,8 @@ static int refuse_run(const struct node *node, const char *value,
 {
     struct buffer names = {0};
     buffer_puts(&names, LATEST);
-    for (size_t i = 0; i < BUFFER_COUNT(&listing->runs, struct run *); i++)
-        buffer_printf(&names, ", %s", BUFFER_ITEMS(&listing->runs, struct run *)[i]->name);
+    for (size_t i = 0; i < source_listing_count(listing); i++)
+        buffer_printf(&names, ", %s", source_listing_run(listing, i)->name);
     int error = refuse(node, value, buffer_string(&names));
     buffer_free(&names);
     return error;

@@ -203,8 +203,8 @@ START_TEST(lines_that_the_cache_has_lost_are_decoded_again_or_refused)
     make_lines(&text, &expected, 100000, 'a');
     if (_i % 2)
         compress_in_place(&text);
-    struct library library = {AT_FDCWD, cache_create(capacities[_i / 2])};
-    struct rank_file *file = rank_file_create(&library, 0, NULL);
+    struct decoding_context shared = {AT_FDCWD, cache_create(capacities[_i / 2])};
+    struct rank_file *file = rank_file_create(&shared, 0, NULL);
     rank_file_extend(file, &(struct rank_source){"rank0", &jsonl_reader, false}, 1, NULL);
     struct stream *stream = rank_file_stream(file);
     struct stream_reader reader;
@@ -234,7 +234,7 @@ START_TEST(lines_that_the_cache_has_lost_are_decoded_again_or_refused)
 
     stream_reader_close(&reader);
     stream_release(stream);
-    cache_destroy(library.cache);
+    cache_destroy(shared.cache);
     buffer_free(&text);
     buffer_free(&expected);
     buffer_free(&other);

@@ -30,9 +30,3 @@ int64_t decoder_foresee_time_base(struct decoder *decoder);
 
 /* Whether the file stated its time base only after events that count from it. */
 bool decoder_missed_time_base(const struct decoder *decoder);
-
-/* Sets `text`, of `size` bytes, to as much as fits of a JSON string. Other values leave it. */
-void facts_take_text(char *text, size_t size, struct json_span value);
-
-/* Raises the job's size to a JSON number, if that is within the limit on ranks. */
-void facts_take_size(struct facts *facts, struct json_span value);

@@ -1,5 +1,5 @@
 /* Reads the graph of operators that PyTorch's ExecutionTraceObserver writes. Nodes have no time. */
-#include "formats/foreign/decoder.h"
+#include "formats/foreign/reader.h"
 
 static void read_header(struct facts *facts, const struct json_member *member)
 {

@@ -10,7 +10,7 @@
 
 struct foreign {
     const struct source_place *place;
-    struct library library;
+    struct decoding_context shared;
     struct inventory inventory;
     struct source_listing found; /* what the inventory came to when it last changed */
     bool warned;
@@ -31,7 +31,7 @@ int foreign_create(const struct source_place *place, struct foreign **created)
         return -ENOMEM;
     }
     foreign->place = place;
-    foreign->library = (struct library){place->dir, cache};
+    foreign->shared = (struct decoding_context){place->dir, cache};
     *created = foreign;
     return 0;
 }
@@ -42,17 +42,8 @@ void foreign_destroy(struct foreign *foreign)
         return;
     source_listing_free(&foreign->found);
     inventory_free(&foreign->inventory);
-    cache_destroy(foreign->library.cache);
+    cache_destroy(foreign->shared.cache);
     free(foreign);
-}
-
-static struct run *find_run(const struct source_listing *listing, const char *name)
-{
-    struct run *const *runs = BUFFER_ITEMS(&listing->runs, struct run *);
-    for (size_t i = 0; i < BUFFER_COUNT(&listing->runs, struct run *); i++)
-        if (!strcmp(runs[i]->name, name))
-            return runs[i];
-    return NULL;
 }
 
 /* Gives the run the ranks that its `count` claims make up. */
@@ -97,12 +88,12 @@ static int add_run(struct foreign *foreign, const struct claim *claims, size_t c
     char name[NAME_MAX];
     snprintf(name, sizeof(name), "%s%s%s", format_name(format), *claims->run ? "-" : "",
              claims->run);
-    struct run *run = find_run(&foreign->found, name);
+    struct run *run = source_listing_find(&foreign->found, name);
     int error = 0;
     if (run)
         run_hold(run);
     else
-        error = foreign_run_create(&foreign->library, name, format, &run);
+        error = foreign_run_create(&foreign->shared, name, format, &run);
     if (!error)
         error = plan_ranks(run, claims, count);
     if (!error)
@@ -139,9 +130,9 @@ static int regroup(struct foreign *foreign)
         add_ignored(foreign, &claims.items[i], &found);
     claims_free(&claims);
 
-    if (error || found.runs.failed || found.ignored.failed) {
+    if (error || (error = source_listing_error(&found))) {
         source_listing_free(&found);
-        return error ? error : -ENOMEM;
+        return error;
     }
     source_listing_free(&foreign->found);
     foreign->found = found;
@@ -154,14 +145,5 @@ int foreign_list(struct foreign *foreign, struct source_listing *listing)
     int error = inventory_update(&foreign->inventory, foreign->place);
     if (!error && foreign->inventory.changed)
         error = regroup(foreign);
-    if (error)
-        return error;
-
-    const struct source_listing *found = &foreign->found;
-    const struct ignored_file *ignored = BUFFER_ITEMS(&found->ignored, struct ignored_file);
-    for (size_t i = 0; i < BUFFER_COUNT(&found->runs, struct run *); i++)
-        source_listing_add(listing, BUFFER_ITEMS(&found->runs, struct run *)[i]);
-    for (size_t i = 0; i < BUFFER_COUNT(&found->ignored, struct ignored_file); i++)
-        source_listing_ignore(listing, ignored[i].path, ignored[i].why);
-    return 0;
+    return error ? error : source_listing_copy(listing, &foreign->found);
 }

@@ -1,7 +1,7 @@
 /* Finds the runs that other tools' files make up. Only the source module calls this. */
 #pragma once
 
-#include "formats/source.h"
+#include "formats/listing.h"
 
 struct foreign;
 

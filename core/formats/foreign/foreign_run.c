@@ -7,7 +7,7 @@
 
 struct foreign_run {
     struct run run;
-    const struct library *library;
+    const struct decoding_context *shared;
 
     pthread_mutex_t mutex; /* guards the rest, and is never held for I/O */
     struct buffer files;   /* of struct rank_file *, each held, in rising order of rank */
@@ -157,13 +157,13 @@ static const struct run_ops foreign_run_ops = {
     .destroy = destroy,
 };
 
-int foreign_run_create(const struct library *library, const char *name, enum format format,
+int foreign_run_create(const struct decoding_context *shared, const char *name, enum format format,
                        struct run **created)
 {
     struct foreign_run *run = malloc(sizeof(*run));
     if (!run)
         return -ENOMEM;
-    *run = (struct foreign_run){.library = library, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *run = (struct foreign_run){.shared = shared, .mutex = PTHREAD_MUTEX_INITIALIZER};
     int error = run_init(&run->run, &foreign_run_ops, name, format);
     if (error)
         free(run);
@@ -181,7 +181,7 @@ static struct rank_file *follow_plan(struct foreign_run *run, const struct rank_
         stream_hold(rank_file_stream(*old));
         return *old;
     }
-    struct rank_file *file = rank_file_create(run->library, plan->rank, plan->problem);
+    struct rank_file *file = rank_file_create(run->shared, plan->rank, plan->problem);
     if (file && !rank_file_extend(file, plan->sources, plan->count, plan->problem))
         return file;
     release(file);

@@ -11,7 +11,7 @@ struct rank_plan {
     size_t count;
 };
 
-int foreign_run_create(const struct library *library, const char *name, enum format format,
+int foreign_run_create(const struct decoding_context *shared, const char *name, enum format format,
                        struct run **created);
 
 /* `plans` are in rising order of rank. A rank keeps its stream if its files are only added to. */

@@ -3,7 +3,7 @@
 
 #include "base/stamp.h"
 #include "formats/foreign/probe.h"
-#include "formats/source.h"
+#include "formats/listing.h"
 
 struct found_file {
     struct probe probe;

@@ -1,5 +1,5 @@
 /* Reads what torch.profiler writes, and any other JSON in Chrome's Trace Event Format. */
-#include "formats/foreign/decoder.h"
+#include "formats/foreign/reader.h"
 
 #define MICROSECONDS_TO_NANOSECONDS 3 /* as a power of ten */
 

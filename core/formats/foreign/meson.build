@@ -1,12 +1,14 @@
 foreign_sources = files(
   'cache.c',
   'claims.c',
+  'decoded_file.c',
   'decoder.c',
   'execution_trace.c',
   'flight_recorder.c',
   'foreign.c',
   'foreign_run.c',
   'input.c',
+  'inventory.c',
   'jsonl.c',
   'kineto.c',
   'names.c',
@@ -18,10 +20,9 @@ foreign_sources = files(
   'pickle_json.c',
   'probe.c',
   'rank_file.c',
+  'reader.c',
   'readers.c',
   'scanner.c',
-  'inventory.c',
-  'transcript.c',
 )
 core_sources += foreign_sources
 core_dependencies += dependency('zlib')

@@ -1,5 +1,5 @@
 /* Reads PARAM's basic trace: one array of communication and compute steps. */
-#include "formats/foreign/decoder.h"
+#include "formats/foreign/reader.h"
 
 static void read_step(struct decoder *decoder, const struct json_event *step)
 {

@@ -13,7 +13,7 @@
 #define SLOW_GZIP_SIZE (4 << 20)
 
 /* What the start of a file shows of a JSON document. */
-struct sighting {
+struct evidence {
     const struct probe_request *request;
     const char *end;
     const struct reader *certain;
@@ -30,56 +30,56 @@ static bool is_allowed(const struct probe_request *request, const struct reader 
 }
 
 /* Whether the array at `bracket` starts with one of the layout's events. */
-static bool starts_events(struct sighting *sighting, const struct json_layout *layout,
+static bool starts_events(struct evidence *evidence, const struct json_layout *layout,
                           const char *bracket)
 {
-    const char *first = json_skip_space(bracket + 1, sighting->end), *event;
-    if (first == sighting->end)
-        sighting->cut = true;
-    if (first == sighting->end || *first != '{')
+    const char *first = json_skip_space(bracket + 1, evidence->end), *event;
+    if (first == evidence->end)
+        evidence->cut = true;
+    if (first == evidence->end || *first != '{')
         return false;
-    if (json_search_object(bracket, sighting->end, layout->event_marks, &event))
+    if (json_search_object(bracket, evidence->end, layout->event_marks, &event))
         return true;
-    enum json_result result = json_has_key(first, sighting->end, layout->event_marks);
-    sighting->cut |= result == JSON_CUT;
+    enum json_result result = json_has_key(first, evidence->end, layout->event_marks);
+    evidence->cut |= result == JSON_CUT;
     return false;
 }
 
-static void sight_array(struct sighting *sighting, const char *bracket)
+static void examine_array(struct evidence *evidence, const char *bracket)
 {
-    const char *first = json_skip_space(bracket + 1, sighting->end);
-    sighting->empty = first < sighting->end && *first == ']';
-    for (size_t i = 0; readers[i] && !sighting->certain; i++) {
+    const char *first = json_skip_space(bracket + 1, evidence->end);
+    evidence->empty = first < evidence->end && *first == ']';
+    for (size_t i = 0; readers[i] && !evidence->certain; i++) {
         const struct json_layout *layout = readers[i]->layout;
-        if (layout && layout->bare && is_allowed(sighting->request, readers[i]) &&
-            starts_events(sighting, layout, bracket))
-            sighting->certain = readers[i];
+        if (layout && layout->bare && is_allowed(evidence->request, readers[i]) &&
+            starts_events(evidence, layout, bracket))
+            evidence->certain = readers[i];
     }
 }
 
-static void sight_member(struct sighting *sighting, struct json_span key, const char *value)
+static void examine_member(struct evidence *evidence, struct json_span key, const char *value)
 {
-    for (size_t i = 0; readers[i] && !sighting->certain; i++) {
+    for (size_t i = 0; readers[i] && !evidence->certain; i++) {
         const struct json_layout *layout = readers[i]->layout;
-        if (!layout || !layout->array_key || !is_allowed(sighting->request, readers[i]))
+        if (!layout || !layout->array_key || !is_allowed(evidence->request, readers[i]))
             continue;
         bool is_array = json_equals(key, layout->array_key) && *value == '[';
         bool is_mark = json_key_listed(key, layout->header_marks);
-        if (is_mark && !sighting->likely)
-            sighting->likely = readers[i];
-        if (is_mark || sighting->request->format != FORMAT_AUTO ||
-            (is_array && starts_events(sighting, layout, value)))
-            sighting->marked |= 1U << i;
-        sighting->has_array |= (uint32_t)is_array << i;
-        if (sighting->marked & sighting->has_array)
-            sighting->certain = readers[i];
+        if (is_mark && !evidence->likely)
+            evidence->likely = readers[i];
+        if (is_mark || evidence->request->format != FORMAT_AUTO ||
+            (is_array && starts_events(evidence, layout, value)))
+            evidence->marked |= 1U << i;
+        evidence->has_array |= (uint32_t)is_array << i;
+        if (evidence->marked & evidence->has_array)
+            evidence->certain = readers[i];
     }
 }
 
-static void sight_object(struct sighting *sighting, const char *brace)
+static void examine_object(struct evidence *evidence, const char *brace)
 {
     struct json_object member = {0};
-    const char *next = brace + 1, *end = sighting->end;
+    const char *next = brace + 1, *end = evidence->end;
     enum json_result result = JSON_WHOLE;
     while (next && result != JSON_CUT) {
         while (next < end && (json_is_space(*next) || *next == ','))
@@ -87,20 +87,20 @@ static void sight_object(struct sighting *sighting, const char *brace)
         struct json_span key;
         const char *value;
         if (json_read_key(next, end, &key, &value) == JSON_WHOLE)
-            sight_member(sighting, key, value);
-        if (sighting->certain || *next == '}')
+            examine_member(evidence, key, value);
+        if (evidence->certain || *next == '}')
             break;
         struct json_mender mender = {.next = next, .end = end, .unfinished = true};
-        mender.doubts_endings = sighting->likely;
+        mender.doubts_endings = evidence->likely;
         result = json_mend_member(&mender, &member);
         next = result == JSON_WHOLE ? mender.next : json_search_key(next, end);
     }
-    sighting->cut = result == JSON_CUT || (!next && sighting->likely);
+    evidence->cut = result == JSON_CUT || (!next && evidence->likely);
     json_object_free(&member);
 }
 
 /* Looks at more and more of the file, until that tells nothing new. */
-static int sight(struct input *input, struct sighting *sighting, struct json_span *sample)
+static int gather_evidence(struct input *input, struct evidence *evidence, struct json_span *sample)
 {
     for (size_t wanted = SAMPLE_SIZE;; wanted = MIN(wanted * SAMPLE_GROWTH, RECOGNITION_LIMIT)) {
         ssize_t size = input_view(input, 0, wanted, &sample->data);
@@ -109,13 +109,13 @@ static int sight(struct input *input, struct sighting *sighting, struct json_spa
         sample->size = (size_t)size;
         const char *end = sample->data + size;
         const char *start = json_skip_space(scanner_skip_mark(sample->data, end), end);
-        *sighting =
-            (struct sighting){.request = sighting->request, .end = end, .cut = start == end};
+        *evidence =
+            (struct evidence){.request = evidence->request, .end = end, .cut = start == end};
         if (*start == '[')
-            sight_array(sighting, start);
+            examine_array(evidence, start);
         else if (*start == '{')
-            sight_object(sighting, start);
-        if (sighting->certain || !sighting->cut || sample->size < wanted ||
+            examine_object(evidence, start);
+        if (evidence->certain || !evidence->cut || sample->size < wanted ||
             wanted == RECOGNITION_LIMIT)
             return 0;
     }
@@ -149,34 +149,34 @@ static bool is_conceivable(const struct reader *reader, struct json_span sample)
 
 static int recognize(struct input *input, const struct probe_request *request, struct probe *probe)
 {
-    struct sighting sighting = {.request = request};
+    struct evidence evidence = {.request = request};
     struct json_span sample;
-    int error = sight(input, &sighting, &sample);
+    int error = gather_evidence(input, &evidence, &sample);
     if (error)
         return error;
 
-    probe->reader = sighting.certain;
+    probe->reader = evidence.certain;
     for (size_t i = 0; readers[i] && !probe->reader; i++)
         if (readers[i]->recognize && is_allowed(request, readers[i]) &&
             readers[i]->recognize(request->name, sample.data, sample.size, &probe->facts))
             probe->reader = readers[i];
-    if (!probe->reader && sighting.cut)
-        probe->reader = sighting.likely;
+    if (!probe->reader && evidence.cut)
+        probe->reader = evidence.likely;
     if (probe->reader)
         return 0;
 
     const struct reader *forced = first_of_format(request->format);
     const struct reader *named = reader_by_name(request->name);
-    probe->undecided = sighting.cut || sighting.empty || input_damage(input) || !*sample.data;
+    probe->undecided = evidence.cut || evidence.empty || input_damage(input) || !*sample.data;
     if (forced && (request->chosen || is_conceivable(forced, sample)))
         probe->reader = forced;
     else if (probe->undecided && named && is_allowed(request, named))
         probe->reader = named;
     else if (input_damage(input))
         probe->why_not = input_damage(input);
-    else if (!sample.size || sighting.empty)
+    else if (!sample.size || evidence.empty)
         probe->why_not = "empty";
-    else if (sighting.cut && sample.size < RECOGNITION_LIMIT)
+    else if (evidence.cut && sample.size < RECOGNITION_LIMIT)
         probe->why_not = "too short to tell its format";
     else
         probe->why_not = forced ? "not in the format chosen with -o format="

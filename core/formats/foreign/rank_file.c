@@ -8,21 +8,21 @@
 /* The list only grows, at its end, so it is walked and added to without the mutex. */
 struct cycle {
     struct cycle *_Atomic next;
-    struct transcript transcript;
+    struct decoded_file decoded;
     bool doubtful;
     uint64_t shown; /* how many of its bytes the stream has */
 };
 
 struct rank_file {
     struct stream stream;
-    const struct library *library;
+    const struct decoding_context *shared;
     int rank;
     char *problem;
     struct cycle *_Atomic first;
     atomic_bool measured;
     atomic_bool out_of_date;
 
-    pthread_mutex_t mutex; /* guards the transcripts, `shown` and `extent` */
+    pthread_mutex_t mutex; /* guards the decoded files, `shown` and `extent` */
     struct stream_extent extent;
 };
 
@@ -32,10 +32,10 @@ static struct rank_file *from_stream(struct stream *stream)
 }
 
 /* Another cycle can follow any Kineto file, and another line any line. */
-static bool is_final(const struct transcript *transcript)
+static bool is_final(const struct decoded_file *decoded)
 {
-    enum format format = transcript->reader->format;
-    return transcript->summary.state == RANK_COMPLETE && format != FORMAT_KINETO &&
+    enum format format = decoded->reader->format;
+    return decoded->summary.state == RANK_COMPLETE && format != FORMAT_KINETO &&
            format != FORMAT_JSONL;
 }
 
@@ -45,17 +45,17 @@ static int update_cycles(struct rank_file *file, bool hasty)
     uint64_t end = 0; /* of the cycle, in the stream as it has been shown */
     bool met_cycle = false;
     for (struct cycle *cycle = file->first; cycle; cycle = cycle->next) {
-        bool is_new = cycle != file->first && !cycle->transcript.stamp.inode;
-        int error = transcript_update(&cycle->transcript, hasty);
+        bool is_new = cycle != file->first && !cycle->decoded.stamp.inode;
+        int error = decoded_file_update(&cycle->decoded, hasty);
         end += cycle->shown;
         bool may_grow = end == file->extent.size && !file->extent.final;
-        if (!error && cycle->transcript.summary.size != cycle->shown && !may_grow)
+        if (!error && cycle->decoded.summary.size != cycle->shown && !may_grow)
             error = -ESTALE;
         if (error == -ESTALE)
             file->out_of_date = true;
         if (error)
             return error;
-        met_cycle |= is_new && cycle->transcript.stamp.inode;
+        met_cycle |= is_new && cycle->decoded.stamp.inode;
     }
     /* Those before a new cycle may have ended, or been replaced, since they were looked at. */
     return met_cycle ? update_cycles(file, hasty) : 0;
@@ -72,10 +72,10 @@ static int catch_up(struct rank_file *file)
 
     struct stream_extent extent = {0};
     for (struct cycle *cycle = file->first; cycle; cycle = cycle->next) {
-        cycle->shown = cycle->transcript.summary.size;
+        cycle->shown = cycle->decoded.summary.size;
         extent.size += cycle->shown;
-        extent.modified = MAX(extent.modified, cycle->transcript.stamp.modified);
-        extent.final = file->extent.final || is_final(&cycle->transcript);
+        extent.modified = MAX(extent.modified, cycle->decoded.stamp.modified);
+        extent.final = file->extent.final || is_final(&cycle->decoded);
     }
     file->extent = extent;
     file->measured = true;
@@ -96,26 +96,26 @@ static int measure(struct stream *stream, struct stream_extent *extent)
 static int open_cursor(struct stream *stream, void **cursor)
 {
     (void)stream;
-    *cursor = calloc(1, sizeof(struct transcript_cursor));
+    *cursor = calloc(1, sizeof(struct decoded_file_cursor));
     return *cursor ? 0 : -ENOMEM;
 }
 
 static void close_cursor(struct stream *stream, void *cursor)
 {
     (void)stream;
-    transcript_cursor_free(cursor);
+    decoded_file_cursor_free(cursor);
     free(cursor);
 }
 
 /* Gives the text from `offset` to the end of its chunk. */
-static int seek(struct rank_file *file, struct transcript_cursor *cursor, uint64_t offset,
+static int seek(struct rank_file *file, struct decoded_file_cursor *cursor, uint64_t offset,
                 struct json_span *text)
 {
     pthread_mutex_lock(&file->mutex);
     struct cycle *cycle = file->first;
     for (; cycle && offset >= cycle->shown; cycle = cycle->next)
         offset -= cycle->shown;
-    int error = cycle ? transcript_seek(&cycle->transcript, cursor, offset) : -EINVAL;
+    int error = cycle ? decoded_file_seek(&cycle->decoded, cursor, offset) : -EINVAL;
     pthread_mutex_unlock(&file->mutex);
     if (!error)
         *text = json_between(cursor->text.data + (offset - cursor->offset),
@@ -142,7 +142,7 @@ static void destroy(struct stream *stream)
     struct rank_file *file = from_stream(stream);
     for (struct cycle *cycle = file->first, *next; cycle; cycle = next) {
         next = cycle->next;
-        transcript_free(&cycle->transcript);
+        decoded_file_free(&cycle->decoded);
         free(cycle);
     }
     free(file->problem);
@@ -157,13 +157,14 @@ static const struct stream_ops rank_file_ops = {
     .destroy = destroy,
 };
 
-struct rank_file *rank_file_create(const struct library *library, int rank, const char *problem)
+struct rank_file *rank_file_create(const struct decoding_context *shared, int rank,
+                                   const char *problem)
 {
     struct rank_file *file = malloc(sizeof(*file));
     if (!file)
         return NULL;
     *file = (struct rank_file){
-        .library = library,
+        .shared = shared,
         .rank = rank,
         .problem = problem ? strdup(problem) : NULL,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -181,8 +182,8 @@ static struct cycle *_Atomic *append(const struct rank_file *file, struct cycle 
                                      struct rank_source source)
 {
     struct cycle *cycle = calloc(1, sizeof(*cycle));
-    if (!cycle || transcript_init(&cycle->transcript, file->library, source.reader, source.path,
-                                  file->rank)) {
+    if (!cycle ||
+        decoded_file_init(&cycle->decoded, file->shared, source.reader, source.path, file->rank)) {
         free(cycle);
         return NULL;
     }
@@ -193,14 +194,14 @@ static struct cycle *_Atomic *append(const struct rank_file *file, struct cycle 
 
 struct rank_file *rank_file_successor(const struct rank_file *file)
 {
-    struct rank_file *successor = rank_file_create(file->library, file->rank, file->problem);
+    struct rank_file *successor = rank_file_create(file->shared, file->rank, file->problem);
     if (!successor)
         return NULL;
     struct cycle *_Atomic *end = &successor->first;
     for (const struct cycle *cycle = file->first; cycle && end; cycle = cycle->next)
-        end = append(successor, end,
-                     (struct rank_source){cycle->transcript.path, cycle->transcript.reader,
-                                          cycle->doubtful});
+        end = append(
+            successor, end,
+            (struct rank_source){cycle->decoded.path, cycle->decoded.reader, cycle->doubtful});
     if (end)
         return successor;
     destroy(&successor->stream);
@@ -224,8 +225,8 @@ int rank_file_extend(struct rank_file *file, const struct rank_source *sources, 
     struct cycle *_Atomic *end = &file->first;
     size_t i = 0;
     for (struct cycle *cycle; same && (cycle = *end); end = &cycle->next, i++)
-        same = i < count && sources[i].reader == cycle->transcript.reader &&
-               !strcmp(sources[i].path, cycle->transcript.path);
+        same = i < count && sources[i].reader == cycle->decoded.reader &&
+               !strcmp(sources[i].path, cycle->decoded.path);
     if (!same) {
         rank_file_retire(file);
         return -ESTALE;
@@ -257,9 +258,9 @@ static int severity(enum rank_state state)
 }
 
 /* The rank is in the state of its worst cycle, and the first of those gives the note. */
-static void add_cycle(struct rank_status *status, const struct transcript *transcript)
+static void add_cycle(struct rank_status *status, const struct decoded_file *decoded)
 {
-    const struct summary *summary = &transcript->summary;
+    const struct summary *summary = &decoded->summary;
     status->events += summary->events;
     status->skipped += summary->skipped;
     status->repaired += summary->repaired;
@@ -271,18 +272,18 @@ static void add_cycle(struct rank_status *status, const struct transcript *trans
     if (is_worse)
         status->state = summary->state;
     if (summary->note && (is_worse || !*status->note))
-        snprintf(status->note, sizeof(status->note), "%s: %s", transcript->path, summary->note);
+        snprintf(status->note, sizeof(status->note), "%s: %s", decoded->path, summary->note);
 }
 
 static void check_overlap(struct rank_status *status, const struct cycle *cycle)
 {
     const struct cycle *next = cycle->next;
-    int64_t start = next && next->doubtful ? next->transcript.summary.first_time : 0;
-    if (!start || start >= cycle->transcript.summary.last_time)
+    int64_t start = next && next->doubtful ? next->decoded.summary.first_time : 0;
+    if (!start || start >= cycle->decoded.summary.last_time)
         return;
     status->state = RANK_ERROR;
-    snprintf(status->note, sizeof(status->note), RANK_CONFLICT, next->transcript.path,
-             cycle->transcript.rank, cycle->transcript.path);
+    snprintf(status->note, sizeof(status->note), RANK_CONFLICT, next->decoded.path,
+             cycle->decoded.rank, cycle->decoded.path);
 }
 
 int rank_file_status(struct rank_file *file, struct rank_status *status)
@@ -299,9 +300,9 @@ int rank_file_status(struct rank_file *file, struct rank_status *status)
     if (current)
         status->state = RANK_COMPLETE;
     for (const struct cycle *cycle = file->first; cycle && current; cycle = cycle->next) {
-        add_cycle(status, &cycle->transcript);
+        add_cycle(status, &cycle->decoded);
         check_overlap(status, cycle);
-        job_size = MAX(job_size, cycle->transcript.summary.job_size);
+        job_size = MAX(job_size, cycle->decoded.summary.job_size);
     }
     pthread_mutex_unlock(&file->mutex);
     return !current ? -ESTALE : job_size <= RANK_LIMIT ? (int)job_size : 0;
@@ -311,7 +312,7 @@ int rank_file_visit(const struct rank_file *file, run_file_visitor *visit, void 
 {
     int result = 0;
     for (const struct cycle *cycle = file->first; cycle && !result; cycle = cycle->next)
-        result = visit(cycle->transcript.path, context);
+        result = visit(cycle->decoded.path, context);
     return result;
 }
 
@@ -319,7 +320,7 @@ int rank_file_header(const struct rank_file *file, struct buffer *json)
 {
     const struct cycle *first = file->first;
     if (first && !file->problem)
-        return transcript_header(&first->transcript, json);
+        return decoded_file_header(&first->decoded, json);
     buffer_puts(json, "{}");
     return buffer_error(json);
 }

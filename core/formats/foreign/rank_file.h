@@ -1,19 +1,20 @@
 /*
- * One rank's file: the transcripts of its profiling cycles, one after another, as a stream.
+ * One rank's file: the decoded files of its profiling cycles, one after another, as a stream.
  *
  * Once lines that it has shown turn out to have changed, it is out of date for good, and a
  * successor takes its name. Every call is safe from any thread, but only one thread adds files.
  */
 #pragma once
 
-#include "formats/foreign/transcript.h"
+#include "formats/foreign/decoded_file.h"
 
 #define RANK_CONFLICT "%s: rank %d is also in %s; choose with -o pattern="
 
 struct rank_file;
 
 /* A `problem` makes the rank `error`, and its files are then not read. NULL if memory runs out. */
-struct rank_file *rank_file_create(const struct library *library, int rank, const char *problem);
+struct rank_file *rank_file_create(const struct decoding_context *shared, int rank,
+                                   const char *problem);
 
 /* A new one with the same files, or NULL. */
 struct rank_file *rank_file_successor(const struct rank_file *file);

@@ -134,6 +134,7 @@ struct reader {
 /* Ends with NULL. */
 extern const struct reader *const readers[];
 
+/* Appends the event's line to the rank file. */
 void decoder_emit(struct decoder *decoder, const struct event *event);
 
 /* Keeps a member of the file's header, if that is wanted. Its value is valid JSON on one line. */
@@ -144,6 +145,12 @@ void decoder_skip(struct decoder *decoder, uint64_t offset);
 
 /* Notes the damage, or the limit passed, that makes the rank `error`. Returns -EBADMSG. */
 int decoder_fail(struct decoder *decoder, const char *format, ...) PRINTF_LIKE(2);
+
+/* Sets `text`, of `size` bytes, to as much as fits of a JSON string. Other values leave it. */
+void facts_take_text(char *text, size_t size, struct json_span value);
+
+/* Raises the job's size to a JSON number, if that is within the limit on ranks. */
+void facts_take_size(struct facts *facts, struct json_span value);
 
 /* The value of the event's last member called `key`, or an absent one. */
 static inline struct json_span json_event_find(const struct json_event *event, const char *key)

@@ -1,7 +1,7 @@
 /* Finds the rankfs runs in a source. Only the source module calls this. */
 #pragma once
 
-#include "formats/source.h"
+#include "formats/listing.h"
 
 /*
  * Adds the runs to `listing`, newest first, and the manifests that cannot be read. A run that is in

@@ -1,10 +1,10 @@
 /*
- * A transcript is the lines of one of another tool's files. It follows the file as it grows, and
+ * A decoded file is the lines of one of another tool's files. It follows the file as it grows, and
  * notices when it is rewritten.
  *
  * The lines are in the cache, a chunk at a time. A chunk that the cache has lost is decoded again,
  * and must come out the same. No descriptor is kept between calls. The caller keeps calls on one
- * transcript from overlapping.
+ * decoded file from overlapping.
  */
 #pragma once
 
@@ -12,8 +12,8 @@
 #include "formats/foreign/cache.h"
 #include "formats/foreign/reader.h"
 
-/* What all of a source's transcripts share. */
-struct library {
+/* What all of a source's decoded files share. */
+struct decoding_context {
     int dir;
     struct cache *cache;
 };
@@ -33,9 +33,9 @@ struct summary {
     char *note; /* or NULL */
 };
 
-struct transcript {
+struct decoded_file {
     /* These never change. */
-    const struct library *library;
+    const struct decoding_context *shared;
     const struct reader *reader;
     char *path;
     int rank;
@@ -53,29 +53,29 @@ struct transcript {
 };
 
 /* One reader's place. Zeroed at first. */
-struct transcript_cursor {
-    const struct transcript *transcript;
-    uint64_t offset; /* of `text` in the transcript */
+struct decoded_file_cursor {
+    const struct decoded_file *decoded;
+    uint64_t offset; /* of `text` in the decoded file */
     struct buffer text;
     struct decoder *decoder; /* for lost chunks */
     size_t next_chunk;       /* the one that `decoder` gives next */
 };
 
-int transcript_init(struct transcript *transcript, const struct library *library,
-                    const struct reader *reader, const char *path, int rank);
-void transcript_free(struct transcript *transcript);
+int decoded_file_init(struct decoded_file *decoded, const struct decoding_context *shared,
+                      const struct reader *reader, const char *path, int rank);
+void decoded_file_free(struct decoded_file *decoded);
 
 /*
  * Catches up with the file. Returns -ESTALE if the lines so far are no longer the start of the
  * file's. They can then still be read, but it must not be updated again. What is wrong with the
  * file is no error here: it goes into the summary. If `hasty`, much new text is left for later.
  */
-int transcript_update(struct transcript *transcript, bool hasty);
+int decoded_file_update(struct decoded_file *decoded, bool hasty);
 
 /* Makes the cursor's text include the byte at `offset`, which is below the summary's size. */
-int transcript_seek(struct transcript *transcript, struct transcript_cursor *cursor,
-                    uint64_t offset);
-void transcript_cursor_free(struct transcript_cursor *cursor);
+int decoded_file_seek(struct decoded_file *decoded, struct decoded_file_cursor *cursor,
+                      uint64_t offset);
+void decoded_file_cursor_free(struct decoded_file_cursor *cursor);
 
 /* Appends the file's header as a JSON object. It may overlap other calls. */
-int transcript_header(const struct transcript *transcript, struct buffer *json);
+int decoded_file_header(const struct decoded_file *decoded, struct buffer *json);

@@ -1,4 +1,4 @@
-#include "formats/foreign/transcript.h"
+#include "formats/foreign/decoded_file.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -18,49 +18,49 @@ struct chunk {
     struct cached cached;
 };
 
-int transcript_init(struct transcript *transcript, const struct library *library,
-                    const struct reader *reader, const char *path, int rank)
+int decoded_file_init(struct decoded_file *decoded, const struct decoding_context *shared,
+                      const struct reader *reader, const char *path, int rank)
 {
-    *transcript = (struct transcript){
-        .library = library,
+    *decoded = (struct decoded_file){
+        .shared = shared,
         .reader = reader,
         .path = strdup(path),
         .rank = rank,
         .summary.state = RANK_PARTIAL,
     };
-    return transcript->path ? 0 : -ENOMEM;
+    return decoded->path ? 0 : -ENOMEM;
 }
 
-void transcript_free(struct transcript *transcript)
+void decoded_file_free(struct decoded_file *decoded)
 {
-    decoder_destroy(transcript->decoder);
-    buffer_free(&transcript->chunks);
-    free(transcript->summary.host);
-    free(transcript->summary.note);
-    free(transcript->path);
+    decoder_destroy(decoded->decoder);
+    buffer_free(&decoded->chunks);
+    free(decoded->summary.host);
+    free(decoded->summary.note);
+    free(decoded->path);
 }
 
-static struct chunk *chunk_at(const struct transcript *transcript, size_t index)
+static struct chunk *chunk_at(const struct decoded_file *decoded, size_t index)
 {
-    return BUFFER_ITEMS(&transcript->chunks, struct chunk) + index;
+    return BUFFER_ITEMS(&decoded->chunks, struct chunk) + index;
 }
 
-static size_t chunk_count(const struct transcript *transcript)
+static size_t chunk_count(const struct decoded_file *decoded)
 {
-    return BUFFER_COUNT(&transcript->chunks, struct chunk);
+    return BUFFER_COUNT(&decoded->chunks, struct chunk);
 }
 
-static int open_file(const struct transcript *transcript, struct stat *status)
+static int open_file(const struct decoded_file *decoded, struct stat *status)
 {
-    return file_open_beneath(transcript->library->dir, transcript->path, O_RDONLY, status);
+    return file_open_beneath(decoded->shared->dir, decoded->path, O_RDONLY, status);
 }
 
 /* Makes `*decoder` if there is none, and lets it read the first `size` bytes of `fd`. */
-static int attach(const struct transcript *transcript, struct decoder **decoder, int fd, off_t size)
+static int attach(const struct decoded_file *decoded, struct decoder **decoder, int fd, off_t size)
 {
-    struct facts facts = {.rank = FACT_UNKNOWN, .time_base = transcript->time_base};
+    struct facts facts = {.rank = FACT_UNKNOWN, .time_base = decoded->time_base};
     if (!*decoder)
-        *decoder = decoder_create(transcript->reader, &facts, transcript->rank);
+        *decoder = decoder_create(decoded->reader, &facts, decoded->rank);
     return *decoder ? decoder_attach(*decoder, fd, (uint64_t)size) : -ENOMEM;
 }
 
@@ -79,55 +79,55 @@ static int repeat_chunk(struct decoder *decoder, const struct chunk *chunk, cons
     return (size_t)size == chunk->cached.size && cache_matches(&chunk->cached, *text) ? 0 : -ESTALE;
 }
 
-static int add_chunks(struct transcript *transcript)
+static int add_chunks(struct decoded_file *decoded)
 {
-    struct summary *summary = &transcript->summary;
+    struct summary *summary = &decoded->summary;
     const char *text;
     ssize_t size;
-    while ((size = decoder_take(transcript->decoder, 0, &text)) > 0) {
-        struct chunk *chunk = (void *)buffer_reserve(&transcript->chunks, sizeof(*chunk));
+    while ((size = decoder_take(decoded->decoder, 0, &text)) > 0) {
+        struct chunk *chunk = (void *)buffer_reserve(&decoded->chunks, sizeof(*chunk));
         if (!chunk)
             return -ENOMEM;
         chunk->offset = summary->size;
-        chunk->cached = cache_put(transcript->library->cache, text, (size_t)size);
-        transcript->chunks.size += sizeof(*chunk);
+        chunk->cached = cache_put(decoded->shared->cache, text, (size_t)size);
+        decoded->chunks.size += sizeof(*chunk);
         summary->size += (size_t)size;
-        summary->events = transcript->decoder->events;
+        summary->events = decoded->decoder->events;
     }
     return (int)size;
 }
 
 /* Goes on with the paused decoder. A new one must first give the chunks that there are. */
-static int decode(struct transcript *transcript, int fd, off_t size)
+static int decode(struct decoded_file *decoded, int fd, off_t size)
 {
-    size_t repeats = transcript->decoder ? 0 : chunk_count(transcript);
-    int error = attach(transcript, &transcript->decoder, fd, size);
+    size_t repeats = decoded->decoder ? 0 : chunk_count(decoded);
+    int error = attach(decoded, &decoded->decoder, fd, size);
     const char *text;
     for (size_t i = 0; i < repeats && !error; i++)
-        error = repeat_chunk(transcript->decoder, chunk_at(transcript, i), &text);
-    return error ? error : add_chunks(transcript);
+        error = repeat_chunk(decoded->decoder, chunk_at(decoded, i), &text);
+    return error ? error : add_chunks(decoded);
 }
 
 /* A time base that follows the events changes them all. */
-static int decode_in_time(struct transcript *transcript, int fd, off_t size)
+static int decode_in_time(struct decoded_file *decoded, int fd, off_t size)
 {
-    bool shown = transcript->summary.size > 0;
+    bool shown = decoded->summary.size > 0;
     int error = 0;
-    if (!shown && !transcript->decoder) {
-        error = attach(transcript, &transcript->decoder, fd, size);
+    if (!shown && !decoded->decoder) {
+        error = attach(decoded, &decoded->decoder, fd, size);
         if (!error)
-            transcript->time_base = decoder_foresee_time_base(transcript->decoder);
+            decoded->time_base = decoder_foresee_time_base(decoded->decoder);
     }
     if (!error)
-        error = decode(transcript, fd, size);
-    if (error || !decoder_missed_time_base(transcript->decoder))
+        error = decode(decoded, fd, size);
+    if (error || !decoder_missed_time_base(decoded->decoder))
         return error;
     if (shown)
         return -ESTALE;
-    transcript->time_base = transcript->decoder->facts.time_base;
-    transcript->summary.size = transcript->chunks.size = 0;
-    drop(&transcript->decoder);
-    return decode(transcript, fd, size);
+    decoded->time_base = decoded->decoder->facts.time_base;
+    decoded->summary.size = decoded->chunks.size = 0;
+    drop(&decoded->decoder);
+    return decode(decoded, fd, size);
 }
 
 static void set_text(char **field, const char *text)
@@ -169,82 +169,81 @@ static uint64_t fingerprint(int fd, off_t size)
     return checksum(ends, sizeof(ends), 0);
 }
 
-static int catch_up(struct transcript *transcript, int fd, const struct stat *status, bool hasty)
+static int catch_up(struct decoded_file *decoded, int fd, const struct stat *status, bool hasty)
 {
-    struct stamp then = transcript->stamp, now = stamp_of(status);
+    struct stamp then = decoded->stamp, now = stamp_of(status);
     if (then.inode && (now.inode != then.inode || now.size < then.size))
         return -ESTALE;
 
     /* What is written through a mapping, as PaRSEC's magic is, need not change the stamp. */
     bool settled = stamp_if_settled(status).inode;
     bool intact =
-        then.inode && !transcript->failed && fingerprint(fd, then.size) == transcript->fingerprint;
+        then.inode && !decoded->failed && fingerprint(fd, then.size) == decoded->fingerprint;
     if (intact && stamp_matches(&then, status)) {
-        transcript->settled = settled;
+        decoded->settled = settled;
         return 0;
     }
     if (intact && hasty && now.size - then.size > HASTY_GROWTH)
         return 0;
     if (!intact || (now.size == then.size && now.modified != then.modified))
-        drop(&transcript->decoder);
+        drop(&decoded->decoder);
 
-    transcript->stamp = now;
-    transcript->settled = settled;
-    transcript->fingerprint = fingerprint(fd, now.size);
-    int error = decode_in_time(transcript, fd, now.size);
+    decoded->stamp = now;
+    decoded->settled = settled;
+    decoded->fingerprint = fingerprint(fd, now.size);
+    int error = decode_in_time(decoded, fd, now.size);
     if (error)
         return error;
-    summarize(&transcript->summary, transcript->decoder);
-    if (!decoder_pause(transcript->decoder))
-        drop(&transcript->decoder);
+    summarize(&decoded->summary, decoded->decoder);
+    if (!decoder_pause(decoded->decoder))
+        drop(&decoded->decoder);
     return 0;
 }
 
 /* Others are opened at each look, since that makes NFS ask its server. */
-static bool is_finished_and_unchanged(const struct transcript *transcript)
+static bool is_finished_and_unchanged(const struct decoded_file *decoded)
 {
     struct stat status;
-    return transcript->summary.state == RANK_COMPLETE && !transcript->decoder &&
-           transcript->settled &&
-           !fstatat(transcript->library->dir, transcript->path, &status, 0) &&
-           stamp_matches(&transcript->stamp, &status);
+    return decoded->summary.state == RANK_COMPLETE && !decoded->decoder && decoded->settled &&
+           !fstatat(decoded->shared->dir, decoded->path, &status, 0) &&
+           stamp_matches(&decoded->stamp, &status);
 }
 
-int transcript_update(struct transcript *transcript, bool hasty)
+int decoded_file_update(struct decoded_file *decoded, bool hasty)
 {
-    if ((hasty && !transcript->stamp.inode) || is_finished_and_unchanged(transcript))
+    if ((hasty && !decoded->stamp.inode) || is_finished_and_unchanged(decoded))
         return 0;
     struct stat status;
-    int fd = open_file(transcript, &status);
-    int error = fd < 0 ? fd : catch_up(transcript, fd, &status, hasty);
+    int fd = open_file(decoded, &status);
+    int error = fd < 0 ? fd : catch_up(decoded, fd, &status, hasty);
     file_close(&fd);
-    transcript->failed = error != 0;
+    decoded->failed = error != 0;
     if (!error)
         return 0;
 
     char note[128];
     snprintf(note, sizeof(note), "cannot be read: %s", strerror(-error));
-    set_text(&transcript->summary.note, note);
-    transcript->summary.state = RANK_ERROR;
-    drop(&transcript->decoder);
-    if (error == -ENOENT && transcript->stamp.inode)
+    set_text(&decoded->summary.note, note);
+    decoded->summary.state = RANK_ERROR;
+    drop(&decoded->decoder);
+    if (error == -ENOENT && decoded->stamp.inode)
         return -ESTALE;
     bool is_ours = error == -ENOMEM || error == -EMFILE || error == -ENFILE;
     return is_ours || error == -ESTALE ? error : 0;
 }
 
-static size_t find_chunk(const struct transcript *transcript, uint64_t offset)
+static size_t find_chunk(const struct decoded_file *decoded, uint64_t offset)
 {
     size_t low = 0;
-    for (size_t high = chunk_count(transcript); high - low > 1;) {
+    for (size_t high = chunk_count(decoded); high - low > 1;) {
         size_t middle = low + (high - low) / 2;
-        *(chunk_at(transcript, middle)->offset <= offset ? &low : &high) = middle;
+        *(chunk_at(decoded, middle)->offset <= offset ? &low : &high) = middle;
     }
     return low;
 }
 
 /* Decodes up to the chunk at `index` again, and gives the cache all that it passes. */
-static int recover(struct transcript *transcript, struct transcript_cursor *cursor, size_t index,
+static int recover(struct decoded_file *decoded, struct decoded_file_cursor *cursor, size_t index,
                    char *data)
 {
     if (cursor->next_chunk > index)
@@ -252,63 +251,63 @@ static int recover(struct transcript *transcript, struct transcript_cursor *curs
     if (!cursor->decoder)
         cursor->next_chunk = 0;
 
-    int fd = open_file(transcript, NULL);
-    int error = fd < 0 ? fd : attach(transcript, &cursor->decoder, fd, transcript->stamp.size);
+    int fd = open_file(decoded, NULL);
+    int error = fd < 0 ? fd : attach(decoded, &cursor->decoder, fd, decoded->stamp.size);
     for (; !error && cursor->next_chunk <= index; cursor->next_chunk++) {
-        struct chunk *chunk = chunk_at(transcript, cursor->next_chunk);
+        struct chunk *chunk = chunk_at(decoded, cursor->next_chunk);
         const char *text;
         error = repeat_chunk(cursor->decoder, chunk, &text);
         if (!error)
-            chunk->cached = cache_put(transcript->library->cache, text, chunk->cached.size);
+            chunk->cached = cache_put(decoded->shared->cache, text, chunk->cached.size);
         if (!error && cursor->next_chunk == index)
             memcpy(data, text, chunk->cached.size);
     }
     file_close(&fd);
     if (error || (cursor->decoder->finished && !decoder_can_resume(cursor->decoder) &&
-                  cursor->next_chunk == chunk_count(transcript)))
+                  cursor->next_chunk == chunk_count(decoded)))
         drop(&cursor->decoder);
     return error == -ENOENT ? -ESTALE : error;
 }
 
-int transcript_seek(struct transcript *transcript, struct transcript_cursor *cursor,
-                    uint64_t offset)
+int decoded_file_seek(struct decoded_file *decoded, struct decoded_file_cursor *cursor,
+                      uint64_t offset)
 {
-    if (cursor->transcript != transcript)
+    if (cursor->decoded != decoded)
         drop(&cursor->decoder);
     else if (offset - cursor->offset < cursor->text.size)
         return 0;
 
-    size_t index = find_chunk(transcript, offset);
-    const struct chunk *chunk = chunk_at(transcript, index);
-    cursor->transcript = transcript;
+    size_t index = find_chunk(decoded, offset);
+    const struct chunk *chunk = chunk_at(decoded, index);
+    cursor->decoded = decoded;
     cursor->offset = chunk->offset;
     cursor->text.size = 0;
     char *data = buffer_reserve(&cursor->text, chunk->cached.size);
     int error = data ? 0 : -ENOMEM;
-    if (!error && !cache_get(transcript->library->cache, &chunk->cached, data))
-        error = recover(transcript, cursor, index, data);
+    if (!error && !cache_get(decoded->shared->cache, &chunk->cached, data))
+        error = recover(decoded, cursor, index, data);
     if (!error)
         cursor->text.size = chunk->cached.size;
     return error;
 }
 
-void transcript_cursor_free(struct transcript_cursor *cursor)
+void decoded_file_cursor_free(struct decoded_file_cursor *cursor)
 {
     decoder_destroy(cursor->decoder);
     buffer_free(&cursor->text);
 }
 
-int transcript_header(const struct transcript *transcript, struct buffer *json)
+int decoded_file_header(const struct decoded_file *decoded, struct buffer *json)
 {
     struct buffer members = {0};
     struct stat status;
     struct decoder *decoder =
-        decoder_create(transcript->reader, &(struct facts){.rank = FACT_UNKNOWN}, transcript->rank);
+        decoder_create(decoded->reader, &(struct facts){.rank = FACT_UNKNOWN}, decoded->rank);
     if (!decoder)
         return -ENOMEM;
     decoder->header = &members;
 
-    int fd = open_file(transcript, &status);
+    int fd = open_file(decoded, &status);
     ssize_t result = fd < 0 ? fd : decoder_attach(decoder, fd, (uint64_t)status.st_size);
     const char *lines;
     while (result >= 0 && !decoder->finished)
