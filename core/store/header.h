@@ -11,6 +11,7 @@ enum file_kind {
     FILE_LOG,
     FILE_SPOOL,
     FILE_DUMPS,
+    FILE_CRASH,
 };
 
 struct header {

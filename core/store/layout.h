@@ -8,6 +8,9 @@
  *     RUN/rank0.N.log      its events: segment N, of which the last two are kept
  *     RUN/rank0.spool      its rings while it lives, if SOURCE is a local filesystem
  *     RUN/rank0.dumps      its dumps, once it has any
+ *     RUN/rank0.crash      why it failed, if it did
+ *     RUN/rankfs.lease     held by the rankfs-run that is finding out whether the job hangs
+ *     RUN/rankfs.ended     made by the one that ends it
  */
 #pragma once
 
@@ -23,6 +26,8 @@
 #define LAYOUT_NEXT "rankfs.next"
 #define LAYOUT_MANIFEST "rankfs.run"
 #define LAYOUT_CONTROL "control"
+#define LAYOUT_LEASE "rankfs.lease"
+#define LAYOUT_ENDED "rankfs.ended"
 #define LAYOUT_STAGING ".rankfs-" /* begins the name of a run's folder while it is being made */
 
 struct layout_name {

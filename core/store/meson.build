@@ -1,6 +1,7 @@
 store_sources = files(
   'block.c',
   'checksum.c',
+  'crash.c',
   'events.c',
   'header.c',
   'host.c',

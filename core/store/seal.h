@@ -12,6 +12,9 @@
 /* Where spools are when SOURCE is not local, unless RANKFS_SPOOL_DIR says otherwise. */
 #define DEFAULT_SPOOL_FOLDER "/dev/shm"
 
+/* The exit code of a rank that was seen to end, but not by its parent, which alone learns how. */
+#define DEATH_STATUS_UNKNOWN (-1)
+
 /* How a writer that did not close its trace ended. This is the on-disk format. */
 struct death {
     int64_t time;      /* Unix nanoseconds when its parent saw it end, or 0 if nobody did */

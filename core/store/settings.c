@@ -146,6 +146,8 @@ static const struct description {
     [SETTING_ABORT_AFTER] = {"abort_after", "seconds, such as 600 or 0.5, or 0 for never",
                              "RANKFS_ABORT_AFTER", setting_parse_seconds, setting_put_seconds,
                              offsetof(struct settings, abort_after)},
+    [SETTING_ENDED] = {"ended", "seconds", NULL, setting_parse_seconds, setting_put_seconds,
+                       offsetof(struct settings, ended)},
     [SETTING_DUMP] = {"dump", "all, or ranks such as 0,3-5"},
 };
 

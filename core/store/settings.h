@@ -13,7 +13,8 @@ enum setting {
     SETTING_PROGRESS_TIMEOUT,
     SETTING_RECORD,
     SETTING_ABORT_AFTER,
-    SETTING_DUMP, /* an order to the ranks, which has no lasting value */
+    SETTING_ENDED, /* rankfs-run's word to the ranks that it is ending their hung job */
+    SETTING_DUMP,  /* an order to the ranks, which has no lasting value */
     SETTING_COUNT
 };
 
@@ -34,9 +35,10 @@ struct settings {
     int64_t progress_timeout;
     int64_t record; /* enum record_mode */
     int64_t abort_after;
+    int64_t ended; /* the abort_after that has run out */
 };
 
-#define SETTINGS_UNSET ((struct settings){-1, -1, -1, -1})
+#define SETTINGS_UNSET ((struct settings){-1, -1, -1, -1, -1})
 #define SETTINGS_DEFAULT \
     ((struct settings){.trace_level = 1, .progress_timeout = 60 * SECOND, .record = RECORD_ALL})
 

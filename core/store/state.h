@@ -65,6 +65,11 @@ struct heartbeat {
     int64_t abort_after;
     uint32_t record; /* enum record_mode */
     uint32_t unused;
+
+    /* Each of these leaves out the time for which the rank was suspended. */
+    int64_t since_progress;  /* no call has completed */
+    int64_t since_call;      /* nor has the rank made one, or been in one */
+    int64_t since_processor; /* nor has it used the processor */
 };
 
 /* The settings that the rank has in force. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/source.h"
+#include "store/crash.h"
 #include "store/seal.h"
 #include "store/settings.h"
 #include "store/snapshot.h"
@@ -26,12 +27,17 @@ struct observation {
     int64_t waited;
     bool stalled; /* at its last heartbeat */
 
+    int64_t since_progress, since_call, since_processor; /* as in struct heartbeat */
+
     int64_t uptime;         /* of its trace at that heartbeat */
     int64_t heartbeat_time; /* Unix nanoseconds on its own host's clock */
     bool exited;            /* dead: it called exit without closing its trace */
     struct death death;     /* dead: what rankfs-run saw, or zeros */
     struct snapshot snapshot;
 };
+
+/* Why the rank failed. Fills `crash` with zeros and returns false if nothing says that it did. */
+bool native_crash(struct run *run, int rank, struct crash *crash);
 
 /* Fills `observation`, whose snapshot the caller then frees. */
 void native_observe(struct run *run, int rank, struct observation *observation);

@@ -18,6 +18,9 @@ void native_observe(struct run *run, int rank, struct observation *observation)
         .group = writer->group,
         .progress_timeout = writer->heartbeat.progress_timeout,
         .stalled = writer->heartbeat.stalled,
+        .since_progress = writer->heartbeat.since_progress,
+        .since_call = writer->heartbeat.since_call,
+        .since_processor = writer->heartbeat.since_processor,
         .uptime = writer->heartbeat.uptime,
         .heartbeat_time = writer->heartbeat.time,
         .exited = writer->heartbeat.phase == WRITER_EXITED,
@@ -29,6 +32,15 @@ void native_observe(struct run *run, int rank, struct observation *observation)
     else
         snapshot_free(&observation->snapshot);
     buffer_free(&encoded);
+}
+
+bool native_crash(struct run *run, int rank, struct crash *crash)
+{
+    struct rank_files files = native_run_files(run, rank);
+    int folder = rank_files_open_run(&files);
+    crash_read(folder, rank, crash);
+    file_close(&folder);
+    return crash->cause;
 }
 
 uint64_t native_dumps_version(struct run *run, int rank)
