@@ -7,6 +7,6 @@
 
 #include "diagnosis/finding.h"
 
-int analyse_native(struct run *run, struct finding *finding);
-int analyse_kineto(struct run *run, struct finding *finding);
-int analyse_flight_recorder(struct run *run, struct finding *finding);
+int analyse_native(struct run *run, struct diagnosis *finding);
+int analyse_kineto(struct run *run, struct diagnosis *finding);
+int analyse_flight_recorder(struct run *run, struct diagnosis *finding);

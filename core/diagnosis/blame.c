@@ -16,7 +16,7 @@ static const int specificity[] = {
 
 struct inquiry {
     struct waits *waits;
-    struct finding *finding;
+    struct diagnosis *finding;
     struct buffer *faults;
 };
 
@@ -238,7 +238,7 @@ static int compare_stuck_waits(const void *left, const void *right)
     return COMPARE(a->knot, b->knot) ?: COMPARE(a->wait, b->wait);
 }
 
-int blame_deadlock(struct waits *waits, struct finding *finding, struct buffer *faults)
+int blame_deadlock(struct waits *waits, struct diagnosis *finding, struct buffer *faults)
 {
     struct buffer list = {0};
     for (size_t i = 0; i < waits_count(waits); i++) {

@@ -14,4 +14,4 @@ struct fault {
  * From a solved graph with stuck waits: sets the finding's cause and suspects, and appends to
  * `faults` each wait's most specific one.
  */
-int blame_deadlock(struct waits *waits, struct finding *finding, struct buffer *faults);
+int blame_deadlock(struct waits *waits, struct diagnosis *finding, struct buffer *faults);

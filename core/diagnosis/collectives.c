@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "diagnosis/stragglers.h"
+#include "diagnosis/solve/stragglers.h"
 
 /* Calls are compared within this many places of one another: more than a snapshot reaches back. */
 #define COMPARED_PLACES 256
@@ -144,7 +144,7 @@ static bool is_more_telling(struct dispute dispute, struct dispute other)
 }
 
 /* What the members did at one place in the order. */
-struct place {
+struct slot {
     uint64_t sequence;
     struct collective_call first; /* which the others' calls are compared with */
     struct dispute dispute;
@@ -153,12 +153,12 @@ struct place {
     int64_t volume;
 };
 
-static void add_call(struct place *places, const struct snapshot_collective *past,
+static void add_call(struct slot *places, const struct snapshot_collective *past,
                      const struct collective_call *call)
 {
-    struct place *place = &places[past->sequence % COMPARED_PLACES];
+    struct slot *place = &places[past->sequence % COMPARED_PLACES];
     if (place->sequence == 0)
-        *place = (struct place){.sequence = past->sequence, .first = *call};
+        *place = (struct slot){.sequence = past->sequence, .first = *call};
     if (place->sequence != past->sequence)
         return;
     struct dispute dispute = compare_calls(&place->first, call);
@@ -169,12 +169,12 @@ static void add_call(struct place *places, const struct snapshot_collective *pas
     place->volume = MAX(place->volume, call->volume);
 }
 
-static struct dispute find_dispute(const struct place *places, size_t members)
+static struct dispute find_dispute(const struct slot *places, size_t members)
 {
     const struct dispute imbalance = {
         .cause = CAUSE_COLLECTIVE_MISMATCH, .in_size_only = true, .in_counts = true};
     struct dispute found = {0};
-    for (const struct place *place = places; place < places + COMPARED_PLACES; place++) {
+    for (const struct slot *place = places; place < places + COMPARED_PLACES; place++) {
         struct dispute dispute = place->dispute;
         if (!dispute.cause && place->calls == members && place->balance)
             dispute = imbalance;
@@ -187,7 +187,7 @@ static struct dispute find_dispute(const struct place *places, size_t members)
 }
 
 static void take_seat(struct assembly *assembly, const struct job *job, int rank,
-                      struct place *places)
+                      struct slot *places)
 {
     const struct member *member = job_member(job, rank);
     struct seat seat = {.rank = rank, .comm = member_find_comm(member, assembly->key)};
@@ -212,7 +212,7 @@ int assembly_init(struct assembly *assembly, const struct job *job, int rank, ui
     struct ranks members = {0};
     assembly->whole = assembly->key && job_comm_ranks(job, rank, comm, COMM_EVERYONE, &members);
 
-    struct place places[COMPARED_PLACES] = {0};
+    struct slot places[COMPARED_PLACES] = {0};
     const struct rank_range *ranges;
     size_t count = assembly->whole ? ranks_ranges(&members, &ranges) : 0;
     for (size_t i = 0; i < count; i++)

@@ -9,7 +9,7 @@
 
 /* A format has an analysis, or else says why not and what to collect instead. */
 static const struct method {
-    int (*analyse)(struct run *run, struct finding *finding);
+    int (*analyse)(struct run *run, struct diagnosis *finding);
     const char *lack;
     const char *advice;
 } methods[FORMAT_AUTO] = {
@@ -28,31 +28,33 @@ static const struct method {
 
 static const struct method no_run = {.lack = "there is no trace here yet", .advice = MPI_ADVICE};
 
-static int diagnose(struct run *run, int (*put)(struct buffer *out, struct finding *finding),
-                    struct buffer *out)
+int diagnosis_make(struct run *run, struct diagnosis *diagnosis)
 {
     const struct method *method = run ? &methods[run->format] : &no_run;
-    struct finding finding = {0};
-    int error = 0;
-    if (method->analyse) {
-        error = method->analyse(run, &finding);
-    } else {
-        finding.verdict = VERDICT_UNKNOWN;
-        finding_say(&finding, "%s", method->lack);
-        finding_say(&finding, "%s", method->advice);
-    }
-    if (!error)
-        error = put(out, &finding);
-    finding_free(&finding);
+    *diagnosis = (struct diagnosis){0};
+    if (method->analyse)
+        return method->analyse(run, diagnosis);
+    diagnosis->verdict = VERDICT_UNKNOWN;
+    diagnosis_say(diagnosis, "%s", method->lack);
+    diagnosis_say(diagnosis, "%s", method->advice);
+    return 0;
+}
+
+static int put_file(struct buffer *out, struct run *run,
+                    int (*put)(struct buffer *out, struct diagnosis *diagnosis))
+{
+    struct diagnosis diagnosis;
+    int error = diagnosis_make(run, &diagnosis) ?: put(out, &diagnosis);
+    diagnosis_free(&diagnosis);
     return error;
 }
 
 int diagnosis_text(struct run *run, struct buffer *out)
 {
-    return diagnose(run, finding_put_text, out);
+    return put_file(out, run, diagnosis_put_text);
 }
 
 int diagnosis_json(struct run *run, struct buffer *out)
 {
-    return diagnose(run, finding_put_json, out);
+    return put_file(out, run, diagnosis_put_json);
 }

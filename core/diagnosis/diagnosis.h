@@ -1,29 +1,19 @@
-/* Says who waits for whom in a run, and why. */
+/* Says who waits for whom in a run, and why. result.h describes the answer. */
 #pragma once
 
+#include "diagnosis/result.h"
 #include "formats/run.h"
 
-enum verdict {
-    VERDICT_OK,
-    VERDICT_UNKNOWN,
-    VERDICT_DEADLOCK,
-    VERDICT_WAITING,
-    VERDICT_CRASHED,
-    VERDICT_STRAGGLER,
-};
+/*
+ * Looks at every rank once, and fills `diagnosis`. Call diagnosis_free whatever it returns. `run`
+ * is NULL where the source has none.
+ */
+int diagnosis_make(struct run *run, struct diagnosis *diagnosis);
 
-enum cause {
-    CAUSE_NONE,
-    CAUSE_CYCLE,
-    CAUSE_TAG_MISMATCH,
-    CAUSE_COMM_MISMATCH,
-    CAUSE_MISSING_SEND,
-    CAUSE_MISSING_RECEIVE,
-    CAUSE_MISSING_COLLECTIVE,
-    CAUSE_COLLECTIVE_MISMATCH,
-    CAUSE_ROOT_MISMATCH,
-};
+/* Each appends the whole of a file: `diagnosis`, and `diagnosis.json`. */
+int diagnosis_put_text(struct buffer *out, struct diagnosis *diagnosis);
+int diagnosis_put_json(struct buffer *out, struct diagnosis *diagnosis);
 
-/* Each appends the whole of the file of that name. `run` is NULL where the source has none. */
+/* Each makes a diagnosis, and appends that file. */
 int diagnosis_text(struct run *run, struct buffer *out);
 int diagnosis_json(struct run *run, struct buffer *out);

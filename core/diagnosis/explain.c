@@ -11,7 +11,7 @@
 struct teller {
     struct waits *waits;
     const struct job *job;
-    struct finding *finding;
+    struct diagnosis *finding;
     struct story story;
     struct sites sites;
     bool *accounted_for; /* by rank: a sentence already says where it is */
@@ -227,7 +227,7 @@ static int tell_idle_dispute(struct teller *teller)
     struct assembly world;
     int error = assembly_init(&world, teller->job, 0, WORLD_ROW);
     if (world.dispute.cause) {
-        finding_say(teller->finding, "these calls do not agree, though MPI need not notice:");
+        diagnosis_say(teller->finding, "these calls do not agree, though MPI need not notice:");
         tell_dispute(teller, &world, CHAPTER_FAULTS);
     }
     assembly_free(&world);
@@ -322,7 +322,7 @@ static bool is_worth_telling(const struct teller *teller, const struct wait *wai
            job_member(teller->job, wait->rank)->seen.waited >= JOB_HOLD_TIME;
 }
 
-int explain_waits(struct waits *waits, const struct buffer *faults, struct finding *finding)
+int explain_waits(struct waits *waits, const struct buffer *faults, struct diagnosis *finding)
 {
     struct teller teller = {.waits = waits, .job = waits->job, .finding = finding};
     teller.has_one_fault = BUFFER_COUNT(faults, struct fault) == 1;

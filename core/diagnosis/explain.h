@@ -7,4 +7,4 @@
  * Adds to a finding whose verdict and suspects are set its "waits" and its further sentences.
  * `faults` is of struct fault. With no stall, it tells only of waits that have lasted a while.
  */
-int explain_waits(struct waits *waits, const struct buffer *faults, struct finding *finding);
+int explain_waits(struct waits *waits, const struct buffer *faults, struct diagnosis *finding);

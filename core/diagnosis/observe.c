@@ -20,7 +20,7 @@ static int observe(struct job *job, struct run *run)
     return error ?: job_survey(job);
 }
 
-int analyse_native(struct run *run, struct finding *finding)
+int analyse_native(struct run *run, struct diagnosis *finding)
 {
     struct job job;
     int error = observe(&job, run) ?: verdict_reach(&job, finding);

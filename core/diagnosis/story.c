@@ -61,7 +61,7 @@ static struct buffer split(struct passage whole, sorted_order *order)
 }
 
 /* Says `count` passages that have one gist in one sentence. */
-static void say(struct finding *finding, const struct passage *passages, size_t count)
+static void say(struct diagnosis *finding, const struct passage *passages, size_t count)
 {
     struct ranks ranks = {0};
     int64_t duration = 0;
@@ -72,14 +72,14 @@ static void say(struct finding *finding, const struct passage *passages, size_t 
         }
     }
     const struct remark *remark = passages->first;
-    finding_say_of(finding, &ranks, "%s%s%s%s%s",
+    diagnosis_say_of(finding, &ranks, "%s%s%s%s%s",
                    ranks_word(&ranks, remark->verb_for_one, remark->verb_for_several),
                    remark->gist.data, count > 1 ? ", likewise" : remark->detail.data,
                    duration ? ", for " : "", duration ? duration_text(duration).text : "");
     ranks_free(&ranks);
 }
 
-static bool tell_gist(struct finding *finding, struct passage gist)
+static bool tell_gist(struct diagnosis *finding, struct passage gist)
 {
     struct buffer parts = split(gist, compare_remarks);
     const struct passage *details = BUFFER_ITEMS(&parts, struct passage);
@@ -94,7 +94,7 @@ static bool tell_gist(struct finding *finding, struct passage gist)
     return told;
 }
 
-int story_tell(struct story *story, struct finding *finding)
+int story_tell(struct story *story, struct diagnosis *finding)
 {
     struct remark *remarks = BUFFER_ITEMS(&story->remarks, struct remark);
     size_t count = BUFFER_COUNT(&story->remarks, struct remark);

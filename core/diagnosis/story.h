@@ -35,4 +35,4 @@ struct story {
 void story_add(struct story *story, struct remark *remark);
 
 /* Says it all, and frees the story. */
-int story_tell(struct story *story, struct finding *finding);
+int story_tell(struct story *story, struct diagnosis *finding);

@@ -2,12 +2,12 @@
 
 #include "diagnosis/deaths.h"
 #include "diagnosis/explain.h"
-#include "diagnosis/stragglers.h"
+#include "diagnosis/solve/stragglers.h"
 #include "diagnosis/trail.h"
 
 struct trial {
     const struct job *job;
-    struct finding *finding;
+    struct diagnosis *finding;
     struct waits waits;
     struct deaths deaths;
     struct ranks stalled;
@@ -28,9 +28,9 @@ static const struct {
     [CAUSE_ROOT_MISMATCH] = {"root mismatch between ", ""},
 };
 
-static void say_and_free(struct finding *finding, struct buffer *sentence)
+static void say_and_free(struct diagnosis *finding, struct buffer *sentence)
 {
-    finding_say(finding, "%s", buffer_string(sentence));
+    diagnosis_say(finding, "%s", buffer_string(sentence));
     buffer_free(sentence);
 }
 
@@ -56,7 +56,7 @@ static void find_stalled(struct trial *trial)
 /* Finds a deadlock; or else what would be one if the ranks that poll never give up. */
 static int try_deadlock(struct trial *trial)
 {
-    struct finding *finding = trial->finding;
+    struct diagnosis *finding = trial->finding;
     int stuck = waits_solve(&trial->waits, true);
     bool certain = stuck > 0;
     if (stuck == 0 && ranks_count(&trial->stalled))
@@ -173,12 +173,12 @@ static void declare_no_finding(struct trial *trial)
     }
 
     if (job->live > 0) {
-        finding_say(trial->finding, "no rank is stalled, and none keeps arriving last");
+        diagnosis_say(trial->finding, "no rank is stalled, and none keeps arriving last");
     } else if (complete == job->size && complete > 0) {
-        finding_say(trial->finding, "every rank finished, and none kept arriving last");
+        diagnosis_say(trial->finding, "every rank finished, and none kept arriving last");
     } else {
         trial->finding->verdict = VERDICT_UNKNOWN;
-        finding_say(trial->finding, "%d of %d ranks finished, and none was last seen in a wait",
+        diagnosis_say(trial->finding, "%d of %d ranks finished, and none was last seen in a wait",
                     complete, job->size);
     }
 }
@@ -190,14 +190,14 @@ static void tell_deaths(struct trial *trial)
     struct buffer sentence = {0};
     if (trial->finding->verdict == VERDICT_CRASHED) {
         if (count > first)
-            finding_say(trial->finding, "%zu other rank%s died after that", count - first,
+            diagnosis_say(trial->finding, "%zu other rank%s died after that", count - first,
                         count - first == 1 ? "" : "s");
     } else if (first) {
         buffer_puts(&sentence, "the job was already hung when ");
         put_first_death(&sentence, trial);
         say_and_free(trial->finding, &sentence);
     } else if (count) {
-        finding_say_of(trial->finding, &deaths->all, "died or %s killed%s",
+        diagnosis_say_of(trial->finding, &deaths->all, "died or %s killed%s",
                        count > 1 ? "were" : "was",
                        count > 1 ? "; the files do not show which was first" : "");
     }
@@ -221,8 +221,9 @@ static int judge(struct trial *trial)
     return error;
 }
 
-int verdict_reach(const struct job *job, struct finding *finding)
+int verdict_reach(const struct job *job, struct diagnosis *finding)
 {
+    finding->size = job->size;
     struct trial trial = {.job = job, .finding = finding};
     int error = waits_build(&trial.waits, job) ?: deaths_find(&trial.deaths, job) ?: judge(&trial);
     waits_free(&trial.waits);

@@ -5,4 +5,4 @@
 #include "diagnosis/job.h"
 
 /* Fills a zeroed finding. */
-int verdict_reach(const struct job *job, struct finding *finding);
+int verdict_reach(const struct job *job, struct diagnosis *finding);

@@ -194,12 +194,12 @@ const char *scene_judge(void)
     free(scene);
     ck_assert_int_eq(error ?: job_survey(&job), 0);
 
-    struct finding finding = {0};
+    struct diagnosis finding = {0};
     text.size = json.size = 0;
     ck_assert_int_eq(verdict_reach(&job, &finding), 0);
-    ck_assert_int_eq(finding_put_text(&text, &finding), 0);
-    ck_assert_int_eq(finding_put_json(&json, &finding), 0);
-    finding_free(&finding);
+    ck_assert_int_eq(diagnosis_put_text(&text, &finding), 0);
+    ck_assert_int_eq(diagnosis_put_json(&json, &finding), 0);
+    diagnosis_free(&finding);
     job_free(&job);
 
     static char summary[256];

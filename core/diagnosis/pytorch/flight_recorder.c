@@ -64,7 +64,7 @@ static int compare_sides(const void *left, const void *right)
 }
 
 /* Tells what each side issued, the smallest first, and adds them all to `involved`. */
-static void tell_mismatch(struct finding *finding, const struct recording *recording,
+static void tell_mismatch(struct diagnosis *finding, const struct recording *recording,
                           struct mismatch mismatch, struct ranks *involved)
 {
     const struct group *group = recording_group(recording, mismatch.group);
@@ -81,12 +81,12 @@ static void tell_mismatch(struct finding *finding, const struct recording *recor
         ranks_count(&BUFFER_ITEMS(&sides, struct side)[i].ranks);
     sorted_sort(&sides, sizeof(struct side), compare_sides);
 
-    finding_say(finding, "ranks %s on collective %" PRId64 " of %s%s",
+    diagnosis_say(finding, "ranks %s on collective %" PRId64 " of %s%s",
                 mismatch.is_past ? "disagreed" : "disagree", mismatch.sequence,
                 recording_text(recording, group->label), mismatch.is_past ? ", and went on" : "");
     for (size_t i = 0; i < BUFFER_COUNT(&sides, struct side); i++) {
         struct side *side = BUFFER_ITEMS(&sides, struct side) + i;
-        finding_say_of(finding, &side->ranks, "issued %s",
+        diagnosis_say_of(finding, &side->ranks, "issued %s",
                        recording_text(recording, side->signature));
         if (involved)
             ranks_add_all(involved, &side->ranks);
@@ -110,7 +110,7 @@ static void put_operation(struct buffer *out, const struct recording *recording,
                 recording_text(recording, recording_group(recording, operation->group)->label));
 }
 
-static void tell_stall(struct finding *finding, const struct recording *recording,
+static void tell_stall(struct diagnosis *finding, const struct recording *recording,
                        struct stall *stall)
 {
     const struct operation *operation = &stall->operation;
@@ -125,7 +125,7 @@ static void tell_stall(struct finding *finding, const struct recording *recordin
         buffer_puts(&text, ranks_word(&stall->ranks, "is in ", "are in "));
     }
     put_operation(&text, recording, operation);
-    finding_say_of(finding, &stall->ranks, "%s", buffer_string(&text));
+    diagnosis_say_of(finding, &stall->ranks, "%s", buffer_string(&text));
     buffer_free(&text);
 
     const struct rank_range *ranges;
@@ -137,7 +137,7 @@ static void tell_stall(struct finding *finding, const struct recording *recordin
 }
 
 /* Tells where each suspect was last seen. */
-static void tell_latest(struct finding *finding, const struct recording *recording)
+static void tell_latest(struct diagnosis *finding, const struct recording *recording)
 {
     struct stalls places = {0};
     for (size_t i = 0; i < BUFFER_COUNT(&recording->latest, struct operation); i++) {
@@ -148,19 +148,19 @@ static void tell_latest(struct finding *finding, const struct recording *recordi
     for (size_t i = 0; i < stalls_count(&places); i++) {
         struct buffer text = {0};
         put_operation(&text, recording, &stalls_at(&places, i)->operation);
-        finding_say_of(finding, &stalls_at(&places, i)->ranks, "last issued %s",
+        diagnosis_say_of(finding, &stalls_at(&places, i)->ranks, "last issued %s",
                        buffer_string(&text));
         buffer_free(&text);
     }
     stalls_free(&places);
 }
 
-static void tell_lost(struct finding *finding, struct recording *recording)
+static void tell_lost(struct diagnosis *finding, struct recording *recording)
 {
     if (ranks_count(&recording->absent))
-        finding_say_of(finding, &recording->absent, "left no dump, as when a rank dies or hangs");
+        diagnosis_say_of(finding, &recording->absent, "left no dump, as when a rank dies or hangs");
     if (ranks_count(&recording->unreadable))
-        finding_say_of(finding, &recording->unreadable, "left no whole dump; status says why");
+        diagnosis_say_of(finding, &recording->unreadable, "left no whole dump; status says why");
 }
 
 /* What the suspects have left out, going by the waits for them. */
@@ -178,18 +178,18 @@ static enum cause find_omission(const struct stalls *stalls, struct ranks *suspe
     return cause;
 }
 
-static void judge_waits(struct finding *finding, struct recording *recording,
+static void judge_waits(struct diagnosis *finding, struct recording *recording,
                         const struct stalls *stalls)
 {
     struct ranks *suspects = &finding->suspects;
     if (stalls_blame(stalls, suspects)) {
         finding->verdict = VERDICT_DEADLOCK;
         finding->cause = CAUSE_CYCLE;
-        finding_say_of(finding, suspects, "wait for each other");
+        diagnosis_say_of(finding, suspects, "wait for each other");
     } else if (ranks_count(suspects)) {
         finding->verdict = VERDICT_WAITING;
         finding->cause = find_omission(stalls, suspects);
-        finding_say_of(finding, suspects, "%s not reached a %s that others wait for",
+        diagnosis_say_of(finding, suspects, "%s not reached a %s that others wait for",
                        ranks_word(suspects, "has", "have"),
                        finding->cause == CAUSE_MISSING_SEND      ? "send"
                        : finding->cause == CAUSE_MISSING_RECEIVE ? "receive"
@@ -198,20 +198,20 @@ static void judge_waits(struct finding *finding, struct recording *recording,
         finding->verdict = VERDICT_WAITING; /* tell_lost gives the headline */
     } else if (recording->pending.size) {
         finding->verdict = VERDICT_UNKNOWN;
-        finding_say(finding, "operations are under way, but no rank that left a dump is behind");
-        finding_say(finding, "if the job hung, look for a further rank that left no dump, or for "
+        diagnosis_say(finding, "operations are under way, but no rank that left a dump is behind");
+        diagnosis_say(finding, "if the job hung, look for a further rank that left no dump, or for "
                              "a fault in a GPU or the network (NCCL_DEBUG=INFO)");
     } else if (recording->latest.size) {
-        finding_say_of(finding, &recording->dumped, "ended every operation that %s issued",
+        diagnosis_say_of(finding, &recording->dumped, "ended every operation that %s issued",
                        ranks_word(&recording->dumped, "it", "they"));
     } else {
         finding->verdict = VERDICT_UNKNOWN;
-        finding_say(finding, "the dumps hold no entries");
-        finding_say(finding, "set TORCH_FR_BUFFER_SIZE=2000 before the job starts");
+        diagnosis_say(finding, "the dumps hold no entries");
+        diagnosis_say(finding, "set TORCH_FR_BUFFER_SIZE=2000 before the job starts");
     }
 }
 
-static void judge(struct finding *finding, struct recording *recording, const struct stalls *stalls)
+static void judge(struct diagnosis *finding, struct recording *recording, const struct stalls *stalls)
 {
     struct mismatch mismatch = find_mismatch(recording);
     if (mismatch.sequence && !mismatch.is_past) {
@@ -235,7 +235,7 @@ static void judge(struct finding *finding, struct recording *recording, const st
     ranks_add_all(&finding->suspects, &recording->unreadable);
 }
 
-int analyse_flight_recorder(struct run *run, struct finding *finding)
+int analyse_flight_recorder(struct run *run, struct diagnosis *finding)
 {
     struct recording recording = {0};
     struct stalls stalls = {0};
@@ -244,7 +244,7 @@ int analyse_flight_recorder(struct run *run, struct finding *finding)
         judge(finding, &recording, &stalls);
     } else if (!error) {
         finding->verdict = VERDICT_UNKNOWN;
-        finding_say(finding, "no rank has left a whole dump; status says why");
+        diagnosis_say(finding, "no rank has left a whole dump; status says why");
     }
     stalls_free(&stalls);
     recording_free(&recording);

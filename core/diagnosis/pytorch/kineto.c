@@ -5,7 +5,7 @@
 #include "base/table.h"
 #include "diagnosis/analyses.h"
 #include "diagnosis/pytorch/series.h"
-#include "diagnosis/stragglers.h"
+#include "diagnosis/solve/stragglers.h"
 #include "json/walk.h"
 
 #define LEAST_COMPARED 3
@@ -227,7 +227,7 @@ static void match(struct job *job)
                 claim(job, BUFFER_ITEMS(&job->groups, struct group) + j, all[i]);
 }
 
-static void conclude(struct finding *finding, struct job *job, int size, int compared)
+static void conclude(struct diagnosis *finding, struct job *job, int size, int compared)
 {
     struct ranks all = {0}, unseen = {0};
     ranks_add_range(&all, (struct rank_range){0, MAX(size, 1) - 1});
@@ -237,25 +237,25 @@ static void conclude(struct finding *finding, struct job *job, int size, int com
         bool is_sure = compared >= LEAST_COMPARED && !ranks_count(&unseen);
         finding->verdict = is_sure ? VERDICT_OK : VERDICT_UNKNOWN;
         if (compared >= LEAST_COMPARED)
-            finding_say(finding, "none of %zu ranks keeps arriving last, over %d collectives",
+            diagnosis_say(finding, "none of %zu ranks keeps arriving last, over %d collectives",
                         ranks_count(&job->traced), compared);
         else if (job->collectives.size)
-            finding_say(finding, "too few collectives are in the traces of two ranks or more");
+            diagnosis_say(finding, "too few collectives are in the traces of two ranks or more");
         else
-            finding_say(finding, "the traces hold no gloo collectives and no NCCL kernels");
+            diagnosis_say(finding, "the traces hold no gloo collectives and no NCCL kernels");
     }
     if (ranks_count(&unseen) && job->collectives.size)
-        finding_say_of(finding, &unseen, "%s no trace with collectives, and could not be judged",
+        diagnosis_say_of(finding, &unseen, "%s no trace with collectives, and could not be judged",
                        ranks_word(&unseen, "has", "have"));
     if (finding->verdict == VERDICT_UNKNOWN)
-        finding_say(finding, "for a slow rank, profile three steps or more on every rank, with "
+        diagnosis_say(finding, "for a slow rank, profile three steps or more on every rank, with "
                              "ProfilerActivity.CUDA for NCCL; for a hang, collect Flight Recorder "
                              "dumps (TORCH_FR_BUFFER_SIZE, TORCH_NCCL_DUMP_ON_TIMEOUT)");
     ranks_free(&all);
     ranks_free(&unseen);
 }
 
-int analyse_kineto(struct run *run, struct finding *finding)
+int analyse_kineto(struct run *run, struct diagnosis *finding)
 {
     struct job job = {0};
     struct buffer files = {0};

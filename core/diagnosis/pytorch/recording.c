@@ -10,7 +10,7 @@ enum place_kind {
     PLACE_OF_GROUP,
 };
 
-struct place {
+struct slot {
     uint64_t key;
     uint32_t place; /* plus one */
 };
@@ -50,7 +50,7 @@ static text_id keep_text(struct recording *recording, struct json_span text)
 {
     text.size = MIN(text.size, TEXT_LIMIT);
     uint64_t key = table_key(text.data, text.size, PLACE_OF_TEXT);
-    struct place *known = text.size ? TABLE_ADD(&recording->places, struct place, key) : NULL;
+    struct slot *known = text.size ? TABLE_ADD(&recording->places, struct slot, key) : NULL;
     if (known && !known->place) {
         size_t start = recording->texts.size;
         json_put(&recording->texts, text);
@@ -73,7 +73,7 @@ static ssize_t find_group(struct recording *recording, struct json_span name,
                           struct json_span description)
 {
     uint64_t key = table_key(name.data, name.size, PLACE_OF_GROUP);
-    struct place *known = TABLE_ADD(&recording->places, struct place, key);
+    struct slot *known = TABLE_ADD(&recording->places, struct slot, key);
     if (!known || known->place)
         return known ? (ssize_t)known->place - 1 : -ENOMEM;
     size_t index = BUFFER_COUNT(&recording->groups, struct group);

@@ -1,6 +1,6 @@
 #include "diagnosis/pytorch/stalls.h"
 
-struct place {
+struct slot {
     uint64_t key;
     size_t index;
 };
@@ -27,8 +27,8 @@ struct stall *stalls_join(struct stalls *stalls, const struct operation *operati
     int64_t facts[] = {operation->group, operation->call, operation->site, operation->ended,
                        operation->kind == ENTRY_COLLECTIVE ? operation->sequence : operation->peer};
     size_t known = stalls->places.count;
-    struct place *place =
-        TABLE_ADD(&stalls->places, struct place, table_key(facts, sizeof(facts), 0));
+    struct slot *place =
+        TABLE_ADD(&stalls->places, struct slot, table_key(facts, sizeof(facts), 0));
     bool is_new = stalls->places.count > known;
     if (is_new) {
         place->index = stalls_count(stalls);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "diagnosis/finding.h"
+#include "diagnosis/result.h"
 
 /* One rank's part in one collective that has ended, and that nobody leaves before all arrive. */
 struct arrival {
@@ -18,7 +18,7 @@ struct arrival {
 
 /*
  * Judges a buffer of struct arrival, which it reorders. If there are stragglers, it gives an empty
- * `finding` its verdict, suspects and sentences; else it leaves it alone. Returns how many
+ * `diagnosis` its verdict, suspects and sentences; else it leaves it alone. Returns how many
  * collectives it could compare across ranks, or a negative errno.
  */
-int stragglers_judge(struct buffer *arrivals, struct finding *finding);
+int stragglers_judge(struct buffer *arrivals, struct diagnosis *diagnosis);

@@ -1,4 +1,4 @@
-#include "diagnosis/stragglers.h"
+#include "diagnosis/solve/stragglers.h"
 
 #include "base/sorted.h"
 
@@ -84,31 +84,32 @@ static bool is_straggler(const struct tally *tally)
            cost >= LEAST_COST && cost >= span * LEAST_COST_SHARE;
 }
 
-static void report(struct finding *finding, const struct tally *tallies, int size)
+static void report(struct diagnosis *diagnosis, const struct tally *tallies, int size)
 {
     for (int rank = 0; rank < size; rank++)
         if (is_straggler(&tallies[rank]))
-            ranks_add(&finding->suspects, rank);
-    if (!ranks_count(&finding->suspects))
+            ranks_add(&diagnosis->suspects, rank);
+    if (!ranks_count(&diagnosis->suspects))
         return;
 
-    finding->verdict = VERDICT_STRAGGLER;
-    finding_say_of(finding, &finding->suspects, "%s arriving last at collectives",
-                   ranks_word(&finding->suspects, "keeps", "keep"));
+    diagnosis->verdict = VERDICT_STRAGGLER;
+    diagnosis_say_of(diagnosis, &diagnosis->suspects, "%s arriving last at collectives",
+                     ranks_word(&diagnosis->suspects, "keeps", "keep"));
     for (int rank = 0; rank < size; rank++) {
         const struct tally *tally = &tallies[rank];
         if (!is_straggler(tally))
             continue;
         double cost = MIN(tally->all.cost - MIN(tally->worst.cost, 0), (double)(INT64_MAX / 2));
-        finding_say(finding,
-                    "rank %d was late for %d of %d collectives, which cost each of the others "
-                    "about %s, or %.0f%% of that time",
-                    rank, tally->times_late, tally->collectives, duration_text((int64_t)cost).text,
-                    100 * cost / MAX(tally->last - tally->first, cost));
+        diagnosis_say(diagnosis,
+                      "rank %d was late for %d of %d collectives, which cost each of the others "
+                      "about %s, or %.0f%% of that time",
+                      rank, tally->times_late, tally->collectives,
+                      duration_text((int64_t)cost).text,
+                      100 * cost / MAX(tally->last - tally->first, cost));
     }
 }
 
-int stragglers_judge(struct buffer *arrivals, struct finding *finding)
+int stragglers_judge(struct buffer *arrivals, struct diagnosis *diagnosis)
 {
     struct arrival *all = BUFFER_ITEMS(arrivals, struct arrival);
     size_t count = BUFFER_COUNT(arrivals, struct arrival);
@@ -132,7 +133,7 @@ int stragglers_judge(struct buffer *arrivals, struct finding *finding)
             compared++;
         }
     }
-    report(finding, tallies, size);
+    report(diagnosis, tallies, size);
     free(tallies);
     return compared;
 }

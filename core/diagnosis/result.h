@@ -1,0 +1,117 @@
+/*
+ * What a diagnosis concludes, as data. The text, the JSON and every other view are made from this.
+ *
+ * Texts are "" where nothing is known, and never NULL. All but the sentences are as found in the
+ * trace: escape them before showing them.
+ */
+#pragma once
+
+#include "base/ranks.h"
+#include "diagnosis/model/texts.h"
+
+enum verdict {
+    VERDICT_OK,
+    VERDICT_UNKNOWN,
+    VERDICT_DEADLOCK,
+    VERDICT_WAITING,
+    VERDICT_CRASHED,
+    VERDICT_STRAGGLER,
+    VERDICT_STUCK,
+};
+
+/* Where several apply, the last of them here is the cause. */
+enum cause {
+    CAUSE_NONE,
+    CAUSE_CYCLE,
+    CAUSE_MISSING_RECEIVE,
+    CAUSE_MISSING_SEND,
+    CAUSE_MISSING_COLLECTIVE,
+    CAUSE_COMM_MISMATCH,
+    CAUSE_TAG_MISMATCH,
+    CAUSE_COLLECTIVE_MISMATCH,
+    CAUSE_ROOT_MISMATCH,
+};
+
+/* Each rank of `from` waits in one call, at one site, for the ranks in `to`. */
+struct edge {
+    struct ranks from;
+    struct ranks to; /* empty if the trace does not show for whom */
+    const char *call;
+    const char *site;
+    bool any;      /* any one of `to` would do; a rank that is in both sets needs another */
+    bool at_fault; /* it is at the root of a deadlock, and not just queued behind one */
+};
+
+/* One thread or stream that waits. */
+struct edge_waiter {
+    int rank;
+    uint32_t edge; /* its index */
+};
+
+enum place_state {
+    PLACE_RUNNING, /* it uses the processor */
+    PLACE_BLOCKED,
+    PLACE_STOPPED,
+    PLACE_CRASHED,
+};
+
+#define PLACE_LIMIT 32
+#define CALLER_LIMIT 3
+
+/* Where a suspect is in the user's own code. */
+struct place {
+    int rank;
+    enum place_state state;
+    const char *doing; /* a system call with its file, or the call that it waits in */
+    const char *site;  /* "io.c:41" */
+    const char *function;
+    const char *callers[CALLER_LIMIT]; /* their sites, nearest first */
+    size_t caller_count;
+};
+
+/* Zeroed, it is an `ok` with nothing to say. */
+struct diagnosis {
+    enum verdict verdict;
+    enum cause cause;
+    struct ranks suspects;
+    int size;         /* of the job */
+    int64_t duration; /* of a deadlock: how long all the waits at fault have lasted */
+
+    struct buffer edges;   /* of struct edge, by their lowest waiting rank */
+    struct buffer waiters; /* of struct edge_waiter, by rank */
+    struct buffer places;  /* of struct place, for those of the lowest suspects that have one */
+
+    /*
+     * Lines with no control characters, the most telling first. The first is the headline, which
+     * follows "VERDICT: ". There may be many more than a person would read.
+     */
+    struct buffer sentences;
+    struct texts texts; /* owns the texts of the edges and places */
+};
+
+void diagnosis_free(struct diagnosis *diagnosis);
+
+/* -ENOMEM if any part of it is incomplete, else 0. */
+int diagnosis_error(const struct diagnosis *diagnosis);
+
+/* Whether the job hung or crashed: `deadlock`, `waiting`, `stuck` or `crashed`. */
+bool verdict_is_failure(enum verdict verdict);
+
+/* As in the JSON. No cause is "". */
+const char *verdict_name(enum verdict verdict);
+const char *cause_name(enum cause cause);
+const char *place_state_name(enum place_state state);
+
+/* Adds a sentence, with no full stop. Control characters are escaped here. */
+void diagnosis_say(struct diagnosis *diagnosis, const char *format, ...) PRINTF_LIKE(2);
+
+/* The same, for a sentence whose subject is `ranks`: "ranks 2-5 " and then the rest. */
+void diagnosis_say_of(struct diagnosis *diagnosis, struct ranks *ranks, const char *format, ...)
+    PRINTF_LIKE(3);
+
+/* A duration for a sentence: "40 ms", "2.5 s", "12 s", "3 min", "5.2 h". */
+struct duration_text {
+    char text[24];
+};
+
+struct duration_text duration_text(int64_t duration);
