@@ -59,7 +59,7 @@ enum place_state {
 #define CALLER_LIMIT 3
 
 /* Where a suspect is in the user's own code. */
-struct place {
+struct suspect_place {
     int rank;
     enum place_state state;
     const char *doing; /* a system call with its file, or the call that it waits in */
@@ -79,7 +79,8 @@ struct diagnosis {
 
     struct buffer edges;   /* of struct edge, by their lowest waiting rank */
     struct buffer waiters; /* of struct edge_waiter, by rank */
-    struct buffer places;  /* of struct place, for those of the lowest suspects that have one */
+    struct buffer
+        places; /* of struct suspect_place, for those of the lowest suspects that have one */
 
     /*
      * Lines with no control characters, the most telling first. The first is the headline, which

@@ -65,8 +65,9 @@ static void put_waits(struct buffer *out, struct diagnosis *diagnosis)
 
 static void put_places(struct buffer *out, const struct diagnosis *diagnosis)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&diagnosis->places, struct place); i++) {
-        const struct place *place = &BUFFER_ITEMS(&diagnosis->places, struct place)[i];
+    for (size_t i = 0; i < BUFFER_COUNT(&diagnosis->places, struct suspect_place); i++) {
+        const struct suspect_place *place =
+            &BUFFER_ITEMS(&diagnosis->places, struct suspect_place)[i];
         buffer_printf(out, "%s{\"rank\":%d", i ? "," : "", place->rank);
         put_member(out, "state", place_state_name(place->state));
         put_member(out, "doing", place->doing);
