@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/task.h"
+
 static const char *const format_names[] = {
     [FORMAT_RANKFS] = "rankfs",
     [FORMAT_KINETO] = "kineto",
@@ -50,13 +52,16 @@ int run_ranks(struct run *run, struct buffer *ranks)
 void run_status(struct run *run, int rank, struct rank_status *status)
 {
     *status = (struct rank_status){0};
-    run->ops->status(run, rank, status);
+    if (task_check())
+        status->state = RANK_ERROR;
+    else
+        run->ops->status(run, rank, status);
 }
 
 int run_lines(struct run *run, int rank, enum rank_part part, struct stream **lines)
 {
     *lines = NULL;
-    return run->ops->lines(run, rank, part, lines);
+    return task_check() ?: run->ops->lines(run, rank, part, lines);
 }
 
 int run_files(struct run *run, int rank, run_file_visitor *visit, void *context)

@@ -39,8 +39,9 @@ struct rank_status {
     uint64_t skipped;
     uint64_t repaired;
     uint64_t expired;
-    int pid;       /* 0 if unknown */
-    char host[72]; /* "" if unknown */
+    bool lacks_end; /* its files may stop short of what was recorded; the note says why */
+    int pid;        /* 0 if unknown */
+    char host[72];  /* "" if unknown */
     char note[512];
 };
 

@@ -1,6 +1,12 @@
 #include "formats/stream.h"
 
+#include <unistd.h>
+
+#include "base/task.h"
+
 #define LINE_CHUNK (256 << 10)
+
+static atomic_long pins;
 
 void stream_init(struct stream *stream, const struct stream_ops *ops)
 {
@@ -25,7 +31,24 @@ void stream_release(struct stream *stream)
 int stream_measure(struct stream *stream, struct stream_extent *extent)
 {
     *extent = (struct stream_extent){0};
-    return stream->ops->measure(stream, extent);
+    return stream->ops->measure(stream, extent) ?: task_check();
+}
+
+int stream_pin(struct stream *stream)
+{
+    if (!stream->ops->pin)
+        return 0;
+    int error = pins < sysconf(_SC_OPEN_MAX) / 2 ? stream->ops->pin(stream) : -EMFILE;
+    pins += !error;
+    return error;
+}
+
+void stream_unpin(struct stream *stream)
+{
+    if (!stream->ops->pin)
+        return;
+    stream->ops->unpin(stream);
+    pins--;
 }
 
 int stream_reader_open(struct stream_reader *reader, struct stream *stream)
@@ -48,8 +71,9 @@ void stream_reader_close(struct stream_reader *reader)
 ssize_t stream_reader_read(struct stream_reader *reader, void *data, size_t size, uint64_t offset)
 {
     struct stream *stream = reader->stream;
-    int error = 0;
-    pthread_mutex_lock(&reader->mutex);
+    int error = task_check() ?: task_lock(&reader->mutex);
+    if (error)
+        return error;
     if (offset + size > reader->known_size) {
         struct stream_extent extent;
         error = stream_measure(stream, &extent);

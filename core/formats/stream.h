@@ -40,6 +40,10 @@ struct stream_ops {
      */
     int (*read)(struct stream *stream, void *cursor, char *data, size_t size, uint64_t offset);
 
+    /* Optional: see stream_pin. */
+    int (*pin)(struct stream *stream);
+    void (*unpin)(struct stream *stream);
+
     void (*destroy)(struct stream *stream);
 };
 
@@ -48,6 +52,14 @@ void stream_init(struct stream *stream, const struct stream_ops *ops);
 struct stream *stream_hold(struct stream *stream);
 void stream_release(struct stream *stream); /* NULL is allowed */
 int stream_measure(struct stream *stream, struct stream_extent *extent);
+
+/*
+ * Keeps a stream readable even if its writer deletes the file behind it, at the cost of a
+ * descriptor. Returns -ENOENT if the file is gone already, and -EMFILE if half of the process's
+ * descriptors are pins. Each success is paired with a stream_unpin.
+ */
+int stream_pin(struct stream *stream);
+void stream_unpin(struct stream *stream);
 
 /* One reader of a stream, which it holds while it is open. */
 struct stream_reader {

@@ -17,12 +17,18 @@ struct page {
 
 static void open_log(struct cursor *cursor)
 {
-    const struct segment *segment = cursor->segment;
+    struct segment *segment = cursor->segment;
     const struct rank_files *files = &segment->files;
     file_close(&cursor->reader.fd);
     block_reader_free(&cursor->reader);
     cursor->reader.fd =
         rank_files_open(files, layout_segment(files->rank, segment->number).text, NULL);
+    if (cursor->reader.fd != -ENOENT)
+        return;
+    pthread_mutex_lock(&segment->mutex);
+    if (segment->pins && (cursor->reader.fd = fcntl(segment->pinned_log, F_DUPFD_CLOEXEC, 0)) < 0)
+        cursor->reader.fd = -errno;
+    pthread_mutex_unlock(&segment->mutex);
 }
 
 struct cursor *cursor_create(struct segment *segment)

@@ -1,5 +1,6 @@
 #include "formats/native/index.h"
 
+#include "base/task.h"
 #include "formats/native/batch.h"
 #include "store/checksum.h"
 
@@ -81,6 +82,8 @@ int index_extend(struct index *index, struct block_reader *reader)
         error = add_events(index, &batch, reader->file->rank);
         if (!error && found > 0 && !is_events)
             error = add_types(index, &block);
+        if (!error && found > 0)
+            error = task_check();
     }
     batch_free(&batch);
     return error ? error : found;

@@ -70,6 +70,7 @@ void notes_add_writer(struct rank_status *status, int rank, const struct sightin
 void notes_add_segment(struct rank_status *status, const char *name,
                        const struct segment_summary *summary)
 {
+    status->lacks_end |= summary->fault != SEGMENT_SOUND;
     switch (summary->fault) {
     case SEGMENT_SOUND:
         break;

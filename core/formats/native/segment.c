@@ -1,5 +1,6 @@
 #include "formats/native/segment.h"
 
+#include "base/task.h"
 #include "formats/native/cursor.h"
 
 /* How long a network filesystem's cache may hide what another host has synced. */
@@ -124,7 +125,7 @@ static enum segment_fault judge(struct segment *segment, const struct writer *wr
 }
 
 static int read_log(struct segment *segment, const struct writer *writer, int fd,
-                    const struct stat *status)
+                    const struct stat *status, bool extend)
 {
     bool own = !writer->error && writer->trace == segment->trace;
     bool last = segment->number == writer->heartbeat.segment;
@@ -141,7 +142,7 @@ static int read_log(struct segment *segment, const struct writer *writer, int fd
         .tail_offset = segment->leftovers.offset,
     };
     int error = check_shown(segment, &reader, status, own && !over);
-    if (!error && !segment->final) {
+    if (!error && extend && !segment->final) {
         uint64_t before = segment->index.end.log;
         error = index_extend(&segment->index, &reader);
         if (segment->index.end.log > before)
@@ -167,7 +168,7 @@ static bool is_unchanged(struct segment *segment)
            (last_look_is_recent(&segment->look, &segment->files) || renew_look(segment));
 }
 
-static void catch_up(struct segment *segment, const struct writer *writer)
+static void catch_up(struct segment *segment, const struct writer *writer, bool extend)
 {
     /* The writer is looked at first: if it had ended by then, the log has all that it wrote. */
     const struct rank_files *files = &segment->files;
@@ -180,7 +181,7 @@ static void catch_up(struct segment *segment, const struct writer *writer)
     int fd = rank_files_open(files, layout_segment(files->rank, segment->number).text, &status);
     int error = fd < 0 ? fd : check_header(segment, fd);
     if (!error)
-        error = read_log(segment, writer, fd, &status);
+        error = read_log(segment, writer, fd, &status, extend);
     file_close(&fd);
 
     segment->error = error;
@@ -195,17 +196,22 @@ static void catch_up(struct segment *segment, const struct writer *writer)
     }
 }
 
-static void update_locked(struct segment *segment, const struct writer *writer)
+static void update_locked(struct segment *segment, const struct writer *writer, bool extend)
 {
     if (!segment->retired && !is_unchanged(segment))
-        catch_up(segment, writer);
+        catch_up(segment, writer, extend);
 }
 
 void segment_update(struct segment *segment, const struct writer *writer,
                     struct segment_summary *summary)
 {
-    pthread_mutex_lock(&segment->mutex);
-    update_locked(segment, writer);
+    /* A thread that has the mutex is checking the log itself. */
+    int error = summary ? task_lock(&segment->mutex) : pthread_mutex_trylock(&segment->mutex);
+    if (error && summary)
+        *summary = (struct segment_summary){.fault = SEGMENT_UNREADABLE, .error = error};
+    if (error)
+        return;
+    update_locked(segment, writer, summary);
     if (summary)
         *summary = (struct segment_summary){
             .first_event = segment->stamp.inode ? segment->header.first_event : 0,
@@ -224,8 +230,10 @@ void segment_update(struct segment *segment, const struct writer *writer,
 static int measure(struct stream *stream, struct stream_extent *extent)
 {
     struct segment *segment = segment_of(stream);
-    pthread_mutex_lock(&segment->mutex);
-    update_locked(segment, NULL);
+    int error = task_lock(&segment->mutex);
+    if (error)
+        return error;
+    update_locked(segment, NULL, true);
     *extent = (struct stream_extent){
         .size = segment->index.end.text,
         .modified = segment->stamp.modified,
@@ -241,9 +249,10 @@ static int open_cursor(struct stream *stream, void **cursor)
     struct segment *segment = segment_of(stream);
     pthread_mutex_lock(&segment->mutex);
     if (segment->final && !renew_look(segment))
-        update_locked(segment, NULL);
+        update_locked(segment, NULL, false);
+    bool outlives_deletion = segment->pins && segment->error == -ENOENT;
     pthread_mutex_unlock(&segment->mutex);
-    if (segment->retired)
+    if (segment->retired && !outlives_deletion)
         return -ESTALE;
     *cursor = cursor_create(segment);
     return *cursor ? 0 : -ENOMEM;
@@ -263,6 +272,32 @@ static int read_text(struct stream *stream, void *cursor, char *data, size_t siz
     return error;
 }
 
+static int pin(struct stream *stream)
+{
+    struct segment *segment = segment_of(stream);
+    const struct rank_files *files = &segment->files;
+    int fd = rank_files_open(files, layout_segment(files->rank, segment->number).text, NULL);
+    pthread_mutex_lock(&segment->mutex);
+    bool is_first = !segment->pins;
+    if (is_first)
+        segment->pinned_log = fd;
+    int error = MIN(segment->pinned_log, 0);
+    segment->pins += !error;
+    pthread_mutex_unlock(&segment->mutex);
+    if (!is_first)
+        file_close(&fd);
+    return error;
+}
+
+static void unpin(struct stream *stream)
+{
+    struct segment *segment = segment_of(stream);
+    pthread_mutex_lock(&segment->mutex);
+    if (--segment->pins == 0)
+        file_close(&segment->pinned_log);
+    pthread_mutex_unlock(&segment->mutex);
+}
+
 static void destroy(struct stream *stream)
 {
     struct segment *segment = segment_of(stream);
@@ -276,6 +311,8 @@ static const struct stream_ops segment_ops = {
     .open = open_cursor,
     .close = close_cursor,
     .read = read_text,
+    .pin = pin,
+    .unpin = unpin,
     .destroy = destroy,
 };
 

@@ -51,15 +51,17 @@ struct segment {
     struct last_look look; /* once final */
     enum segment_fault fault;
     int error;
-    char run[]; /* what `files` points to */
+    unsigned pins;
+    int pinned_log; /* a descriptor, while there are pins */
+    char run[];     /* what `files` points to */
 };
 
 /* Reads nothing. Returns NULL if memory ran out. */
 struct segment *segment_create(const struct rank_files *files, uint32_t number, uint64_t trace);
 
 /*
- * Catches up with the log, and fills `summary` unless that is NULL. `writer` is a look that has
- * just been taken, or NULL.
+ * Catches up with the log, and fills `summary`. `writer` is a look that has just been taken, or
+ * NULL. With no `summary` it only finds out whether the segment is retired, and is always quick.
  */
 void segment_update(struct segment *segment, const struct writer *writer,
                     struct segment_summary *summary);
