@@ -7,7 +7,7 @@
 /* A part: see part.h for how it grows. */
 struct manifest {
     uint64_t checksum;
-    uint64_t order;  /* one more than any run's that was in SOURCE before */
+    uint64_t order;  /* greater for a newer run: the time of its making, or in format 1 a count */
     uint64_t launch; /* a hash of what the launcher tells all of its ranks alike, or 0 */
     int32_t size;    /* 0 if unknown */
 

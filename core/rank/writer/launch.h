@@ -3,17 +3,15 @@
 
 #include <limits.h>
 
+#include "rank/writer/launcher.h"
 #include "store/settings.h"
 #include "store/state.h"
-
-#define RUN_NAME_LIMIT 200
 
 struct launch {
     char source[PATH_MAX];
     int rank;
     int size; /* 0 if unknown */
-    char run[RUN_NAME_LIMIT];
-    uint64_t id; /* the same for all ranks of one launch; 0 if no launcher tells launches apart */
+    struct launch_identity identity;
     struct settings settings;
     uint64_t max_size;
     char spool_folder[sizeof(((struct identity *)0)->spool_folder)];
@@ -22,6 +20,3 @@ struct launch {
 
 /* Takes the arguments of rankfs_open. Warns of what is wrong with them. */
 int launch_read(struct launch *launch, const char *source, int rank, int size);
-
-/* Writes this process's command line, quoted as for a shell. One too long ends in "...". */
-void launch_describe_command(char *command, size_t size);

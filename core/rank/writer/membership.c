@@ -2,14 +2,13 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "rank/writer/process.h"
+#include "rank/writer/stale_run.h"
 #include "store/host.h"
 #include "store/layout.h"
 
 /* How many launches that share a name may start at once and still be told apart. */
 #define LAUNCHES_SEARCHED 16
-
-/* With no launcher to go by, a run that has been still for this long takes no more ranks. */
-#define JOINING_TIME (60 * SECOND)
 
 #define CLAIM_TRIES 100
 
@@ -27,34 +26,43 @@ struct claim {
     uint64_t random;
     int source;
     uint64_t last_number; /* of the runs with the launch's name; 0 if there is none */
-    uint64_t last_order;
+    uint64_t last_order;  /* the greatest of those of them that were read */
 };
 
 static struct run_name name_run(const struct launch *launch, uint64_t number)
 {
     struct run_name name;
-    snprintf(name.text, sizeof(name.text), number > 1 ? "%s~%" PRIu64 : "%s", launch->run, number);
+    snprintf(name.text, sizeof(name.text), number > 1 ? "%s~%" PRIu64 : "%s", launch->identity.run,
+             number);
     return name;
 }
 
 static int note_number(const char *name, void *context)
 {
     struct claim *claim = context;
-    size_t length = strlen(claim->launch->run);
+    size_t length = strlen(claim->launch->identity.run);
     uint64_t number = 1;
-    if (!strncmp(name, claim->launch->run, length) &&
+    if (!strncmp(name, claim->launch->identity.run, length) &&
         (!name[length] ||
          (name[length] == '~' && !text_parse_number(name + length + 1, UINT32_MAX, &number))))
         claim->last_number = MAX(claim->last_number, number);
     return 0;
 }
 
-static int note_order(const char *name, void *context)
+static bool run_exists(const struct claim *claim, uint64_t number)
 {
-    struct claim *claim = context;
-    struct manifest manifest;
-    if (*name != '.' && !manifest_read(claim->source, name, &manifest))
-        claim->last_order = MAX(claim->last_order, manifest.order);
+    return !faccessat(claim->source, name_run(claim->launch, number).text, F_OK, 0);
+}
+
+/* SOURCE may hold any number of old runs, so it is listed only for a name that is used again. */
+static int find_last_number(struct claim *claim)
+{
+    /* Opening the folder makes an NFS client forget the names that it once found absent. */
+    int folder = file_open(claim->source, ".", O_RDONLY | O_DIRECTORY, NULL);
+    file_close(&folder);
+    if (!claim->launch->identity.name_is_new || run_exists(claim, 2))
+        return file_list(claim->source, note_number, claim);
+    claim->last_number = run_exists(claim, 1);
     return 0;
 }
 
@@ -72,22 +80,32 @@ static int open_source(const char *path)
     return fd < 0 ? -errno : fd;
 }
 
+/* Runs are ordered by the one clock that all hosts share: that of the filesystem. */
+static uint64_t choose_order(const struct claim *claim, struct timespec made)
+{
+    /* Lustre and sshfs keep whole seconds. */
+    if (!made.tv_nsec)
+        made.tv_nsec = time_now(CLOCK_REALTIME) % SECOND;
+    return MAX((uint64_t)MAX(time_from_timespec(made), 0), claim->last_order + 1);
+}
+
 static int fill_run(struct claim *claim, int run)
 {
+    struct stat status;
     struct settings kept = SETTINGS_UNSET;
     settings_read(&kept, claim->source, LAYOUT_NEXT, &(uint64_t){0}, -1, NULL);
     /* It is there from the start so that no NFS client remembers its absence. */
-    int control = file_open(run, LAYOUT_CONTROL, O_WRONLY | O_CREAT, NULL);
+    int control = file_open(run, LAYOUT_CONTROL, O_WRONLY | O_CREAT, &status);
     if (control < 0)
         return control;
     close(control);
     struct manifest manifest = {
-        .order = claim->last_order + 1,
-        .launch = claim->launch->id,
+        .order = choose_order(claim, status.st_mtim),
+        .launch = claim->launch->identity.id,
         .size = claim->launch->size,
         .started = time_now(CLOCK_REALTIME),
     };
-    launch_describe_command(manifest.command, sizeof(manifest.command));
+    process_describe_command(manifest.command, sizeof(manifest.command));
     manifest_keep_settings(&manifest, kept);
     return manifest_write(run, manifest);
 }
@@ -106,12 +124,11 @@ static int create_run(struct claim *claim, const char *name)
 {
     char staging[64];
     snprintf(staging, sizeof(staging), LAYOUT_STAGING "%016" PRIx64, claim->random);
-    int error = file_list(claim->source, note_order, claim);
-    if (error || mkdirat(claim->source, staging, 0777))
-        return error ? error : -errno;
+    if (mkdirat(claim->source, staging, 0777))
+        return -errno;
 
     int run = file_open(claim->source, staging, O_RDONLY | O_DIRECTORY, NULL);
-    error = run < 0 ? run : fill_run(claim, run);
+    int error = run < 0 ? run : fill_run(claim, run);
     if (!error && renameat(claim->source, staging, claim->source, name))
         error = -errno;
     if (error) {
@@ -126,21 +143,6 @@ static int create_run(struct claim *claim, const char *name)
     return faccessat(claim->source, name, F_OK, AT_SYMLINK_NOFOLLOW) ? error : 0;
 }
 
-struct recency {
-    int run;
-    const char *own;
-    int64_t since;
-};
-
-static int is_recent(const char *name, void *context)
-{
-    const struct recency *recency = context;
-    struct stat status;
-    return strcmp(name, recency->own) &&
-           !fstatat(recency->run, name, &status, AT_SYMLINK_NOFOLLOW) &&
-           time_from_timespec(status.st_mtim) > recency->since;
-}
-
 /* Returns -EEXIST if the run has no place for this rank. */
 static int claim_rank(struct claim *claim, const char *name)
 {
@@ -152,14 +154,11 @@ static int claim_rank(struct claim *claim, const char *name)
         return member->run;
     member->state = file_open(member->run, own.text, O_RDWR | O_CREAT | O_EXCL, &status);
     int error = MIN(member->state, 0);
-    if (!error && !claim->launch->id) {
-        /* The new file tells the time on the filesystem's own clock. */
-        struct recency recency = {member->run, own.text,
-                                  time_from_timespec(status.st_mtim) - JOINING_TIME};
-        if (!file_list(member->run, is_recent, &recency)) {
-            unlinkat(member->run, own.text, 0);
-            error = -EEXIST;
-        }
+    /* The new file tells the time on the filesystem's own clock. */
+    if (!error && stale_run_check(member->run, &claim->launch->identity,
+                                  time_from_timespec(status.st_mtim))) {
+        unlinkat(member->run, own.text, 0);
+        error = -EEXIST;
     }
     if (error) {
         file_close(&member->state);
@@ -175,8 +174,10 @@ static int join_run(struct claim *claim)
     const struct launch *launch = claim->launch;
     for (uint64_t back = 0; back < MIN(claim->last_number, LAUNCHES_SEARCHED); back++) {
         struct run_name name = name_run(launch, claim->last_number - back);
-        if (manifest_read(claim->source, name.text, &member->manifest) ||
-            member->manifest.launch != launch->id || member->manifest.size != launch->size)
+        if (manifest_read(claim->source, name.text, &member->manifest))
+            continue;
+        claim->last_order = MAX(claim->last_order, member->manifest.order);
+        if (member->manifest.launch != launch->identity.id || member->manifest.size != launch->size)
             continue;
         if (!realpath(launch->source, member->path))
             return -errno;
@@ -189,7 +190,7 @@ static int join_run(struct claim *claim)
 
 static int find_and_join_run(struct claim *claim)
 {
-    int error = file_list(claim->source, note_number, claim);
+    int error = find_last_number(claim);
     return error ? error : join_run(claim);
 }
 

@@ -50,8 +50,14 @@ extern _Atomic uint64_t rankfs_runtime_recent_ticks;
 int rankfs_runtime_open(int rank, int size, const struct observer *observer);
 int rankfs_runtime_close(void);
 
-/* The rank and size that the launcher's environment gives. False if it gives none. */
+/* The rank and size that mpirun or srun gives. False if neither started the process. */
 bool rankfs_runtime_launcher(int *rank, int *size);
+
+/*
+ * Says, before the trace is opened, where the job's ranks meet: "HOST:PORT" or the path of a file,
+ * or NULL if that is unknown. It tells apart jobs that start their own ranks, with no launcher.
+ */
+void rankfs_runtime_set_rendezvous(const char *address);
 
 /* Publishes a snapshot now, and returns when it is written or storage is found to hang. */
 void rankfs_runtime_publish(void);

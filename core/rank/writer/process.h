@@ -1,0 +1,35 @@
+/* What /proc says about this process and its ancestors. */
+#pragma once
+
+#include "base/common.h"
+
+/*
+ * From now on the ancestors, age and command are those of `pid`, for a process that opens a trace
+ * in its place. The variables stay this process's own.
+ */
+void process_describe_another(int pid);
+
+/* The variable's value, or NULL if it is unset or empty. */
+const char *process_variable(const char *name);
+
+/* The variable's value as a number up to RANK_LIMIT, or -1. */
+int process_number_variable(const char *name);
+
+/*
+ * Whether the variable `name` had its present value already in the process that set `later`: the
+ * nearest ancestor that lacks the present value of `later`.
+ */
+bool process_variable_precedes(const char *name, const char *later);
+
+/* Calls `visit` with each argument of the nearest ancestor that runs `program`, if there is one. */
+typedef void process_argument_visitor(const char *previous, const char *argument, void *context);
+void process_visit_ancestor(const char *program, process_argument_visitor *visit, void *context);
+
+/* The same for all processes that mean the same thing by "localhost". */
+uint64_t process_network_id(void);
+
+/* How long ago the process began, to within 10 ms. It is 0 if unknown. */
+int64_t process_age(void);
+
+/* Writes the process's command line, quoted as for a shell. One too long ends in "...". */
+void process_describe_command(char *command, size_t size);
