@@ -3,7 +3,7 @@
 
 declare -A PACKAGES=(
     [build]="gcc libc6-dev meson ninja-build pkg-config scdoc fuse3 libfuse3-dev libinih-dev
-        zlib1g-dev libxxhash-dev libdw-dev"
+        zlib1g-dev libxxhash-dev libdw-dev libiberty-dev"
     [mpich]="libmpich-dev mpich"
     [openmpi]="libopenmpi-dev openmpi-bin"
     [demo]="procps"

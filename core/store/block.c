@@ -82,7 +82,7 @@ static int read_at(struct block_reader *reader, uint64_t offset, struct block *b
     if (count < (ssize_t)sizeof(header))
         return (int)MIN(count, 0);
     memcpy(&header, data, sizeof(header));
-    uint32_t limit = reader->file->kind == FILE_DUMPS ? DUMP_BLOCK_LIMIT : LOG_BLOCK_LIMIT;
+    uint32_t limit = reader->file->kind == FILE_LOG ? LOG_BLOCK_LIMIT : DUMP_BLOCK_LIMIT;
     if (header.mark != BLOCK_MARK || header.size > limit)
         return 0;
 

@@ -15,6 +15,8 @@ enum block_kind {
     BLOCK_TYPES = 1,
     BLOCK_EVENTS,
     BLOCK_DUMP,
+    BLOCK_STACKS,
+    BLOCK_NAMES,
 };
 
 struct block_header {

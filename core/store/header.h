@@ -12,6 +12,8 @@ enum file_kind {
     FILE_SPOOL,
     FILE_DUMPS,
     FILE_CRASH,
+    FILE_STACKS,
+    FILE_NAMES,
 };
 
 struct header {

@@ -9,6 +9,8 @@
  *     RUN/rank0.spool      its rings while it lives, if SOURCE is a local filesystem
  *     RUN/rank0.dumps      its dumps, once it has any
  *     RUN/rank0.crash      why it failed, if it did
+ *     RUN/rank0.stacks     its stacks, once any have been taken
+ *     RUN/host-HASH.names  the names of the addresses that one host's ranks have met
  *     RUN/rankfs.lease     held by the rankfs-run that is finding out whether the job hangs
  *     RUN/rankfs.ended     made by the one that ends it
  */
@@ -21,7 +23,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/common.h"
+#include "store/checksum.h"
 
 #define LAYOUT_NEXT "rankfs.next"
 #define LAYOUT_MANIFEST "rankfs.run"
@@ -46,6 +48,14 @@ static inline struct layout_name layout_segment(int rank, uint32_t segment)
 {
     struct layout_name name;
     snprintf(name.text, sizeof(name.text), "rank%d.%" PRIu32 ".log", rank, segment);
+    return name;
+}
+
+static inline struct layout_name layout_names(const char *host)
+{
+    struct layout_name name;
+    snprintf(name.text, sizeof(name.text), "host-%016" PRIx64 ".names",
+             checksum(host, strlen(host), 0));
     return name;
 }
 

@@ -3,6 +3,8 @@
 #include <link.h>
 #include <unistd.h>
 
+#include "store/stack_rows.h"
+
 /* How far back to look for equal text or an equal site. It keeps adding linear in time. */
 #define REUSE_WINDOW 4096
 
@@ -28,6 +30,9 @@ static const uint32_t row_sizes[SNAPSHOT_TABLE_COUNT] = {
     [SNAPSHOT_PROFILE] = 1,
     [SNAPSHOT_TOTALS] = sizeof(struct snapshot_total),
     [SNAPSHOT_TRAFFIC] = sizeof(struct snapshot_traffic),
+    [SNAPSHOT_CAPTURE] = sizeof(struct stacks_capture),
+    [SNAPSHOT_STACKS] = sizeof(struct stack),
+    [SNAPSHOT_FRAMES] = sizeof(struct stack_frame),
 };
 
 /* No row has ever been shorter, so filling rows with zeros takes at most a few times their room. */

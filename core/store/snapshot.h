@@ -32,6 +32,9 @@ enum snapshot_table {
     SNAPSHOT_PROFILE, /* the bytes of the inner snapshot, which has the next two tables */
     SNAPSHOT_TOTALS,
     SNAPSHOT_TRAFFIC,
+    SNAPSHOT_CAPTURE, /* this and the next two are in stack_rows.h */
+    SNAPSHOT_STACKS,
+    SNAPSHOT_FRAMES,
     SNAPSHOT_TABLE_COUNT
 };
 
