@@ -224,14 +224,14 @@ static void find_own_ring(void)
     pthread_setspecific(exit_key, &own);
 }
 
-static __attribute__((noinline)) void record_slowly(uint64_t label, const rankfs_value *values)
+static __attribute__((noinline)) void record_slowly(uint64_t label, const rankfs_value *values,
+                                                    uint64_t ticks)
 {
     static const rankfs_value no_values[FIELD_LIMIT];
     AS_GUEST;
     uint64_t current = gate; /* pairs with recorder_set_level: the trace is seen whole */
     if (!current || !(label & TYPE_VALID))
         return;
-    uint64_t ticks = runtime_ticks();
     if (!values)
         values = no_values;
 
@@ -251,49 +251,51 @@ static __attribute__((noinline)) void record_slowly(uint64_t label, const rankfs
 }
 
 /* Apart, so that an event with no strings and the TSC for its clock saves no registers. */
-static __attribute__((noinline)) void record_in_general(uint64_t label, const rankfs_value *values)
+static __attribute__((noinline)) void record_in_general(uint64_t label, const rankfs_value *values,
+                                                        uint64_t ticks)
 {
-    put_event(&own, label, values, runtime_ticks());
+    put_event(&own, label, values, ticks);
 }
 
-static ALWAYS_INLINE void record(uint64_t label, const rankfs_value *values)
+static ALWAYS_INLINE void record(uint64_t label, const rankfs_value *values, uint64_t ticks)
 {
     uint64_t current = atomic_load_explicit(&gate, memory_order_relaxed);
     if (!current)
         return;
     if (UNLIKELY(own.gate != current || own.head >= own.limit || !(label & TYPE_VALID) ||
                  (!values && (label & TYPE_HAS_TEXT || label_numbers(label)))))
-        record_slowly(label, values);
-    else if (label & TYPE_HAS_TEXT || UNLIKELY(!rankfs_runtime_uses_tsc))
-        record_in_general(label, values);
+        record_slowly(label, values, ticks);
+    else if (label & TYPE_HAS_TEXT)
+        record_in_general(label, values, ticks);
     else
-        put_event(&own, label, values, ticks_read(true));
+        put_event(&own, label, values, ticks);
 }
 
 void rankfs_begin(rankfs_type type, const rankfs_value *values)
 {
-    record(type | PHASE_BEGIN, values);
+    record(type | PHASE_BEGIN, values, runtime_ticks());
 }
 
 void rankfs_end(rankfs_type type)
 {
-    record((type & TYPE_VALID) | label_make(label_type(type), PHASE_END, 0), NULL);
+    record((type & TYPE_VALID) | label_make(label_type(type), PHASE_END, 0), NULL, runtime_ticks());
 }
 
 void rankfs_instant(rankfs_type type, const rankfs_value *values)
 {
-    record(type | PHASE_INSTANT, values);
+    record(type | PHASE_INSTANT, values, runtime_ticks());
 }
 
-void rankfs_runtime_begin_named(rankfs_type type, const rankfs_value *values, uint32_t name)
+void rankfs_runtime_begin_at(rankfs_type type, const rankfs_value *values, uint32_t name,
+                             uint64_t ticks)
 {
     uint64_t current = atomic_load_explicit(&gate, memory_order_relaxed);
     if (UNLIKELY(!current || own.gate != current || own.head >= own.limit || !(type & TYPE_VALID) ||
-                 !rankfs_runtime_uses_tsc)) {
-        rankfs_begin(type, values);
+                 name == RUNTIME_NO_NAME)) {
+        record(type | PHASE_BEGIN, values, ticks);
         return;
     }
-    struct draft draft = draft_start(&own, ticks_read(true));
+    struct draft draft = draft_start(&own, ticks);
     for (uint32_t number = 0; number < label_numbers(type); number++)
         draft_put(&draft, (uint64_t)values[number + (number >= name)].i);
     const union short_name *text = (const void *)values[name].s;
@@ -303,9 +305,9 @@ void rankfs_runtime_begin_named(rankfs_type type, const rankfs_value *values, ui
     draft_finish(&own, &draft, (type | PHASE_BEGIN) & LABEL_UNCHECKED);
 }
 
-void rankfs_runtime_end(rankfs_type type, const rankfs_value *values)
+void rankfs_runtime_end_at(rankfs_type type, const rankfs_value *values, uint64_t ticks)
 {
-    record(type | PHASE_END_WITH_VALUES, values);
+    record(type | PHASE_END_WITH_VALUES, values, ticks);
 }
 
 /* The helper writes definitions to the log itself. This copy is for a kill that comes first. */

@@ -66,13 +66,15 @@ void rankfs_runtime_publish(void);
 rankfs_type rankfs_runtime_define(const char *name, const char *category, const char *fields);
 
 /*
- * rankfs_begin for a type whose only string is values[name], which is the text of a short_name. It
- * is copied in whole words, in a fraction of the time.
+ * A B event at `ticks`. If the type's only string is values[name], and is the text of a short_name,
+ * it is copied in whole words, in a fraction of the time. Else `name` is RUNTIME_NO_NAME.
  */
-void rankfs_runtime_begin_named(rankfs_type type, const rankfs_value *values, uint32_t name);
+#define RUNTIME_NO_NAME UINT32_MAX
+void rankfs_runtime_begin_at(rankfs_type type, const rankfs_value *values, uint32_t name,
+                             uint64_t ticks);
 
 /* An E event with args. `type` has the name of the B event's type, and fields of its own. */
-void rankfs_runtime_end(rankfs_type type, const rankfs_value *values);
+void rankfs_runtime_end_at(rankfs_type type, const rankfs_value *values, uint64_t ticks);
 
 #pragma GCC visibility pop
 
@@ -80,3 +82,6 @@ static inline uint64_t runtime_ticks(void)
 {
     return ticks_read(rankfs_runtime_uses_tsc);
 }
+
+#define rankfs_runtime_begin_named(...) rankfs_runtime_begin_at(__VA_ARGS__, runtime_ticks())
+#define rankfs_runtime_end(...) rankfs_runtime_end_at(__VA_ARGS__, runtime_ticks())
