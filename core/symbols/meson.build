@@ -1,5 +1,10 @@
 core_sources += files(
-  'lines.c',
-  'sites.c',
+  'names.c',
+  'object.c',
+  'owner.c',
+  'place.c',
+  'source.c',
 )
-core_dependencies += [dependency('libdw'), dependency('libelf')]
+core_dependencies += [dependency('libdw'), dependency('libelf'), cc.find_library('iberty')]
+core_sources += files('../store/stacks.c', '../stacks/groups.c', '../stacks/rank_stacks.c',
+  '../stacks/sites.c', '../stacks/text.c', '../views/stacks.c')

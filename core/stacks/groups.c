@@ -1,0 +1,181 @@
+#include "stacks/groups.h"
+
+#include <stdio.h>
+
+#include "base/sorted.h"
+#include "base/table.h"
+#include "stacks/text.h"
+
+/* Leads from what ranks have in common to their group, or to their absence. */
+struct index_entry {
+    uint64_t key;
+    size_t number; /* from 1 */
+    uint64_t doings;
+};
+
+struct likeness {
+    uint64_t places, doings;
+};
+
+static uint64_t text_key(const struct snapshot *stacks, uint32_t text, uint64_t seed)
+{
+    const char *bytes = snapshot_text(stacks, text);
+    return table_key(bytes, strlen(bytes), seed);
+}
+
+static uint64_t frame_key(const struct snapshot *stacks, const struct stack_frame *frame,
+                          uint64_t seed)
+{
+    uint64_t key = text_key(stacks, frame->function, seed + frame->line);
+    if (frame->line)
+        return text_key(stacks, frame->file, key);
+    /* A thread that runs is at another instruction at every look. */
+    return text_key(stacks, frame->object, key + (frame->flags & FRAME_EXACT ? 0 : frame->offset));
+}
+
+/* Threads count in any order. */
+static struct likeness likeness_of(const struct snapshot *stacks)
+{
+    struct likeness likeness = {.places = 1};
+    const struct stack *thread;
+    for (uint32_t row = 1; (thread = stacks_thread(stacks, row)); row++) {
+        if (rank_stacks_is_idle(stacks, thread))
+            continue;
+        struct steady_part steady = rank_stacks_steady_part(stacks, thread);
+        bool state_flickers = steady.in_mpi && thread->state <= STACK_BLOCKED;
+        uint64_t key = state_flickers ? 0 : thread->state;
+        const struct stack_frame *frame;
+        for (uint32_t depth = steady.depth; (frame = stacks_frame(stacks, thread, depth)); depth++)
+            if (frame->owner != CODE_INTERPRETER && frame->owner != CODE_RANKFS)
+                key = frame_key(stacks, frame, key);
+        likeness.places += key;
+        likeness.doings += steady.in_mpi ? 0 : text_key(stacks, thread->doing, 0);
+    }
+    return likeness;
+}
+
+static int add_absence(struct stack_groups *groups, struct table *index, struct rank_range ranks,
+                       const char *why)
+{
+    struct index_entry *entry =
+        TABLE_ADD(index, struct index_entry, table_key(why, strlen(why), 0));
+    if (!entry || !buffer_reserve(&groups->without, sizeof(struct stack_absence)))
+        return -ENOMEM;
+    if (!entry->number) {
+        struct stack_absence absence = {0};
+        snprintf(absence.why, sizeof(absence.why), "%s", why);
+        buffer_append(&groups->without, &absence, sizeof(absence));
+        entry->number = BUFFER_COUNT(&groups->without, struct stack_absence);
+    }
+    ranks_add_range(&BUFFER_ITEMS(&groups->without, struct stack_absence)[entry->number - 1].ranks,
+                    ranks);
+    return 0;
+}
+
+/* The first rank of a group gives it its stacks. */
+static int add_to_group(struct stack_groups *groups, struct table *index, int rank,
+                        struct snapshot *stacks)
+{
+    struct likeness likeness = likeness_of(stacks);
+    struct index_entry *entry = TABLE_ADD(index, struct index_entry, likeness.places ?: 1);
+    if (!entry || !buffer_reserve(&groups->groups, sizeof(struct stack_group)))
+        return -ENOMEM;
+    if (!entry->number) {
+        buffer_append(&groups->groups, &(struct stack_group){.stacks = *stacks},
+                      sizeof(struct stack_group));
+        *stacks = (struct snapshot){0};
+        entry->number = BUFFER_COUNT(&groups->groups, struct stack_group);
+        entry->doings = likeness.doings;
+    }
+    struct stack_group *group =
+        &BUFFER_ITEMS(&groups->groups, struct stack_group)[entry->number - 1];
+    ranks_add(&group->ranks, rank);
+    group->doings_differ |= likeness.doings != entry->doings;
+    return 0;
+}
+
+static const char *explain_error(int error)
+{
+    switch (error) {
+    case -ENOENT:
+        return "none were taken: rankfs-run takes them at a stall, a crash or a write to "
+               "control/dump";
+    case -EPROTONOSUPPORT:
+        return "the stacks file is of a later format than this rankfs reads";
+    case -EBADMSG:
+    case -EAGAIN:
+        return "the stacks file is damaged";
+    default:
+        return strerror(-error);
+    }
+}
+
+static int add_rank(struct stack_groups *groups, struct table *index, struct run *run, int rank)
+{
+    struct rank_range alone = {rank, rank};
+    struct snapshot stacks = {0};
+    int error = rank_stacks_latest(run, rank, &stacks);
+    if (error == -ENOMEM || error == -EINTR)
+        return error;
+    if (error)
+        error = add_absence(groups, index, alone, explain_error(error));
+    else if (!stacks_thread(&stacks, 1))
+        error = add_absence(groups, index, alone,
+                            snapshot_text(&stacks, stacks_capture(&stacks)->missing));
+    else
+        error = add_to_group(groups, index, rank, &stacks);
+    snapshot_free(&stacks);
+    return error;
+}
+
+/* Both kinds of item begin with their ranks, which were added in order. */
+static int compare_sizes(const void *left, const void *right)
+{
+    struct ranks *a = (struct ranks *)left, *b = (struct ranks *)right;
+    return COMPARE(ranks_count(a), ranks_count(b)) ?: COMPARE(ranks_lowest(a), ranks_lowest(b));
+}
+
+int stack_groups_take(struct stack_groups *groups, struct run *run)
+{
+    static const char no_files[] = "there is no trace";
+    *groups = (struct stack_groups){0};
+    struct buffer list = {0};
+    struct table index = {0};
+    int size = run ? run_ranks(run, &list) : 0;
+    int error = MIN(size, 0), next = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&list, int) && !error; i++) {
+        int rank = BUFFER_ITEMS(&list, int)[i];
+        if (rank > next)
+            error = add_absence(groups, &index, (struct rank_range){next, rank - 1}, no_files);
+        if (!error && run->format != FORMAT_RANKFS)
+            error = add_absence(groups, &index, (struct rank_range){rank, rank},
+                                "another tool wrote this run, and only rankfs-run takes stacks");
+        else if (!error)
+            error = add_rank(groups, &index, run, rank);
+        next = rank + 1;
+    }
+    if (!error && size > next)
+        error = add_absence(groups, &index, (struct rank_range){next, size - 1}, no_files);
+    sorted_sort(&groups->groups, sizeof(struct stack_group), compare_sizes);
+    sorted_sort(&groups->without, sizeof(struct stack_absence), compare_sizes);
+    table_free(&index);
+    buffer_free(&list);
+    return error;
+}
+
+void stack_groups_free(struct stack_groups *groups)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&groups->groups, struct stack_group); i++) {
+        ranks_free(&BUFFER_ITEMS(&groups->groups, struct stack_group)[i].ranks);
+        snapshot_free(&BUFFER_ITEMS(&groups->groups, struct stack_group)[i].stacks);
+    }
+    for (size_t i = 0; i < BUFFER_COUNT(&groups->without, struct stack_absence); i++)
+        ranks_free(&BUFFER_ITEMS(&groups->without, struct stack_absence)[i].ranks);
+    buffer_free(&groups->groups);
+    buffer_free(&groups->without);
+}
+
+void stack_group_put_text(struct buffer *out, const struct stack_group *group)
+{
+    stacks_put_text(out, &group->stacks, group->doings_differ);
+}

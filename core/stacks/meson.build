@@ -1,0 +1,6 @@
+core_sources += files(
+  'groups.c',
+  'rank_stacks.c',
+  'sites.c',
+  'text.c',
+)

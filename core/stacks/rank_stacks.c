@@ -1,0 +1,130 @@
+#include "stacks/rank_stacks.h"
+
+#include "formats/native/native_run.h"
+#include "store/checksum.h"
+
+int rank_stacks_visit(struct run *run, int rank, int (*visit)(struct snapshot *, void *),
+                      void *context)
+{
+    if (!run || run->format != FORMAT_RANKFS)
+        return -ENOENT;
+    struct rank_files files = native_run_files(run, rank);
+    struct stat status;
+    int fd = rank_files_open(&files, layout_rank_file(rank, "stacks").text, &status);
+    int result = fd < 0 ? fd : stacks_visit(fd, visit, context);
+    file_close(&fd);
+    return result;
+}
+
+static int take_first(struct snapshot *stacks, void *taken)
+{
+    *(struct snapshot *)taken = *stacks;
+    *stacks = (struct snapshot){0};
+    return 1;
+}
+
+int rank_stacks_latest(struct run *run, int rank, struct snapshot *stacks)
+{
+    int result = rank_stacks_visit(run, rank, take_first, stacks);
+    return result > 0 ? 0 : result ?: -EBADMSG;
+}
+
+static int take_crash(struct snapshot *stacks, void *taken)
+{
+    return stacks_capture(stacks)->cause == STACKS_CRASH ? take_first(stacks, taken) : 0;
+}
+
+int rank_stacks_of_crash(struct run *run, int rank, struct snapshot *stacks)
+{
+    int result = rank_stacks_visit(run, rank, take_crash, stacks);
+    return result > 0 ? 0 : result ?: -ENOENT;
+}
+
+uint64_t rank_stacks_version(struct run *run, int rank)
+{
+    struct rank_files files = native_run_files(run, rank);
+    struct stat status;
+    if (rank_files_stat(&files, layout_rank_file(rank, "stacks").text, &status))
+        return 0;
+    struct stamp stamp = stamp_of(&status);
+    return checksum(&stamp, sizeof(stamp), 0) | 1;
+}
+
+static bool runs_code_of(const struct snapshot *stacks, const struct stack *thread,
+                         enum code_owner owner)
+{
+    const struct stack_frame *frame;
+    for (uint32_t depth = 0; (frame = stacks_frame(stacks, thread, depth)); depth++)
+        if (frame->owner == owner)
+            return true;
+    return false;
+}
+
+bool rank_stacks_is_idle(const struct snapshot *stacks, const struct stack *thread)
+{
+    if (thread->flags & STACK_MAIN || thread->state == STACK_CRASHED)
+        return false;
+    if (thread->flags & STACK_RANKFS)
+        return true;
+    if (!thread->frames || runs_code_of(stacks, thread, CODE_USER))
+        return false;
+    return thread->state != STACK_RUNNING || !runs_code_of(stacks, thread, CODE_PACKAGE);
+}
+
+static bool waits_for_a_thread(const struct snapshot *stacks, const struct stack *thread)
+{
+    return !strncmp(snapshot_text(stacks, thread->doing), "futex(", strlen("futex("));
+}
+
+/* How much a thread says about where its rank is. */
+static int merit(const struct snapshot *stacks, const struct stack *thread)
+{
+    if (thread->state == STACK_CRASHED)
+        return 5;
+    bool is_main = thread->flags & STACK_MAIN;
+    bool is_users = !(thread->flags & STACK_RANKFS) && runs_code_of(stacks, thread, CODE_USER);
+    if (is_main && is_users && !waits_for_a_thread(stacks, thread))
+        return 4;
+    if (is_users && thread->state == STACK_RUNNING)
+        return 3;
+    if (is_main && thread->frames)
+        return 2;
+    return is_main || is_users;
+}
+
+bool rank_stacks_place(const struct snapshot *stacks, int tid, struct place *place)
+{
+    const struct stack *thread, *chosen = NULL;
+    int best = 0;
+    for (uint32_t row = 1; (thread = stacks_thread(stacks, row)); row++) {
+        int own = tid ? thread->tid == tid : merit(stacks, thread);
+        if (own > best) {
+            best = own;
+            chosen = thread;
+        }
+    }
+    *place = (struct place){0};
+    if (chosen)
+        place_of_thread(place, stacks, chosen);
+    else if (stacks_capture(stacks))
+        snprintf(place->cut, sizeof(place->cut), "%s",
+                 snapshot_text(stacks, stacks_capture(stacks)->missing));
+    return chosen;
+}
+
+struct steady_part rank_stacks_steady_part(const struct snapshot *stacks,
+                                           const struct stack *thread)
+{
+    struct steady_part part = {0};
+    const struct stack_frame *frame;
+    uint32_t depth = 0;
+    /* MPI may call the user's code, such as a reduction, so the search ends at the first of it. */
+    for (; (frame = stacks_frame(stacks, thread, depth)) && frame->owner != CODE_USER; depth++)
+        if (frame->owner == CODE_MPI ||
+            (frame->owner == CODE_RANKFS &&
+             !strncmp(snapshot_text(stacks, frame->function), "MPI_", strlen("MPI_"))))
+            part = (struct steady_part){depth, true};
+    if (!part.in_mpi && frame && thread->state == STACK_RUNNING)
+        part.depth = depth;
+    return part;
+}

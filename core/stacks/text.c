@@ -1,0 +1,127 @@
+#include "stacks/text.h"
+
+#include "base/text.h"
+#include "stacks/rank_stacks.h"
+
+const char *stacks_cause_text(uint32_t cause)
+{
+    static const char *const texts[] = {
+        [0] = "for an unknown reason",
+        [STACKS_STALL] = "at a stall",
+        [STACKS_NO_CALL] = "after no call for the timeout",
+        [STACKS_REQUEST] = "on request",
+        [STACKS_CRASH] = "at a crash",
+    };
+    return texts[cause < COUNT_OF(texts) ? cause : 0];
+}
+
+static void put_text(struct buffer *out, const char *before, const struct snapshot *stacks,
+                     uint32_t text)
+{
+    buffer_puts(out, before);
+    text_put_printable(out, snapshot_text(stacks, text));
+}
+
+static void put_frame(struct buffer *out, const struct snapshot *stacks,
+                      const struct stack_frame *frame, uint32_t repeats)
+{
+    char position[160];
+    place_name_frame(position, stacks, frame);
+    put_text(out, "    ", stacks, frame->function);
+    buffer_puts(out, !frame->function ? "" : frame->line ? " at " : " in ");
+    text_put_printable(out, position);
+    buffer_puts(out, frame->flags & FRAME_INLINED ? " (inlined)" : "");
+    if (repeats > 1)
+        buffer_printf(out, " (%u times)", repeats);
+    buffer_putc(out, '\n');
+}
+
+/* How many frames in a row are the same call, as in a recursion. */
+static uint32_t count_repeats(const struct snapshot *stacks, const struct stack *thread,
+                              uint32_t depth)
+{
+    const struct stack_frame *first = stacks_frame(stacks, thread, depth), *next;
+    uint32_t count = 1;
+    while ((next = stacks_frame(stacks, thread, depth + count)) && next->line == first->line &&
+           next->offset == first->offset &&
+           !strcmp(snapshot_text(stacks, next->function), snapshot_text(stacks, first->function)))
+        count++;
+    return count;
+}
+
+/* Python's standard library is shown, since `acquire` or `get` says what the thread waits for. */
+static bool is_folded(const struct stack_frame *frame)
+{
+    return frame->owner == CODE_RANKFS ||
+           (frame->owner == CODE_INTERPRETER && !(frame->flags & FRAME_PYTHON));
+}
+
+/* Leaves out the C library's frames that start every thread. */
+static uint32_t shown_depth(const struct snapshot *stacks, const struct stack *thread)
+{
+    for (uint32_t end = thread->frames; end; end--) {
+        const struct stack_frame *frame = stacks_frame(stacks, thread, end - 1);
+        if (frame && frame->owner != CODE_SYSTEM && !is_folded(frame))
+            return end;
+    }
+    return thread->frames;
+}
+
+static void put_frames(struct buffer *out, const struct snapshot *stacks,
+                       const struct stack *thread)
+{
+    struct steady_part steady = rank_stacks_steady_part(stacks, thread);
+    uint32_t depth = 0, end = shown_depth(stacks, thread);
+    if (steady.in_mpi && thread->state != STACK_CRASHED) {
+        const struct stack_frame *call = stacks_frame(stacks, thread, steady.depth);
+        put_text(out, call->function ? "    " : "    MPI", stacks, call->function);
+        if (steady.depth)
+            buffer_printf(out, " (and %u frame%s inside it)", steady.depth,
+                          steady.depth == 1 ? "" : "s");
+        buffer_putc(out, '\n');
+        depth = steady.depth + 1;
+    }
+    for (uint32_t repeats; depth < end; depth += repeats) {
+        const struct stack_frame *frame = stacks_frame(stacks, thread, depth);
+        repeats = count_repeats(stacks, thread, depth);
+        if (!is_folded(frame) || (!depth && frame->owner != CODE_RANKFS))
+            put_frame(out, stacks, frame, repeats);
+    }
+}
+
+static void put_thread(struct buffer *out, const struct snapshot *stacks,
+                       const struct stack *thread, bool doings_differ)
+{
+    put_text(out, thread->flags & STACK_MAIN ? "  main thread " : "  thread ", stacks,
+             thread->name);
+    buffer_printf(out, ": %s", stack_state_name(thread->state));
+    if (thread->doing) {
+        put_text(out, " in ", stacks, thread->doing);
+        buffer_puts(out, doings_differ ? " or the like" : "");
+    }
+    buffer_puts(out, thread->flags & STACK_HOLDS_GIL ? ", holding the GIL\n" : "\n");
+    put_frames(out, stacks, thread);
+    if (thread->cut) {
+        put_text(out, thread->frames ? "    no more frames: " : "    no frames: ", stacks,
+                 thread->cut);
+        buffer_putc(out, '\n');
+    }
+}
+
+void stacks_put_text(struct buffer *out, const struct snapshot *stacks, bool doings_differ)
+{
+    uint32_t idle = 0;
+    const struct stack *thread;
+    for (uint32_t row = 1; (thread = stacks_thread(stacks, row)); row++)
+        if (!rank_stacks_is_idle(stacks, thread))
+            put_thread(out, stacks, thread, doings_differ);
+        else if (!(thread->flags & STACK_RANKFS))
+            idle++;
+    if (idle)
+        buffer_printf(out, "  and %u idle thread%s\n", idle, idle == 1 ? "" : "s");
+    const struct stacks_capture *capture = stacks_capture(stacks);
+    if (capture && capture->missing) {
+        put_text(out, "  ", stacks, capture->missing);
+        buffer_putc(out, '\n');
+    }
+}

@@ -1,0 +1,239 @@
+#include "symbols/object.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/openat2.h>
+#include <pthread.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/fsuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+#define OPEN_FLAGS (O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+#define GROUP_LIMIT 1024
+#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug/.build-id"
+
+struct opening {
+    const struct binary *binary;
+    const char *path;
+    int fd;
+};
+
+/*
+ * Changes the calling thread alone, which is why it avoids libc's setgroups. The trace's group
+ * serves only for an owner whom this host does not know.
+ */
+static bool take_owner_rights(const struct binary *binary)
+{
+    struct passwd entry, *known = NULL;
+    char strings[4096];
+    gid_t group = binary->group, groups[GROUP_LIMIT];
+    int count = 0;
+    if (!getpwuid_r(binary->owner, &entry, strings, sizeof(strings), &known) && known) {
+        group = entry.pw_gid;
+        count = GROUP_LIMIT;
+        getgrouplist(entry.pw_name, group, groups, &count);
+    }
+    if (syscall(SYS_setgroups, MIN(count, GROUP_LIMIT), groups))
+        return false;
+    /* These two report no failure, but a second call tells what the first one did. */
+    setfsgid(group);
+    setfsuid(binary->owner);
+    return (gid_t)setfsgid(group) == group && (uid_t)setfsuid(binary->owner) == binary->owner;
+}
+
+static void *open_as_owner(void *context)
+{
+    struct opening *opening = context;
+    /* The links in /proc/self would lead to what this process has open, past any closed folder. */
+    struct open_how how = {.flags = OPEN_FLAGS, .resolve = RESOLVE_NO_MAGICLINKS};
+    if (take_owner_rights(opening->binary))
+        opening->fd = (int)syscall(SYS_openat2, AT_FDCWD, opening->path, &how, sizeof(how));
+    return NULL;
+}
+
+static int open_regular_file(const struct binary *binary, const char *path)
+{
+    struct opening opening = {.binary = binary, .path = path, .fd = -1};
+    pthread_t thread; /* a thread of its own, so that no rights have to be restored */
+    if (geteuid() != 0 || binary->owner == 0)
+        opening.fd = open(path, OPEN_FLAGS);
+    else if (!pthread_create(&thread, NULL, open_as_owner, &opening))
+        pthread_join(thread, NULL);
+
+    struct stat status;
+    if (opening.fd >= 0 && (fstat(opening.fd, &status) || !S_ISREG(status.st_mode)))
+        file_close(&opening.fd);
+    return opening.fd;
+}
+
+const char *binary_plain_path(char path[PATH_MAX], const char *recorded)
+{
+    static const char mark[] = " (deleted)";
+    size_t length = strlen(recorded);
+    if (length >= strlen(mark) && !strcmp(recorded + length - strlen(mark), mark))
+        length -= strlen(mark);
+    snprintf(path, PATH_MAX, "%.*s", (int)MIN(length, PATH_MAX), recorded);
+    return path;
+}
+
+static void close_file(struct object_file *file)
+{
+    elf_end(file->elf);
+    file->elf = NULL;
+    file_close(&file->fd);
+}
+
+static char *read_build_id(Elf *elf)
+{
+    const void *id;
+    struct buffer hex = {0};
+    ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
+    for (ssize_t i = 0; i < size; i++)
+        buffer_printf(&hex, "%02x", ((const unsigned char *)id)[i]);
+    char *text = hex.failed ? NULL : strdup(buffer_string(&hex));
+    buffer_free(&hex);
+    return text;
+}
+
+static void start_libelf(void)
+{
+    elf_version(EV_CURRENT);
+}
+
+/* Takes over `fd`. Gives no file unless that is of the binary's build. */
+static struct object_file read_build(const struct binary *binary, int fd)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_libelf);
+
+    struct object_file file = {.fd = fd};
+    if (fd >= 0)
+        file.elf = elf_begin(fd, binary->mapped ? ELF_C_READ_MMAP : ELF_C_READ, NULL);
+    char *id = file.elf && elf64_getehdr(file.elf) ? read_build_id(file.elf) : NULL;
+    if (!id || (binary->build_id && strcmp(id, binary->build_id)))
+        close_file(&file);
+    free(id);
+    return file;
+}
+
+/* The file that `objcopy --add-gnu-debuglink` names, beside the binary. */
+static int open_linked(const struct binary *binary, Elf *stripped)
+{
+    GElf_Word checksum;
+    const char *name = dwelf_elf_gnu_debuglink(stripped, &checksum);
+    if (!name)
+        return -1;
+    char path[PATH_MAX];
+    int folder_length = (int)(basename(binary->path) - binary->path);
+    snprintf(path, sizeof(path), "%.*s%s", folder_length, binary->path, name);
+    return open_regular_file(binary, path);
+}
+
+/* The file that a distribution's debug package installs. */
+static int open_packaged(const struct binary *binary)
+{
+    const char *id = binary->build_id;
+    if (!id || strlen(id) < 3 || id[strspn(id, "0123456789abcdef")])
+        return -1;
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), SYSTEM_DEBUG_FOLDER "/%.2s/%s.debug", id, id + 2);
+    return open_regular_file(binary, path);
+}
+
+struct object *object_adopt(const struct binary *binary, int fd)
+{
+    struct object_file file = read_build(binary, fd);
+    struct object *object = file.elf ? malloc(sizeof(*object)) : NULL;
+    if (!object) {
+        close_file(&file);
+        return NULL;
+    }
+    *object = (struct object){.binary = *binary, .main = file, .debug.fd = -1};
+    object->binary.path = strdup(binary->path);
+    object->binary.build_id = read_build_id(file.elf);
+    if (object->binary.path && object->binary.build_id)
+        return object;
+    object_close(object);
+    return NULL;
+}
+
+struct object *object_open(const struct binary *binary)
+{
+    return object_adopt(binary, open_regular_file(binary, binary->path))
+               ?: object_adopt(binary, open_packaged(binary));
+}
+
+void object_close(struct object *object)
+{
+    if (!object)
+        return;
+    table_free(&object->units);
+    buffer_free(&object->functions);
+    dwarf_end(object->dwarf);
+    close_file(&object->debug);
+    close_file(&object->main);
+    free((char *)object->binary.path);
+    free((char *)object->binary.build_id);
+    free(object);
+}
+
+/* The separate file with the object's symbols and debug information, or NULL. */
+static Elf *debug_file(struct object *object)
+{
+    const struct binary *binary = &object->binary;
+    if (!object->debug_sought) {
+        object->debug = read_build(binary, open_linked(binary, object->main.elf));
+        if (!object->debug.elf)
+            object->debug = read_build(binary, open_packaged(binary));
+    }
+    object->debug_sought = true;
+    return object->debug.elf;
+}
+
+Dwarf *object_dwarf(struct object *object)
+{
+    if (object->dwarf_sought)
+        return object->dwarf;
+    object->dwarf_sought = true;
+    object->dwarf = dwarf_begin_elf(object->main.elf, DWARF_C_READ, NULL);
+    if (!object->dwarf && debug_file(object))
+        object->dwarf = dwarf_begin_elf(debug_file(object), DWARF_C_READ, NULL);
+    /* Else libdw opens whatever path the file gives for its shared strings, with our rights. */
+    if (object->dwarf)
+        dwarf_setalt(object->dwarf, object->dwarf);
+    return object->dwarf;
+}
+
+/* Of a function's aliases, the shortest is the one that programs use: open, not __libc_open64. */
+static const char *search_symbols(Elf *elf, uint32_t section_type, uint64_t address)
+{
+    const char *best = NULL;
+    for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
+        const Elf64_Shdr *header = elf64_getshdr(section);
+        Elf_Data *data =
+            header && header->sh_type == section_type ? elf_getdata(section, NULL) : NULL;
+        const Elf64_Sym *symbols = data ? data->d_buf : NULL;
+        for (size_t i = 0; symbols && i < data->d_size / sizeof(*symbols); i++) {
+            if (address - symbols[i].st_value >= symbols[i].st_size ||
+                ELF64_ST_TYPE(symbols[i].st_info) != STT_FUNC)
+                continue;
+            const char *name = elf_strptr(elf, header->sh_link, symbols[i].st_name);
+            if (name && *name && (!best || strcspn(name, "@") < strcspn(best, "@")))
+                best = name;
+        }
+    }
+    return best;
+}
+
+const char *object_symbol(struct object *object, uint64_t address)
+{
+    return search_symbols(object->main.elf, SHT_DYNSYM, address)
+               ?: search_symbols(object->main.elf, SHT_SYMTAB, address)
+                      ?: search_symbols(debug_file(object), SHT_SYMTAB, address);
+}
