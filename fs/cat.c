@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "formats/native/native.h"
+#include "formats/summary.h"
+#include "omissions.h"
 #include "options.h"
 
 #define CHUNK (256 << 10)
@@ -46,6 +48,23 @@ static void await_liveness(struct run *run)
     buffer_free(&ranks);
 }
 
+/* A summary begins to watch its run's ranks, so all the runs are watched in the same seconds. */
+static void await_all_runs(struct source *source)
+{
+    struct source_listing listing = {0}, live = {0};
+    source_list(source, &listing);
+    for (size_t i = 0; i < source_listing_count(&listing); i++) {
+        struct run_summary summary;
+        run_summarize(source_place(source), source_listing_run(&listing, i), &summary);
+        if (run_summary_is_live(&summary))
+            source_listing_add(&live, source_listing_run(&listing, i));
+    }
+    for (size_t i = 0; i < source_listing_count(&live); i++)
+        await_liveness(source_listing_run(&live, i));
+    source_listing_free(&live);
+    source_listing_free(&listing);
+}
+
 /* Prints the stream as it is now, however fast it grows. */
 static int print_stream(struct stream *stream)
 {
@@ -67,8 +86,10 @@ static int print_stream(struct stream *stream)
     return error;
 }
 
-static int print_file(const struct node *node)
+static int print_file(struct source *source, const struct node *node)
 {
+    if (node_judges_runs(node))
+        await_all_runs(source);
     if (node_judges_ranks(node) && node->run && node->run->format == FORMAT_RANKFS)
         await_liveness(node->run);
     struct stream *contents = NULL;
@@ -91,17 +112,21 @@ static int print_folder(const struct node *node)
     return error;
 }
 
-static bool print_path(struct tree *tree, const char *path)
+static bool print_path(struct source *source, struct tree *tree, const char *path)
 {
     struct node node;
     int error = tree_find(tree, path, &node);
     if (!error) {
-        error = node_kind(&node) == NODE_FOLDER ? print_folder(&node) : print_file(&node);
+        error = node_kind(&node) == NODE_FOLDER ? print_folder(&node) : print_file(source, &node);
+        if (!error && node_has_events(&node) && !fflush(stdout))
+            omissions_log_events(&node, path);
         node_release(&node);
     }
     if (error)
         log_error("%s: %s%s", path, strerror(-error),
                   error == -ENOENT ? "; the path . lists what there is" : "");
+    if (error == -ENOENT)
+        omissions_log_ignored(source);
     return !error;
 }
 
@@ -115,7 +140,7 @@ static int print_paths(const struct options *options, const char *from, char **p
     if (!has_run)
         log_error("%s has no run '%s'; the path runs lists them", from, options->tree.run);
     for (; has_run && *paths && !ferror(stdout); paths++)
-        printed &= print_path(tree, *paths);
+        printed &= print_path(source, tree, *paths);
     if (fflush(stdout) || ferror(stdout)) {
         log_error("cannot write the output: %s", strerror(errno));
         printed = false;

@@ -23,6 +23,7 @@ struct handle {
 
 struct filesystem {
     const struct options *options;
+    struct fuse_session *session;
     uid_t owner;
     gid_t group;
     int64_t mounted; /* Unix nanoseconds */

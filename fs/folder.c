@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "request_task.h"
+
 /* A listing's positions 0 and 1 are "." and "..". */
 #define DOT_ENTRIES 2
 
@@ -74,7 +76,12 @@ void folder_reply(fuse_req_t request, struct handle *handle, size_t size, off_t 
     int error = page.data ? 0 : -ENOMEM;
     if (!error && (offset == 0 || !handle->listing.tree)) {
         listing_free(&handle->listing);
-        error = node_list(&handle->inode->node, &handle->listing);
+        struct request_task work;
+        request_task_begin(&work, request, &handle->inode->node);
+        error = node_list(&handle->inode->node, &handle->listing) ?: task_check();
+        task_end();
+        if (error)
+            handle->listing.tree = NULL;
     }
     size_t end = error ? 0 : DOT_ENTRIES + listing_count(&handle->listing);
     for (size_t position = (size_t)offset; position < end; position++)

@@ -5,10 +5,12 @@ fuse = declare_dependency(
 # rankfs-cat is for hosts without FUSE, so it does not link libfuse.
 command_line = static_library('command_line', 'options.c', 'program.c', dependencies: core)
 server = static_library('server',
-  'filesystem.c', 'folder.c', 'inodes.c', 'mountpoint.c', 'operations.c', 'prefetch.c', 'server.c',
+  'filesystem.c', 'folder.c', 'inodes.c', 'mountpoint.c', 'operations.c', 'prefetch.c',
+  'request_task.c', 'server.c',
   link_with: command_line, dependencies: [core, fuse])
 
-executable('rankfs-cat', 'cat.c', link_with: command_line, dependencies: core, install: true)
+executable('rankfs-cat', 'cat.c', 'omissions.c', link_with: command_line, dependencies: core,
+  install: true)
 executable('rankfs', 'main.c', link_with: server, dependencies: core, install: true)
 
 sbin = get_option('sbindir')

@@ -4,12 +4,22 @@
 
 #include "commands.h"
 #include "folder.h"
+#include "request_task.h"
 
 /*
  * Filling the page cache costs twice as much as making the lines, and pushes out what others use.
  * So larger files are made again for each reader.
  */
 #define CACHE_LIMIT (32 << 20)
+
+/* The kernel's default of 12 lets a few slow readers hold up every read through the page cache. */
+#define BACKGROUND_REQUEST_LIMIT 1024
+
+static void on_init(void *filesystem, struct fuse_conn_info *connection)
+{
+    (void)filesystem;
+    connection->max_background = connection->congestion_threshold = BACKGROUND_REQUEST_LIMIT;
+}
 
 static struct inodes *inodes_of(fuse_req_t request)
 {
@@ -26,7 +36,11 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
     struct inode *folder = request_begin(request, parent, "lookup in"), *inode = NULL;
     struct node node = {0};
+    struct request_task work;
+    request_task_begin(&work, request, &folder->node);
     int error = node_find(&folder->node, name, &node);
+    error = task_check() ?: error;
+    task_end();
     log_trace("lookup of %s: %s", name, strerror(-error));
     if (!error)
         error = request_check(request, &node, INTENT_FIND);
@@ -54,8 +68,12 @@ static void reply_attributes(fuse_req_t request, struct inode *inode)
 {
     struct stream_extent extent = {0};
     int error = 0;
-    if (node_kind(&inode->node) != NODE_FOLDER)
+    if (node_kind(&inode->node) != NODE_FOLDER) {
+        struct request_task work;
+        request_task_begin(&work, request, &inode->node);
         error = inodes_measure(inodes_of(request), inode, &extent);
+        task_end();
+    }
     struct stat status = filesystem_attributes(request_filesystem(request), &inode->node, &extent);
     if (error)
         fuse_reply_err(request, -error);
@@ -138,9 +156,13 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fi
 {
     struct inode *inode = request_begin(request, id, "open");
     struct handle *handle = handle_create(request_filesystem(request), inode);
+    struct request_task work;
+    request_task_begin(&work, request, &inode->node);
     file->keep_cache = is_worth_caching(inodes_of(request), inode);
     file->direct_io = !file->keep_cache;
-    reply_open(request, file, handle, handle ? open_file(request, handle, file->flags) : -ENOMEM);
+    int error = handle ? open_file(request, handle, file->flags) : -ENOMEM;
+    task_end();
+    reply_open(request, file, handle, error);
 }
 
 static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
@@ -150,13 +172,17 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
     struct handle *handle = handle_of(file);
     struct stream_reader *reader = &handle->reader;
     struct iovec parts[2];
+    struct request_task work;
+    request_task_begin(&work, request, &handle->inode->node);
     if (prefetch_borrow(&handle->prefetch, reader, size, (uint64_t)offset, parts)) {
+        task_end();
         fuse_reply_iov(request, parts, COUNT_OF(parts));
         prefetch_return(&handle->prefetch);
         return;
     }
     char *data = malloc(size);
     ssize_t count = data ? stream_reader_read(reader, data, size, (uint64_t)offset) : -ENOMEM;
+    task_end();
     if (count < 0)
         fuse_reply_err(request, (int)-count);
     else
@@ -288,6 +314,7 @@ static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *name,
 }
 
 const struct fuse_lowlevel_ops operations = {
+    .init = on_init,
     .lookup = on_lookup,
     .forget = on_forget,
     .getattr = on_getattr,

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define CONFIG_OPTION "config="
@@ -127,10 +128,21 @@ void options_free(struct options *options)
     buffer_free(&options->for_fuse);
 }
 
+/* tail -f rank*.jsonl takes a descriptor for each rank, and so does an export of a live job. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_NOFILE, &limit)) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
 int options_open_tree(const struct options *options, const char *path, struct source **source,
                       struct tree **tree)
 {
     struct source_options choice = {options->config.format, options->config.pattern};
+    raise_descriptor_limit();
     int error = source_open(path, &choice, source);
     if (error)
         return error;

@@ -2,20 +2,24 @@
 
 #include <stdlib.h>
 
+#include "base/task.h"
+
 #define LEAST_STREAK (4 << 20)
+#define WAIT_INTERVAL (100 * MILLISECOND)
 #define STEP (256 << 10)
 #define RING_SIZE (10 * STEP) /* two of the kernel's largest reads, and room to go on */
 
 struct ring {
     struct stream_reader *reader;
     pthread_t thread;
-    uint64_t origin; /* the offset in the file of the first byte that `data` ever held */
+    struct task task; /* that thread's */
+    uint64_t origin;  /* the offset in the file of the first byte that `data` ever held */
 
     pthread_mutex_t mutex; /* guards the rest, but for the bytes outside `tail` to `head` */
     pthread_cond_t changed;
     uint64_t tail, head; /* offsets in the file */
     uint64_t awaited;    /* the head that the reader last waited for */
-    bool ended;
+    atomic_bool ended;
     char data[RING_SIZE];
 };
 
@@ -29,10 +33,16 @@ static bool ring_has_room(const struct ring *ring)
     return ring->head + STEP - ring->tail <= RING_SIZE;
 }
 
+static bool ring_is_unwanted(struct task *task)
+{
+    return CONTAINER_OF(task, struct ring, task)->ended;
+}
+
 /* An error just ends it: the reader meets that for itself. */
 static void *ring_fill(void *context)
 {
     struct ring *ring = context;
+    task_begin(&ring->task);
     pthread_mutex_lock(&ring->mutex);
     while (!ring->ended) {
         if (!ring_has_room(ring)) {
@@ -45,7 +55,7 @@ static void *ring_fill(void *context)
         ssize_t count = stream_reader_read(ring->reader, room, STEP, head);
         pthread_mutex_lock(&ring->mutex);
         ring->head += (uint64_t)MAX(count, 0);
-        ring->ended |= count < STEP;
+        ring->ended = ring->ended || count < STEP;
         if (ring->ended || ring->head >= ring->awaited)
             pthread_cond_signal(&ring->changed);
     }
@@ -59,6 +69,7 @@ static struct ring *ring_create(struct stream_reader *reader, uint64_t offset)
     if (!ring)
         return NULL;
     ring->reader = reader;
+    ring->task = (struct task){ring_is_unwanted, .bulk = true};
     ring->origin = ring->tail = ring->head = offset;
     pthread_mutex_init(&ring->mutex, NULL);
     pthread_cond_init(&ring->changed, NULL);
@@ -78,13 +89,15 @@ static void ring_destroy(struct ring *ring)
     free(ring);
 }
 
-/* Returns false if the ring ends before `end`. */
+/* Returns false if the ring ends before `end`, or the reader gives up. */
 static bool ring_await(struct ring *ring, uint64_t end)
 {
     pthread_mutex_lock(&ring->mutex);
     ring->awaited = end;
-    while (ring->head < end && !ring->ended)
-        pthread_cond_wait(&ring->changed, &ring->mutex);
+    while (ring->head < end && !ring->ended && !task_check()) {
+        struct timespec deadline = time_to_timespec(time_now(CLOCK_REALTIME) + WAIT_INTERVAL);
+        pthread_cond_timedwait(&ring->changed, &ring->mutex, &deadline);
+    }
     bool reached = ring->head >= end;
     pthread_mutex_unlock(&ring->mutex);
     return reached;

@@ -4,7 +4,6 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "mountpoint.h"
@@ -12,8 +11,12 @@
 
 #define FUSE_DEVICE "/dev/fuse"
 
-/* Enough that readers of slow files leave threads for the rest. They start as they are needed. */
-#define THREAD_LIMIT 64
+/*
+ * A request has a thread until it is answered, and with none free not even the news that a reader
+ * was killed arrives. Threads start as they are needed, and those beyond the idle limit end again.
+ */
+#define THREAD_LIMIT 4096
+#define IDLE_THREAD_LIMIT 64
 
 __attribute__((format(printf, 2, 0))) static void
 log_for_libfuse(enum fuse_log_level level, const char *format, va_list values)
@@ -37,16 +40,6 @@ static bool may_mount(const struct options *options)
     else
         close(device);
     return device >= 0;
-}
-
-/* Each open rank file costs a descriptor, and tail -f rank*.jsonl opens them all. */
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    if (!getrlimit(RLIMIT_NOFILE, &limit)) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
 }
 
 /*
@@ -92,6 +85,7 @@ static bool answer_requests(struct fuse_session *session)
     if (!loop)
         return false;
     fuse_loop_cfg_set_max_threads(loop, THREAD_LIMIT);
+    fuse_loop_cfg_set_idle_threads(loop, IDLE_THREAD_LIMIT);
     int ended_by = fuse_session_loop_mt(session, loop); /* a signal's number, 0 or an error */
     fuse_loop_cfg_destroy(loop);
     if (ended_by < 0)
@@ -106,6 +100,7 @@ static bool serve(struct filesystem *filesystem, const char *source, const char 
     if (!session)
         return false;
     bool served = false;
+    filesystem->session = session;
     filesystem_clean_locks(filesystem);
     if (!fuse_set_signal_handlers(session) && !fuse_session_mount(session, mountpoint)) {
         if (!fuse_daemonize(foreground)) {
@@ -130,7 +125,6 @@ int server_run(const struct options *options, const char *path, const char *moun
     if (options_open_tree(options, path, &source, &tree))
         return EXIT_FAILURE;
     fuse_set_log_func(log_for_libfuse);
-    raise_descriptor_limit();
     share_freed_memory();
 
     const struct source_place *place = source_place(source);

@@ -14,6 +14,8 @@ void task_begin(struct task *task)
 {
     current = task;
     task->asked_at = time_now(CLOCK_MONOTONIC_COARSE);
+    if (task->bulk)
+        task->counted_to = time_now(CLOCK_THREAD_CPUTIME_ID);
 }
 
 void task_end(void)
@@ -32,10 +34,11 @@ static int ask(struct task *task)
 }
 
 /*
- * Books a turn, and returns when it starts. A turn is only a place in a timetable and is never
- * handed back, so a thread that blocks in its turn, on a lock or a dead file server, delays nobody.
+ * Enters `length` of processor time, just used, in a timetable that all processors share, and
+ * returns when the thread may go on. Nothing is held meanwhile, so a thread that blocks on a lock
+ * or a dead file server delays nobody.
  */
-static int64_t book_turn(void)
+static int64_t book_turn(int64_t length)
 {
     static _Atomic int64_t next_turn;
     cpu_set_t processors;
@@ -43,20 +46,22 @@ static int64_t book_turn(void)
                                                                       : CPU_COUNT(&processors);
     int64_t now = time_now(CLOCK_MONOTONIC), booked = next_turn, start;
     do
-        start = MAX(booked, now - TURN); /* so that every processor can start one at once */
-    while (!atomic_compare_exchange_weak(&next_turn, &booked, start + TURN / count));
+        start = MAX(booked, now - length);
+    while (!atomic_compare_exchange_weak(&next_turn, &booked, start + length / count));
     return start;
 }
 
 static void await_turn(struct task *task)
 {
-    /* It is the thread's and not the task's, since one copy of a file is many short reads. */
-    static _Thread_local int64_t turn_end;
-    int64_t used = time_now(CLOCK_THREAD_CPUTIME_ID);
-    if (used < turn_end)
+    /* This is the thread's and not the task's, since one copy of a file is many short reads. */
+    static _Thread_local int64_t used;
+    int64_t now = time_now(CLOCK_THREAD_CPUTIME_ID);
+    used += now - task->counted_to;
+    task->counted_to = now;
+    if (used < TURN)
         return;
-    turn_end = used + TURN;
-    int64_t start = book_turn();
+    int64_t start = book_turn(used);
+    used = 0;
     for (int64_t left; (left = start - time_now(CLOCK_MONOTONIC)) > 0 && !ask(task);) {
         struct timespec pause = time_to_timespec(MIN(left, WAIT_INTERVAL));
         nanosleep(&pause, NULL);

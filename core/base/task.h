@@ -23,6 +23,7 @@ struct task {
 
     bool abandoned;
     int64_t asked_at;
+    int64_t counted_to; /* on the thread's processor clock */
 };
 
 /* Makes `task` the calling thread's, until task_end. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/task.h"
 #include "export/drawing.h"
 
 /* Bookmarks start this far apart. Past a limit, every other one goes and the spacing doubles. */
@@ -29,12 +30,14 @@ struct place {
     struct drawing drawing;
 };
 
-/* Nothing in it changes once it is made. */
 struct document {
     struct stream stream;
     struct plan plan;
     uint64_t size;
     struct buffer bookmarks; /* of struct place, in order */
+
+    pthread_mutex_t mutex; /* guards the rest and the plan's pins; all else is fixed once made */
+    unsigned readers;
 };
 
 struct cursor {
@@ -178,11 +181,29 @@ static int document_measure(struct stream *stream, struct stream_extent *extent)
     return 0;
 }
 
+/* Pins keep deleted logs on disk, so they go with the last reader and come back with the next. */
+static int count_reader(struct document *document, bool arrives)
+{
+    pthread_mutex_lock(&document->mutex);
+    int error = arrives && !document->readers ? plan_pin(&document->plan) : 0;
+    if (!arrives)
+        document->readers--;
+    else if (!error)
+        document->readers++;
+    if (!document->readers)
+        plan_unpin(&document->plan);
+    pthread_mutex_unlock(&document->mutex);
+    return error;
+}
+
 static int document_open(struct stream *stream, void **cursor)
 {
-    (void)stream;
+    struct document *document = CONTAINER_OF(stream, struct document, stream);
     *cursor = calloc(1, sizeof(struct cursor));
-    return *cursor ? 0 : -ENOMEM;
+    int error = *cursor ? count_reader(document, true) : -ENOMEM;
+    if (error)
+        free(*cursor);
+    return error;
 }
 
 static void cursor_reset(struct cursor *cursor)
@@ -193,9 +214,9 @@ static void cursor_reset(struct cursor *cursor)
 
 static void document_close(struct stream *stream, void *cursor)
 {
-    (void)stream;
     cursor_reset(cursor);
     free(cursor);
+    count_reader(CONTAINER_OF(stream, struct document, stream), false);
 }
 
 /* Moves the cursor to the last bookmark before `offset`, unless it is nearer where it is. */
@@ -268,8 +289,9 @@ int export_document_create(struct plan *plan, struct stream **stream)
         return -ENOMEM;
     }
     stream_init(&document->stream, &document_ops);
+    pthread_mutex_init(&document->mutex, NULL);
     document->plan = *plan;
-    int error = find_size(document);
+    int error = find_size(document) ?: task_check();
     if (error)
         stream_release(&document->stream);
     else

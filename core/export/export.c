@@ -6,6 +6,7 @@
 #include "formats/version.h"
 
 #define REMEMBERED 256
+#define TRIES 3
 #define ALL_RANKS (-1)
 
 struct remembered {
@@ -78,6 +79,15 @@ static struct stream *recall(struct exports *exports, struct remembered wanted)
     return found;
 }
 
+static int make(struct run *run, int rank, struct stream **stream)
+{
+    struct plan plan;
+    int error = rank == ALL_RANKS ? plan_timeline(&plan, run) : plan_kineto(&plan, run, rank);
+    if (error)
+        plan_free(&plan);
+    return error ?: export_document_create(&plan, stream);
+}
+
 static int find_or_make(struct exports *exports, struct run *run, int rank, struct stream **stream)
 {
     struct remembered wanted = {
@@ -88,11 +98,11 @@ static int find_or_make(struct exports *exports, struct run *run, int rank, stru
     if ((*stream = recall(exports, wanted)))
         return 0;
 
-    struct plan plan;
-    int error = rank == ALL_RANKS ? plan_timeline(&plan, run) : plan_kineto(&plan, run, rank);
-    if (error)
-        plan_free(&plan);
-    else if (!(error = export_document_create(&plan, &wanted.stream)))
+    /* A log can still rotate away in the moment before it is pinned. */
+    int error = -ESTALE;
+    for (int tries = 0; error == -ESTALE && tries < TRIES; tries++)
+        error = make(run, rank, &wanted.stream);
+    if (!error)
         *stream = recall(exports, wanted);
     return error;
 }

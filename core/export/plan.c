@@ -138,14 +138,16 @@ static int add_rank(struct plan *plan, int number)
         return -ENOMEM;
     plan->ranks.size += sizeof(*rank);
 
-    /* The state is taken first: lines that are pinned after `complete` are all there are. */
+    /* The state is taken first: lines that are taken after `complete` are all there are. */
     struct rank_status status;
     run_status(plan->run, number, &status);
     *rank = (struct planned_rank){.complete = status.state == RANK_COMPLETE,
                                   .expired = status.expired > 0,
                                   .dropped = status.dropped > 0,
                                   .first_time = INT64_MAX};
-    rank_input_pin(&rank->input, plan->run, number);
+    bool is_live =
+        status.state == RANK_RUNNING || status.state == RANK_STALLED || status.state == RANK_SILENT;
+    rank_input_take(&rank->input, plan->run, number, is_live);
     plan->modified = MAX(plan->modified, rank->input.modified);
     if (*status.host)
         text_put_json(&rank->host, status.host, strlen(status.host));
@@ -165,7 +167,7 @@ int plan_timeline(struct plan *plan, struct run *run)
     int error = MIN(size, 0);
     size_t count = BUFFER_COUNT(&numbers, int);
 
-    /* All are pinned before any is read, so that a live job's ranks end at nearly one moment. */
+    /* All are taken before any is read, so that a live job's ranks end at nearly one moment. */
     for (size_t i = 0; i < count && !error; i++)
         error = add_rank(plan, BUFFER_ITEMS(&numbers, int)[i]);
     for (size_t i = 0; i < count && !error; i++)
@@ -244,6 +246,20 @@ int plan_kineto(struct plan *plan, struct run *run, int rank)
     buffer_free(&numbers);
     buffer_free(&header);
     return error ? error : buffer_error(&plan->preamble);
+}
+
+int plan_pin(struct plan *plan)
+{
+    int error = 0;
+    for (size_t i = 0; !error && i < BUFFER_COUNT(&plan->ranks, struct planned_rank); i++)
+        error = rank_input_pin(&BUFFER_ITEMS(&plan->ranks, struct planned_rank)[i].input);
+    return error;
+}
+
+void plan_unpin(struct plan *plan)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&plan->ranks, struct planned_rank); i++)
+        rank_input_unpin(&BUFFER_ITEMS(&plan->ranks, struct planned_rank)[i].input);
 }
 
 void plan_free(struct plan *plan)

@@ -1,4 +1,4 @@
-/* What an export must know before its first byte. Once made, a plan never changes. */
+/* What an export must know before its first byte. Once made, only its pins change. */
 #pragma once
 
 #include "export/messages.h"
@@ -35,6 +35,10 @@ struct plan {
 int plan_timeline(struct plan *plan, struct run *run);
 int plan_kineto(struct plan *plan, struct run *run, int rank);
 void plan_free(struct plan *plan);
+
+/* As rank_input_pin and rank_input_unpin, for every rank. A new plan is pinned. */
+int plan_pin(struct plan *plan);
+void plan_unpin(struct plan *plan);
 
 /* Whether the export is a Kineto file again, whose events need only their own units back. */
 bool plan_is_round_trip(const struct plan *plan);

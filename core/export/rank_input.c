@@ -12,17 +12,27 @@ struct stretch {
     size_t used;        /* of which this much comes before `offset` */
 };
 
-static void pin_part(struct rank_input *input, int index, struct stream *part)
+int rank_input_pin(struct rank_input *input)
 {
-    struct stream_extent extent;
-    input->parts[index] = part;
-    if (part && !stream_measure(part, &extent)) {
-        input->sizes[index] = extent.size;
-        input->modified = MAX(input->modified, extent.modified);
+    bool lost = false;
+    for (size_t i = 0; input->may_rotate && i < COUNT_OF(input->parts); i++) {
+        int error = input->parts[i] && !input->pinned[i] ? stream_pin(input->parts[i]) : -EEXIST;
+        input->pinned[i] |= !error;
+        lost |= error == -ENOENT && input->sizes[i];
+    }
+    return lost ? -ESTALE : 0;
+}
+
+void rank_input_unpin(struct rank_input *input)
+{
+    for (size_t i = 0; i < COUNT_OF(input->parts); i++) {
+        if (input->pinned[i])
+            stream_unpin(input->parts[i]);
+        input->pinned[i] = false;
     }
 }
 
-void rank_input_pin(struct rank_input *input, struct run *run, int rank)
+void rank_input_take(struct rank_input *input, struct run *run, int rank, bool may_rotate)
 {
     struct stream *current, *rotated;
     run_lines(run, rank, RANK_CURRENT, &current);
@@ -31,13 +41,20 @@ void rank_input_pin(struct rank_input *input, struct run *run, int rank)
         stream_release(rotated);
         rotated = NULL;
     }
-    input->rank = rank;
-    pin_part(input, 0, rotated);
-    pin_part(input, 1, current);
+    *input = (struct rank_input){rank, {rotated, current}, .may_rotate = may_rotate};
+    rank_input_pin(input);
+    for (size_t i = 0; i < COUNT_OF(input->parts); i++) {
+        struct stream_extent extent;
+        if (input->parts[i] && !stream_measure(input->parts[i], &extent)) {
+            input->sizes[i] = extent.size;
+            input->modified = MAX(input->modified, extent.modified);
+        }
+    }
 }
 
 void rank_input_free(struct rank_input *input)
 {
+    rank_input_unpin(input);
     stream_release(input->parts[0]);
     stream_release(input->parts[1]);
     buffer_free(&input->breaks);

@@ -4,12 +4,14 @@
 #include "formats/line.h"
 #include "formats/run.h"
 
-/* The rotated file and then the current one, as one run of bytes. It holds no descriptor. */
+/* The rotated file and then the current one, as one run of bytes. */
 struct rank_input {
     int rank;
     struct stream *parts[2]; /* either may be NULL */
     uint64_t sizes[2];
     int64_t modified;
+    bool may_rotate; /* its writer is alive, and may delete the files */
+    bool pinned[2];
 
     /*
      * Of uint64_t: where each further stretch of lines starts, if the file holds one thread after
@@ -18,9 +20,16 @@ struct rank_input {
     struct buffer breaks;
 };
 
-/* Fills a zeroed `input`. A file that cannot be read counts as empty. */
-void rank_input_pin(struct rank_input *input, struct run *run, int rank);
+/* Fills a zeroed `input`, and pins it. A file that cannot be read counts as empty. */
+void rank_input_take(struct rank_input *input, struct run *run, int rank, bool may_rotate);
 void rank_input_free(struct rank_input *input);
+
+/*
+ * Keeps the files of a rank that may rotate from being lost, as far as descriptors allow. Returns
+ * -ESTALE if one is lost already.
+ */
+int rank_input_pin(struct rank_input *input);
+void rank_input_unpin(struct rank_input *input);
 
 struct rank_reader {
     const struct rank_input *input;

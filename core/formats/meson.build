@@ -1,3 +1,4 @@
-core_sources += files('line.c', 'listing.c', 'run.c', 'source.c', 'stream.c', 'version.c')
+core_sources += files('line.c', 'listing.c', 'run.c', 'source.c', 'stream.c',
+  'summary.c', 'version.c')
 subdir('native')
 subdir('foreign')

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/stamp.h"
+#include "base/task.h"
 #include "formats/foreign/foreign.h"
 #include "formats/native/catalog.h"
 
@@ -178,7 +179,8 @@ int source_list(struct source *source, struct source_listing *listing)
     int error = 0;
     for (enum run_kind kind = 0; !error && kind < RUN_KIND_COUNT; kind++) {
         struct kept_listing *kept = &source->kept[kind];
-        pthread_mutex_lock(&kept->mutex);
+        if (task_lock(&kept->mutex))
+            return -EINTR;
         error = refresh_listing(source, kind);
         if (!error)
             error = source_listing_copy(listing, &kept->listing);
@@ -192,7 +194,8 @@ int source_find_run(struct source *source, const char *name, struct run **run)
     int error = -ENOENT;
     for (enum run_kind kind = 0; error == -ENOENT && kind < RUN_KIND_COUNT; kind++) {
         struct kept_listing *kept = &source->kept[kind];
-        pthread_mutex_lock(&kept->mutex);
+        if (task_lock(&kept->mutex))
+            return -EINTR;
         error = refresh_listing(source, kind);
         struct run *found = error ? NULL : source_listing_find(&kept->listing, name);
         if (found)

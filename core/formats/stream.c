@@ -71,7 +71,7 @@ void stream_reader_close(struct stream_reader *reader)
 ssize_t stream_reader_read(struct stream_reader *reader, void *data, size_t size, uint64_t offset)
 {
     struct stream *stream = reader->stream;
-    int error = task_check() ?: task_lock(&reader->mutex);
+    int error = task_lock(&reader->mutex);
     if (error)
         return error;
     if (offset + size > reader->known_size) {
@@ -84,7 +84,7 @@ ssize_t stream_reader_read(struct stream_reader *reader, void *data, size_t size
     if (!error && size)
         error = stream->ops->read(stream, reader->cursor, data, size, offset);
     pthread_mutex_unlock(&reader->mutex);
-    return error ? error : (ssize_t)size;
+    return error ?: task_check() ?: (ssize_t)size;
 }
 
 int stream_each_line(struct stream *stream, int (*visit)(char *line, size_t size, void *context),

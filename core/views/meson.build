@@ -6,6 +6,7 @@ core_sources += files(
   'dumps.c',
   'reports.c',
   'rolling_text.c',
+  'runs.c',
   'status.c',
   'survey.c',
   'tree.c',

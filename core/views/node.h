@@ -52,6 +52,9 @@ struct node_type {
     int (*generate)(const struct node *node, struct stream **stream);
     int (*print)(const struct node *node, struct buffer *line);
 
-    struct report report; /* of a file that speaks of the whole run */
+    /* What `generate` calls, for a file that speaks of the whole run or of all the runs. */
+    struct report report;
+    int (*from_source)(struct source *source, const struct run *shown, struct buffer *out);
+
     int (*write)(const struct node *node, const char *value);
 };

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/task.h"
 #include "views/document.h"
 
 struct made_report {
@@ -73,7 +74,7 @@ static int refresh(struct reports *reports, struct run *run, struct report_set *
         return -ENOMEM;
     fresh->references = 1;
     pthread_mutex_init(&fresh->mutex, NULL);
-    int error = survey_take(&fresh->survey, reports->source, run);
+    int error = survey_take(&fresh->survey, reports->source, run) ?: task_check();
     if (error || (*set && survey_equal(&(*set)->survey, &fresh->survey))) {
         report_set_release(fresh);
     } else {
@@ -93,7 +94,7 @@ static int render(struct run *run, const struct survey *survey, const struct rep
     int error =
         report->from_run ? report->from_run(run, &text) : report->from_survey(survey, &text);
     if (!error)
-        error = document_create(&text, stream);
+        error = task_check() ?: document_create(&text, stream);
     buffer_free(&text);
     return error;
 }

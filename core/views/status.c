@@ -5,16 +5,6 @@
 #include "base/text.h"
 #include "views/columns.h"
 
-static size_t run_count(const struct source_listing *listing)
-{
-    return BUFFER_COUNT(&listing->runs, struct run *);
-}
-
-static struct run *run_at(const struct source_listing *listing, size_t index)
-{
-    return BUFFER_ITEMS(&listing->runs, struct run *)[index];
-}
-
 static void add_row(struct columns *table, const struct survey_row *row, const char *text)
 {
     columns_add_number(table, (uint64_t)row->rank);
@@ -35,8 +25,8 @@ static void add_row(struct columns *table, const struct survey_row *row, const c
 static void put_other_runs(const struct survey *survey, struct buffer *out)
 {
     size_t others = 0;
-    for (size_t i = 0; i < run_count(&survey->listing); i++)
-        others += run_at(&survey->listing, i) != survey->run;
+    for (size_t i = 0; i < source_listing_count(&survey->listing); i++)
+        others += source_listing_run(&survey->listing, i) != survey->run;
     if (!others)
         return;
     buffer_puts(out, survey->run ? "# this is run " : "# the chosen run is not in the source");
@@ -70,19 +60,9 @@ int status_text(const struct survey *survey, struct buffer *out)
 
     put_other_runs(survey, out);
     /* Someone who sees no ranks wants to know why. */
-    if (!run_count(&survey->listing))
+    if (!source_listing_count(&survey->listing))
         put_ignored(&survey->listing.ignored, out);
     return buffer_error(out);
-}
-
-/* Appends `before`, then `text` as a JSON string or null. */
-static void put_string(struct buffer *out, const char *before, const char *text)
-{
-    buffer_puts(out, before);
-    if (text)
-        text_put_json(out, text, strlen(text));
-    else
-        buffer_puts(out, "null");
 }
 
 static void put_row(struct buffer *out, const struct survey_row *row, const char *text)
@@ -92,20 +72,21 @@ static void put_row(struct buffer *out, const struct survey_row *row, const char
                   ",\"events\":%" PRIu64 ",\"dropped\":%" PRIu64 ",\"skipped\":%" PRIu64
                   ",\"repaired\":%" PRIu64 ",\"expired\":%" PRIu64,
                   row->events, row->dropped, row->skipped, row->repaired, row->expired);
-    put_string(out, ",\"host\":", row->host ? text + row->host : NULL);
+    text_put_json_member(out, ",\"host\":", row->host ? text + row->host : NULL);
     if (row->pid > 0)
         buffer_printf(out, ",\"pid\":%" PRId64, row->pid);
     else
         buffer_puts(out, ",\"pid\":null");
-    put_string(out, ",\"note\":", text + row->note);
+    text_put_json_member(out, ",\"note\":", text + row->note);
     buffer_putc(out, '}');
 }
 
 int status_json(const struct survey *survey, struct buffer *out)
 {
     const struct source_listing *listing = &survey->listing;
-    put_string(out, "{\"run\":", survey->run ? survey->run->name : NULL);
-    put_string(out, ",\"format\":", survey->run ? format_name(survey->run->format) : NULL);
+    text_put_json_member(out, "{\"run\":", survey->run ? survey->run->name : NULL);
+    text_put_json_member(out,
+                         ",\"format\":", survey->run ? format_name(survey->run->format) : NULL);
 
     buffer_puts(out, ",\"ranks\":[");
     for (size_t i = 0; i < BUFFER_COUNT(&survey->rows, struct survey_row); i++) {
@@ -116,47 +97,15 @@ int status_json(const struct survey *survey, struct buffer *out)
     buffer_puts(out, "],\"ignored\":[");
     for (size_t i = 0; i < BUFFER_COUNT(&listing->ignored, struct ignored_file); i++) {
         const struct ignored_file *file = &BUFFER_ITEMS(&listing->ignored, struct ignored_file)[i];
-        put_string(out, i ? ",{\"file\":" : "{\"file\":", file->path);
-        put_string(out, ",\"why\":", file->why);
+        text_put_json_member(out, i ? ",{\"file\":" : "{\"file\":", file->path);
+        text_put_json_member(out, ",\"why\":", file->why);
         buffer_putc(out, '}');
     }
 
     buffer_puts(out, "],\"other_runs\":[");
-    for (size_t i = 0, written = 0; i < run_count(listing); i++)
-        if (run_at(listing, i) != survey->run)
-            put_string(out, written++ ? "," : "", run_at(listing, i)->name);
+    for (size_t i = 0, written = 0; i < source_listing_count(listing); i++)
+        if (source_listing_run(listing, i) != survey->run)
+            text_put_json_member(out, written++ ? "," : "", source_listing_run(listing, i)->name);
     buffer_puts(out, "]}\n");
     return buffer_error(out);
-}
-
-static void add_run(struct columns *table, struct run *run, bool shown)
-{
-    struct buffer ranks = {0};
-    columns_add_text(table, run->name);
-    columns_add_text(table, format_name(run->format));
-    if (run_ranks(run, &ranks) >= 0)
-        columns_add_number(table, BUFFER_COUNT(&ranks, int));
-    else
-        columns_add_text(table, "");
-    columns_add_text(table, shown ? "*" : "");
-    buffer_free(&ranks);
-}
-
-int status_runs(struct source *source, const struct run *shown, struct buffer *out)
-{
-    static const struct column columns[] = {
-        {"run", false},
-        {"format", false},
-        {"ranks", true},
-        {"shown", false},
-    };
-    struct source_listing listing = {0};
-    int error = source_list(source, &listing);
-    struct columns table;
-    columns_init(&table, columns, COUNT_OF(columns));
-    for (size_t i = 0; i < run_count(&listing); i++)
-        add_run(&table, run_at(&listing, i), run_at(&listing, i) == shown);
-    columns_finish(&table, out);
-    source_listing_free(&listing);
-    return error;
 }

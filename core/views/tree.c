@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/task.h"
 #include "diagnosis/diagnosis.h"
 #include "export/export.h"
 #include "formats/native/native.h"
@@ -11,6 +12,7 @@
 #include "views/node.h"
 #include "views/reports.h"
 #include "views/rolling_text.h"
+#include "views/runs.h"
 #include "views/status.h"
 
 /* Numbers below this stand for names, and the rest for streams. */
@@ -55,10 +57,10 @@ static int generate_report(const struct node *node, struct stream **stream)
     return reports_get(node->tree->reports, node->run, &node->type->report, stream);
 }
 
-static int generate_runs(const struct node *node, struct stream **stream)
+static int generate_from_source(const struct node *node, struct stream **stream)
 {
     struct buffer text = {0};
-    int error = status_runs(node->tree->source, node->run, &text);
+    int error = node->type->from_source(node->tree->source, node->run, &text);
     if (!error)
         error = document_create(&text, stream);
     buffer_free(&text);
@@ -91,6 +93,9 @@ static int generate_kineto(const struct node *node, struct stream **stream)
      .report.from_survey = (maker)}
 #define REPORT(folder, name, maker) \
     {folder, name, .scope = SCOPE_RUN, .generate = generate_report, .report.from_run = (maker)}
+#define RUNS(name, maker) \
+    {FOLDER_ROOT, name, .scope = SCOPE_ALL_RUNS, .generate = generate_from_source, \
+     .from_source = (maker)}
 #define CONTROL(name, changes, printer, writer) \
     {FOLDER_CONTROL, name, .scope = (changes), .print = (printer), .write = (writer)}
 #define SETTING(name, setting) \
@@ -108,7 +113,8 @@ static const struct node_type types[] = {
     STATUS("status.json", status_json),
     REPORT(FOLDER_ROOT, "diagnosis", diagnosis_text),
     REPORT(FOLDER_ROOT, "diagnosis.json", diagnosis_json),
-    {FOLDER_ROOT, "runs", .scope = SCOPE_ALL_RUNS, .generate = generate_runs},
+    RUNS("runs", runs_text),
+    RUNS("runs.json", runs_json),
     {FOLDER_ROOT, "log", .scope = SCOPE_MOUNT, .follow = follow_log},
 
     {FOLDER_ROOT, "dumps", .folder = FOLDER_DUMPS},
@@ -279,6 +285,23 @@ bool node_judges_ranks(const struct node *node)
     return node->type->generate == generate_report || node->type->print == control_print_applied;
 }
 
+bool node_judges_runs(const struct node *node)
+{
+    return node->type->from_source;
+}
+
+bool node_has_events(const struct node *node)
+{
+    const struct node_type *type = node->type;
+    return type->follow == follow_lines || type->generate == generate_kineto ||
+           type->generate == generate_timeline;
+}
+
+int node_rank(const struct node *node)
+{
+    return node->type->suffix ? node->rank : -1;
+}
+
 uint64_t node_number(const struct node *node)
 {
     if (node->stream)
@@ -291,23 +314,30 @@ int node_find_again(const struct node *old, struct node *node)
     return node_locate(old->tree, (struct entry){old->type, old->rank}, node);
 }
 
+static int generate_line(const struct node *node, struct stream **stream)
+{
+    struct buffer line = {0};
+    int error = node->type->print(node, &line);
+    buffer_putc(&line, '\n');
+    if (!error)
+        error = document_create(&line, stream);
+    buffer_free(&line);
+    return error;
+}
+
 int node_contents(const struct node *node, struct stream **contents)
 {
     if (node->stream) {
         *contents = stream_hold(node->stream);
         return 0;
     }
-    if (node->type->generate)
-        return node->type->generate(node, contents);
-    if (!node->type->print)
+    if (!node->type->generate && !node->type->print)
         return -EISDIR;
-
-    struct buffer line = {0};
-    int error = node->type->print(node, &line);
-    buffer_putc(&line, '\n');
-    if (!error)
-        error = document_create(&line, contents);
-    buffer_free(&line);
+    int error = (node->type->generate ? node->type->generate : generate_line)(node, contents);
+    if (!error && (error = task_check())) {
+        stream_release(*contents);
+        *contents = NULL;
+    }
     return error;
 }
 

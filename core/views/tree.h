@@ -63,6 +63,13 @@ bool node_is_log(const struct node *node);
 
 /* Whether the file tells what state ranks are in, which for another host's takes time to see. */
 bool node_judges_ranks(const struct node *node);
+bool node_judges_runs(const struct node *node); /* the same, of every run in the source */
+
+/* Whether it is a rank file or an export, which may be of any size. */
+bool node_has_events(const struct node *node);
+
+/* The rank whose file it is, or -1. */
+int node_rank(const struct node *node);
 
 /* An inode number. It stays with a generated file's name, and with a growing file's stream. */
 uint64_t node_number(const struct node *node);

@@ -12,4 +12,7 @@
 /* A file's format must show within this many bytes. */
 #define RECOGNITION_LIMIT (4 << 20)
 
+/* Unix nanoseconds in 1973. A time below this has some other origin or unit. */
+#define EARLIEST_TIME INT64_C(100000000000000000)
+
 #define CACHE_LIMIT (UINT64_C(4) << 30)

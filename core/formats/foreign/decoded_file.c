@@ -183,11 +183,14 @@ static int catch_up(struct decoded_file *decoded, int fd, const struct stat *sta
         decoded->settled = settled;
         return 0;
     }
-    if (intact && hasty && now.size - then.size > HASTY_GROWTH)
+    /* After a failure all of the file has to be decoded again. */
+    int64_t new_text = intact ? now.size - then.size : now.size;
+    if (hasty && (intact || decoded->failed) && new_text > HASTY_GROWTH)
         return 0;
     if (!intact || (now.size == then.size && now.modified != then.modified))
         drop(&decoded->decoder);
 
+    decoded->failed = false;
     decoded->stamp = now;
     decoded->settled = settled;
     decoded->fingerprint = fingerprint(fd, now.size);
@@ -217,10 +220,10 @@ int decoded_file_update(struct decoded_file *decoded, bool hasty)
     int fd = open_file(decoded, &status);
     int error = fd < 0 ? fd : catch_up(decoded, fd, &status, hasty);
     file_close(&fd);
-    decoded->failed = error != 0;
     if (!error)
         return 0;
 
+    decoded->failed = true;
     char note[128];
     snprintf(note, sizeof(note), "cannot be read: %s", strerror(-error));
     set_text(&decoded->summary.note, note);
@@ -228,7 +231,7 @@ int decoded_file_update(struct decoded_file *decoded, bool hasty)
     drop(&decoded->decoder);
     if (error == -ENOENT && decoded->stamp.inode)
         return -ESTALE;
-    bool is_ours = error == -ENOMEM || error == -EMFILE || error == -ENFILE;
+    bool is_ours = error == -ENOMEM || error == -EMFILE || error == -ENFILE || error == -EINTR;
     return is_ours || error == -ESTALE ? error : 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/task.h"
 #include "formats/foreign/scanner.h"
 
 #define STEP_SIZE (256 << 10) /* text and lines of this size stay in the processor's cache */
@@ -72,7 +73,7 @@ ssize_t decoder_take(struct decoder *decoder, size_t size, const char **lines)
         if (text->size)
             memmove(text->data, text->data + decoder->taken, text->size);
         decoder->taken = 0;
-        int error = step(decoder);
+        int error = task_check() ?: step(decoder);
         if (error)
             return error;
     }

@@ -81,6 +81,17 @@ static int plan_ranks(struct run *run, const struct claim *claims, size_t count)
     return error;
 }
 
+static int64_t find_first_event_time(const struct claim *claims, size_t count)
+{
+    int64_t first = 0;
+    for (size_t i = 0; i < count; i++) {
+        int64_t time = claims[i].file->probe.start_time;
+        if (time >= EARLIEST_TIME && (!first || time < first))
+            first = time;
+    }
+    return first;
+}
+
 static int add_run(struct foreign *foreign, const struct claim *claims, size_t count,
                    struct source_listing *found)
 {
@@ -96,8 +107,10 @@ static int add_run(struct foreign *foreign, const struct claim *claims, size_t c
         error = foreign_run_create(&foreign->shared, name, format, &run);
     if (!error)
         error = plan_ranks(run, claims, count);
-    if (!error)
+    if (!error) {
+        run->first_event_time = find_first_event_time(claims, count);
         source_listing_add(found, run);
+    }
     run_release(run);
     return error;
 }

@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include "base/file.h"
+#include "base/task.h"
 #include "formats/foreign/bounds.h"
 
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS) /* zlib's way to ask for a gzip wrapper */
@@ -96,7 +97,7 @@ static int gzip_fill(struct input *input, size_t size)
     z_stream *stream = &gzip->stream;
     stream->next_out = (Bytef *)buffer_reserve(&input->window, size);
     stream->avail_out = (uInt)size;
-    int error = stream->next_out ? 0 : -ENOMEM;
+    int error = stream->next_out ? task_check() : -ENOMEM;
     gzip->starved = false;
     while (!error && stream->avail_out && !gzip->failure && !gzip->starved) {
         if (!stream->avail_in)

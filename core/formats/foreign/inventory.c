@@ -1,6 +1,7 @@
 #include "formats/foreign/inventory.h"
 
 #include "base/file.h"
+#include "base/task.h"
 #include "formats/foreign/names.h"
 #include "store/layout.h"
 
@@ -143,7 +144,7 @@ static int take_file(const struct descent *descent, const char *name, const char
     file->present = true;
     file->pattern_rank = rank;
     examine(descent, name, file, &status);
-    return 0;
+    return task_check();
 }
 
 static int pass_over(const struct descent *descent, const char *path)

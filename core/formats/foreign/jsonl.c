@@ -4,9 +4,6 @@
 #include "formats/foreign/scanner.h"
 #include "json/mend.h"
 
-/* Unix nanoseconds since 1973. A `ts` below this is in some other unit, which nothing states. */
-#define EARLIEST_TIME INT64_C(100000000000000000)
-
 struct position {
     uint64_t offset; /* of the first line not yet taken */
     size_t wanted;   /* the size of the next view, when a usual one held no whole line */

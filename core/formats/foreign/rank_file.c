@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/task.h"
+
 #define LOOKUP_PATIENCE (50 * MILLISECOND)
 
 /* The list only grows, at its end, so it is walked and added to without the mutex. */
@@ -85,8 +87,10 @@ static int catch_up(struct rank_file *file)
 static int measure(struct stream *stream, struct stream_extent *extent)
 {
     struct rank_file *file = from_stream(stream);
-    pthread_mutex_lock(&file->mutex);
-    int error = catch_up(file);
+    int error = task_lock(&file->mutex);
+    if (error)
+        return error;
+    error = catch_up(file);
     *extent = file->extent;
     pthread_mutex_unlock(&file->mutex);
     /* One that never had a size must not pass for an empty file. */
@@ -111,11 +115,13 @@ static void close_cursor(struct stream *stream, void *cursor)
 static int seek(struct rank_file *file, struct decoded_file_cursor *cursor, uint64_t offset,
                 struct json_span *text)
 {
-    pthread_mutex_lock(&file->mutex);
+    int error = task_lock(&file->mutex);
+    if (error)
+        return error;
     struct cycle *cycle = file->first;
     for (; cycle && offset >= cycle->shown; cycle = cycle->next)
         offset -= cycle->shown;
-    int error = cycle ? decoded_file_seek(&cycle->decoded, cursor, offset) : -EINVAL;
+    error = cycle ? decoded_file_seek(&cycle->decoded, cursor, offset) : -EINVAL;
     pthread_mutex_unlock(&file->mutex);
     if (!error)
         *text = json_between(cursor->text.data + (offset - cursor->offset),
@@ -294,7 +300,9 @@ int rank_file_status(struct rank_file *file, struct rank_status *status)
         return 0;
     }
     int64_t job_size = 0;
-    pthread_mutex_lock(&file->mutex);
+    int error = task_lock(&file->mutex);
+    if (error)
+        return error;
     catch_up(file); /* a cycle that meets an error has it as its note */
     bool current = !file->out_of_date;
     if (current)

@@ -124,9 +124,9 @@ def test_the_run_shown_can_be_chosen(tracer, source, mount):
     view = mount(source)
 
     def runs():
-        return [line.split() for line in view.text("runs").splitlines()[1:]]
+        return [line.split()[:4] for line in view.text("runs").splitlines()[1:]]
 
-    assert runs() == [["alpha", "rankfs", "1", "*"], ["Zeta", "rankfs", "2"]]
+    assert runs() == [["alpha", "rankfs", "1", "*"], ["Zeta", "rankfs", "2", "-"]]
     assert "1 other run" in view.text("status")
     assert ticks(view.bytes("rank0.jsonl")) == [0, 1]
 

@@ -162,7 +162,7 @@ def test_a_finished_rank_is_read_from_the_page_cache(tracer, source, server):
 
 def test_an_empty_source_has_all_but_ranks(source, mount):
     view = mount(source)
-    names = "control diagnosis diagnosis.json dumps log runs status status.json"
+    names = "control diagnosis diagnosis.json dumps log runs runs.json status status.json"
     assert view.list() == names.split()
     assert view.list("dumps") == [] and view.ranks() == []
     assert view.json("diagnosis.json")["verdict"] == "unknown"

@@ -1,0 +1,8 @@
+/* The text of runs and runs.json. */
+#pragma once
+
+#include "formats/source.h"
+
+/* Each appends the whole file. `shown` may be NULL. */
+int runs_text(struct source *source, const struct run *shown, struct buffer *out);
+int runs_json(struct source *source, const struct run *shown, struct buffer *out);
