@@ -15,6 +15,7 @@ void diagnosis_free(struct diagnosis *diagnosis)
         ranks_free(&edges[i].to);
     }
     ranks_free(&diagnosis->suspects);
+    ranks_free(&diagnosis->delayed);
     buffer_free(&diagnosis->edges);
     buffer_free(&diagnosis->waiters);
     buffer_free(&diagnosis->places);
@@ -102,19 +103,4 @@ void diagnosis_say_of(struct diagnosis *diagnosis, struct ranks *ranks, const ch
     va_start(arguments, format);
     end_sentence(diagnosis, format, arguments);
     va_end(arguments);
-}
-
-struct duration_text duration_text(int64_t duration)
-{
-    struct duration_text out;
-    double seconds = (double)duration / SECOND;
-    if (seconds < 1)
-        snprintf(out.text, sizeof(out.text), "%.*f ms", seconds < 0.01, seconds * 1000);
-    else if (seconds < 120)
-        snprintf(out.text, sizeof(out.text), "%.*f s", seconds < 10, seconds);
-    else if (seconds < 7200)
-        snprintf(out.text, sizeof(out.text), "%.0f min", seconds / 60);
-    else
-        snprintf(out.text, sizeof(out.text), "%.1f h", seconds / 3600);
-    return out;
 }

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/duration.h"
 #include "base/ranks.h"
 #include "diagnosis/model/texts.h"
 
@@ -74,8 +75,9 @@ struct diagnosis {
     enum verdict verdict;
     enum cause cause;
     struct ranks suspects;
-    int size;         /* of the job */
-    int64_t duration; /* of a deadlock: how long all the waits at fault have lasted */
+    struct ranks delayed; /* by a straggler */
+    int size;             /* of the job */
+    int64_t duration;     /* of a deadlock: how long all the waits at fault have lasted */
 
     struct buffer edges;   /* of struct edge, by their lowest waiting rank */
     struct buffer waiters; /* of struct edge_waiter, by rank */
@@ -109,10 +111,3 @@ void diagnosis_say(struct diagnosis *diagnosis, const char *format, ...) PRINTF_
 /* The same, for a sentence whose subject is `ranks`: "ranks 2-5 " and then the rest. */
 void diagnosis_say_of(struct diagnosis *diagnosis, struct ranks *ranks, const char *format, ...)
     PRINTF_LIKE(3);
-
-/* A duration for a sentence: "40 ms", "2.5 s", "12 s", "3 min", "5.2 h". */
-struct duration_text {
-    char text[24];
-};
-
-struct duration_text duration_text(int64_t duration);

@@ -42,6 +42,10 @@ bool native_crash(struct run *run, int rank, struct crash *crash);
 /* Fills `observation`, whose snapshot the caller then frees. */
 void native_observe(struct run *run, int rank, struct observation *observation);
 
+/* The same, and fills a zeroed `profile` with its totals. The caller frees that too, either way. */
+int native_observe_profile(struct run *run, int rank, struct observation *observation,
+                           struct snapshot *profile);
+
 /* How long an unproven rank takes to settle. A tool that looks only once waits this long. */
 #define NATIVE_SETTLE_TIME (6 * SECOND)
 

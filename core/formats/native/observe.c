@@ -4,7 +4,8 @@
 #include "store/checksum.h"
 #include "store/dumps.h"
 
-void native_observe(struct run *run, int rank, struct observation *observation)
+int native_observe_profile(struct run *run, int rank, struct observation *observation,
+                           struct snapshot *profile)
 {
     struct sighting sighting;
     struct buffer encoded = {0};
@@ -31,7 +32,14 @@ void native_observe(struct run *run, int rank, struct observation *observation)
         observation->waited = writer->heartbeat.waited;
     else
         snapshot_free(&observation->snapshot);
+    int error = profile ? snapshot_decode_profile(profile, encoded.data, encoded.size) : 0;
     buffer_free(&encoded);
+    return error;
+}
+
+void native_observe(struct run *run, int rank, struct observation *observation)
+{
+    native_observe_profile(run, rank, observation, NULL);
 }
 
 bool native_crash(struct run *run, int rank, struct crash *crash)
