@@ -2,11 +2,14 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
+#include <limits.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define OPEN_SAFELY (O_CLOEXEC | O_NOCTTY | O_NONBLOCK)
+
+/* A path that takes more names and links than this is taken for a loop. */
+#define WALK_STEPS 1024
 
 static int check_opened(int fd, int flags, struct stat *status)
 {
@@ -29,15 +32,126 @@ int file_open(int dir, const char *name, int flags, struct stat *status)
     return check_opened(fd, flags, status);
 }
 
+/* A path being opened one name at a time, so that the kernel never follows a link or "..". */
+struct walk {
+    int top;
+    enum links links;
+    int folder;          /* where it stands: `top`, or a descriptor of its own */
+    char done[PATH_MAX]; /* the way from `top` to there, with a slash after each name */
+    char rest[PATH_MAX];
+};
+
+static void walk_move(struct walk *walk, int folder)
+{
+    if (walk->folder != walk->top)
+        close(walk->folder);
+    walk->folder = folder;
+    if (folder == walk->top)
+        *walk->done = '\0';
+}
+
+/* Goes on with `first` and then `second`, either of which may lie in the walk itself. */
+static int walk_redirect(struct walk *walk, const char *first, const char *second)
+{
+    char joined[PATH_MAX];
+    if (snprintf(joined, sizeof(joined), "%s%s", first, second) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    memcpy(walk->rest, joined, strlen(joined) + 1);
+    if (*joined == '/' && walk->links == LINKS_BENEATH)
+        return -EXDEV;
+    if (*joined == '/')
+        walk_move(walk, walk->top);
+    return 0;
+}
+
+/* It starts again from the top, as a folder that has been moved out has another "..". */
+static int walk_up(struct walk *walk, const char *after)
+{
+    size_t length = strlen(walk->done);
+    if (!length && walk->links == LINKS_BENEATH)
+        return -EXDEV;
+    const char *slash = length ? memrchr(walk->done, '/', length - 1) : NULL;
+    walk->done[slash ? slash + 1 - walk->done : 0] = '\0';
+    int error = walk_redirect(walk, walk->done, after + strspn(after, "/"));
+    walk_move(walk, walk->top);
+    return error;
+}
+
+static int walk_down(struct walk *walk, const char *name, const char *after)
+{
+    size_t length = strlen(walk->done), room = sizeof(walk->done) - length;
+    int folder = openat(walk->folder, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0)
+        return -errno;
+    walk_move(walk, folder);
+    if (strcmp(name, ".") && snprintf(walk->done + length, room, "%s/", name) >= (int)room)
+        return -ENAMETOOLONG;
+    return walk_redirect(walk, "", after + strspn(after, "/"));
+}
+
+/* Returns `error`, with which opening `name` has failed, if that is no link. */
+static int walk_link(struct walk *walk, const char *name, const char *after, int error)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlinkat(walk->folder, name, target, sizeof(target) - 1);
+    if (length < 0)
+        return error;
+    target[length] = '\0';
+    return walk->links == LINKS_NONE ? -ELOOP : walk_redirect(walk, target, after);
+}
+
+static int walk_to_end(struct walk *walk, int flags, struct stat *status)
+{
+    for (int steps = 0; steps < WALK_STEPS; steps++) {
+        const char *start = walk->rest + strspn(walk->rest, "/"), *after = strchrnul(start, '/');
+        char name[NAME_MAX + 1] = ".";
+        if (after - start > NAME_MAX)
+            return -ENAMETOOLONG;
+        if (after > start)
+            *(char *)mempcpy(name, start, (size_t)(after - start)) = '\0';
+
+        int result;
+        if (!strcmp(name, ".."))
+            result = walk_up(walk, after);
+        else if (*after)
+            result = walk_down(walk, name, after);
+        else if ((result = file_open(walk->folder, name, flags, status)) >= 0)
+            return result;
+        if (result == -ELOOP || result == -ENOTDIR)
+            result = walk_link(walk, name, after, result);
+        if (result)
+            return result;
+    }
+    return -ELOOP;
+}
+
+static int open_by_walking(int top, const char *path, enum links links, int flags,
+                           struct stat *status)
+{
+    struct walk walk;
+    walk.top = walk.folder = top;
+    walk.links = links;
+    *walk.done = '\0';
+    int result = *path ? walk_redirect(&walk, path, "") : -ENOENT;
+    if (!result)
+        result = walk_to_end(&walk, flags, status);
+    walk_move(&walk, top);
+    return result;
+}
+
 int file_open_beneath(int dir, const char *path, int flags, struct stat *status)
 {
-    struct open_how how = {
-        .flags = (unsigned)(flags | OPEN_SAFELY),
-        .mode = flags & O_CREAT ? 0666 : 0,
-        .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS,
-    };
-    long fd = TEMP_FAILURE_RETRY(syscall(SYS_openat2, dir, path, &how, sizeof(how)));
-    return check_opened((int)fd, flags, status);
+    return open_by_walking(dir, path, LINKS_BENEATH, flags, status);
+}
+
+int file_open_absolute(const char *path, enum links links, int flags, struct stat *status)
+{
+    int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0)
+        return -errno;
+    int fd = *path == '/' ? open_by_walking(root, path, links, flags, status) : -EINVAL;
+    close(root);
+    return fd;
 }
 
 ssize_t file_read(int fd, void *data, size_t size, uint64_t offset)

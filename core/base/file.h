@@ -18,6 +18,15 @@ int file_open(int dir, const char *name, int flags, struct stat *status);
  */
 int file_open_beneath(int dir, const char *path, int flags, struct stat *status);
 
+enum links {
+    LINKS_NONE,    /* any link in the path is -ELOOP */
+    LINKS_BENEATH, /* as for file_open_beneath */
+    LINKS_BY_TEXT, /* any, but one in /proc leads to the path that it shows, not to the open file */
+};
+
+/* The same for an absolute path, with a choice of which links to follow. */
+int file_open_absolute(const char *path, enum links links, int flags, struct stat *status);
+
 /* Reads `size` bytes, or fewer only at the end of the file. */
 ssize_t file_read(int fd, void *data, size_t size, uint64_t offset);
 

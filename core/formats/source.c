@@ -1,9 +1,7 @@
 #include "formats/source.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -115,12 +113,10 @@ static int follow_folder(const struct source_place *place, struct stat *held)
         (is_held && named.st_dev == held->st_dev && named.st_ino == held->st_ino))
         return is_held ? 0 : -ENOENT;
 
-    struct open_how how = {
-        .flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
-        .resolve = RESOLVE_NO_SYMLINKS,
-    };
-    int fd = (int)syscall(SYS_openat2, AT_FDCWD, place->path, &how, sizeof(how));
-    int error = fd < 0 || dup3(fd, place->dir, O_CLOEXEC) < 0 || fstat(fd, held) ? -errno : 0;
+    int fd = file_open_absolute(place->path, LINKS_NONE, O_RDONLY | O_DIRECTORY, NULL);
+    int error = MIN(fd, 0);
+    if (!error && (dup3(fd, place->dir, O_CLOEXEC) < 0 || fstat(fd, held)))
+        error = -errno;
     file_close(&fd);
     return error == -ELOOP ? -ENOENT : error;
 }

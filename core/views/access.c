@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "formats/native/native.h"
+#include "store/layout.h"
 #include "views/node.h"
 
 /* Paths below the source's folder, each with its NUL. */
@@ -108,29 +109,55 @@ static int get_own_identity(struct caller *self)
     return 0;
 }
 
-/* glibc's faccessat may fall back on judging by the effective user, who is still root. */
-static int try_access(int dir, const char *path, int mode)
+/*
+ * The caller's rights are tried by using them. Before Linux 5.8, faccessat can judge only by the
+ * real user, who is still root.
+ */
+static int try_open(int dir, const char *path, int flags)
 {
-    return syscall(SYS_faccessat2, dir, path, mode, AT_EACCESS) ? -errno : 0;
+    int fd = file_open_beneath(dir, path, flags, NULL);
+    int error = MIN(fd, 0);
+    file_close(&fd);
+    return error;
+}
+
+static int try_find(int dir, const char *path)
+{
+    return fstatat(dir, path, &(struct stat){0}, 0) ? -errno : 0;
+}
+
+static int try_create_in(int dir, const char *folder_path)
+{
+    char name[64];
+    snprintf(name, sizeof(name), LAYOUT_STAGING "trial-%d-%" PRId64, getpid(),
+             time_now(CLOCK_MONOTONIC));
+    int folder = file_open_beneath(dir, folder_path, O_PATH | O_DIRECTORY, NULL);
+    int error = folder < 0 ? folder : try_open(folder, name, O_WRONLY | O_CREAT | O_EXCL);
+    if (!error)
+        unlinkat(folder, name, 0);
+    file_close(&folder);
+    return error;
 }
 
 static int try_write(int dir, const char *path)
 {
-    int error = try_access(dir, path, W_OK);
+    int error = try_open(dir, path, O_WRONLY);
+    if (error == -EISDIR)
+        return try_create_in(dir, path);
     if (error != -ENOENT)
         return error;
     char copy[PATH_MAX];
     snprintf(copy, sizeof(copy), "%s", path);
-    return try_access(dir, dirname(copy), W_OK | X_OK);
+    return try_create_in(dir, dirname(copy));
 }
 
 static int try_path(int dir, const char *path, enum intent intent)
 {
     if (intent == INTENT_WRITE)
         return try_write(dir, path);
-    int error = try_access(dir, path, intent == INTENT_READ ? R_OK : F_OK);
-    /* The caller could have found out as much: that it is not there, or is a bad link. */
-    return error == -ENOENT || error == -ELOOP ? 0 : error;
+    int error = intent == INTENT_READ ? try_open(dir, path, O_RDONLY) : try_find(dir, path);
+    /* The caller could have found out as much: that it is absent, a bad link or no regular file. */
+    return error == -ENOENT || error == -ELOOP || error == -EXDEV || error == -EINVAL ? 0 : error;
 }
 
 /* Walks down to the source's folder by its name, which must still lead to the one being read. */
@@ -148,7 +175,7 @@ static int try_paths(const struct source_place *place, const struct buffer *path
                      enum intent intent)
 {
     int dir = reach_source(place);
-    int error = dir < 0 ? dir : try_access(dir, ".", X_OK);
+    int error = dir < 0 ? dir : try_find(dir, ".");
     for (size_t at = 0; !error && at < paths->size; at += strlen(paths->data + at) + 1)
         error = try_path(dir, paths->data + at, intent);
     file_close(&dir);

@@ -4,6 +4,7 @@ unit_tests = [
   'silence',
   'store',
   'log',
+  'paths',
   'prefixes',
   'text',
 ]

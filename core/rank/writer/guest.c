@@ -1,7 +1,6 @@
 #include "rank/writer/guest.h"
 
 #include <fcntl.h>
-#include <linux/close_range.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -97,6 +96,14 @@ void guest_forget_after_fork(void)
 {
     started = ended = 0;
 }
+
+/* The headers of a kernel before 5.9 lack these, and the program may yet run on a later one. */
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+#ifndef CLOSE_RANGE_UNSHARE
+#define CLOSE_RANGE_UNSHARE 2U
+#endif
 
 void guest_separate_descriptors(void)
 {

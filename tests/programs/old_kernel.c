@@ -1,0 +1,31 @@
+/* old_kernel COMMAND...: runs a command as on Linux 4.18, where every later system call is ENOSYS.
+ */
+#include <err.h>
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/* Linux 5.1 was the next release to add any. Since then, all architectures number them alike. */
+#define FIRST_LATER_CALL 424
+
+int main(int argc, char **argv)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, FIRST_LATER_CALL, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {sizeof(steps) / sizeof(*steps), steps};
+    if (argc < 2)
+        errx(2, "no command");
+    /* Only root may filter a command that can still gain rights, as fusermount3 must. */
+    if ((geteuid() && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)) ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
+        err(1, "seccomp");
+    execvp(argv[1], argv + 1);
+    err(127, "%s", argv[1]);
+}
