@@ -1,5 +1,6 @@
 store_sources = files(
   'block.c',
+  'channel.c',
   'checksum.c',
   'crash.c',
   'events.c',

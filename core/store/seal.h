@@ -3,12 +3,6 @@
 
 #include "base/common.h"
 
-/*
- * A writer appends "RANK RUN_FOLDER" and a NUL to the file that this variable names, or "-1 " and a
- * NUL if it could not start. That is how rankfs-run learns which traces its program opened.
- */
-#define SEAL_NOTIFY_VARIABLE "RANKFS_NOTIFY"
-
 /* Where spools are when SOURCE is not local, unless RANKFS_SPOOL_DIR says otherwise. */
 #define DEFAULT_SPOOL_FOLDER "/dev/shm"
 

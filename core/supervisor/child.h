@@ -1,16 +1,30 @@
 /* Runs the program as a child, in such a way that its launcher and the program notice nothing. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "store/seal.h"
 
-/* The program has ended, but its process cannot, because the trace's filesystem hangs. */
-#define CHILD_HELD_UP 1
+struct child {
+    pid_t pid;
+    bool ended;
+    struct death death; /* all but `forwarded` is zero until it has ended */
 
-/*
- * Passes signals on until the program has ended, and says how it did. Returns 0 or CHILD_HELD_UP,
- * or a negative errno if it could not be started.
- */
-int child_run(char *const *command, struct death *death);
+    int signals; /* a signalfd for all that this process is sent */
+    pid_t witness;
+    int witness_socket;
+    bool asked_to_stop;
+    bool stopped;
+};
 
-/* Ends this process in the same way. */
-_Noreturn void child_imitate(const struct death *death);
+/* Blocks every signal in this process, and starts `command`. Returns 0 or a negative errno. */
+int child_start(struct child *child, char *const *command);
+
+/* Passes on the signals that have come, and notes whether the child has ended. */
+void child_take_signals(struct child *child);
+
+/* Notes the end of a child that cannot be waited for. `status` is as from waitpid. */
+void child_note_end(struct child *child, int status);
+
+/* Ends this process as `death` says that the child ended. */
+_Noreturn void child_imitate(struct child *child, const struct death *death);

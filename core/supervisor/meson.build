@@ -2,7 +2,21 @@
 libraries_from_bindir = run_command('realpath', '--canonicalize-missing', '--no-symlinks',
   '--relative-to', get_option('prefix') / get_option('bindir'), get_option('prefix') / private_libdir,
   check: true).stdout().strip()
-executable('rankfs-run', 'main.c', 'child.c', 'sealing.c', 'stuck_exit.c',
+supervisor_sources = files(
+  'child.c',
+  'crashes.c',
+  'environment.c',
+  'main.c',
+  'memory_kills.c',
+  'messages.c',
+  'no_capture.c',
+  'no_trace.c',
+  'process_state.c',
+  'supervise.c',
+  'supervised.c',
+  'worker.c',
+)
+executable('rankfs-run', supervisor_sources,
   c_args: '-DLIBRARIES_FROM_BINDIR="@0@"'.format(libraries_from_bindir),
-  dependencies: store,
+  dependencies: core,
   install: true)

@@ -15,7 +15,7 @@
 
 #include "base/buffer.h"
 #include "rank/preload/mpi_entry.h"
-#include "store/seal.h"
+#include "store/channel.h"
 
 /* The loader's own status for a symbol that is missing. */
 #define STATUS_UNDEFINED_SYMBOL 127
@@ -93,14 +93,8 @@ static const char *family_of(void *library, const char *path)
 /* Says why there is no trace, and tells rankfs-run that this has been said. */
 static void give_up(const char *mpi, const char *why)
 {
-    static const char no_trace[] = "-1 ";
     dprintf(STDERR_FILENO, "rankfs: no trace: no interposer fits %s: %s\n", mpi, why);
-    const char *path = getenv(SEAL_NOTIFY_VARIABLE);
-    int notify = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-    if (notify >= 0) {
-        (void)!write(notify, no_trace, sizeof(no_trace));
-        close(notify);
-    }
+    channel_tell(getenv(CHANNEL_VARIABLE), NOTICE_NO_TRACE);
 }
 
 static void load_interposer(void)

@@ -4,6 +4,7 @@
 #include "rank/writer/clock.h"
 #include "rank/writer/guest.h"
 #include "rank/writer/log_writer.h"
+#include "rank/writer/notices.h"
 #include "rank/writer/recorder.h"
 #include "rank/writer/rings.h"
 #include "rank/writer/wakeup.h"
@@ -145,6 +146,9 @@ static int64_t work(struct helper *helper)
                 take_settings(helper, &helper->watch.dump_requested);
     if (news)
         recorder_set_level(heartbeat->trace_level);
+    if (helper->controlled.ended > 0)
+        watch_end(&helper->watch);
+    helper->watch.events = helper->log.checkpoint.events;
     watch_look(&helper->watch, &helper->scale, now);
 
     bool insist = publication > shared.publications.served;
@@ -180,14 +184,6 @@ static void start_sealing_orphans(void)
         free(path);
 }
 
-static void notify_parent(int rank, const char *run_path)
-{
-    int fd = open(shared.launch.notify, O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK);
-    if (fd >= 0)
-        dprintf(fd, "%d %s%c", rank, run_path, '\0');
-    file_close(&fd);
-}
-
 /* Makes the rank visible, once its log and rings exist. */
 static int announce(struct helper *helper)
 {
@@ -220,7 +216,7 @@ static int open_trace(struct helper *helper)
         trace_abandon(trace);
     else if (trace->state.identity.spool_home == SPOOL_ON_HOST)
         start_sealing_orphans();
-    notify_parent(error ? -1 : launch->rank, error ? "" : trace->path);
+    helper->watch.channel = notices_open(launch->notify, error ? NULL : trace);
     return error;
 }
 
@@ -283,6 +279,7 @@ static void *run_helper(void *unused)
              wakeups = wakeup_count())
             wakeup_sleep(wakeups, work(&helper));
         error = close_trace(&helper);
+        notices_close(&helper.watch.channel, shared.phase, error);
     }
     log_writer_close(&helper.log);
     trace_close(&helper.trace);

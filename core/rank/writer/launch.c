@@ -4,6 +4,7 @@
 
 #include "rank/writer/guest.h"
 #include "rank/writer/process.h"
+#include "store/channel.h"
 
 static void ignore_variable(const char *name, const char *syntax)
 {
@@ -39,9 +40,8 @@ int launch_read(struct launch *launch, const char *source, int rank, int size)
         .max_size = DEFAULT_MAX_SIZE,
         .spool_folder = DEFAULT_SPOOL_FOLDER,
     };
-    if (process_variable(SEAL_NOTIFY_VARIABLE))
-        snprintf(launch->notify, sizeof(launch->notify), "%s",
-                 process_variable(SEAL_NOTIFY_VARIABLE));
+    if (process_variable(CHANNEL_VARIABLE))
+        snprintf(launch->notify, sizeof(launch->notify), "%s", process_variable(CHANNEL_VARIABLE));
 
     /* No folder is how a program that always calls rankfs_open is run without a trace. */
     if (!source && !(source = process_variable("RANKFS_DIR")))

@@ -10,6 +10,8 @@ writer_sources = files(
   'log_writer.c',
   'membership.c',
   'process.c',
+  'notices.c',
+  'progress.c',
   'recorder.c',
   'requests.c',
   'rings.c',

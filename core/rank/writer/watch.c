@@ -3,12 +3,10 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include "rank/writer/notices.h"
 #include "rank/writer/requests.h"
 
 #define LOOK_INTERVAL (10 * MILLISECOND)
-
-/* A longer gap between looks means that the whole process was stopped, which is no stall. */
-#define LONGEST_GAP SECOND
 
 #define NEWS_INTERVAL (50 * MILLISECOND)
 #define SHARED_NEWS_INTERVAL (500 * MILLISECOND)
@@ -45,7 +43,7 @@ static struct activity look_at_all(const struct watch *watch, const struct tick_
     return all;
 }
 
-/* Returns -EAGAIN if the rank would not hold still for it. */
+/* Returns -EAGAIN if the rank kept changing what the snapshot describes. */
 static int take_snapshot(struct watch *watch, const struct tick_scale *scale, int tries,
                          struct buffer *out)
 {
@@ -63,20 +61,30 @@ static int take_snapshot(struct watch *watch, const struct tick_scale *scale, in
             sched_yield();
         snapshot_free(&snapshot);
     }
-    watch->cost = time_now(CLOCK_THREAD_CPUTIME_ID) - start;
+    watch->snapshot_cost = time_now(CLOCK_THREAD_CPUTIME_ID) - start;
     return !error && out->size > SNAPSHOT_SIZE_LIMIT ? -EFBIG : error;
+}
+
+/* A limit of 0 is never reached. */
+static bool has_reached(int64_t duration, int64_t limit)
+{
+    return limit > 0 && duration >= limit;
+}
+
+static int64_t progress_timeout(const struct watch *watch)
+{
+    return watch->trace->state.heartbeat.progress_timeout;
 }
 
 static bool is_stalled(const struct watch *watch)
 {
-    int64_t timeout = watch->trace->state.heartbeat.progress_timeout;
-    return timeout > 0 && watch->waited >= timeout;
+    return has_reached(watch->progress.waited, progress_timeout(watch));
 }
 
 static void dump(struct watch *watch, const struct tick_scale *scale, bool for_stall)
 {
     struct dump_header header = {
-        .time = scale->time, .waited = watch->waited, .requested = !for_stall};
+        .time = scale->time, .waited = watch->progress.waited, .requested = !for_stall};
     struct buffer snapshot = {0};
     int error = take_snapshot(watch, scale, INSISTENT_TRIES, &snapshot);
     if (!error)
@@ -84,77 +92,147 @@ static void dump(struct watch *watch, const struct tick_scale *scale, bool for_s
     buffer_free(&snapshot);
     /* Anything but a snapshot past the limit is worth trying again. */
     if (!error || error == -EFBIG) {
-        watch->dumped |= for_stall;
+        watch->stall_dumped |= for_stall;
         watch->dump_requested = false;
+        notices_ask_for_stacks(watch->channel, for_stall ? NOTICE_STALL : NOTICE_DUMP, header.time,
+                               watch->last_look);
     }
     if (error && error != -EAGAIN) {
-        watch->retry_at = watch->last_look + DUMP_RETRY_DELAY;
+        watch->dump_retry_at = watch->last_look + DUMP_RETRY_DELAY;
         trace_warn(error);
+    }
+}
+
+/*
+ * A rank that makes no call may still move through its own code. So its stacks are taken again
+ * each time that the pause has doubled, and when the rank stops using the processor.
+ */
+static void ask_for_stacks_without_call(struct watch *watch)
+{
+    const struct progress *progress = &watch->progress;
+    bool idle = has_reached(progress->since_processor, progress_timeout(watch));
+    if (!has_reached(progress->since_call, progress_timeout(watch))) {
+        watch->stacks_since_call = 0;
+        watch->stacks_idle = false;
+    } else if (progress->since_call >= 2 * watch->stacks_since_call ||
+               (idle && !watch->stacks_idle)) {
+        /* One that has been idle for as long as it has made no call is soon seen to be so. */
+        watch->stacks_idle = idle || 2 * progress->since_processor >= progress->since_call;
+        watch->stacks_since_call = progress->since_call;
+        notices_ask_for_stacks(watch->channel, NOTICE_NO_CALL, 0, watch->last_look);
+    }
+}
+
+static void tell_if_overdue(struct watch *watch)
+{
+    if (has_reached(watch->progress.since_progress, watch->trace->state.heartbeat.abort_after) &&
+        watch->last_look - watch->overdue_told_at >= OVERDUE_INTERVAL) {
+        watch->overdue_told_at = watch->last_look;
+        notices_send(watch->channel, NOTICE_OVERDUE);
     }
 }
 
 void watch_look(struct watch *watch, const struct tick_scale *scale, int64_t now)
 {
-    if (now - watch->last_look < LOOK_INTERVAL)
+    struct progress *progress = &watch->progress;
+    int64_t gap = now - watch->last_look;
+    if (gap < LOOK_INTERVAL)
         return;
-    struct activity activity = look_at_all(watch, scale);
-    int64_t gap = MIN(now - watch->last_look, LONGEST_GAP);
-    bool stuck =
-        activity.waiting && watch->last.waiting && activity.progress == watch->last.progress;
-    watch->waited = stuck ? watch->waited + gap : 0;
-    watch->still = stuck && activity.version == watch->last.version ? watch->still + gap : 0;
-    watch->dumped &= stuck;
-    watch->last = activity;
     watch->last_look = now;
+    if (watch->ended) {
+        progress_prolong(progress, gap);
+        return;
+    }
+    progress_update(progress, look_at_all(watch, scale), watch->events, gap);
+    watch->stall_dumped &= progress->waited > 0;
 
-    bool new_stall = is_stalled(watch) && !watch->dumped;
-    if ((new_stall || watch->dump_requested) && now >= watch->retry_at)
+    bool new_stall = is_stalled(watch) && !watch->stall_dumped;
+    if ((new_stall || watch->dump_requested) && now >= watch->dump_retry_at)
         dump(watch, scale, new_stall);
+    ask_for_stacks_without_call(watch);
+    tell_if_overdue(watch);
+}
+
+void watch_end(struct watch *watch)
+{
+    if (!watch->ended)
+        notices_send(watch->channel, NOTICE_ENDED);
+    watch->ended = true;
 }
 
 static bool snapshot_is_current(const struct watch *watch)
 {
-    return watch->has_published && watch->published_version == watch->last.version;
+    return watch->has_published && watch->published_version == watch->progress.last.version;
 }
 
 static bool can_afford_snapshot(const struct watch *watch, int64_t now)
 {
-    return now - watch->published_at >= watch->cost * (watch->still ? WAITING_SHARE : BUSY_SHARE);
+    int share = watch->progress.waited_unchanged ? WAITING_SHARE : BUSY_SHARE;
+    return now - watch->published_at >= watch->snapshot_cost * share;
+}
+
+/* Whether a duration is on the other side of its limit than the heartbeat says. */
+static bool has_crossed_a_limit(const struct watch *watch)
+{
+    const struct heartbeat *told = &watch->trace->state.heartbeat;
+    const struct progress *progress = &watch->progress;
+    int64_t timeout = told->progress_timeout, abort_after = told->abort_after;
+    return told->stalled != is_stalled(watch) ||
+           has_reached(told->since_call, timeout) != has_reached(progress->since_call, timeout) ||
+           has_reached(told->since_processor, timeout) !=
+               has_reached(progress->since_processor, timeout) ||
+           has_reached(told->since_progress, abort_after) !=
+               has_reached(progress->since_progress, abort_after);
 }
 
 bool watch_has_news(const struct watch *watch, int64_t now)
 {
     const struct heartbeat *heartbeat = &watch->trace->state.heartbeat;
-    if (heartbeat->stalled != is_stalled(watch))
+    int64_t waited = watch->progress.waited_unchanged;
+    if (watch->ended)
+        return false;
+    if (has_crossed_a_limit(watch))
         return true;
     if (now - heartbeat->uptime < (watch->trace->shared ? SHARED_NEWS_INTERVAL : NEWS_INTERVAL))
         return false;
     if (heartbeat->waited)
         /* The last case keeps what a kill leaves behind within half of the true wait. */
-        return !watch->still || !snapshot_is_current(watch) ||
-               watch->still >= 2 * heartbeat->waited;
-    return watch->still && can_afford_snapshot(watch, now);
+        return !waited || !snapshot_is_current(watch) || waited >= 2 * heartbeat->waited;
+    return waited && can_afford_snapshot(watch, now);
 }
 
-void watch_publish(struct watch *watch, const struct tick_scale *scale, int64_t now, bool insist)
+static void publish_snapshot(struct watch *watch, const struct tick_scale *scale, int64_t now,
+                             bool insist)
 {
     struct trace *trace = watch->trace;
     uint64_t version = look_at_all(watch, scale).version;
     bool changed = !watch->has_published || version != watch->published_version;
-    if (changed && (insist || can_afford_snapshot(watch, now))) {
-        struct buffer snapshot = {0};
-        if (!take_snapshot(watch, scale, insist ? INSISTENT_TRIES : DESCRIBE_TRIES, &snapshot) &&
-            !state_write_snapshot(trace->fd, &trace->state, &snapshot)) {
-            watch->has_published = true;
-            watch->published_version = version;
-        }
-        watch->published_at = now;
-        buffer_free(&snapshot);
+    if (!changed || !(insist || can_afford_snapshot(watch, now)))
+        return;
+    struct buffer snapshot = {0};
+    if (!take_snapshot(watch, scale, insist ? INSISTENT_TRIES : DESCRIBE_TRIES, &snapshot) &&
+        !state_write_snapshot(trace->fd, &trace->state, &snapshot)) {
+        watch->has_published = true;
+        watch->published_version = version;
     }
+    watch->published_at = now;
+    buffer_free(&snapshot);
+}
 
-    /* The snapshot is the one that held still only if nothing moved while it was taken. */
-    bool held =
-        snapshot_is_current(watch) && look_at_all(watch, scale).version == watch->last.version;
-    trace->state.heartbeat.waited = held ? watch->still : 0;
-    trace->state.heartbeat.stalled = is_stalled(watch);
+void watch_publish(struct watch *watch, const struct tick_scale *scale, int64_t now, bool insist)
+{
+    struct heartbeat *heartbeat = &watch->trace->state.heartbeat;
+    const struct progress *progress = &watch->progress;
+    if (!watch->ended)
+        publish_snapshot(watch, scale, now, insist);
+
+    /* The snapshot describes the wait only if nothing changed while it was taken. */
+    bool describes_wait =
+        snapshot_is_current(watch) &&
+        (watch->ended || look_at_all(watch, scale).version == progress->last.version);
+    heartbeat->waited = describes_wait ? progress->waited_unchanged : 0;
+    heartbeat->stalled = is_stalled(watch);
+    heartbeat->since_progress = progress->since_progress;
+    heartbeat->since_call = progress->since_call;
+    heartbeat->since_processor = progress->since_processor;
 }

@@ -1,27 +1,38 @@
-/* Watches the rank for stalls, and writes its snapshots and dumps. */
+/*
+ * Watches the rank for stalls. It writes the rank's snapshots and dumps, and tells rankfs-run when
+ * to take its stacks.
+ */
 #pragma once
 
 #include "rank/writer/dumps.h"
-#include "rank/writer/runtime.h"
+#include "rank/writer/progress.h"
 
 /* Only the helper uses it. Set the first group of fields, and zero the rest. */
 struct watch {
     struct trace *trace;
     const struct observer *runtime; /* or NULL */
     struct dump_file dumps;
+    int channel; /* to rankfs-run, or -1 */
 
+    /* The helper keeps these up to date. */
     bool dump_requested;
-    struct activity last;
+    uint64_t events; /* changes whenever the rank records one */
+
+    struct progress progress;
     int64_t last_look; /* times are the trace's uptime */
-    int64_t waited;    /* with no progress */
-    int64_t still;     /* with no progress and no change */
-    bool dumped;       /* in this stall */
-    int64_t retry_at;  /* after a dump could not be written */
+    bool stall_dumped;
+    int64_t dump_retry_at; /* after one could not be written */
+    int64_t overdue_told_at;
+    bool ended;
+
+    /* When stacks were last taken of a rank that has made no call since; else zeros. */
+    int64_t stacks_since_call;
+    bool stacks_idle;
 
     bool has_published;
     uint64_t published_version;
     int64_t published_at;
-    int64_t cost; /* processor time that the last snapshot took */
+    int64_t snapshot_cost; /* the processor time that the last one took */
 };
 
 /* Looks at the rank, and dumps if it has stalled or was asked to. */
@@ -32,6 +43,12 @@ bool watch_has_news(const struct watch *watch, int64_t now);
 
 /* Brings the snapshot and the heartbeat's part about waiting up to date. `insist` ignores cost. */
 void watch_publish(struct watch *watch, const struct tick_scale *scale, int64_t now, bool insist);
+
+/*
+ * The hung job is being ended. From now on the rank is published as it is at this moment, so that
+ * the deaths of its peers do not change the diagnosis.
+ */
+void watch_end(struct watch *watch);
 
 /* For fork. A snapshot takes the loader's lock, which a child would find held for ever. */
 void watch_pause(void);

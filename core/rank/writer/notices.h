@@ -1,0 +1,26 @@
+/*
+ * What a rank tells its rankfs-run. Without one, or with one that is dead or stopped, the notices
+ * are lost and nothing else changes. Only the helper uses it.
+ */
+#pragma once
+
+#include "rank/writer/trace.h"
+#include "store/channel.h"
+
+/* Says that `trace` is open, or with NULL that it could not be. Returns the channel, or -1. */
+int notices_open(const char *channel_name, const struct trace *trace);
+
+/* Says how the trace has ended, and closes the channel. */
+void notices_close(int *channel, enum writer_phase phase, int error);
+
+/* Sends a notice that has no fields. */
+void notices_send(int channel, enum notice_kind kind);
+
+/* `kind` is NOTICE_STALL, NOTICE_NO_CALL or NOTICE_DUMP. */
+void notices_ask_for_stacks(int channel, enum notice_kind kind, int64_t dump_time, int64_t uptime);
+
+/*
+ * Lets `supervisor` read this process where Yama restricts that. It is in the library that
+ * rankfs-run preloads, which alone knows whether the program has made a choice of its own.
+ */
+__attribute__((visibility("default"))) void rankfs_allow_tracing(pid_t supervisor);

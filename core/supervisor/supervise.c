@@ -1,0 +1,222 @@
+#include "supervisor/supervise.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "base/file.h"
+#include "supervisor/crashes.h"
+#include "supervisor/messages.h"
+#include "supervisor/no_trace.h"
+#include "supervisor/process_state.h"
+#include "supervisor/supervised.h"
+
+/* For what no notice or signal announces. */
+#define LOOK_INTERVAL (2 * SECOND)
+#define HELD_UP_LOOKS 4
+
+/* How long, after the program's end, ranks beneath it have to end too, and workers to finish. */
+#define ORPHAN_PATIENCE (500 * MILLISECOND)
+#define NAMING_PATIENCE (5 * SECOND)
+#define SEALING_PATIENCE (15 * SECOND)
+
+struct connection {
+    int fd; /* -1 once it has ended */
+    pid_t pid;
+    struct supervised *rank; /* if it has said that it is one */
+};
+
+/* Times are on the monotonic clock. */
+struct supervisor {
+    struct child child;
+    int listener;
+    struct buffer connections; /* of struct connection */
+    struct supervised_list ranks;
+    struct binaries binaries;
+    bool heard; /* of a trace, or that the user knows why there is none */
+
+    int64_t look_at;
+    int held_up_looks;
+};
+
+static void add_rank(struct supervisor *supervisor, struct connection *connection,
+                     struct received *opened)
+{
+    supervisor->heard = true;
+    if (connection->rank || opened->passed < 0)
+        return;
+    connection->rank = supervised_create(connection->pid, opened, &supervisor->binaries);
+    if (connection->rank)
+        LIST_INSERT_HEAD(&supervisor->ranks, connection->rank, link);
+}
+
+static void take_notice(struct supervisor *supervisor, struct connection *connection,
+                        struct received *received)
+{
+    const struct notice *notice = &received->notice;
+    struct supervised *rank = connection->rank;
+    if (notice->kind == NOTICE_OPENED)
+        add_rank(supervisor, connection, received);
+    else if (notice->kind == NOTICE_NO_TRACE)
+        supervisor->heard = true;
+    else if (!rank)
+        return;
+    else if (notice->kind == NOTICE_CLOSED)
+        supervised_note_closed(rank, notice);
+    else if (notice->kind <= NOTICE_DUMP)
+        supervised_want_stacks(rank, notice);
+}
+
+static void read_connection(struct supervisor *supervisor, struct connection *connection)
+{
+    static struct received received;
+    int error = 0;
+    while (connection->fd >= 0 && !(error = channel_receive(connection->fd, &received))) {
+        take_notice(supervisor, connection, &received);
+        file_close(&received.passed);
+    }
+    if (error == -EAGAIN)
+        return;
+    file_close(&connection->fd);
+    if (connection->rank)
+        supervised_note_disconnected(connection->rank, &supervisor->child);
+}
+
+/* `polled` has an entry for each connection that there was before the wait. */
+static void read_channel(struct supervisor *supervisor, const struct pollfd *polled)
+{
+    struct buffer *list = &supervisor->connections;
+    size_t old = BUFFER_COUNT(list, struct connection), kept = 0;
+    for (struct connection new = {0};
+         (new.fd = channel_accept(supervisor->listener, &new.pid)) >= 0;)
+        buffer_append(list, &new, sizeof(new));
+
+    struct connection *connections = BUFFER_ITEMS(list, struct connection);
+    for (size_t i = 0; i < BUFFER_COUNT(list, struct connection); i++) {
+        if (i >= old || polled[i].revents)
+            read_connection(supervisor, &connections[i]);
+        if (connections[i].fd >= 0)
+            connections[kept++] = connections[i];
+    }
+    list->size = kept * sizeof(struct connection);
+}
+
+/* Sleeps until something happens or the time `until` comes, and takes in what has happened. */
+static void take_events(struct supervisor *supervisor, int64_t until)
+{
+    static struct buffer polled;
+    const int own[] = {supervisor->child.signals, supervisor->listener};
+    const struct connection *connections =
+        BUFFER_ITEMS(&supervisor->connections, struct connection);
+    size_t count = COUNT_OF(own) + BUFFER_COUNT(&supervisor->connections, struct connection);
+    struct pollfd *entries = (void *)buffer_reserve(&polled, count * sizeof(*entries));
+    if (!entries)
+        message_exit(EXIT_FAILURE, "out of memory");
+    for (size_t i = 0; i < count; i++) {
+        int fd = i < COUNT_OF(own) ? own[i] : connections[i - COUNT_OF(own)].fd;
+        entries[i] = (struct pollfd){.fd = fd, .events = POLLIN};
+    }
+    struct timespec patience = time_to_timespec(MAX(until - time_now(CLOCK_MONOTONIC), 0));
+    ppoll(entries, count, &patience, NULL);
+    child_take_signals(&supervisor->child);
+    read_channel(supervisor, entries + COUNT_OF(own));
+}
+
+static _Noreturn void give_up_sealing(struct supervisor *supervisor)
+{
+    message_warn("the trace is not sealed, as its filesystem does not answer; try rankfs --seal "
+                 "later");
+    child_imitate(&supervisor->child, &supervisor->child.death);
+}
+
+static void look(struct supervisor *supervisor)
+{
+    int status;
+    struct child *child = &supervisor->child;
+    bool held_up = !child->ended && process_is_held_up(child->pid, &status);
+    supervisor->held_up_looks = held_up ? supervisor->held_up_looks + 1 : 0;
+    if (supervisor->held_up_looks == HELD_UP_LOOKS) {
+        child_note_end(child, status);
+        give_up_sealing(supervisor);
+    }
+    for (struct supervised *rank = LIST_FIRST(&supervisor->ranks); rank;
+         rank = LIST_NEXT(rank, link))
+        supervised_look(rank);
+}
+
+/* Starts the work that is due, and returns the time at which more will be. */
+static int64_t work(struct supervisor *supervisor)
+{
+    int64_t now = time_now(CLOCK_MONOTONIC);
+    if (now >= supervisor->look_at) {
+        look(supervisor);
+        supervisor->look_at = now + LOOK_INTERVAL;
+    }
+    int64_t next = supervisor->look_at;
+    for (struct supervised *rank = LIST_FIRST(&supervisor->ranks), *later; rank; rank = later) {
+        later = LIST_NEXT(rank, link);
+        int64_t due = supervised_work(rank, &supervisor->child, &supervisor->ranks);
+        next = MIN(next, due);
+        if (rank->gone && !supervised_is_busy(rank)) {
+            LIST_REMOVE(rank, link);
+            supervised_destroy(rank);
+        }
+    }
+    return next;
+}
+
+/* How long after the program's end it is worth waiting for what is left to do. */
+static int64_t patience_at_end(const struct supervisor *supervisor)
+{
+    int64_t patience = 0;
+    for (struct supervised *rank = LIST_FIRST(&supervisor->ranks); rank;
+         rank = LIST_NEXT(rank, link)) {
+        bool dying = rank->disconnected_at && rank->needs_seal;
+        patience = MAX(patience, rank->sealer.pid            ? SEALING_PATIENCE
+                                 : rank->reader.pid || dying ? NAMING_PATIENCE
+                                                             : ORPHAN_PATIENCE);
+    }
+    return patience;
+}
+
+static void serve_until_end(struct supervisor *supervisor)
+{
+    while (!supervisor->child.ended)
+        take_events(supervisor, work(supervisor));
+
+    int64_t ended_at = time_now(CLOCK_MONOTONIC);
+    take_events(supervisor, 0); /* the last that the program said */
+    for (;;) {
+        int64_t next = work(supervisor), patience = patience_at_end(supervisor);
+        if (time_now(CLOCK_MONOTONIC) < ended_at + patience)
+            take_events(supervisor, MIN(next, ended_at + patience));
+        else if (patience == SEALING_PATIENCE)
+            give_up_sealing(supervisor);
+        else
+            return;
+    }
+}
+
+/* Before a launcher, this process holds a few descriptors for each rank of the host. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_NOFILE, &limit))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+void supervise_program(char *const *command, int listener, bool quiet)
+{
+    static struct supervisor supervisor;
+    supervisor.listener = listener;
+    supervisor.look_at = time_now(CLOCK_MONOTONIC) + LOOK_INTERVAL;
+    int error = child_start(&supervisor.child, command);
+    if (error)
+        message_exit(error == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN, "cannot run %s: %s",
+                     *command, strerror(-error));
+    raise_descriptor_limit();
+    serve_until_end(&supervisor);
+    if (!supervisor.heard && !quiet && listener >= 0)
+        no_trace_explain(*command);
+    child_imitate(&supervisor.child, &supervisor.child.death);
+}

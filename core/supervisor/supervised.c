@@ -1,0 +1,194 @@
+#include "supervisor/supervised.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "supervisor/crashes.h"
+#include "supervisor/messages.h"
+#include "supervisor/process_state.h"
+
+#define READER_SECONDS 30
+
+/* By then most sites have been called. They are named in case rankfs-run is killed with the job. */
+#define FIRST_NAMING (10 * SECOND)
+
+/* Stacks that are taken this much later than they were asked for are not those of their dump. */
+#define LATEST_FOR_DUMP (5 * SECOND)
+
+/* A process that is ending is gone within moments, unless it has much memory to give back. */
+#define GONE_INTERVAL (10 * MILLISECOND)
+
+struct supervised *supervised_create(pid_t pid, struct received *opened, struct binaries *binaries)
+{
+    struct supervised *rank = malloc(sizeof(*rank));
+    char *path = strdup(opened->text);
+    if (!rank || !path) {
+        free(rank);
+        free(path);
+        return NULL;
+    }
+    *rank = (struct supervised){
+        .pid = pid,
+        .number = opened->notice.rank,
+        .run = opened->passed,
+        .path = path,
+        .binaries = binaries,
+        .name_sites_at = time_now(CLOCK_MONOTONIC) + FIRST_NAMING,
+        .needs_seal = true,
+        .death.exit_code = DEATH_STATUS_UNKNOWN,
+    };
+    opened->passed = -1;
+    binaries_hold(binaries, pid);
+    memory_kills_start(&rank->memory_kills, pid);
+    return rank;
+}
+
+void supervised_destroy(struct supervised *rank)
+{
+    memory_kills_free(&rank->memory_kills);
+    file_close(&rank->run);
+    free(rank->path);
+    free(rank);
+}
+
+struct capture_request supervised_capture_request(const struct supervised *rank)
+{
+    return (struct capture_request){
+        .pid = rank->gone ? 0 : rank->pid,
+        .run = rank->run,
+        .rank = rank->number,
+        .binaries = rank->binaries,
+    };
+}
+
+void supervised_want_stacks(struct supervised *rank, const struct notice *notice)
+{
+    /* Where a rank waits after its failure says less than where it failed. */
+    if (crash_is_fatal(&rank->crash) && notice->kind != NOTICE_DUMP)
+        return;
+    /* The stacks of a dump will do for a pause too. */
+    if (rank->wanted.cause && notice->kind == NOTICE_NO_CALL)
+        return;
+    int64_t delay = time_now(CLOCK_REALTIME) - notice->stacks.sent;
+    rank->wanted = supervised_capture_request(rank);
+    rank->wanted.cause = notice->kind == NOTICE_STALL     ? STACKS_STALL
+                         : notice->kind == NOTICE_NO_CALL ? STACKS_NO_CALL
+                                                          : STACKS_REQUEST;
+    rank->wanted.time = delay < LATEST_FOR_DUMP ? notice->stacks.dump_time : 0;
+    rank->wanted.uptime = notice->stacks.uptime + MAX(delay, 0);
+}
+
+void supervised_note_closed(struct supervised *rank, const struct notice *notice)
+{
+    rank->needs_seal = notice->closed.failed || notice->closed.exiting;
+    rank->death.exit_code = notice->closed.exit_code;
+}
+
+void supervised_note_disconnected(struct supervised *rank, const struct child *child)
+{
+    rank->disconnected_at = rank->name_sites_at = time_now(CLOCK_MONOTONIC);
+    rank->wanted.cause = 0;
+    rank->death.time = time_now(CLOCK_REALTIME);
+    rank->death.forwarded = child->death.forwarded;
+    if (rank->pid != child->pid && rank->death.exit_code == DEATH_STATUS_UNKNOWN)
+        rank->death.signal = process_fatal_signal(rank->pid);
+}
+
+static int take_stacks(void *request)
+{
+    return capture_stacks(request) != 0;
+}
+
+static int name_sites(void *request)
+{
+    return capture_site_names(request) != 0;
+}
+
+static bool is_due(int64_t time, int64_t now)
+{
+    return time && time <= now;
+}
+
+static void start_reader(struct supervised *rank, int64_t now)
+{
+    struct capture_request request = rank->wanted;
+    if (is_due(rank->crash_expires_at, now) && !rank->disconnected_at) {
+        crashes_withdraw(rank);
+    } else if (request.cause) {
+        rank->wanted.cause = 0;
+        worker_start(&rank->reader, take_stacks, &request, READER_SECONDS);
+    } else if (is_due(rank->name_sites_at, now)) {
+        rank->name_sites_at = 0;
+        if (!rank->disconnected_at)
+            binaries_hold(rank->binaries, rank->pid); /* those that it has loaded since */
+        request = supervised_capture_request(rank);
+        worker_start(&rank->reader, name_sites, &request, READER_SECONDS);
+    }
+}
+
+static int seal(void *context)
+{
+    struct supervised *rank = context;
+    crashes_settle(rank);
+    int result = rank->needs_seal ? seal_rank(rank->run, rank->number, &rank->death) : 0;
+    /* The library has warned of a failure that it met, and a deleted trace needs no word. */
+    if (result < 0 && rank->death.signal && result != -ENOENT)
+        message_warn("cannot seal rank %d in %s: %s; try rankfs --seal on this host", rank->number,
+                     rank->path, strerror(-result));
+    return result < 0;
+}
+
+static void note_gone(struct supervised *rank, const struct child *child,
+                      struct supervised_list *others)
+{
+    struct death *death = &rank->death;
+    rank->gone = true;
+    if (rank->pid == child->pid)
+        *death = child->death;
+    else if (!death->signal && death->exit_code == DEATH_STATUS_UNKNOWN)
+        death->signal = rank->crash.signal;
+    if (death->signal)
+        death->exit_code = 0;
+    crashes_check_memory(rank, others);
+    if (!rank->needs_seal && !rank->crash.cause)
+        return;
+    worker_start(&rank->sealer, seal, rank, 0);
+    if (!rank->sealer.pid)
+        seal(rank);
+}
+
+int64_t supervised_work(struct supervised *rank, const struct child *child,
+                        struct supervised_list *others)
+{
+    int64_t now = time_now(CLOCK_MONOTONIC), next = INT64_MAX;
+    bool is_child = rank->pid == child->pid;
+    worker_reap(&rank->sealer);
+    worker_reap(&rank->reader);
+
+    if (rank->disconnected_at && !rank->gone) {
+        if (is_child ? child->ended : process_is_gone(rank->pid))
+            note_gone(rank, child, others);
+        else if (!is_child)
+            next = now + MAX(GONE_INTERVAL, (now - rank->disconnected_at) / 4);
+    }
+    if (!rank->reader.pid)
+        start_reader(rank, now);
+    if (rank->name_sites_at > now)
+        next = MIN(next, rank->name_sites_at);
+    if (rank->crash_expires_at > now)
+        next = MIN(next, rank->crash_expires_at);
+    return next;
+}
+
+void supervised_look(struct supervised *rank)
+{
+    /* A kill of some other process, long before, must not be taken for this rank's. */
+    if (!rank->disconnected_at && !process_fatal_signal(rank->pid))
+        memory_kills_rose(&rank->memory_kills);
+}
+
+bool supervised_is_busy(const struct supervised *rank)
+{
+    return rank->reader.pid || rank->sealer.pid;
+}
