@@ -71,27 +71,40 @@ int ranks_lowest(struct ranks *ranks)
     return ranks_ranges(ranks, &ranges) ? ranges->first : -1;
 }
 
-static int compare_rank_to_range(const void *key, const void *item)
+/* The first range that does not end before `rank`, or NULL. `*end` is set past the last. */
+static const struct rank_range *find_range(struct ranks *ranks, int rank,
+                                           const struct rank_range **end)
 {
-    const struct rank_range *range = item;
-    int rank = *(const int *)key;
-    return (rank > range->last) - (rank < range->first);
+    const struct rank_range *ranges;
+    size_t count = ranks_ranges(ranks, &ranges), low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (ranges[middle].last < rank)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    *end = count ? ranges + count : NULL;
+    return low < count ? ranges + low : NULL;
+}
+
+static bool overlaps_range(struct ranks *ranks, struct rank_range range)
+{
+    const struct rank_range *end, *found = find_range(ranks, range.first, &end);
+    return found && found->first <= range.last;
 }
 
 bool ranks_contain(struct ranks *ranks, int rank)
 {
-    const struct rank_range *ranges;
-    size_t count = ranks_ranges(ranks, &ranges);
-    return count && bsearch(&rank, ranges, count, sizeof(*ranges), compare_rank_to_range);
+    return overlaps_range(ranks, (struct rank_range){rank, rank});
 }
 
 bool ranks_include(struct ranks *ranks, struct ranks *others)
 {
-    struct ranks both = {0};
-    ranks_add_all(&both, ranks);
-    ranks_add_all(&both, others);
-    bool included = ranks_count(&both) == ranks_count(ranks);
-    ranks_free(&both);
+    struct ranks outside = {0};
+    ranks_add_difference(&outside, others, ranks);
+    bool included = ranks_count(&outside) == 0;
+    ranks_free(&outside);
     return included;
 }
 
@@ -99,19 +112,34 @@ bool ranks_overlap(struct ranks *ranks, struct ranks *others)
 {
     const struct rank_range *ranges;
     for (size_t i = 0, count = ranks_ranges(ranks, &ranges); i < count; i++)
-        for (int rank = ranges[i].first; rank <= ranges[i].last; rank++)
-            if (ranks_contain(others, rank))
-                return true;
+        if (overlaps_range(others, ranges[i]))
+            return true;
     return false;
 }
 
 void ranks_add_difference(struct ranks *ranks, struct ranks *others, struct ranks *without)
 {
-    const struct rank_range *ranges;
-    for (size_t i = 0, count = ranks_ranges(others, &ranges); i < count; i++)
-        for (int rank = ranges[i].first; rank <= ranges[i].last; rank++)
-            if (!ranks_contain(without, rank))
-                ranks_add(ranks, rank);
+    const struct rank_range *ranges, *end;
+    for (size_t i = 0, count = ranks_ranges(others, &ranges); i < count; i++) {
+        struct rank_range rest = ranges[i];
+        for (const struct rank_range *gap = find_range(without, rest.first, &end);
+             gap && gap < end && gap->first <= rest.last; gap++) {
+            if (rest.first < gap->first)
+                ranks_add_range(ranks, (struct rank_range){rest.first, gap->first - 1});
+            rest.first = gap->last + 1;
+        }
+        if (rest.first <= rest.last)
+            ranks_add_range(ranks, rest);
+    }
+}
+
+void ranks_add_common(struct ranks *ranks, struct ranks *some, struct ranks *others)
+{
+    struct ranks outside = {0};
+    ranks_add_difference(&outside, some, others);
+    ranks_add_difference(ranks, some, &outside);
+    ranks->ranges.failed |= outside.ranges.failed;
+    ranks_free(&outside);
 }
 
 void ranks_put_text(struct buffer *out, struct ranks *ranks)

@@ -20,6 +20,7 @@ void ranks_add(struct ranks *ranks, int rank);
 void ranks_add_range(struct ranks *ranks, struct rank_range range);
 void ranks_add_all(struct ranks *ranks, const struct ranks *others);
 void ranks_add_difference(struct ranks *ranks, struct ranks *others, struct ranks *without);
+void ranks_add_common(struct ranks *ranks, struct ranks *some, struct ranks *others);
 
 /* Gives the ranges in rising order, no two touching, and returns how many there are. */
 size_t ranks_ranges(struct ranks *ranks, const struct rank_range **ranges);
