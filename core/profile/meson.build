@@ -1,3 +1,6 @@
 core_sources += files(
+  'from_snapshot.c',
   'profile.c',
+  'summary.c',
+  'take.c',
 )

@@ -3,6 +3,7 @@ unit_tests = [
   'decimal',
   'silence',
   'store',
+  'stragglers',
   'log',
   'paths',
   'prefixes',

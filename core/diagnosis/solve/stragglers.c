@@ -1,139 +1,228 @@
 #include "diagnosis/solve/stragglers.h"
 
-#include "base/sorted.h"
+#include "base/duration.h"
+#include "diagnosis/solve/rounds.h"
+#include "profile/take.h"
 
-/* A collective in which ranks wait for less than this says nothing about who is slow. */
-#define LEAST_DELAY MILLISECOND
-
-/* A rank is late if it waits for less than this share of what the early ranks do. */
-#define LATE_SHARE 0.35
-
-/* A straggler is late this often, in collectives that hold this share of all the waiting, ... */
-#define LEAST_TIMES_LATE 3
-#define LEAST_CONSISTENCY 0.8
-
-/* ... and the typical rank loses this much to it, outright and as a share of the time. */
+/*
+ * A straggler has cost at least the first of these. In a run of known length it has also cost a
+ * share of that, or else the second: the last few collectives say little of a long run.
+ */
 #define LEAST_COST (20 * MILLISECOND)
-#define LEAST_COST_SHARE 0.15
+#define ENOUGH_COST (250 * MILLISECOND)
+#define LEAST_SHARE_OF_RUN 0.15
 
-/* Of one rank at some collectives. They are doubles, which no duration in a trace can overflow. */
-struct sums {
-    double delay;      /* what the early ranks waited */
-    double delay_late; /* the same, where this rank was late */
-    double cost;       /* how much longer than it the typical rank spent inside */
+/* A straggler also makes the calls in which the job does at least this share of its waiting. */
+#define LEAST_SHARED_WAITING 0.2
+
+#define RANKS_TOLD 32
+#define SITES_TOLD 2
+
+struct search {
+    struct diagnosis *diagnosis;
+    struct buffer *remark;
+    struct run *run;
+    double least_cost;
+
+    struct buffer ranks; /* of struct rank_lateness */
+    bool by_periods;     /* and not by collectives */
+
+    struct profile profile; /* taken only once there is a suspect */
+    bool has_profile;
 };
 
-struct tally {
-    int collectives;
-    int times_late;
-    struct sums all;
-    struct sums worst; /* at the one collective with the longest delay */
-    double first;      /* the span of its collectives, on its own clock */
-    double last;
-};
-
-static int compare_arrivals(const void *left, const void *right)
+static struct duration_text time_text(double time)
 {
-    const struct arrival *a = left, *b = right;
-    return COMPARE(a->group, b->group)         ?: COMPARE(a->sequence, b->sequence)
-           ?: COMPARE(a->duration, b->duration);
+    return duration_text((int64_t)MIN(time, (double)(INT64_MAX / 2)));
 }
 
-/* `arrivals` are those of one collective, shortest first. */
-static void tally_collective(struct tally *tallies, const struct arrival *arrivals, size_t count)
+static bool is_straggler(enum lateness_kind kind)
 {
-    /* The upper quartile stands for the early ranks: one that was held up inside does not. */
-    size_t early = count * 3 / 4;
-    double shortest = (double)arrivals[0].duration;
-    double delay = (double)arrivals[early].duration - shortest;
-    size_t late = 0;
-    while ((double)arrivals[late].duration - shortest < delay * LATE_SHARE)
-        late++;
-    size_t typical = late + (count - late - 1) / 2;
+    return kind == LATE_THROUGHOUT || kind == LATE_LATELY;
+}
 
-    for (size_t i = 0; i < count; i++) {
-        struct tally *tally = &tallies[arrivals[i].rank];
-        double start = (double)arrivals[i].start, duration = (double)arrivals[i].duration;
-        double end = start + duration;
-        tally->first =
-            tally->collectives ? MIN(tally->first, end - shortest - delay) : end - shortest - delay;
-        tally->last = tally->collectives ? MAX(tally->last, end) : end;
-        tally->collectives++;
-        if (delay < LEAST_DELAY)
-            continue;
-        struct sums here = {.delay = delay, .cost = shortest - duration};
-        if (i < late)
-            here = (struct sums){delay, delay, (double)arrivals[typical].duration - duration};
-        tally->times_late += i < late;
-        tally->all.delay += here.delay;
-        tally->all.delay_late += here.delay_late;
-        tally->all.cost += here.cost;
-        if (delay > tally->worst.delay)
-            tally->worst = here;
+/* Another tool's profile would take a second reading of all its events. */
+static int take_profile(struct search *search)
+{
+    if (search->has_profile || !search->run || search->run->format != FORMAT_RANKFS)
+        return 0;
+    search->has_profile = true;
+    return profile_take(&search->profile, search->run, PROFILE_CALLS);
+}
+
+static double waiting_time(const struct profile_call *call)
+{
+    return call->waits ? MAX(call->time, 0) : 0;
+}
+
+/* Whether a rank runs the code in which the others wait. A master and its workers do not. */
+static bool has_same_role(struct search *search, const struct rank_lateness *row)
+{
+    double all = 0, shared = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&search->profile.calls, struct profile_call); i++) {
+        struct profile_call *call = &BUFFER_ITEMS(&search->profile.calls, struct profile_call)[i];
+        all += waiting_time(call);
+        shared += ranks_contain(&call->callers, row->rank) ? waiting_time(call) : 0;
     }
+    return !row->is_hub && shared >= all * LEAST_SHARED_WAITING;
 }
 
-/* One long wait, as for a rank that reads the input, neither makes a straggler nor hides one. */
-static bool is_straggler(const struct tally *tally)
+static void tell_cost(struct search *search, const struct rank_lateness *row,
+                      enum lateness_kind kind)
 {
-    double delay = tally->all.delay - tally->worst.delay;
-    double delay_late = tally->all.delay_late - tally->worst.delay_late;
-    double cost = tally->all.cost - tally->worst.cost;
-    double span = tally->last - tally->first - tally->worst.delay;
-    return tally->times_late >= LEAST_TIMES_LATE && delay_late >= delay * LEAST_CONSISTENCY &&
-           cost >= LEAST_COST && cost >= span * LEAST_COST_SHARE;
-}
-
-static void report(struct diagnosis *diagnosis, const struct tally *tallies, int size)
-{
-    for (int rank = 0; rank < size; rank++)
-        if (is_straggler(&tallies[rank]))
-            ranks_add(&diagnosis->suspects, rank);
-    if (!ranks_count(&diagnosis->suspects))
-        return;
-
-    diagnosis->verdict = VERDICT_STRAGGLER;
-    diagnosis_say_of(diagnosis, &diagnosis->suspects, "%s arriving last at collectives",
-                     ranks_word(&diagnosis->suspects, "keeps", "keep"));
-    for (int rank = 0; rank < size; rank++) {
-        const struct tally *tally = &tallies[rank];
-        if (!is_straggler(tally))
-            continue;
-        double cost = MIN(tally->all.cost - MIN(tally->worst.cost, 0), (double)(INT64_MAX / 2));
-        diagnosis_say(diagnosis,
-                      "rank %d was late for %d of %d collectives, which cost each of the others "
+    const struct lateness_stretch *stretch =
+        kind == LATE_LATELY ? &row->lateness.latest : &row->lateness.whole;
+    const struct lateness_sums *sums = &stretch->all;
+    double cost = sums->cost - MIN(stretch->worst.cost, 0);
+    double percent = 100 * cost / MAX(sums->time, cost);
+    if (search->by_periods)
+        diagnosis_say(search->diagnosis, "rank %d has cost the job about %s, or %.0f%% of %s %s",
+                      row->rank, time_text(cost).text, percent,
+                      kind == LATE_LATELY ? "the last" : "its", time_text(sums->time).text);
+    else
+        diagnosis_say(search->diagnosis,
+                      "rank %d was late for %d of %s%d collectives, which cost each of the others "
                       "about %s, or %.0f%% of that time",
-                      rank, tally->times_late, tally->collectives,
-                      duration_text((int64_t)cost).text,
-                      100 * cost / MAX(tally->last - tally->first, cost));
+                      row->rank, sums->rounds_late, kind == LATE_LATELY ? "the last " : "",
+                      sums->rounds, time_text(cost).text, percent);
+}
+
+static void tell_sites(struct search *search)
+{
+    const struct profile_call *calls = BUFFER_ITEMS(&search->profile.calls, struct profile_call);
+    size_t count = BUFFER_COUNT(&search->profile.calls, struct profile_call);
+    double longest = 0;
+    for (size_t i = 0, told = 0; i < count && told < SITES_TOLD; i++) {
+        const struct profile_call *call = &calls[i];
+        if (waiting_time(call) <= longest / 4 ||
+            ranks_contain(&search->diagnosis->suspects, call->most.rank))
+            continue;
+        diagnosis_say(search->diagnosis, "the others %s in %s%s%s, rank %d for %s",
+                      told++ ? "also wait" : "wait most", call->name, *call->site ? " at " : "",
+                      call->site, call->most.rank, duration_text(call->most.time).text);
+        longest = MAX(longest, call->time);
     }
+}
+
+static void declare(struct search *search)
+{
+    struct diagnosis *diagnosis = search->diagnosis;
+    struct ranks *suspects = &diagnosis->suspects;
+    diagnosis->verdict = VERDICT_STRAGGLER;
+    if (search->by_periods)
+        diagnosis_say_of(diagnosis, suspects, "%s the others waiting",
+                         ranks_word(suspects, "keeps", "keep"));
+    else
+        diagnosis_say_of(diagnosis, suspects, "%s arriving last at collectives",
+                         ranks_word(suspects, "keeps", "keep"));
+
+    size_t told = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&search->ranks, struct rank_lateness); i++) {
+        const struct rank_lateness *row = &BUFFER_ITEMS(&search->ranks, struct rank_lateness)[i];
+        enum lateness_kind kind = lateness_judge(&row->lateness, search->least_cost);
+        if (row->lateness.excess < 0 && !is_straggler(kind))
+            ranks_add(&diagnosis->delayed, row->rank);
+        if (!is_straggler(kind) || told++ >= RANKS_TOLD)
+            continue;
+        tell_cost(search, row, kind);
+        if (told == 1)
+            tell_sites(search);
+    }
+}
+
+/* Only the first remark is kept. */
+static void remark_on(struct search *search, const struct rank_lateness *row,
+                      enum lateness_kind kind)
+{
+    const struct lateness_sums *sums = &row->lateness.whole.all;
+    if (search->remark->size)
+        return;
+    if (is_straggler(kind))
+        buffer_printf(search->remark,
+                      "rank %d waits about %s less than the others, but makes other calls than "
+                      "they do, as a master or its worker would",
+                      row->rank, time_text(sums->cost).text);
+    else if (kind == LATE_AT_FIRST)
+        buffer_printf(search->remark,
+                      "rank %d kept the others waiting for about %s at first, but not since",
+                      row->rank, time_text(sums->cost).text);
+    else if (kind == LATE_TOO_SELDOM && !search->by_periods)
+        buffer_printf(search->remark,
+                      "rank %d was late for %d of %d collectives, by about %s in all; that is too "
+                      "few to call it a straggler",
+                      row->rank, sums->rounds_late, sums->rounds, time_text(sums->cost).text);
+}
+
+static int judge(struct search *search)
+{
+    struct ranks suspects = {0};
+    bool roles_differ = false;
+    int error = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&search->ranks, struct rank_lateness) && !error; i++) {
+        const struct rank_lateness *row = &BUFFER_ITEMS(&search->ranks, struct rank_lateness)[i];
+        enum lateness_kind kind = lateness_judge(&row->lateness, search->least_cost);
+        if (is_straggler(kind)) {
+            ranks_add(&suspects, row->rank);
+            error = take_profile(search);
+
+            /* A collective shows who came last. Periods show only who waited least. */
+            if (!search->by_periods || error || has_same_role(search, row))
+                continue;
+            roles_differ = true;
+        }
+        remark_on(search, row, kind);
+    }
+    if (!error && ranks_count(&suspects) && !roles_differ) {
+        ranks_add_all(&search->diagnosis->suspects, &suspects);
+        declare(search);
+    }
+    ranks_free(&suspects);
+    return error;
+}
+
+static double least_cost(const struct timings *timings)
+{
+    double run_time = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&timings->histories, struct history); i++) {
+        const struct history *history = &BUFFER_ITEMS(&timings->histories, struct history)[i];
+        run_time = MAX(run_time, (double)history->period * history->period_count);
+    }
+    return MAX(MIN(run_time * LEAST_SHARE_OF_RUN, ENOUGH_COST), LEAST_COST);
+}
+
+/* Returns the number of rounds, or a negative errno. */
+static int search_in(struct search *search, struct timings *timings, bool by_periods)
+{
+    search->by_periods = by_periods;
+    search->ranks.size = 0;
+    int rounds = (by_periods ? rounds_of_periods : rounds_of_collectives)(timings, &search->ranks);
+    return rounds < 0 ? rounds : judge(search) ?: rounds;
+}
+
+int stragglers_find(struct timings *timings, struct run *run, struct diagnosis *diagnosis,
+                    struct buffer *remark)
+{
+    struct search search = {
+        .diagnosis = diagnosis,
+        .remark = remark,
+        .run = run,
+        .least_cost = least_cost(timings),
+    };
+    int periods = search_in(&search, timings, true), collectives = 0;
+    if (periods >= 0 && diagnosis->verdict != VERDICT_STRAGGLER)
+        collectives = search_in(&search, timings, false);
+    if (diagnosis->verdict == VERDICT_STRAGGLER)
+        remark->size = 0;
+    buffer_free(&search.ranks);
+    profile_free(&search.profile);
+    return periods < 0 ? periods : collectives < 0 ? collectives : periods + collectives;
 }
 
 int stragglers_judge(struct buffer *arrivals, struct diagnosis *diagnosis)
 {
-    struct arrival *all = BUFFER_ITEMS(arrivals, struct arrival);
-    size_t count = BUFFER_COUNT(arrivals, struct arrival);
-    if (arrivals->failed || count == 0)
-        return buffer_error(arrivals);
-    int size = 1;
-    for (size_t i = 0; i < count; i++)
-        size = MAX(size, all[i].rank + 1);
-    struct tally *tallies = calloc((size_t)size, sizeof(*tallies));
-    if (!tallies)
-        return -ENOMEM;
-
-    qsort(all, count, sizeof(*all), compare_arrivals);
-    int compared = 0;
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && all[end].group == all[first].group &&
-               all[end].sequence == all[first].sequence)
-            end++;
-        if (end - first > 1) {
-            tally_collective(tallies, all + first, end - first);
-            compared++;
-        }
-    }
-    report(diagnosis, tallies, size);
-    free(tallies);
-    return compared;
+    struct buffer remark = {0};
+    int rounds =
+        stragglers_find(&(struct timings){.arrivals = *arrivals}, NULL, diagnosis, &remark);
+    buffer_free(&remark);
+    return rounds;
 }

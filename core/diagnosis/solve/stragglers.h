@@ -1,24 +1,19 @@
-/*
- * Finds the ranks that keep arriving last at collectives, in any format.
- *
- * The last to arrive spends the shortest time inside, so no two ranks' clocks are compared.
- */
+/* Finds the ranks that the others keep waiting for, in any format and whatever the calls. */
 #pragma once
 
+#include "diagnosis/model/timings.h"
 #include "diagnosis/result.h"
-
-/* One rank's part in one collective that has ended, and that nobody leaves before all arrive. */
-struct arrival {
-    uint64_t group;    /* the communicator or process group */
-    uint64_t sequence; /* with `group`, the same on every rank that took part */
-    int rank;
-    int64_t start; /* on any clock of this rank's own */
-    int64_t duration;
-};
+#include "formats/run.h"
 
 /*
- * Judges a buffer of struct arrival, which it reorders. If there are stragglers, it gives an empty
- * `diagnosis` its verdict, suspects and sentences; else it leaves it alone. Returns how many
- * collectives it could compare across ranks, or a negative errno.
+ * If there are stragglers, gives an empty `diagnosis` its verdict, suspects and sentences. If not,
+ * it may put a sentence in `remark`, to be said after the headline, about a rank that was late all
+ * the same. `run`, which may be NULL, is where it looks up the sites at which ranks wait.
+ *
+ * Returns how many collectives and periods it could compare across ranks, or a negative errno.
  */
+int stragglers_find(struct timings *timings, struct run *run, struct diagnosis *diagnosis,
+                    struct buffer *remark);
+
+/* The same for a buffer of struct arrival alone. */
 int stragglers_judge(struct buffer *arrivals, struct diagnosis *diagnosis);

@@ -1,0 +1,43 @@
+#include "diagnosis/model/timings.h"
+
+#include "base/sorted.h"
+
+void timings_free(struct timings *timings)
+{
+    buffer_free(&timings->arrivals);
+    buffer_free(&timings->histories);
+}
+
+void timings_add_history(struct timings *timings, const struct history *history)
+{
+    struct history added = *history;
+    added.partner = (uint32_t)BUFFER_COUNT(&timings->histories, struct history);
+    buffer_append(&timings->histories, &added, sizeof(added));
+}
+
+/* Union-find, with path halving. */
+uint32_t timings_first_linked(struct timings *timings, uint32_t index)
+{
+    struct history *all = BUFFER_ITEMS(&timings->histories, struct history);
+    while (all[index].partner != index)
+        index = all[index].partner = all[all[index].partner].partner;
+    return index;
+}
+
+static int compare_ranks(const void *left, const void *right)
+{
+    return COMPARE(*(const int *)left, *(const int *)right);
+}
+
+void timings_link(struct timings *timings, int rank)
+{
+    struct history *all = BUFFER_ITEMS(&timings->histories, struct history);
+    size_t count = BUFFER_COUNT(&timings->histories, struct history);
+    _Static_assert(offsetof(struct history, rank) == 0, "a rank stands for its history");
+    size_t index = sorted_find(&timings->histories, sizeof(*all), &rank, compare_ranks);
+    if (index == count || all[index].rank != rank)
+        return;
+    uint32_t one = timings_first_linked(timings, (uint32_t)index);
+    uint32_t other = timings_first_linked(timings, (uint32_t)count - 1);
+    all[MAX(one, other)].partner = MIN(one, other);
+}

@@ -1,0 +1,53 @@
+/*
+ * How long each rank has waited, which is all that the search for stragglers looks at.
+ *
+ * A trace may give this in two ways: at each of some collectives, and by period of the whole run.
+ * Only lengths of time are compared between ranks, and never their clocks.
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+/* One rank's part in one collective that has ended, and that nobody leaves before all arrive. */
+struct arrival {
+    uint64_t group;    /* the communicator or process group */
+    uint64_t sequence; /* with `group`, the same on every rank that took part */
+    int rank;
+    uint32_t cycle; /* it changes where the trace leaves time out, as between a profiler's cycles */
+    int64_t start;  /* on any clock of this rank's own */
+    int64_t duration;
+};
+
+#define HISTORY_PERIODS 64
+#define HISTORY_FULL UINT16_MAX
+
+/* One rank's run so far, in periods of equal length. */
+struct history {
+    int rank;
+    uint32_t partner; /* an index that leads to the first of the histories that are linked */
+    int64_t period;
+    uint32_t period_count;
+    uint64_t calls;
+    uint64_t has_calls;                /* a bit for each period in which a call ended */
+    uint16_t waiting[HISTORY_PERIODS]; /* shares of HISTORY_FULL */
+};
+
+/* Zeroed, it is empty. */
+struct timings {
+    struct buffer arrivals;  /* of struct arrival, in any order */
+    struct buffer histories; /* of struct history, by rank */
+};
+
+void timings_free(struct timings *timings);
+
+/* Ranks must be added in rising order. */
+void timings_add_history(struct timings *timings, const struct history *history);
+
+/*
+ * Notes that the rank added last keeps step with `rank`, if that has a history too. Only ranks that
+ * are linked, directly or through others, can keep each other waiting.
+ */
+void timings_link(struct timings *timings, int rank);
+
+/* The index of the first history among those that are linked with history `index`. */
+uint32_t timings_first_linked(struct timings *timings, uint32_t index);

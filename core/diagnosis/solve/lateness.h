@@ -1,0 +1,59 @@
+/*
+ * The one test for a straggler. The rank that the others wait for is the one that waits least.
+ *
+ * It is given rounds, oldest first. A round is a collective or a period of the run, with how long
+ * each rank that took part waited in it. Times are doubles, which no trace can overflow.
+ */
+#pragma once
+
+#include "base/common.h"
+
+/* Of one rank, over some rounds. */
+struct lateness_sums {
+    int rounds;
+    int rounds_late;
+    double time;       /* that the rounds took */
+    double delay;      /* how much longer than the last rank the early ones waited */
+    double delay_late; /* the same, in the rounds in which this rank was late */
+    double cost;       /* how much longer than this rank the typical one waited */
+};
+
+struct lateness_stretch {
+    struct lateness_sums all;
+    struct lateness_sums worst; /* of the one round with the longest delay */
+};
+
+/* One rank's record. Start it zeroed. */
+struct lateness {
+    struct lateness_stretch whole;
+    struct lateness_stretch latest; /* since the rank last began to cost much */
+    double excess; /* how much longer than this rank the others waited, on average */
+
+    /* The rounds in a row over which its cost most exceeded what is tolerated, and a contender. */
+    struct lateness_spell {
+        int first;
+        int end;
+        double surplus;
+    } worst_spell, spell;
+};
+
+/* One rank's part in a round. */
+struct round_part {
+    struct lateness *lateness;
+    double waited;
+    double time; /* since the rank's last round ended; negative if that is not known */
+};
+
+/* `count` is at least 2. */
+void lateness_add_round(struct round_part *parts, size_t count);
+
+enum lateness_kind {
+    LATE_NEVER,
+    LATE_TOO_SELDOM, /* at a real cost, but in too few rounds to say more */
+    LATE_AT_FIRST,   /* from the start and not any more, as when it reads the input */
+    LATE_LATELY,     /* a straggler, over `latest` */
+    LATE_THROUGHOUT, /* a straggler, over `whole` */
+};
+
+/* A rank that has cost the others less than `least_cost` is never late. */
+enum lateness_kind lateness_judge(const struct lateness *lateness, double least_cost);
