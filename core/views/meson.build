@@ -4,6 +4,7 @@ core_sources += files(
   'control.c',
   'document.c',
   'dumps.c',
+  'profile.c',
   'reports.c',
   'rolling_text.c',
   'runs.c',

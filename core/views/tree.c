@@ -6,10 +6,12 @@
 #include "base/task.h"
 #include "diagnosis/diagnosis.h"
 #include "export/export.h"
+#include "export/report/report.h"
 #include "formats/native/native.h"
 #include "views/control.h"
 #include "views/document.h"
 #include "views/node.h"
+#include "views/profile.h"
 #include "views/reports.h"
 #include "views/rolling_text.h"
 #include "views/runs.h"
@@ -113,6 +115,9 @@ static const struct node_type types[] = {
     STATUS("status.json", status_json),
     REPORT(FOLDER_ROOT, "diagnosis", diagnosis_text),
     REPORT(FOLDER_ROOT, "diagnosis.json", diagnosis_json),
+    REPORT(FOLDER_ROOT, "profile", profile_text),
+    REPORT(FOLDER_ROOT, "profile.json", profile_json),
+    REPORT(FOLDER_ROOT, "traffic.csv", profile_traffic_csv),
     RUNS("runs", runs_text),
     RUNS("runs.json", runs_json),
     {FOLDER_ROOT, "log", .scope = SCOPE_MOUNT, .follow = follow_log},
@@ -135,6 +140,7 @@ static const struct node_type types[] = {
     {FOLDER_ROOT, "export", .folder = FOLDER_EXPORT, .exists = has_exports},
     {FOLDER_EXPORT, "timeline.json", .scope = SCOPE_RUN, .exists = has_run,
      .generate = generate_timeline},
+    REPORT(FOLDER_EXPORT, "report.html", report_html),
     {FOLDER_EXPORT, "kineto", .folder = FOLDER_KINETO},
     {FOLDER_KINETO, "rank-", ".json", .scope = SCOPE_RANK, .variant = RANK_CURRENT,
      .exists = has_lines, .generate = generate_kineto},

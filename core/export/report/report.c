@@ -1,0 +1,176 @@
+#include "export/report/report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/duration.h"
+#include "diagnosis/diagnosis.h"
+#include "export/report/heat_map.h"
+#include "export/report/html.h"
+#include "export/report/rank_chart.h"
+#include "export/report/style.h"
+#include "export/report/wait_graph.h"
+#include "profile/summary.h"
+#include "profile/take.h"
+#include "stacks/groups.h"
+
+/* These bound the page's size. A character takes at most 5 bytes, and the heat map 600 kB. */
+#define SENTENCE_LIMIT 12
+#define GROUP_LIMIT 10
+#define CALL_LIMIT 15
+#define NAME_CHARACTERS 120
+#define LINE_CHARACTERS 600
+#define STACKS_CHARACTERS 12000
+
+struct report {
+    struct run *run;
+    struct diagnosis diagnosis;
+    struct stack_groups stacks;
+    struct profile profile;
+};
+
+static void put_rest(struct buffer *out, size_t count, size_t limit, const char *file)
+{
+    if (count > limit)
+        buffer_printf(out, "<p class=\"note\">%zu more are in <code>%s</code>.</p>\n",
+                      count - limit, file);
+}
+
+static void put_head(struct buffer *out, struct report *report)
+{
+    const char *name = report->run ? report->run->name : "none";
+    buffer_puts(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+                     "<meta name=\"viewport\" content=\"width=device-width\">\n"
+                     "<meta http-equiv=\"Content-Security-Policy\" "
+                     "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n");
+    buffer_printf(out, "<title>%s: ", verdict_name(report->diagnosis.verdict));
+    html_put_text(out, name, NAME_CHARACTERS);
+    buffer_printf(out, "</title>\n<style>\n%s</style>\n<p class=\"note\">rankfs report of run ",
+                  report_style);
+    html_put_text(out, name, NAME_CHARACTERS);
+    buffer_puts(out, "</p>\n");
+}
+
+static void put_verdict(struct buffer *out, struct diagnosis *diagnosis)
+{
+    const char *verdict = verdict_name(diagnosis->verdict);
+    buffer_printf(out, "<h1><b class=\"%s\">%s:</b> ", verdict, verdict);
+    size_t count = 0;
+    for (const char *next = buffer_string(&diagnosis->sentences), *end; (end = strchr(next, '\n'));
+         next = end + 1) {
+        if (count++ >= SENTENCE_LIMIT)
+            continue;
+        char line[LINE_CHARACTERS * 4 + 2];
+        snprintf(line, sizeof(line), "%.*s", (int)(end - next), next);
+        buffer_puts(out, count > 1 ? "<p>" : "");
+        html_put_lines(out, line, LINE_CHARACTERS);
+        buffer_puts(out, count > 1 ? "</p>\n" : "</h1>\n");
+    }
+    buffer_puts(out, count ? "" : "</h1>\n");
+    put_rest(out, count, SENTENCE_LIMIT, "diagnosis");
+}
+
+static void put_stacks(struct buffer *out, struct stack_groups *stacks)
+{
+    size_t count = BUFFER_COUNT(&stacks->groups, struct stack_group);
+    struct buffer text = {0};
+    for (size_t i = 0; i < MIN(count, GROUP_LIMIT); i++) {
+        struct stack_group *group = &BUFFER_ITEMS(&stacks->groups, struct stack_group)[i];
+        buffer_puts(out, "<h3>");
+        html_put_ranks(out, &group->ranks, NAME_CHARACTERS);
+        buffer_puts(out, "</h3>\n<pre>");
+        text.size = 0;
+        stack_group_put_text(&text, group);
+        html_put_lines(out, buffer_string(&text), STACKS_CHARACTERS);
+        buffer_puts(out, "</pre>\n");
+    }
+    out->failed |= text.failed;
+    buffer_free(&text);
+    put_rest(out, count, GROUP_LIMIT, "stacks");
+
+    for (size_t i = 0; i < MIN(BUFFER_COUNT(&stacks->without, struct stack_absence), GROUP_LIMIT);
+         i++) {
+        struct stack_absence *absence = &BUFFER_ITEMS(&stacks->without, struct stack_absence)[i];
+        buffer_puts(out, "<p class=\"note\">No stacks of ");
+        html_put_ranks(out, &absence->ranks, NAME_CHARACTERS);
+        buffer_puts(out, ": ");
+        html_put_text(out, absence->why, LINE_CHARACTERS);
+        buffer_puts(out, "</p>\n");
+    }
+}
+
+static void put_times_by_rank(struct buffer *out, struct profile *profile)
+{
+    buffer_puts(out, "<p>");
+    profile_put_summary(out, profile);
+    buffer_puts(out, "</p>\n");
+    rank_chart_put(out, profile);
+}
+
+static void put_call(struct buffer *out, const struct profile_call *call, double job_time)
+{
+    buffer_puts(out, "<tr><td class=\"code\">");
+    html_put_text(out, call->name, NAME_CHARACTERS);
+    buffer_puts(out, "<td class=\"code\">");
+    html_put_text(out, call->site, NAME_CHARACTERS);
+    buffer_printf(out, "<td>%" PRIu64 "<td>", call->count);
+    if (call->bytes >= 0)
+        html_put_bytes(out, (double)call->bytes);
+    if (call->time < 0) {
+        buffer_puts(out, "<td><td><td>\n");
+        return;
+    }
+    buffer_printf(out, "<td>%.1f%%", 100 * call->time / MAX(job_time, 1));
+    buffer_printf(out, "<td>%s, rank %d", duration_text(call->least.time).text, call->least.rank);
+    buffer_printf(out, "<td>%s, rank %d\n", duration_text(call->most.time).text, call->most.rank);
+}
+
+static void put_calls(struct buffer *out, const struct profile *profile)
+{
+    size_t count = BUFFER_COUNT(&profile->calls, struct profile_call);
+    if (!count) {
+        buffer_puts(out, "<p class=\"note\">No calls are known.</p>\n");
+        return;
+    }
+    buffer_puts(out,
+                "<div class=\"table\"><table>\n<tr><th class=\"code\">call<th class=\"code\">site"
+                "<th>count<th>bytes<th>of all time<th>least<th>most\n");
+    double job_time = profile_job_time(profile);
+    for (size_t i = 0; i < MIN(count, CALL_LIMIT); i++)
+        put_call(out, &BUFFER_ITEMS(&profile->calls, struct profile_call)[i], job_time);
+    buffer_puts(out, "</table></div>\n");
+    put_rest(out, count, CALL_LIMIT, "profile");
+}
+
+static void put_page(struct buffer *out, struct report *report)
+{
+    put_head(out, report);
+    put_verdict(out, &report->diagnosis);
+    buffer_puts(out, "<h2>Who waits for whom</h2>\n");
+    wait_graph_put(out, &report->diagnosis);
+    buffer_puts(out, "<h2>Stacks</h2>\n");
+    put_stacks(out, &report->stacks);
+    buffer_puts(out, "<h2>Time by rank</h2>\n");
+    put_times_by_rank(out, &report->profile);
+    buffer_puts(out, "<h2>Top sites</h2>\n");
+    put_calls(out, &report->profile);
+    buffer_puts(out, "<h2>Traffic</h2>\n");
+    heat_map_put(out, &report->profile);
+    buffer_puts(out, "</html>\n");
+}
+
+int report_html(struct run *run, struct buffer *out)
+{
+    struct report report = {.run = run};
+    int error = diagnosis_make(run, &report.diagnosis);
+    if (!error)
+        error = stack_groups_take(&report.stacks, run);
+    if (!error)
+        error = profile_take(&report.profile, run, PROFILE_CALLS | PROFILE_PAIRS);
+    if (!error)
+        put_page(out, &report);
+    diagnosis_free(&report.diagnosis);
+    stack_groups_free(&report.stacks);
+    profile_free(&report.profile);
+    return error ?: buffer_error(out);
+}

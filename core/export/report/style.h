@@ -1,0 +1,4 @@
+/* The report's style sheet, for light and dark screens. */
+#pragma once
+
+extern const char report_style[];
