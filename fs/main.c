@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "prune.h"
 #include "server.h"
 #include "store/seal.h"
 
@@ -13,6 +14,7 @@ static const char usage[] =
     "Usage: rankfs SOURCE MOUNTPOINT [-f] [-o OPTIONS]\n"
     "       rankfs --clean-locks [--release PID] [-o config=FILE]\n"
     "       rankfs --seal [SOURCE]\n"
+    "       rankfs --prune SOURCE [--keep N] [--older-than AGE] [-n]\n"
     "Show each rank of the traces in SOURCE as a live file in MOUNTPOINT.\n"
     "\n"
     "  -f, --foreground  stay in the foreground, and log to standard error\n"
@@ -22,6 +24,10 @@ static const char usage[] =
     "  --clean-locks     remove the locks that dead profilers left\n"
     "  --release PID     also remove a lock that the live process PID holds\n"
     "  --seal            save the last events of ranks that were killed on this host\n"
+    "  --prune           remove your finished runs, and print their names\n"
+    "  --keep N          but not the newest N\n"
+    "  --older-than AGE  and only those older than AGE, such as 12h or 30d\n"
+    "  -n, --dry-run     only print what --prune would remove\n"
     "  -h, --help        print this help\n"
     "  -V, --version     print the version\n"
     "\n"
@@ -30,7 +36,10 @@ static const char usage[] =
 enum {
     FLAG_CLEAN_LOCKS = 256,
     FLAG_RELEASE,
-    FLAG_SEAL
+    FLAG_SEAL,
+    FLAG_PRUNE,
+    FLAG_KEEP,
+    FLAG_OLDER_THAN,
 };
 
 struct command {
@@ -38,7 +47,10 @@ struct command {
     bool foreground;
     bool clean_locks;
     bool seal;
+    bool prune;
+    bool has_limit; /* --keep or --older-than was given */
     uint64_t release;
+    struct prune_limits limits;
 };
 
 /* With no source, seals this user's ranks whose spools are in the host's spool folder. */
@@ -62,12 +74,20 @@ static const char *check_usage(const struct command *command, int operands)
 {
     if (command->clean_locks && command->seal)
         return "give --clean-locks or --seal, not both";
+    if (command->prune && (command->clean_locks || command->seal))
+        return "give --prune by itself, not with --clean-locks or --seal";
+    if (!command->prune && (command->has_limit || command->limits.dry_run))
+        return "--keep, --older-than and -n go with --prune";
+    if (command->prune && !command->has_limit)
+        return "--prune needs --keep N or --older-than AGE";
     if (command->release && !command->clean_locks)
         return "--release goes with --clean-locks";
     if (command->clean_locks)
         return operands ? "--clean-locks takes no SOURCE" : NULL;
     if (command->seal)
         return operands <= 1 ? NULL : "--seal takes at most one SOURCE";
+    if (command->prune)
+        return operands == 1 ? NULL : "--prune takes one SOURCE";
     return operands == 2 ? NULL : "expected SOURCE and MOUNTPOINT";
 }
 
@@ -79,6 +99,8 @@ static int carry_out(struct command *command, char **operands)
         return status;
     if (command->seal)
         return seal(operands[0]);
+    if (command->prune)
+        return prune_source(operands[0], &command->limits);
     if (!command->clean_locks)
         return server_run(options, operands[0], operands[1], command->foreground);
     bool clean = options->no_locks || locks_clean(&options->config.locks, (pid_t)command->release);
@@ -92,11 +114,15 @@ static int run_command(struct command *command, int argc, char **argv)
         {"clean-locks", no_argument, NULL, FLAG_CLEAN_LOCKS},
         {"release", required_argument, NULL, FLAG_RELEASE},
         {"seal", no_argument, NULL, FLAG_SEAL},
+        {"prune", no_argument, NULL, FLAG_PRUNE},
+        {"keep", required_argument, NULL, FLAG_KEEP},
+        {"older-than", required_argument, NULL, FLAG_OLDER_THAN},
+        {"dry-run", no_argument, NULL, 'n'},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},
         {0},
     };
-    for (int flag; (flag = getopt_long(argc, argv, ":fo:hV", flags, NULL)) != -1;) {
+    for (int flag; (flag = getopt_long(argc, argv, ":fno:hV", flags, NULL)) != -1;) {
         switch (flag) {
         case 'f':
             command->foreground = true;
@@ -115,6 +141,25 @@ static int run_command(struct command *command, int argc, char **argv)
                 break;
             log_error("bad --release '%s'; use a pid", optarg);
             return EXIT_USAGE;
+        case FLAG_PRUNE:
+            command->prune = true;
+            break;
+        case FLAG_KEEP:
+            command->has_limit = true;
+            if (!text_parse_number(optarg, INT_MAX, &command->limits.keep))
+                break;
+            log_error("bad --keep '%s'; use a number of runs", optarg);
+            return EXIT_USAGE;
+        case FLAG_OLDER_THAN:
+            command->has_limit = true;
+            if (!prune_parse_age(optarg, &command->limits.older_than))
+                break;
+            log_error("bad --older-than '%s'; use a whole number and s, m, h, d or w, as in 30d",
+                      optarg);
+            return EXIT_USAGE;
+        case 'n':
+            command->limits.dry_run = true;
+            break;
         case 'h':
         case 'V':
             return fputs(flag == 'h' ? usage : "rankfs " RANKFS_VERSION "\n", stdout) == EOF;

@@ -11,7 +11,7 @@ server = static_library('server',
 
 executable('rankfs-cat', 'cat.c', 'omissions.c', link_with: command_line, dependencies: core,
   install: true)
-executable('rankfs', 'main.c', link_with: server, dependencies: core, install: true)
+executable('rankfs', 'main.c', 'prune.c', link_with: server, dependencies: core, install: true)
 
 sbin = get_option('sbindir')
 executable('mount.rankfs', 'mount_helper.c', link_with: server, dependencies: core,

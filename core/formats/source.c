@@ -101,6 +101,11 @@ const struct source_place *source_place(const struct source *source)
     return &source->place;
 }
 
+bool source_holds_runs(const struct source *source)
+{
+    return !source->place.file && !catalog_is_one_run(&source->place);
+}
+
 /*
  * Gives the folder's status, after moving on to a new folder that has taken its name. Its path had
  * no link in it, and one put there since could lead a root mount anywhere.

@@ -20,6 +20,9 @@ int source_open(const char *path, const struct source_options *options, struct s
 void source_close(struct source *source);
 const struct source_place *source_place(const struct source *source);
 
+/* False if the source is a single file, or is itself the folder of a rankfs run. */
+bool source_holds_runs(const struct source *source);
+
 /* Fills a zeroed listing. A run that lasts is the same object from one look to the next. */
 int source_list(struct source *source, struct source_listing *listing);
 

@@ -51,7 +51,7 @@ static void summarize_native(struct run *run, const struct buffer *ranks, int si
             summary->started = heartbeat->time - heartbeat->uptime;
     }
     summary->has_state = true;
-    summary->state = choose_state(states_seen, summary->ranks < MAX(size, 1));
+    summary->state = choose_state(states_seen, summary->lacks_ranks);
 
     struct sizing sizing = {rank_files_open_run(&native->files), AT_SYMLINK_NOFOLLOW, summary};
     if (sizing.folder >= 0)
@@ -65,6 +65,7 @@ void run_summarize(const struct source_place *place, struct run *run, struct run
     int size = run_ranks(run, &ranks);
     *summary = (struct run_summary){
         .ranks = size < 0 ? size : (int)BUFFER_COUNT(&ranks, int),
+        .lacks_ranks = (int)BUFFER_COUNT(&ranks, int) < MAX(size, 1),
         .started = run->first_event_time,
         .duration = -1,
         .command = "",

@@ -5,6 +5,7 @@
 
 struct run_summary {
     int ranks;           /* that have a file; or a negative errno */
+    bool lacks_ranks;    /* it has none, or fewer than the job's size */
     int64_t started;     /* Unix nanoseconds, or 0 if unknown */
     int64_t duration;    /* of its longest rank so far, or -1 if unknown */
     uint64_t bytes;      /* in its files */

@@ -32,6 +32,11 @@
 #define LAYOUT_ENDED "rankfs.ended"
 #define LAYOUT_STAGING ".rankfs-" /* begins the name of a run's folder while it is being made */
 
+/* Every name in a run's folder, for fnmatch with FNM_EXTMATCH. rankfs --prune removes these. */
+#define LAYOUT_RUN_FILES                                          \
+    "@(control|rankfs.@(run|lease|ended)|host-+([0-9a-f]).names|" \
+    "rank+([0-9]).@(state|+([0-9]).log|spool|dumps|crash|stacks?(.new)))"
+
 struct layout_name {
     char text[48];
 };

@@ -2,8 +2,11 @@
 
 #include <inttypes.h>
 
+#include "base/ranks.h"
 #include "base/text.h"
 #include "views/columns.h"
+
+#define IGNORED_LINE_LIMIT 20
 
 static void add_row(struct columns *table, const struct survey_row *row, const char *text)
 {
@@ -22,6 +25,20 @@ static void add_row(struct columns *table, const struct survey_row *row, const c
     columns_add_text(table, text + row->note);
 }
 
+static void put_stalled(const struct survey *survey, struct buffer *out)
+{
+    struct ranks stalled = {0};
+    for (size_t i = 0; i < BUFFER_COUNT(&survey->rows, struct survey_row); i++)
+        if (BUFFER_ITEMS(&survey->rows, struct survey_row)[i].state == RANK_STALLED)
+            ranks_add(&stalled, BUFFER_ITEMS(&survey->rows, struct survey_row)[i].rank);
+    if (ranks_count(&stalled)) {
+        buffer_puts(out, "# ");
+        ranks_put_text(out, &stalled);
+        buffer_printf(out, " %s stalled; see diagnosis\n", ranks_word(&stalled, "is", "are"));
+    }
+    ranks_free(&stalled);
+}
+
 static void put_other_runs(const struct survey *survey, struct buffer *out)
 {
     size_t others = 0;
@@ -34,15 +51,18 @@ static void put_other_runs(const struct survey *survey, struct buffer *out)
     buffer_printf(out, "; see runs for %zu other run%s\n", others, others == 1 ? "" : "s");
 }
 
-static void put_ignored(const struct buffer *ignored, struct buffer *out)
+static void put_ignored(const struct buffer *ignored, size_t limit, struct buffer *out)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(ignored, struct ignored_file); i++) {
+    size_t count = BUFFER_COUNT(ignored, struct ignored_file);
+    for (size_t i = 0; i < MIN(count, limit); i++) {
         buffer_puts(out, "# ignored ");
         text_put_printable(out, BUFFER_ITEMS(ignored, struct ignored_file)[i].path);
         buffer_puts(out, ": ");
         text_put_printable(out, BUFFER_ITEMS(ignored, struct ignored_file)[i].why);
         buffer_putc(out, '\n');
     }
+    if (count > limit)
+        buffer_printf(out, "# %zu files are ignored in all; see status.json\n", count);
 }
 
 int status_text(const struct survey *survey, struct buffer *out)
@@ -58,10 +78,14 @@ int status_text(const struct survey *survey, struct buffer *out)
         add_row(&table, &BUFFER_ITEMS(&survey->rows, struct survey_row)[i], survey->text.data);
     columns_finish(&table, out);
 
+    if (survey->unlisted)
+        buffer_printf(out, "# the job has %d ranks; those with no row here are missing too\n",
+                      survey->size);
+    put_stalled(survey, out);
     put_other_runs(survey, out);
-    /* Someone who sees no ranks wants to know why. */
-    if (!source_listing_count(&survey->listing))
-        put_ignored(&survey->listing.ignored, out);
+    /* No file that lies beside a rankfs run can have been meant as one of its ranks. */
+    if (!survey->run || survey->run->format != FORMAT_RANKFS)
+        put_ignored(&survey->listing.ignored, survey->run ? IGNORED_LINE_LIMIT : SIZE_MAX, out);
     return buffer_error(out);
 }
 
@@ -106,6 +130,9 @@ int status_json(const struct survey *survey, struct buffer *out)
     for (size_t i = 0, written = 0; i < source_listing_count(listing); i++)
         if (source_listing_run(listing, i) != survey->run)
             text_put_json_member(out, written++ ? "," : "", source_listing_run(listing, i)->name);
-    buffer_puts(out, "]}\n");
+    if (survey->size)
+        buffer_printf(out, "],\"size\":%d}\n", survey->size);
+    else
+        buffer_puts(out, "],\"size\":null}\n");
     return buffer_error(out);
 }

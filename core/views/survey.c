@@ -1,7 +1,10 @@
 #include "views/survey.h"
 
-static size_t keep_text(struct survey *survey, const char *text)
+/* `previous` is the same field of the row before, which neighbours on one host can share. */
+static size_t keep_text(struct survey *survey, const char *text, size_t previous)
 {
+    if (previous < survey->text.size && !strcmp(text, survey->text.data + previous))
+        return previous;
     size_t offset = *text ? survey->text.size : 0;
     if (*text)
         buffer_append(&survey->text, text, strlen(text) + 1);
@@ -34,24 +37,40 @@ static void add_rank(struct survey *survey, int rank)
         .stream = stream_id(survey->run, rank),
         .pid = status.pid,
     };
-    row.host = keep_text(survey, status.host);
-    row.note = keep_text(survey, status.note);
+    size_t count = BUFFER_COUNT(&survey->rows, struct survey_row);
+    const struct survey_row *last =
+        count ? &BUFFER_ITEMS(&survey->rows, struct survey_row)[count - 1] : &row;
+    row.host = keep_text(survey, status.host, last->host);
+    row.note = keep_text(survey, status.note, last->note);
     buffer_append(&survey->rows, &row, sizeof(row));
     survey->live |=
         row.state == RANK_RUNNING || row.state == RANK_STALLED || row.state == RANK_SILENT;
     survey->finished &= row.state == RANK_COMPLETE || row.state == RANK_DEAD;
 }
 
+/* Adds the ranks from `first` up to `end`, which have no file. `room` counts the rows left. */
+static void add_missing(struct survey *survey, int first, int end, int *room)
+{
+    int count = MAX(MIN(end, survey->size) - first, 0), listed = MIN(count, *room);
+    for (int rank = first; rank < first + listed; rank++)
+        add_rank(survey, rank);
+    *room -= listed;
+    survey->unlisted += count - listed;
+}
+
 static int add_ranks(struct survey *survey)
 {
     struct buffer ranks = {0};
-    int size = run_ranks(survey->run, &ranks);
+    int size = run_ranks(survey->run, &ranks), next = 0, room = MISSING_ROW_LIMIT;
+    survey->size = MAX(size, 0);
     survey->finished = ranks.size > 0;
-    for (int rank = 0; rank < size; rank++)
+    for (size_t i = 0; size >= 0 && i < BUFFER_COUNT(&ranks, int); i++) {
+        int rank = BUFFER_ITEMS(&ranks, int)[i];
+        add_missing(survey, next, rank, &room);
         add_rank(survey, rank);
-    for (size_t i = 0; size >= 0 && i < BUFFER_COUNT(&ranks, int); i++)
-        if (BUFFER_ITEMS(&ranks, int)[i] >= size)
-            add_rank(survey, BUFFER_ITEMS(&ranks, int)[i]);
+        next = rank + 1;
+    }
+    add_missing(survey, next, size, &room);
     buffer_free(&ranks);
     return MIN(size, 0);
 }
@@ -96,8 +115,8 @@ static bool same_ignored(const struct buffer *left, const struct buffer *right)
 
 bool survey_equal(const struct survey *left, const struct survey *right)
 {
-    return left->run == right->run && same_bytes(&left->rows, &right->rows) &&
-           same_bytes(&left->text, &right->text) &&
+    return left->run == right->run && left->size == right->size &&
+           same_bytes(&left->rows, &right->rows) && same_bytes(&left->text, &right->text) &&
            same_bytes(&left->listing.runs, &right->listing.runs) &&
            same_ignored(&left->listing.ignored, &right->listing.ignored);
 }

@@ -10,6 +10,9 @@
 #define LARGE_RUN 1000
 #define LARGE_RUN_REUSE SECOND
 
+/* Missing ranks beyond this many get no row, so that memory follows the ranks that are there. */
+#define MISSING_ROW_LIMIT 10000
+
 /* A struct rank_status in a tenth of the room. It has no padding, so rows compare as bytes. */
 struct survey_row {
     int rank;
@@ -23,8 +26,10 @@ struct survey_row {
 struct survey {
     struct run *run; /* held, or NULL */
     struct source_listing listing;
-    struct buffer rows; /* of struct survey_row, with the missing ranks */
+    struct buffer rows; /* of struct survey_row, in order of rank */
     struct buffer text;
+    int size;      /* of the job, or 0 if unknown */
+    int unlisted;  /* missing ranks that have no row */
     bool live;     /* some rank's writer is alive, or may be */
     bool finished; /* there are ranks, and all are complete or dead */
 };

@@ -11,6 +11,7 @@
 
 /* A file's format must show within this many bytes. */
 #define RECOGNITION_LIMIT (4 << 20)
+#define RECOGNITION_LIMIT_TEXT "the first 4 MiB"
 
 /* Unix nanoseconds in 1973. A time below this has some other origin or unit. */
 #define EARLIEST_TIME INT64_C(100000000000000000)

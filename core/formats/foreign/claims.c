@@ -2,9 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/sorted.h"
 #include "formats/foreign/names.h"
-
-#define COMPARE(one, other) (((one) > (other)) - ((one) < (other)))
 
 typedef int claim_order(const void *one, const void *other);
 
@@ -234,7 +233,7 @@ void claim_put_reason(const struct claim *claim, struct buffer *reason)
 {
     const struct found_file *file = claim->file;
     if (file->error == -EXDEV) {
-        buffer_puts(reason, "a link that leads out of SOURCE");
+        buffer_puts(reason, LINK_OUT_OF_SOURCE);
     } else if (file->error) {
         buffer_printf(reason, "cannot be read: %s", strerror(-file->error));
     } else if (!file->probe.reader) {

@@ -142,6 +142,7 @@ static void summarize(struct summary *summary, const struct decoder *decoder)
     summary->skipped = decoder->skipped;
     summary->repaired = decoder->repaired;
     summary->job_size = facts->size;
+    summary->has_collectives = facts->has_collectives;
     summary->first_time = decoder->first_time;
     summary->last_time = decoder->last_time;
     summary->pid = facts->pid > 0 && facts->pid <= INT_MAX ? (int)facts->pid : 0;
@@ -155,7 +156,8 @@ static void summarize(struct summary *summary, const struct decoder *decoder)
     if (!*note && facts->rank != FACT_UNKNOWN && facts->rank != decoder->rank)
         snprintf(note, sizeof(note), "it says that it is rank %" PRId64, facts->rank);
     if (!*note && summary->state == RANK_PARTIAL)
-        snprintf(note, sizeof(note), "no end yet: still being written, or cut off");
+        snprintf(note, sizeof(note), "%s",
+                 decoder->why_unfinished ?: "no end yet: still being written, or cut off");
     set_text(&summary->note, note);
 }
 

@@ -27,6 +27,7 @@ struct summary {
     int64_t job_size;
     int64_t first_time; /* of its events, in file order; or 0 */
     int64_t last_time;
+    bool has_collectives;
     int pid;
     enum rank_state state;
     char *host; /* or NULL */

@@ -46,6 +46,19 @@ void foreign_destroy(struct foreign *foreign)
     free(foreign);
 }
 
+/* Whether the file's name has its rank or its pid in it, as far as can be told. */
+static bool names_process(const struct claim *claim)
+{
+    if (claim->file->pattern_rank != NAME_NO_RANK ||
+        name_rank(claim->file->path, claim->reader->format) != NAME_NO_RANK)
+        return true;
+    int64_t number;
+    for (unsigned i = 0; (number = name_number(claim->stem, i)) != NAME_NO_RANK; i++)
+        if (number == claim->rank || number == claim->file->probe.facts.pid)
+            return true;
+    return false;
+}
+
 /* Gives the run the ranks that its `count` claims make up. */
 static int plan_ranks(struct run *run, const struct claim *claims, size_t count)
 {
@@ -68,8 +81,8 @@ static int plan_ranks(struct run *run, const struct claim *claims, size_t count)
         claims_put_problem(claims + start, end - start, &problem);
         if (problem.size)
             buffer_string(&problem);
-        plans[ranks++] =
-            (struct rank_plan){(int)claims[start].rank, problem.data, sources + start, end - start};
+        plans[ranks++] = (struct rank_plan){(int)claims[start].rank, problem.data, sources + start,
+                                            end - start, !names_process(&claims[start])};
         error = buffer_error(&problem);
     }
     if (!error)

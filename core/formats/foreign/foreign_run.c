@@ -12,6 +12,7 @@ struct foreign_run {
     pthread_mutex_t mutex; /* guards the rest, and is never held for I/O */
     struct buffer files;   /* of struct rank_file *, each held, in rising order of rank */
     int job_size;
+    bool shares_path; /* as in the plan of its only rank */
 };
 
 static struct foreign_run *from_run(struct run *run)
@@ -77,6 +78,21 @@ static int list_ranks(struct run *base, struct buffer *ranks)
     return job_size;
 }
 
+/* Ranks that all write to one path leave the file of the last, which looks whole. */
+static void note_shared_path(struct foreign_run *run, bool has_collectives,
+                             struct rank_status *status)
+{
+    pthread_mutex_lock(&run->mutex);
+    bool shares_path = run->shares_path, is_alone = !run->job_size;
+    pthread_mutex_unlock(&run->mutex);
+    bool is_missing = status->state == RANK_MISSING;
+    if (shares_path && !*status->note && (is_missing || (is_alone && has_collectives)))
+        snprintf(status->note, sizeof(status->note),
+                 "%sthe ranks probably all wrote to one path, each over the last; put the rank in "
+                 "the file's name",
+                 is_missing ? "" : "it has collectives, so other ranks may be missing: ");
+}
+
 static void get_status(struct run *base, int rank, struct rank_status *status)
 {
     struct foreign_run *run = from_run(base);
@@ -88,6 +104,7 @@ static void get_status(struct run *base, int rank, struct rank_status *status)
             break;
         result = move_on(run, &file);
     }
+    bool has_collectives = file && rank_file_has_collectives(file);
     release(file);
 
     if (result == -ENOENT) {
@@ -100,6 +117,7 @@ static void get_status(struct run *base, int rank, struct rank_status *status)
         run->job_size = MAX(run->job_size, result);
         pthread_mutex_unlock(&run->mutex);
     }
+    note_shared_path(run, has_collectives, status);
 }
 
 static int get_lines(struct run *base, int rank, enum rank_part part, struct stream **lines)
@@ -210,6 +228,7 @@ int foreign_run_update(struct run *base, const struct rank_plan *plans, size_t c
         }
         run->files = files;
         run->job_size = job_size;
+        run->shares_path = count == 1 && plans->shares_path;
         files = old;
     }
     pthread_mutex_unlock(&run->mutex);

@@ -9,6 +9,7 @@ struct rank_plan {
     char *problem; /* why it cannot be read, or NULL */
     const struct rank_source *sources;
     size_t count;
+    bool shares_path; /* its files' names would be the same on every rank */
 };
 
 int foreign_run_create(const struct decoding_context *shared, const char *name, enum format format,

@@ -5,6 +5,8 @@
 #include "formats/foreign/names.h"
 #include "store/layout.h"
 
+#define NO_MATCH "does not match the pattern"
+
 /* One folder on the way down the pattern. */
 struct descent {
     struct inventory *inventory;
@@ -120,6 +122,19 @@ static void examine(const struct descent *descent, const char *name, struct foun
     file->settled &= !error;
 }
 
+static int pass_over(const struct descent *descent, const char *path, const char *why)
+{
+    struct found_file *file = find_or_add(descent, path);
+    if (!file)
+        return -ENOMEM;
+    descent->inventory->changed |= file->probe.why_not != why;
+    file->probe = (struct probe){.why_not = why, .facts.rank = FACT_UNKNOWN};
+    file->error = 0;
+    file->settled = false;
+    file->present = true;
+    return 0;
+}
+
 static int take_file(const struct descent *descent, const char *name, const char *path,
                      int64_t rank)
 {
@@ -135,8 +150,12 @@ static int take_file(const struct descent *descent, const char *name, const char
         file_close(&fd);
     }
     bool may_be_ours = !*descent->folder && (S_ISDIR(status.st_mode) || strstr(name, "rankfs"));
-    if (may_be_ours && layout_owns(dir, name))
-        return 0;
+    if (may_be_ours && layout_owns(dir, name)) {
+        bool shows_runs = descent->place->format == FORMAT_AUTO && !descent->place->pattern;
+        return shows_runs || !S_ISDIR(status.st_mode)
+                   ? 0
+                   : pass_over(descent, path, "a rankfs run, which format= or pattern= leaves out");
+    }
 
     struct found_file *file = find_or_add(descent, path);
     if (!file)
@@ -147,37 +166,42 @@ static int take_file(const struct descent *descent, const char *name, const char
     return task_check();
 }
 
-static int pass_over(const struct descent *descent, const char *path)
-{
-    struct found_file *file = find_or_add(descent, path);
-    if (!file)
-        return -ENOMEM;
-    file->present = true;
-    file->probe.why_not = "does not match the pattern";
-    return 0;
-}
-
 static int descend(struct descent descent, const char *pattern);
+
+/* Returns -ENOTDIR if `path` is no folder. One that cannot be entered is noted with the cause. */
+static int enter(const struct descent *descent, const char *path, int64_t rank)
+{
+    char folder[PATH_MAX];
+    if (snprintf(folder, sizeof(folder), "%s/", path) >= (int)sizeof(folder))
+        return 0;
+    struct descent inner = *descent;
+    inner.folder = folder;
+    inner.rank = rank;
+    int error = descend(inner, descent->rest);
+    if (error == -EXDEV)
+        return pass_over(descent, path, LINK_OUT_OF_SOURCE);
+    if (error == -EACCES)
+        return pass_over(descent, path, "a folder that this user may not read");
+    return error == -ENOENT || error == -ELOOP ? -ENOTDIR : error;
+}
 
 static int take_name(const char *name, void *context)
 {
     const struct descent *descent = context;
     int64_t rank = descent->rank;
     char path[PATH_MAX];
-    bool matches = !descent->component || pattern_matches(descent->component, name, &rank);
-    const char *slash = matches && descent->rest ? "/" : "";
-    if (snprintf(path, sizeof(path), "%s%s%s", descent->folder, name, slash) >= (int)sizeof(path))
+    if (snprintf(path, sizeof(path), "%s%s", descent->folder, name) >= (int)sizeof(path))
         return 0;
-    if (!matches)
-        return pass_over(descent, path);
-    if (!descent->rest)
-        return take_file(descent, name, path, rank);
+    if (descent->component && !pattern_matches(descent->component, name, &rank))
+        return pass_over(descent, path, NO_MATCH);
 
-    struct descent inner = *descent;
-    inner.folder = path;
-    inner.rank = rank;
-    int error = descend(inner, descent->rest);
-    return error == -ENOTDIR || error == -ENOENT || error == -EXDEV || error == -EACCES ? 0 : error;
+    bool may_be_cycle = !descent->component && !descent->place->file && !*descent->folder &&
+                        name_is_cycle(name) && !layout_owns(descent->place->dir, name);
+    int error = descent->rest || may_be_cycle ? enter(descent, path, rank) : -ENOTDIR;
+    if (error != -ENOTDIR)
+        return error;
+    return descent->rest ? pass_over(descent, path, NO_MATCH)
+                         : take_file(descent, name, path, rank);
 }
 
 static int descend(struct descent descent, const char *pattern)

@@ -5,6 +5,8 @@
 #include "formats/foreign/probe.h"
 #include "formats/listing.h"
 
+#define LINK_OUT_OF_SOURCE "a link that leads out of SOURCE"
+
 struct found_file {
     struct probe probe;
     int error;            /* met in reading it */

@@ -111,6 +111,16 @@ static ssize_t take_lines(struct decoder *decoder, const char *start, const char
     return error ? error : line - start;
 }
 
+/* Says why the text after the last newline is not shown, where that can be told. */
+static const char *explain_rest(const char *rest, const char *end)
+{
+    if (json_search(json_between(rest, end), "}\r{"))
+        return "its lines end with CR alone, and must end with LF or CRLF";
+    if (rest < end && end[-1] == '}')
+        return "its last line has no newline yet, and is left out until it has";
+    return NULL;
+}
+
 static int step(struct decoder *decoder)
 {
     struct position *position = decoder->state;
@@ -126,6 +136,7 @@ static int step(struct decoder *decoder)
     if ((size_t)size < wanted) {
         const char *end = text + size;
         decoder->complete = position->offset > 0 && json_skip_space(text + taken, end) == end;
+        decoder->why_unfinished = explain_rest(text + taken, end);
         return STEP_DONE;
     }
     if (!taken) {

@@ -72,6 +72,13 @@ static bool take_member(struct decoder *decoder, struct event *event,
     return true;
 }
 
+static bool is_collective(struct json_span name)
+{
+    size_t size = strlen("\"gloo:");
+    return name.size > size &&
+           (!memcmp(name.data, "\"gloo:", size) || !memcmp(name.data, "\"nccl:", size));
+}
+
 static void read_event(struct decoder *decoder, const struct json_event *source)
 {
     struct event event = {0};
@@ -83,6 +90,7 @@ static void read_event(struct decoder *decoder, const struct json_event *source)
             decoder->repaired += !json_equals(member->key, "rank");
         }
     }
+    decoder->facts.has_collectives |= is_collective(event.name);
     event.others = json_in_buffer(&decoder->scratch);
     decoder_emit(decoder, &event);
 }

@@ -23,6 +23,7 @@ foreign_sources = files(
   'reader.c',
   'readers.c',
   'scanner.c',
+  'unrecognized.c',
 )
 core_sources += foreign_sources
 core_dependencies += dependency('zlib')

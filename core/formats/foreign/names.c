@@ -108,6 +108,12 @@ static bool counts_cycles(const char *path, const char *digits)
     return false;
 }
 
+bool name_is_cycle(const char *name)
+{
+    const char *digits = next_number(name);
+    return *name != '.' && digits && !*after_number(digits) && counts_cycles(name, digits);
+}
+
 void name_put_stem(struct buffer *out, const char *path)
 {
     for (const char *next = path, *end = end_before_gz(path); next < end;) {

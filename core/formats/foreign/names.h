@@ -17,6 +17,9 @@ int64_t name_rank(const char *path, enum format format);
  */
 void name_put_stem(struct buffer *out, const char *path);
 
+/* Whether it is the name of a folder for one profiling cycle, such as torchtitan's iteration_10. */
+bool name_is_cycle(const char *name);
+
 /* Orders stems as strcmp does, but takes all numbers for equal. */
 int name_compare_shapes(const char *one, const char *other);
 

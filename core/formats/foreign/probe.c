@@ -4,6 +4,7 @@
 #include "formats/foreign/decoder.h"
 #include "formats/foreign/names.h"
 #include "formats/foreign/scanner.h"
+#include "formats/foreign/unrecognized.h"
 #include "json/mend.h"
 #include "json/search.h"
 
@@ -165,6 +166,10 @@ static int recognize(struct input *input, const struct probe_request *request, s
     if (probe->reader)
         return 0;
 
+    probe->why_not = unrecognized_container(sample);
+    if (probe->why_not)
+        return 0;
+
     const struct reader *forced = first_of_format(request->format);
     const struct reader *named = reader_by_name(request->name);
     probe->undecided = evidence.cut || evidence.empty || input_damage(input) || !*sample.data;
@@ -178,9 +183,12 @@ static int recognize(struct input *input, const struct probe_request *request, s
         probe->why_not = "empty";
     else if (evidence.cut && sample.size < RECOGNITION_LIMIT)
         probe->why_not = "too short to tell its format";
+    else if (evidence.cut)
+        probe->why_not = "its format does not show within " RECOGNITION_LIMIT_TEXT;
+    else if (forced)
+        probe->why_not = "not in the format chosen with -o format=";
     else
-        probe->why_not = forced ? "not in the format chosen with -o format="
-                                : "not in a trace format that rankfs knows";
+        probe->why_not = unrecognized_reason(sample);
     return 0;
 }
 

@@ -20,6 +20,7 @@ struct rank_file {
     const struct decoding_context *shared;
     int rank;
     char *problem;
+    atomic_bool has_collectives;
     struct cycle *_Atomic first;
     atomic_bool measured;
     atomic_bool out_of_date;
@@ -310,10 +311,17 @@ int rank_file_status(struct rank_file *file, struct rank_status *status)
     for (const struct cycle *cycle = file->first; cycle && current; cycle = cycle->next) {
         add_cycle(status, &cycle->decoded);
         check_overlap(status, cycle);
+        if (cycle->decoded.summary.has_collectives)
+            file->has_collectives = true;
         job_size = MAX(job_size, cycle->decoded.summary.job_size);
     }
     pthread_mutex_unlock(&file->mutex);
     return !current ? -ESTALE : job_size <= RANK_LIMIT ? (int)job_size : 0;
+}
+
+bool rank_file_has_collectives(const struct rank_file *file)
+{
+    return file->has_collectives;
 }
 
 int rank_file_visit(const struct rank_file *file, run_file_visitor *visit, void *context)

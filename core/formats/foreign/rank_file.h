@@ -44,5 +44,8 @@ bool rank_file_is_out_of_date(struct rank_file *file);
 /* Returns the job's size as far as the files tell, or -ESTALE with `status` left alone. */
 int rank_file_status(struct rank_file *file, struct rank_status *status);
 
+/* As far as rank_file_status has found. */
+bool rank_file_has_collectives(const struct rank_file *file);
+
 int rank_file_visit(const struct rank_file *file, run_file_visitor *visit, void *context);
 int rank_file_header(const struct rank_file *file, struct buffer *json);

@@ -20,6 +20,7 @@ struct facts {
     int64_t size; /* the job has at least this many ranks */
     int64_t pid;
     int64_t time_base; /* Unix nanoseconds that the file's times count from */
+    bool has_collectives;
     char host[72];
     char run[128]; /* if not empty, the file belongs to the run FORMAT-THIS, as in parsec-BASE */
 };
@@ -50,8 +51,9 @@ struct decoder {
 
     uint64_t skipped;
     uint64_t repaired;
-    bool complete;  /* the file's proper end has been seen */
-    char note[256]; /* for `status`, such as why the file is not complete */
+    bool complete;              /* the file's proper end has been seen */
+    char note[256];             /* for `status`, such as why the file is not complete */
+    const char *why_unfinished; /* optional: the note to give if there is no other */
 
     /* Not for readers. */
     const struct reader *reader;

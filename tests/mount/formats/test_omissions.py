@@ -1,12 +1,20 @@
 """Nothing is left out in silence: what is cut, missing or ignored is named, with its cause."""
 
+import bz2
+import gzip
+import io
 import json
+import lzma
 import os
+import pickle
 import subprocess
+import sys
+import tarfile
+import zipfile
 
 import pytest
-from foreign import kineto, write
-from harness import RANKFS_CAT, TIMEOUT, Cat, run, wait_for
+from foreign import ignored, kineto, names, span, write
+from harness import FIXTURES, RANKFS_CAT, TIMEOUT, Cat, run, wait_for
 from mounts import finished_run, server  # noqa: F401 (a fixture)
 
 EVENT_FILES = ["rank0.jsonl", "export/timeline.json", "export/kineto/rank-0.json"]
@@ -90,3 +98,133 @@ def test_cat_prints_a_whole_export_to_a_slow_pipe_while_logs_rotate(tracer, sour
     delete_logs_by_rotation(ranks, source)
     assert ticks_by_rank(start + cat.communicate(timeout=TIMEOUT)[0]) == expected
     assert cat.returncode == 0
+
+
+TRACE = kineto(rank=1).encode()
+
+
+def zipped(data):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("rank1.json", data)
+    return packed.getvalue()
+
+
+def tarred(data):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
+        entry = tarfile.TarInfo("rank1.json")
+        entry.size = len(data)
+        archive.addfile(entry, io.BytesIO(data))
+    return packed.getvalue()
+
+
+UNREADABLE = [
+    *((TRACE.decode().encode(code), "UTF-16") for code in ["utf-16", "utf-16-be", "utf-32-le"]),
+    (bz2.compress(TRACE), "bzip2"),
+    (lzma.compress(TRACE), "xz"),
+    (gzip.compress(gzip.compress(TRACE)), "gzip twice"),
+    (zipped(TRACE), "zip archive"),
+    (tarred(TRACE), "tar archive"),
+    (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+    (b"```json\n" + TRACE + b"\n```\n", "Markdown"),
+    (b"// from the cluster\n" + TRACE, "comes before its JSON"),
+    (b"<!DOCTYPE html><title>Sign in</title>", "HTML"),
+    (str(json.loads(TRACE)).encode(), "single quotes"),
+    (b'{\n"events": []\n}', "no array of events"),
+    (b'[{"name": "a"}]', "one object a line"),
+    (pickle.dumps({"segments": []}), "not of a Flight Recorder dump"),
+    (b"\x89PNG\0\0", "binary data"),
+    (b"Traceback (most recent call last):\n", "text that is not JSON"),
+]
+
+
+@pytest.mark.parametrize("content, words", UNREADABLE, ids=[words for _, words in UNREADABLE])
+def test_a_file_that_is_not_recognised_gets_its_cause(source, content, words):
+    view = Cat(write(source, {"rank0.json": kineto(rank=0), "rank1.json": content}))
+    why = ignored(view)["rank1.json"]
+    assert words in why
+    assert view.text("status").splitlines()[-1] == f"# ignored rank1.json: {why}"
+    assert why in run(RANKFS_CAT, source, "rank1.jsonl", check=False).stderr
+
+
+@pytest.mark.parametrize(
+    "text, words", [('{"a":1}\r{"a":2}\r', "CR alone"), ('{"a":1}\n{"a":2}', "no newline")]
+)
+def test_lines_that_are_held_back_get_their_cause(source, text, words):
+    (row,) = Cat(write(source, {"rank0.jsonl": text})).ranks()
+    assert row["state"] == "partial" and words in row["note"]
+
+
+def test_what_options_leave_out_gets_its_cause(tracer, source, tmp_path):
+    finished_run(tracer, source, [1])
+    (source / "outside").symlink_to(tmp_path)
+    assert "a rankfs run" in ignored(Cat(source, "format=kineto"))["job"]
+    assert "out of SOURCE" in ignored(Cat(source, "pattern=*/rank{rank}.json"))["outside"]
+
+
+def test_torchtitans_folders_are_cycles(source, mount):
+    def cycle(step):
+        return {
+            f"iteration_{step}/rank{rank}_trace.json": kineto(1, rank, 2, start=step, pid=70 + rank)
+            for rank in range(2)
+        }
+
+    view = mount(write(source, {**cycle(10), **cycle(5), "checkpoint_3/rank0.json": kineto()}))
+    assert view.states() == ["complete"] * 2 and list(ignored(view)) == ["checkpoint_3"]
+    assert names(view, 0) == names(view, 1) == ["op5", "op10"]
+    write(source, cycle(100))
+    wait_for(lambda: names(view, 1) == ["op5", "op10", "op100"])
+
+
+def test_ranks_that_wrote_to_one_path_are_missing_with_the_likely_cause(source):
+    real = (FIXTURES / "gloo/slow/rank-2.json.gz").read_bytes()
+    rows = Cat(write(source, {"trace.json.gz": real})).ranks()
+    assert [row["state"] for row in rows] == ["missing", "missing", "complete", "missing"]
+    assert ["wrote to one path" in row["note"] for row in rows] == [True, True, False, True]
+    (source / "trace.json.gz").rename(source / "trace_2.json.gz")
+    assert [row["note"] for row in Cat(source).ranks()] == [""] * 4
+
+
+@pytest.mark.parametrize(
+    "name, size, warns", [("gloo:all_reduce", 0, True), ("nccl:send", 1, False), ("add", 0, False)]
+)
+def test_a_lone_trace_with_collectives_and_no_rank_may_lack_others(source, name, size, warns):
+    text = kineto([span(0, name=name)], 0 if size else None, size)
+    (row,) = Cat(write(source, {"trace.json": text})).ranks()
+    assert ("other ranks may be missing" in row["note"]) == warns
+
+
+# Prints the most KiB that a command used. A child of pytest's would count pytest's own as well.
+PEAK = """
+import os, sys
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], {}, file_actions=quiet), 0)
+print(usage.ru_maxrss)
+sys.exit(status != 0)
+"""
+
+
+def claim_16_million(kind, source, tracer):
+    if kind == "rankfs":
+        rank = tracer(source, 15_000_000, 16_000_000)
+        rank.events(1)
+        assert rank.close() == 0
+    elif kind == "kineto":
+        write(source, {"t.json": kineto([span(0, name="gloo:barrier")], 15_000_000, 16_000_000)})
+    else:
+        dump = json.loads((FIXTURES / "gloo/skip-json/comm_lib_trace_rank_0").read_text())
+        dump["pg_config"][""]["ranks"] = "[0, 15000000, 15999999]"
+        write(source, {"trace_rank_15000000": json.dumps(dump)})
+
+
+@pytest.mark.parametrize("kind", ["kineto", "flight-recorder"])
+def test_memory_follows_the_ranks_that_are_there(source, tracer, kind):
+    claim_16_million(kind, source, tracer)
+    view = Cat(source)
+    paths = [name for name in view.text(".").split() if not name.startswith("rank")]
+    paths += [f"export/{name}" for name in view.text("export").split()]
+    for path in paths:
+        assert int(run(sys.executable, "-Sc", PEAK, RANKFS_CAT, source, path).stdout) < 60_000, path
+    status = view.json("status.json")
+    assert status["size"] == 16_000_000
+    assert [row["rank"] for row in status["ranks"]] == [*range(10_000), 15_000_000]
+    assert "# the job has 16000000 ranks; those with no row here are missing" in view.text("status")

@@ -1,0 +1,161 @@
+#include "prune.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "formats/source.h"
+#include "formats/summary.h"
+#include "store/header.h"
+#include "store/layout.h"
+
+/* A run that lacks ranks may only be starting, until it has been left alone for this long. */
+#define START_TIME (60 * SECOND)
+
+/* One run's folder as it is emptied. */
+struct removal {
+    int folder;
+    int error;     /* the first */
+    size_t others; /* files that are not rankfs's */
+};
+
+int prune_parse_age(const char *text, int64_t *age)
+{
+    static const char units[] = "smhdw";
+    static const int64_t seconds[] = {1, 60, 3600, 86400, 604800};
+    char digits[32];
+    size_t size = strlen(text);
+    const char *unit = size ? strchr(units, tolower((unsigned char)text[size - 1])) : NULL;
+    if (!unit || size > sizeof(digits))
+        return -EINVAL;
+    snprintf(digits, sizeof(digits), "%.*s", (int)size - 1, text);
+    int64_t scale = seconds[unit - units] * SECOND;
+    uint64_t count = 0;
+    int error = text_parse_number(digits, (uint64_t)(INT64_MAX / scale), &count);
+    *age = (int64_t)count * scale;
+    return error;
+}
+
+/* By its name, which a file cut short by a crash still has, or else by its header. */
+static bool is_ours(int folder, const char *name)
+{
+    struct stat status;
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) || !S_ISREG(status.st_mode))
+        return false;
+    if (!fnmatch(LAYOUT_RUN_FILES, name, FNM_EXTMATCH))
+        return true;
+    struct header header = {0};
+    int fd = file_open(folder, name, O_RDONLY, NULL);
+    bool has_header = fd >= 0 && file_read(fd, &header, sizeof(header), 0) == sizeof(header) &&
+                      !header_check(&header, (enum file_kind)header.kind);
+    file_close(&fd);
+    return has_header;
+}
+
+static int remove_file(const char *name, void *context)
+{
+    struct removal *removal = context;
+    if (!strcmp(name, LAYOUT_MANIFEST))
+        return 0;
+    if (!is_ours(removal->folder, name))
+        removal->others++;
+    else if (unlinkat(removal->folder, name, 0) && errno != ENOENT && !removal->error)
+        removal->error = -errno;
+    return 0;
+}
+
+/* The manifest goes last, so that a removal that is cut short leaves a run for the next to find. */
+static int remove_run(const struct source_place *place, const char *name, int folder)
+{
+    struct removal removal = {.folder = folder};
+    int error = file_list(folder, remove_file, &removal);
+    if (error || removal.error)
+        return error ? error : removal.error;
+    if (unlinkat(folder, LAYOUT_MANIFEST, 0) && errno != ENOENT)
+        return -errno;
+    if (removal.others)
+        log_warning("%s/%s stays, since it also holds files that are not rankfs's", place->path,
+                    name);
+    else if (unlinkat(place->dir, name, AT_REMOVEDIR) && errno != ENOENT)
+        return -errno;
+    return 0;
+}
+
+static bool is_due(const struct run *run, const struct run_summary *summary,
+                   const struct prune_limits *limits)
+{
+    int64_t age = MAX(time_now(CLOCK_REALTIME) - summary->modified, 0);
+    if (run_summary_is_live(summary) || age < limits->older_than)
+        return false;
+    if (summary->state == RANK_ERROR)
+        log_warning("run %s stays: a rank's state cannot be read, so it may be live", run->name);
+    return summary->state != RANK_ERROR && (!summary->lacks_ranks || age >= START_TIME);
+}
+
+static void print_removal(const char *name, uint64_t bytes, bool dry_run)
+{
+    struct buffer printable = {0};
+    text_put_printable(&printable, name);
+    printf("%s %s (%" PRIu64 " bytes)\n", dry_run ? "would remove" : "removed",
+           buffer_string(&printable), bytes);
+    buffer_free(&printable);
+}
+
+/* Removes the run if it is the user's and is due. `owned` counts the user's runs, newest first. */
+static int prune_run(const struct source_place *place, struct run *run,
+                     const struct prune_limits *limits, uint64_t *owned)
+{
+    struct stat status;
+    if (fstatat(place->dir, run->name, &status, AT_SYMLINK_NOFOLLOW))
+        return errno == ENOENT ? 0 : -errno;
+    if ((geteuid() && status.st_uid != geteuid()) || ++*owned <= limits->keep)
+        return 0;
+
+    /* The folder is held from before it is judged, so that no other can take its place. */
+    int folder = file_open(place->dir, run->name, O_RDONLY | O_DIRECTORY, NULL);
+    if (folder < 0)
+        return folder == -ENOENT ? 0 : folder;
+    struct run_summary summary;
+    run_summarize(place, run, &summary);
+    bool due = is_due(run, &summary, limits);
+    int error = due && !limits->dry_run ? remove_run(place, run->name, folder) : 0;
+    if (due && !error)
+        print_removal(run->name, summary.bytes, limits->dry_run);
+    close(folder);
+    return error;
+}
+
+static bool prune_runs(struct source *source, const struct prune_limits *limits)
+{
+    const struct source_place *place = source_place(source);
+    struct source_listing listing = {0};
+    int error = source_list(source, &listing);
+    if (error)
+        log_error("cannot list %s: %s", place->path, strerror(-error));
+    bool failed = error;
+    uint64_t owned = 0;
+    for (size_t i = 0; !error && i < source_listing_count(&listing); i++) {
+        struct run *run = source_listing_run(&listing, i);
+        int result = prune_run(place, run, limits, &owned);
+        if (result)
+            log_error("cannot remove %s/%s: %s", place->path, run->name, strerror(-result));
+        failed |= result != 0;
+    }
+    source_listing_free(&listing);
+    return !failed;
+}
+
+int prune_source(const char *path, const struct prune_limits *limits)
+{
+    struct source *source;
+    if (source_open(path, &(struct source_options){.format = FORMAT_RANKFS}, &source))
+        return EXIT_FAILURE;
+    bool holds_runs = source_holds_runs(source);
+    if (!holds_runs)
+        log_error("%s is one run or one file; give --prune the folder that holds the runs", path);
+    bool pruned = holds_runs && prune_runs(source, limits);
+    source_close(source);
+    return pruned && !fflush(stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
