@@ -18,6 +18,8 @@ endif
 
 includes = include_directories('include', 'core')
 threads = dependency('threads')
+# Before glibc 2.34 these are libraries of their own.
+add_project_dependencies(threads, dependency('dl'), language: 'c')
 # Only the header is used, so that librankfs needs nothing but libc.
 xxhash = dependency('libxxhash').partial_dependency(compile_args: true, includes: true)
 

@@ -3,7 +3,6 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/openat2.h>
 #include <pthread.h>
 #include <pwd.h>
 #include <stdio.h>
@@ -51,9 +50,8 @@ static void *open_as_owner(void *context)
 {
     struct opening *opening = context;
     /* The links in /proc/self would lead to what this process has open, past any closed folder. */
-    struct open_how how = {.flags = OPEN_FLAGS, .resolve = RESOLVE_NO_MAGICLINKS};
     if (take_owner_rights(opening->binary))
-        opening->fd = (int)syscall(SYS_openat2, AT_FDCWD, opening->path, &how, sizeof(how));
+        opening->fd = file_open_absolute(opening->path, LINKS_BY_TEXT, O_RDONLY, NULL);
     return NULL;
 }
 

@@ -2,6 +2,8 @@
 
 #include <stdarg.h>
 
+#include "base/signals.h"
+
 static void add_clause(struct rank_status *status, const char *format, va_list arguments)
 {
     size_t used = strlen(status->note);
@@ -38,8 +40,8 @@ static void add_unreadable(struct rank_status *status, const char *name, int err
 static void add_death(struct rank_status *status, const struct writer *writer)
 {
     const struct death *death = &writer->seal.death;
-    if (death->signal && sigabbrev_np(death->signal))
-        add(status, "killed by SIG%s", sigabbrev_np(death->signal));
+    if (death->signal && signal_name(death->signal))
+        add(status, "killed by SIG%s", signal_name(death->signal));
     else if (death->signal)
         add(status, "killed by signal %d", death->signal);
     else if (death->time)

@@ -1,0 +1,20 @@
+#include "base/signals.h"
+
+#include <signal.h>
+
+#include "base/common.h"
+
+#define NAME(name) [SIG##name] = #name
+
+static const char *const names[] = {
+    NAME(HUP),  NAME(INT),  NAME(QUIT),   NAME(ILL),    NAME(TRAP), NAME(ABRT),  NAME(BUS),
+    NAME(FPE),  NAME(KILL), NAME(USR1),   NAME(SEGV),   NAME(USR2), NAME(PIPE),  NAME(ALRM),
+    NAME(TERM), NAME(CHLD), NAME(CONT),   NAME(STOP),   NAME(TSTP), NAME(TTIN),  NAME(TTOU),
+    NAME(URG),  NAME(XCPU), NAME(XFSZ),   NAME(VTALRM), NAME(PROF), NAME(WINCH), NAME(POLL),
+    NAME(PWR),  NAME(SYS),  NAME(STKFLT),
+};
+
+const char *signal_name(int number)
+{
+    return (size_t)number < COUNT_OF(names) ? names[number] : NULL;
+}
