@@ -51,7 +51,6 @@ struct notice {
         } stacks;
         struct {
             struct crash record;
-            uint64_t address; /* that could not be reached */
             bool has_registers;
             mcontext_t registers;
         } crash;

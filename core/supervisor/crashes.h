@@ -1,7 +1,16 @@
-/* Stores why and where a rank failed. */
+/* Stores why and where a rank failed, while its failing thread waits for that. */
 #pragma once
 
+#include "supervisor/early_crash.h"
 #include "supervisor/supervised.h"
+
+/* Each of the next two takes a NOTICE_CRASH. Close its connection after them, to be left to a
+ * worker. */
+void crashes_take(struct supervised *rank, const struct received *notice);
+
+/* For a process that has opened no trace. The worker exits with 0 if the process was a rank. */
+void crashes_take_early(struct worker *worker, pid_t pid, const struct received *notice,
+                        struct known_ranks *known, pid_t program);
 
 /* Takes back the crash of a rank whose own handler has recovered from it. Its reader is idle. */
 void crashes_withdraw(struct supervised *rank);

@@ -5,6 +5,7 @@ libraries_from_bindir = run_command('realpath', '--canonicalize-missing', '--no-
 supervisor_sources = files(
   'child.c',
   'crashes.c',
+  'early_crash.c',
   'environment.c',
   'main.c',
   'memory_kills.c',
@@ -18,5 +19,5 @@ supervisor_sources = files(
 )
 executable('rankfs-run', supervisor_sources,
   c_args: '-DLIBRARIES_FROM_BINDIR="@0@"'.format(libraries_from_bindir),
-  dependencies: core,
-  install: true)
+  dependencies: [core, rankfs],
+  install: true, install_rpath: '$ORIGIN' / libraries_from_bindir / '..')

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #include "base/file.h"
 #include "supervisor/crashes.h"
@@ -33,7 +34,9 @@ struct supervisor {
     struct buffer connections; /* of struct connection */
     struct supervised_list ranks;
     struct binaries binaries;
-    bool heard; /* of a trace, or that the user knows why there is none */
+    struct known_ranks known;
+    struct buffer early_crashes; /* of struct worker: each for a process with no trace */
+    bool heard;                  /* of a trace, or that the user knows why there is none */
 
     int64_t look_at;
     int held_up_looks;
@@ -43,11 +46,53 @@ static void add_rank(struct supervisor *supervisor, struct connection *connectio
                      struct received *opened)
 {
     supervisor->heard = true;
-    if (connection->rank || opened->passed < 0)
+    if (connection->rank || opened->passed < 0 || opened->notice.rank < 0)
         return;
+    ranks_add(&supervisor->known.numbers, opened->notice.rank);
+    early_crash_rule_out(&supervisor->known, connection->pid);
     connection->rank = supervised_create(connection->pid, opened, &supervisor->binaries);
     if (connection->rank)
         LIST_INSERT_HEAD(&supervisor->ranks, connection->rank, link);
+}
+
+static void note_no_trace(struct supervisor *supervisor, pid_t pid)
+{
+    supervisor->heard = true;
+    early_crash_rule_out(&supervisor->known, pid);
+}
+
+/* The process waits until the connection is closed, here and in the worker that inherits it. */
+static void take_crash(struct supervisor *supervisor, struct connection *connection,
+                       const struct received *notice)
+{
+    struct supervised *rank = LIST_FIRST(&supervisor->ranks);
+    while (rank && (rank->pid != connection->pid || rank->gone))
+        rank = LIST_NEXT(rank, link);
+    send(connection->fd, "", 1, MSG_NOSIGNAL);
+
+    struct worker early = {0};
+    if (rank)
+        crashes_take(rank, notice);
+    else
+        crashes_take_early(&early, connection->pid, notice, &supervisor->known,
+                           supervisor->child.pid);
+    if (early.pid) {
+        buffer_append(&supervisor->early_crashes, &early, sizeof(early));
+        early_crash_rule_out(&supervisor->known, connection->pid);
+    }
+    file_close(&connection->fd);
+}
+
+static void reap_early_crashes(struct supervisor *supervisor)
+{
+    struct worker *workers = BUFFER_ITEMS(&supervisor->early_crashes, struct worker);
+    size_t kept = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&supervisor->early_crashes, struct worker); i++) {
+        supervisor->heard |= worker_reap(&workers[i]) == 0;
+        if (workers[i].pid)
+            workers[kept++] = workers[i];
+    }
+    supervisor->early_crashes.size = kept * sizeof(struct worker);
 }
 
 static void take_notice(struct supervisor *supervisor, struct connection *connection,
@@ -58,7 +103,9 @@ static void take_notice(struct supervisor *supervisor, struct connection *connec
     if (notice->kind == NOTICE_OPENED)
         add_rank(supervisor, connection, received);
     else if (notice->kind == NOTICE_NO_TRACE)
-        supervisor->heard = true;
+        note_no_trace(supervisor, connection->pid);
+    else if (notice->kind == NOTICE_CRASH)
+        take_crash(supervisor, connection, received);
     else if (!rank)
         return;
     else if (notice->kind == NOTICE_CLOSED)
@@ -153,6 +200,7 @@ static int64_t work(struct supervisor *supervisor)
         supervisor->look_at = now + LOOK_INTERVAL;
     }
     int64_t next = supervisor->look_at;
+    reap_early_crashes(supervisor);
     for (struct supervised *rank = LIST_FIRST(&supervisor->ranks), *later; rank; rank = later) {
         later = LIST_NEXT(rank, link);
         int64_t due = supervised_work(rank, &supervisor->child, &supervisor->ranks);
@@ -168,7 +216,7 @@ static int64_t work(struct supervisor *supervisor)
 /* How long after the program's end it is worth waiting for what is left to do. */
 static int64_t patience_at_end(const struct supervisor *supervisor)
 {
-    int64_t patience = 0;
+    int64_t patience = supervisor->early_crashes.size ? NAMING_PATIENCE : 0;
     for (struct supervised *rank = LIST_FIRST(&supervisor->ranks); rank;
          rank = LIST_NEXT(rank, link)) {
         bool dying = rank->disconnected_at && rank->needs_seal;

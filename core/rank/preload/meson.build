@@ -1,7 +1,19 @@
+preload_sources = files(
+  '../../base/buffer.c',
+  '../../store/channel.c',
+  'cxx_exceptions.c',
+  'faults.c',
+  'mpi_family.c',
+  'mpi_loader.c',
+  'report.c',
+  'signal_stacks.c',
+  'tracing_consent.c',
+)
 rank_modules += {'preload': {
-  'sources': files('mpi_loader.c', '../../base/buffer.c', '../../store/channel.c') + [generated['entries']],
+  'sources': preload_sources + [generated['entries']],
   'include_directories': includes,
   'dependencies': threads,
+  'link_args': '-Wl,-z,now', # binding a symbol takes more stack than a signal handler may have
   'c_args': '-g1', # full debug information for 1,800 one-line functions only slows the build
   # It is loaded into shells and whatever else a job starts, which have no sanitizer's runtime.
   'override_options': ['b_sanitize=none'],

@@ -4,7 +4,13 @@
 
 #include "rank/writer/guest.h"
 #include "rank/writer/process.h"
+#include "rank/writer/runtime.h"
 #include "store/channel.h"
+
+void rankfs_runtime_describe_another(int pid)
+{
+    process_describe_another(pid);
+}
 
 static void ignore_variable(const char *name, const char *syntax)
 {

@@ -59,6 +59,9 @@ bool rankfs_runtime_launcher(int *rank, int *size);
  */
 void rankfs_runtime_set_rendezvous(const char *address);
 
+/* For rankfs-run, which opens the trace of a rank that cannot: see process_describe_another. */
+void rankfs_runtime_describe_another(int pid);
+
 /* Publishes a snapshot now, and returns when it is written or storage is found to hang. */
 void rankfs_runtime_publish(void);
 

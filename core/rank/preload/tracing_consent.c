@@ -1,0 +1,50 @@
+/*
+ * Names rankfs-run as the process that may read this one, which Yama requires on many systems.
+ *
+ * A process can name only one. MPI libraries name everyone, so that ranks can copy from each
+ * other's memory. That admits rankfs-run too and must stand, so the program's own choice is never
+ * replaced.
+ */
+#include <stdarg.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "rank/preload/next.h"
+#include "rank/preload/origin.h"
+#include "rank/writer/notices.h"
+
+/* The process that has made a choice of its own. A child of a fork does not inherit one. */
+static _Atomic pid_t chooser;
+static _Atomic unsigned long choice;
+
+DEFINE_NEXT(prctl)
+
+EXPORTED int prctl(int option, ...)
+{
+    unsigned long words[4];
+    va_list arguments;
+    va_start(arguments, option);
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        words[i] = va_arg(arguments, unsigned long);
+    va_end(arguments);
+    if (option == PR_SET_PTRACER) {
+        choice = words[0];
+        chooser = getpid();
+    }
+    return next_prctl()(option, words[0], words[1], words[2], words[3]);
+}
+
+void rankfs_allow_tracing(pid_t supervisor)
+{
+    if (!supervisor || chooser == getpid())
+        return;
+    next_prctl()(PR_SET_PTRACER, (unsigned long)supervisor, 0UL, 0UL, 0UL);
+    /* Another thread may have chosen at this very moment. */
+    if (chooser == getpid())
+        next_prctl()(PR_SET_PTRACER, choice, 0UL, 0UL, 0UL);
+}
+
+__attribute__((constructor)) static void find_prctl(void)
+{
+    next_prctl();
+}
