@@ -1,5 +1,6 @@
 # What runs inside a rank's process. It may depend on libc alone.
 subdir('writer')
+subdir('tracker')
 
 # The libraries that rankfs-run has a process load, by name. They find each other in one folder.
 rank_modules = {}

@@ -117,7 +117,7 @@ static int open_run(void)
 
 static void be_rank(uint64_t events)
 {
-    static const struct observer observer = {look, describe};
+    static const struct observer observer = {.look = look, .describe = describe};
     if (rankfs_runtime_open(own_rank, job_size, &observer))
         errx(1, "rank %d cannot open its trace", own_rank);
     rankfs_type step = rankfs_define("step", "n:int");

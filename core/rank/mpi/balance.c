@@ -1,44 +1,49 @@
 #include "rank/mpi/balance.h"
 
+#include "rank/mpi/collective.h"
+
 /* The sums wrap around, whatever the program passes. */
 struct ledger {
     struct call *call;
+    struct comm *comm;
     int rank, size; /* in the communicator */
     bool large;
     uint64_t balance;
     uint64_t volume;
+    uint64_t given;
 };
 
-/* The two groups of an inter-communicator are left alone. */
-static bool is_within_one_group(const struct call *call)
+/* Returns false if the call has no balance: the two groups of an inter-communicator have none. */
+static bool open_ledger(struct ledger *ledger, struct call *call, MPI_Comm handle)
 {
-    const struct operation *collective = &call->operations[0];
-    return collective->sequence && collective->comm && !collective->comm->remote.size;
-}
-
-static bool open_ledger(struct ledger *ledger, struct call *call, MPI_Comm comm)
-{
-    if (!is_within_one_group(call))
-        return false;
+    struct comm *comm = comm_lookup(handle);
     *ledger = (struct ledger){
         .call = call,
-        .size = call->operations[0].comm->local.size,
+        .comm = comm,
+        .size = comm ? comm->local.size : 0,
         .large = !strcmp(strrchr(call->type->name, '_'), "_c"),
     };
-    return PMPI_Comm_rank(comm, &ledger->rank) == MPI_SUCCESS;
+    return comm && !comm->remote.size && PMPI_Comm_rank(handle, &ledger->rank) == MPI_SUCCESS;
 }
 
+/* The collective has begun. */
 static void close_ledger(const struct ledger *ledger)
 {
     if (!ledger->balance && !ledger->volume)
         return;
-    uint64_t serial = ledger->call->operations[0].serial;
     state_begin();
-    if (history.count - serial <= HISTORY_LENGTH) {
-        history.collectives[serial % HISTORY_LENGTH].balance = ledger->balance;
-        history.collectives[serial % HISTORY_LENGTH].volume = (int64_t)ledger->volume;
+    struct past_collective *past = history_find(ledger->call->operations[0].serial);
+    if (past) {
+        past->balance = ledger->balance;
+        past->volume = (int64_t)ledger->volume;
     }
     state_end();
+}
+
+static void begin(const struct ledger *ledger, int root, int64_t bytes)
+{
+    collective_begin_varied(ledger->call, ledger->comm, root, bytes);
+    close_ledger(ledger);
 }
 
 static uint64_t bytes_for(const struct ledger *ledger, const struct share *share, int peer)
@@ -46,11 +51,10 @@ static uint64_t bytes_for(const struct ledger *ledger, const struct share *share
     int64_t count = !share->counts  ? share->count
                     : ledger->large ? ((const MPI_Count *)share->counts)[peer]
                                     : ((const int *)share->counts)[peer];
-    /* With no elements, the datatype may be anything. */
     if (count <= 0)
         return 0;
-    MPI_Datatype type = share->types ? share->types[peer] : share->type;
-    return (uint64_t)count * (uint64_t)datatype_find(&ledger->call->thread->datatypes, type)->size;
+    return (uint64_t)call_bytes(ledger->call, count,
+                                share->types ? share->types[peer] : share->type);
 }
 
 /* Each pair has a weight of its own, so that two mistakes do not cancel out. */
@@ -63,6 +67,7 @@ static void give(struct ledger *ledger, int peer, uint64_t bytes)
 {
     ledger->balance += weight(ledger->rank, peer) * bytes;
     ledger->volume += bytes;
+    ledger->given += bytes;
 }
 
 static void expect(struct ledger *ledger, int peer, uint64_t bytes)
@@ -80,8 +85,9 @@ static uint64_t own_bytes(const struct ledger *ledger, const struct share *own,
 
 void balance_blocks(struct call *call, struct share own, struct share each)
 {
+    const struct comm *comm = call->operations[0].comm;
     int root = call->operations[0].peer;
-    if (!is_within_one_group(call) || (root != SNAPSHOT_NONE && root != state.rank))
+    if (!comm || comm->remote.size || (root != SNAPSHOT_NONE && root != state.rank))
         return;
     struct ledger ledger = {.call = call};
     ledger.balance = own_bytes(&ledger, &own, &each) - bytes_for(&ledger, &each, 0);
@@ -94,14 +100,16 @@ static void balance_rooted(struct call *call, MPI_Comm comm, int root, const str
                            entry_maker *enter_own, const struct share *all, entry_maker *enter_all)
 {
     struct ledger ledger;
-    if (!open_ledger(&ledger, call, comm))
+    if (!open_ledger(&ledger, call, comm)) {
+        begin(&ledger, root, NO_BYTES);
         return;
+    }
     bool is_root = ledger.rank == root;
-    enter_own(&ledger, root,
-              is_root ? own_bytes(&ledger, own, all) : bytes_for(&ledger, own, root));
+    uint64_t block = is_root ? own_bytes(&ledger, own, all) : bytes_for(&ledger, own, root);
+    enter_own(&ledger, root, block);
     for (int peer = 0; is_root && peer < ledger.size; peer++)
         enter_all(&ledger, peer, bytes_for(&ledger, all, peer));
-    close_ledger(&ledger);
+    begin(&ledger, root, (int64_t)block);
 }
 
 void balance_gather(struct call *call, MPI_Comm comm, int root, struct share send,
@@ -119,38 +127,68 @@ void balance_scatter(struct call *call, MPI_Comm comm, int root, struct share se
 void balance_allgather(struct call *call, MPI_Comm comm, struct share send, struct share receive)
 {
     struct ledger ledger;
-    if (!open_ledger(&ledger, call, comm))
+    if (!open_ledger(&ledger, call, comm)) {
+        begin(&ledger, NO_ROOT, NO_BYTES);
         return;
+    }
     uint64_t own = own_bytes(&ledger, &send, &receive);
     for (int peer = 0; peer < ledger.size; peer++) {
         give(&ledger, peer, own);
         expect(&ledger, peer, bytes_for(&ledger, &receive, peer));
     }
-    close_ledger(&ledger);
+    begin(&ledger, NO_ROOT, (int64_t)own);
 }
 
 void balance_alltoall(struct call *call, MPI_Comm comm, struct share send, struct share receive)
 {
     struct ledger ledger;
-    if (!open_ledger(&ledger, call, comm))
+    if (!open_ledger(&ledger, call, comm)) {
+        begin(&ledger, NO_ROOT, NO_BYTES);
         return;
+    }
     for (int peer = 0; peer < ledger.size; peer++) {
         give(&ledger, peer,
              bytes_for(&ledger, send.buffer == MPI_IN_PLACE ? &receive : &send, peer));
         expect(&ledger, peer, bytes_for(&ledger, &receive, peer));
     }
-    close_ledger(&ledger);
+    begin(&ledger, NO_ROOT, (int64_t)ledger.given);
 }
 
 void balance_reduce_scatter(struct call *call, MPI_Comm comm, struct share parts)
 {
     struct ledger ledger;
-    if (!open_ledger(&ledger, call, comm))
+    if (!open_ledger(&ledger, call, comm)) {
+        begin(&ledger, NO_ROOT, NO_BYTES);
         return;
+    }
     uint64_t own = bytes_for(&ledger, &parts, ledger.rank);
     for (int peer = 0; peer < ledger.size; peer++) {
         give(&ledger, peer, bytes_for(&ledger, &parts, peer));
         expect(&ledger, peer, own);
     }
-    close_ledger(&ledger);
+    begin(&ledger, NO_ROOT, (int64_t)ledger.given);
+}
+
+/* How many neighbours the rank sends to, or -1 if the communicator has no topology. */
+static int count_destinations(MPI_Comm comm, int rank)
+{
+    int topology = MPI_UNDEFINED, count = -1, unused;
+    PMPI_Topo_test(comm, &topology);
+    if (topology == MPI_CART && PMPI_Cartdim_get(comm, &count) == MPI_SUCCESS)
+        count *= 2;
+    else if (topology == MPI_GRAPH)
+        PMPI_Graph_neighbors_count(comm, rank, &count);
+    else if (topology == MPI_DIST_GRAPH)
+        PMPI_Dist_graph_neighbors_count(comm, &unused, &count, &unused);
+    return count;
+}
+
+/* This one has only its size worked out, and no balance. */
+void balance_neighbors(struct call *call, MPI_Comm comm, struct share send)
+{
+    struct ledger ledger;
+    int count = open_ledger(&ledger, call, comm) ? count_destinations(comm, ledger.rank) : -1;
+    for (int neighbor = 0; neighbor < count; neighbor++)
+        ledger.given += bytes_for(&ledger, &send, neighbor);
+    begin(&ledger, NO_ROOT, count < 0 ? NO_BYTES : (int64_t)ledger.given);
 }

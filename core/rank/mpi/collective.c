@@ -1,24 +1,32 @@
-/* The hooks of collective calls. */
-#include "rank/mpi/hooks.h"
+#include "rank/mpi/collective.h"
 
-/* `datatype` may be NULL. */
-static void begin(struct call *call, struct comm *comm, int root, int64_t count,
-                  const struct datatype *datatype)
+/* With no `datatype`, `count` is this member's own bytes, or NO_BYTES. */
+static struct operation *start(struct call *call, struct comm *comm, int root, int64_t count,
+                               const struct datatype *datatype)
 {
-    /* Stragglers are told by the time spent in collectives, so this one is exact. */
-    call->start.ticks = runtime_ticks();
+    /* Stragglers are told by the time spent in collectives, so they are timed at any level. */
+    call_time(call);
     state_begin();
     struct operation *collective = call_add(call, SNAPSHOT_COLLECTIVE, comm, root);
-    if (datatype)
+    if (datatype) {
         operation_set_data(collective, count, datatype);
+    } else {
+        collective->bytes = count;
+        collective->flags = OPERATION_SIZE_VARIES;
+    }
     call_start(call);
     state_end();
-    event_begin_operation(call, collective);
+    return collective;
 }
 
 void collective_begin(struct call *call, struct comm *comm)
 {
-    begin(call, comm, SNAPSHOT_NONE, 0, NULL);
+    event_begin_operation(call, start(call, comm, SNAPSHOT_NONE, NO_BYTES, NULL));
+}
+
+void collective_begin_open(struct call *call, MPI_Comm comm, const char *filename)
+{
+    event_begin_open(call, start(call, comm_lookup(comm), SNAPSHOT_NONE, NO_BYTES, NULL), filename);
 }
 
 static int world_root(const struct comm *comm, int root)
@@ -30,13 +38,20 @@ static int world_root(const struct comm *comm, int root)
     return root >= 0 ? comm_peer(comm, root) : SNAPSHOT_UNKNOWN;
 }
 
+void collective_begin_varied(struct call *call, struct comm *comm, int root, int64_t bytes)
+{
+    event_begin_operation(call, start(call, comm, world_root(comm, root), bytes, NULL));
+}
+
 void collective_begin_data(struct call *call, MPI_Comm handle, int root, int64_t count,
                            MPI_Datatype datatype)
 {
     struct comm *comm = comm_lookup(handle);
-    bool has_data = root != MPI_PROC_NULL && datatype != MPI_DATATYPE_NULL;
-    begin(call, comm, world_root(comm, root), count,
-          has_data ? datatype_find(&call->thread->datatypes, datatype) : NULL);
+    if (root == MPI_PROC_NULL || datatype == MPI_DATATYPE_NULL)
+        collective_begin_varied(call, comm, root, NO_BYTES);
+    else
+        event_begin_operation(
+            call, start(call, comm, world_root(comm, root), count, call_datatype(call, datatype)));
 }
 
 void collective_begin_blocks(struct call *call, MPI_Comm comm, int root, const void *own,

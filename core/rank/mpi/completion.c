@@ -5,7 +5,6 @@
  * it needs to, so a wait costs nothing for the requests that do not complete.
  */
 #include "rank/mpi/hooks.h"
-#include "rank/mpi/polling.h"
 
 /* Some of a call's requests, which have completed unless their statuses say otherwise. */
 struct batch {
@@ -17,46 +16,40 @@ struct batch {
 
 static int handle_count(const struct call *call)
 {
-    return (int)BUFFER_COUNT(&call->handles, MPI_Request);
+    return (int)BUFFER_COUNT(&call->handles, uint64_t);
 }
 
-static MPI_Request handle_at(const struct call *call, int index)
+static uint64_t handle_at(const struct call *call, int index)
 {
-    return BUFFER_ITEMS(&call->handles, MPI_Request)[index];
+    return BUFFER_ITEMS(&call->handles, uint64_t)[index];
+}
+
+static bool is_null_at(const struct call *call, int index)
+{
+    return handle_at(call, index) == HANDLE_KEY(MPI_REQUEST_NULL);
 }
 
 static struct request *request_at(const struct call *call, int index)
 {
-    return request_find(HANDLE_REQUEST, HANDLE_KEY(handle_at(call, index)),
-                        &call->variables[index]);
-}
-
-static NEVER_INLINE bool grow_handles(struct buffer *handles, size_t size)
-{
-    pthread_mutex_lock(&state.memory_lock);
-    handles->size = 0;
-    bool grown = buffer_reserve(handles, size);
-    pthread_mutex_unlock(&state.memory_lock);
-    return grown;
+    return request_find(HANDLE_REQUEST, handle_at(call, index),
+                        &call_scratch(call)->variables[index]);
 }
 
 static void keep_handles(struct call *call, int count, const MPI_Request *variables)
 {
-    struct buffer *handles = &call->handles;
-    size_t size = variables && count > 0 ? (size_t)count * sizeof(MPI_Request) : 0;
-    const MPI_Request *values = call->glanced ?: variables;
-    call->variables = variables;
-    call->glanced = NULL;
-    if (size == handles->size && (!size || !memcmp(handles->data, values, size)))
-        return;
-    if (UNLIKELY(size > handles->capacity) && !grow_handles(handles, size)) {
-        state.incomplete = true;
-        return;
+    struct call_scratch *scratch = call_scratch(call);
+    const MPI_Request *values = scratch->entry_values ?: variables;
+    scratch->variables = variables;
+    scratch->entry_values = NULL;
+    count = variables ? MAX(count, 0) : 0;
+    uint64_t changes = count != handle_count(call);
+    uint64_t *handles = call_keep_handles(call, (size_t)count);
+    for (int i = 0; handles && i < count; i++) {
+        changes = changes ?: handles[i] ^ HANDLE_KEY(values[i]);
+        handles[i] = HANDLE_KEY(values[i]);
     }
-    if (size)
-        memcpy(handles->data, values, size);
-    handles->size = size;
-    call->thread->streak.version = 0;
+    if (changes)
+        call->thread->streak.version = 0;
 }
 
 void completion_begin(struct call *call, int count, const MPI_Request *variables,
@@ -65,13 +58,13 @@ void completion_begin(struct call *call, int count, const MPI_Request *variables
     keep_handles(call, count, variables);
     if (call->type->mode == CALL_POLLING) {
         call->awaits = awaits;
-        if (call->detailed)
+        if (call_is_detailed(call))
             event_begin(call);
         return;
     }
     state_begin();
     if (requests_collective)
-        call->start.ticks = runtime_ticks();
+        call_time(call);
     call->awaits = awaits;
     call_start(call);
     state_end();
@@ -84,7 +77,7 @@ MPI_Status *completion_begin_many(struct call *call, int count, const MPI_Reques
     completion_begin(call, count, variables, awaits);
     if (statuses != MPI_STATUSES_IGNORE || count <= 0)
         return statuses;
-    void *own = buffer_reserve(&call->statuses, (size_t)count * sizeof(MPI_Status));
+    void *own = buffer_reserve(&call_scratch(call)->statuses, (size_t)count * sizeof(MPI_Status));
     return own ? own : statuses;
 }
 
@@ -96,7 +89,7 @@ static void end_empty_poll(struct call *call)
     if (streak->version != state_version()) {
         state_lock();
         for (int i = 0; i < handle_count(call); i++)
-            if (handle_at(call, i) != MPI_REQUEST_NULL)
+            if (!is_null_at(call, i))
                 polling_add_request(call->thread, request_at(call, i));
         streak->version = state_version();
         state_unlock();
@@ -124,7 +117,7 @@ static struct ending end_request(struct call *call, struct request *request, enu
     /* MPICH leaves the status of an MPI_Isendrecv unset. */
     if (ending.received)
         ending.arrival = operation_arrival(operation, request->partner ? NULL : status);
-    request_end(request, outcome, &ending.arrival, call->blocked ? call->start.ticks : 0);
+    request_end(request, outcome, &ending.arrival, call_blocked_ticks(call));
     call_note_progress(call);
     return ending;
 }
@@ -133,10 +126,10 @@ static struct ending complete(struct call *call, int index, enum outcome outcome
                               const MPI_Status *status)
 {
     struct ending ending = {0};
-    if (index < 0 || index >= handle_count(call) || handle_at(call, index) == MPI_REQUEST_NULL)
+    if (index < 0 || index >= handle_count(call) || is_null_at(call, index))
         return ending;
     struct request *request = request_at(call, index);
-    bool freed = call->variables[index] == MPI_REQUEST_NULL;
+    bool freed = call_scratch(call)->variables[index] == MPI_REQUEST_NULL;
     if (UNLIKELY(!request)) {
         if (freed)
             call_note_progress(call);
@@ -180,7 +173,7 @@ static bool has_errors_in_statuses(int result)
 
 static void end_batch(struct call *call, int result, struct batch batch)
 {
-    struct buffer *list = &call->thread->list;
+    struct buffer *list = &thread_scratch(call)->list;
     int64_t completed = 0;
     list->size = 0;
     record_poll(call);

@@ -2,8 +2,8 @@
 #include "rank/mpi/hooks.h"
 
 /* Registers what the call made, and ends the call. A nonblocking one has a `request`. */
-static void finish(struct call *call, enum comm_kind kind, uint64_t handle, uint64_t lineage,
-                   struct members members[2], const MPI_Request *request)
+static void finish(struct call *call, enum snapshot_comm_kind kind, uint64_t handle,
+                   uint64_t lineage, struct members members[2], const MPI_Request *request)
 {
     state_begin();
     struct comm *comm = comm_create(kind, handle, lineage, &members[0], &members[1]);
@@ -11,25 +11,25 @@ static void finish(struct call *call, enum comm_kind kind, uint64_t handle, uint
         call_stop(call, OUTCOME_DONE, NULL);
     state_end();
     if (request)
-        call_hand_over(call, MPI_SUCCESS, request);
+        wrapper_hand_over(call, MPI_SUCCESS, request);
     event_end_with(call, FIELD_NEWCOMM, (rankfs_value){.s = comm_name(comm)});
 }
 
 void construct_comm(struct call *call, int result, const MPI_Comm *made)
 {
     if (result != MPI_SUCCESS || *made == MPI_COMM_NULL) {
-        call_finish(call, result, NULL);
+        wrapper_finish(call, result, NULL);
         return;
     }
     const struct operation *making = &call->operations[0];
     struct members members[2] = {0};
     members_read_comm(&members[0], &members[1], *made);
-    finish(call, COMM_PLAIN, HANDLE_KEY(*made), comm_lineage(making->comm, making->sequence),
-           members, NULL);
+    finish(call, SNAPSHOT_COMMUNICATOR, HANDLE_KEY(*made),
+           comm_lineage(making->comm, making->sequence), members, NULL);
 }
 
 /* What has its parent's members needs no asking, which is not even allowed after MPI_Comm_idup. */
-static void inherit(struct call *call, enum comm_kind kind, uint64_t handle,
+static void inherit(struct call *call, enum snapshot_comm_kind kind, uint64_t handle,
                     const MPI_Request *request)
 {
     const struct operation *making = &call->operations[0];
@@ -44,25 +44,25 @@ static void inherit(struct call *call, enum comm_kind kind, uint64_t handle,
 void construct_copy(struct call *call, int result, const MPI_Comm *made, const MPI_Request *request)
 {
     if (result == MPI_SUCCESS)
-        inherit(call, COMM_PLAIN, HANDLE_KEY(*made), request);
+        inherit(call, SNAPSHOT_COMMUNICATOR, HANDLE_KEY(*made), request);
     else
-        call_finish(call, result, NULL);
+        wrapper_finish(call, result, NULL);
 }
 
 void construct_window(struct call *call, int result, const MPI_Win *made)
 {
     if (result == MPI_SUCCESS)
-        inherit(call, COMM_WINDOW, HANDLE_KEY(*made), NULL);
+        inherit(call, SNAPSHOT_WINDOW, HANDLE_KEY(*made), NULL);
     else
-        call_finish(call, result, NULL);
+        wrapper_finish(call, result, NULL);
 }
 
 void construct_file(struct call *call, int result, const MPI_File *made)
 {
     if (result == MPI_SUCCESS)
-        inherit(call, COMM_FILE, HANDLE_KEY(*made), NULL);
+        inherit(call, SNAPSHOT_FILE, HANDLE_KEY(*made), NULL);
     else
-        call_finish(call, result, NULL);
+        wrapper_finish(call, result, NULL);
 }
 
 void construct_begin_among(struct call *call, MPI_Group local, MPI_Group remote)
@@ -86,21 +86,21 @@ void construct_begin_among(struct call *call, MPI_Group local, MPI_Group remote)
     collective_begin(call, meeting);
 }
 
-/* Each side is a collective of its own, and the two leaders also wait for each other. */
+/* Each side is a collective of its own, and the two leaders also wait for each other, by a tag. */
 void construct_begin_bridge(struct call *call, MPI_Comm local, int local_leader, MPI_Comm peers,
-                            int remote_leader)
+                            int remote_leader, int tag)
 {
-    call->start.ticks = runtime_ticks();
+    call_time(call);
     state_begin();
-    struct comm *comm = comm_find(COMM_PLAIN, HANDLE_KEY(local));
+    struct comm *comm = comm_find(SNAPSHOT_COMMUNICATOR, HANDLE_KEY(local));
     struct operation *side = call_add(call, SNAPSHOT_COLLECTIVE, comm, SNAPSHOT_NONE);
-    int other = comm_peer(comm_find(COMM_PLAIN, HANDLE_KEY(peers)), remote_leader);
+    int other = comm_peer(comm_find(SNAPSHOT_COMMUNICATOR, HANDLE_KEY(peers)), remote_leader);
     if (comm_peer(comm, local_leader) == state.rank && other >= 0) {
         struct members leaders = {0};
         members_add(&leaders, MIN(state.rank, other));
         members_add(&leaders, MAX(state.rank, other));
         struct comm *meeting = comm_meeting(&leaders, &(struct members){0});
-        call_add_second(call, SNAPSHOT_COLLECTIVE, meeting, SNAPSHOT_NONE);
+        call_add_second(call, SNAPSHOT_COLLECTIVE, meeting, SNAPSHOT_NONE)->tag = tag_lookup(tag);
     }
     call_start(call);
     state_end();
@@ -111,7 +111,7 @@ void construct_begin_bridge(struct call *call, MPI_Comm local, int local_leader,
 void construct_bridge(struct call *call, int result, const MPI_Comm *made)
 {
     if (result != MPI_SUCCESS || *made == MPI_COMM_NULL) {
-        call_finish(call, result, NULL);
+        wrapper_finish(call, result, NULL);
         return;
     }
     struct members members[2] = {0}, copies[2];
@@ -122,7 +122,7 @@ void construct_bridge(struct call *call, int result, const MPI_Comm *made)
     struct comm *meeting = comm_meeting(&copies[0], &copies[1]);
     uint64_t lineage = meeting ? comm_lineage(meeting, ++meeting->collectives) : 0;
     state_end();
-    finish(call, COMM_PLAIN, HANDLE_KEY(*made), lineage, members, NULL);
+    finish(call, SNAPSHOT_COMMUNICATOR, HANDLE_KEY(*made), lineage, members, NULL);
 }
 
 void construct_freed(struct call *call, int result)
@@ -132,7 +132,7 @@ void construct_freed(struct call *call, int result)
         comm_retire(call->operations[0].comm);
         state_end();
     }
-    call_finish(call, result, NULL);
+    wrapper_finish(call, result, NULL);
 }
 
 void construct_parent(int result, const MPI_Comm *parent)
@@ -142,7 +142,7 @@ void construct_parent(int result, const MPI_Comm *parent)
     struct members members[2] = {0};
     members_read_comm(&members[0], &members[1], *parent);
     state_begin();
-    comm_create(COMM_PLAIN, HANDLE_KEY(*parent), 1, &members[0], &members[1]);
+    comm_create(SNAPSHOT_COMMUNICATOR, HANDLE_KEY(*parent), 1, &members[0], &members[1]);
     state_end();
 }
 

@@ -2,20 +2,18 @@
 
 #include <stdlib.h>
 
-#include "rank/mpi/state.h"
-
 #define NAME_LIMIT 4096
 #define UNNAMED "derived"
 
 struct name {
-    struct table_entry entry; /* by a hash of the text */
+    struct map_entry entry; /* by a hash of the text */
     char text[];
 };
 
 _Atomic uint64_t datatypes_generation = 1;
 
 static pthread_mutex_t names_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct table names = TABLE_EMPTY;
+static struct map names = MAP_EMPTY(names);
 
 void datatypes_forget(void)
 {
@@ -25,17 +23,14 @@ void datatypes_forget(void)
 /* A lasting copy of `text`, as a request can outlive its datatype. */
 static const char *keep_name(const char *text)
 {
-    uint64_t key = 0;
-    for (const char *next = text; *next; next++)
-        key = hash_mix(key, (unsigned char)*next);
-
+    uint64_t key = hash_text(0, text);
     pthread_mutex_lock(&names_lock);
-    struct name *name = (struct name *)table_find(&names, key);
+    struct name *name = (struct name *)map_find(&names, key);
     size_t size = strlen(text) + 1;
     if (!name && names.count < NAME_LIMIT && (name = malloc(sizeof(*name) + size))) {
         name->entry.key = key;
         memcpy(name->text, text, size);
-        table_add(&names, &name->entry);
+        map_add(&names, &name->entry);
     }
     pthread_mutex_unlock(&names_lock);
     return name ? name->text : UNNAMED;
@@ -44,7 +39,7 @@ static const char *keep_name(const char *text)
 NEVER_INLINE void datatype_load(struct datatype *datatype, MPI_Datatype handle)
 {
     *datatype = (struct datatype){.handle = handle, .name = "invalid"};
-    if (!state_has_world() || !abi_datatype_is_valid(handle))
+    if (!mpi_has_world() || !abi_datatype_is_valid(handle))
         return;
 
     MPI_Count size = 0;

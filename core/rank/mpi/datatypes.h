@@ -2,7 +2,7 @@
 #pragma once
 
 #include "rank/mpi/abi.h"
-#include "rank/mpi/table.h"
+#include "rank/tracker/state.h"
 
 #define DATATYPE_CACHE_BITS 5
 
@@ -20,6 +20,12 @@ struct datatype_cache {
 /* Moves whenever a handle may have come to mean something else. */
 extern _Atomic uint64_t datatypes_generation;
 
+/* Whether MPI may be asked about MPI_COMM_WORLD and datatypes. */
+static inline bool mpi_has_world(void)
+{
+    return state.phase == SNAPSHOT_WORKING || state.phase == SNAPSHOT_FINALIZING;
+}
+
 void datatypes_forget(void);
 void datatype_load(struct datatype *datatype, MPI_Datatype handle);
 
@@ -34,6 +40,12 @@ static inline const struct datatype *datatype_find(struct datatype_cache *cache,
         slot->generation = generation;
     }
     return slot;
+}
+
+/* It wraps around, whatever the program passes. */
+static inline int64_t datatype_bytes(const struct datatype *datatype, int64_t count)
+{
+    return (int64_t)((uint64_t)count * (uint64_t)datatype->size);
 }
 
 /* The name of a handle that may be anything at all, or NULL. */

@@ -6,7 +6,6 @@
  * the receives of those two kinds of message.
  */
 #include "rank/mpi/hooks.h"
-#include "rank/mpi/polling.h"
 
 static struct request *first_expected(struct comm *window, enum epoch_tag tag)
 {
@@ -36,6 +35,12 @@ static void expect(struct call *call, struct comm *window, int peer, enum epoch_
         link_append(&window->expected[tag], &request->twins);
 }
 
+static void await_messages(struct call *call, enum epoch_tag tag)
+{
+    call->awaits = AWAITS_MESSAGES;
+    call->subject_tag = (int)tag;
+}
+
 static void record_begin(struct call *call)
 {
     event_begin_with(call, FIELD_COMM, (rankfs_value){.s = comm_name(call->subject)});
@@ -55,7 +60,7 @@ static void open_epoch(struct call *call, MPI_Win handle, MPI_Group group, enum 
     }
     /* MPI may wait for the posts here, or not until MPI_Win_complete. */
     if (expected == EPOCH_POST)
-        call->awaits = AWAITS_POSTS;
+        await_messages(call, EPOCH_POST);
     call_start(call);
     state_end();
     members_free(&peers);
@@ -82,7 +87,7 @@ void epoch_complete(struct call *call, MPI_Win handle)
             tell(call, window, CONTAINER_OF(link, struct request, twins)->operation.peer,
                  EPOCH_COMPLETE);
     }
-    call->awaits = AWAITS_POSTS;
+    await_messages(call, EPOCH_POST);
     call_start(call);
     state_end();
     record_begin(call);
@@ -93,11 +98,11 @@ void epoch_wait(struct call *call, MPI_Win handle)
     call->subject = window_lookup(handle);
     if (call->type->mode == CALL_BLOCKING) {
         state_begin();
-        call->awaits = AWAITS_COMPLETIONS;
+        await_messages(call, EPOCH_COMPLETE);
         call_start(call);
         state_end();
     }
-    if (call->blocked || call->detailed)
+    if (call->blocked || call_is_detailed(call))
         record_begin(call);
 }
 
@@ -122,7 +127,7 @@ void epoch_end(struct call *call, int result, const int *flag)
     }
     if (!call->blocked && !call->recorded)
         record_begin(call);
-    enum epoch_tag tag = call->awaits == AWAITS_POSTS ? EPOCH_POST : EPOCH_COMPLETE;
+    enum epoch_tag tag = call->blocked ? (enum epoch_tag)call->subject_tag : EPOCH_COMPLETE;
     state_begin();
     for (struct request *request; window && (request = first_expected(window, tag));) {
         struct arrival arrival = operation_arrival(&request->operation, NULL);

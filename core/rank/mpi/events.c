@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "rank/mpi/call.h"
-
 #define LIST_LIMIT 59000 /* within what an event's strings may hold */
 #define NUMBER_SIZE 24
 
@@ -26,6 +24,7 @@ static const struct {
     [FIELD_RECV_BYTES] = {"recv_bytes", "int"},
     [FIELD_ROOT] = {"root", "int"},
     [FIELD_SEQUENCE] = {"sequence", "int"},
+    [FIELD_FILENAME] = {"filename", "str"},
     [FIELD_REQUEST] = {"request", "int"},
     [FIELD_CANCELLED] = {"cancelled", "int"},
     [FIELD_COMPLETED] = {"completed", "int"},
@@ -77,32 +76,32 @@ static const char *suffix_of(const struct parameter *parameter)
     return is_shown(~0U, parameter) ? "_arg" : "";
 }
 
-static rankfs_type define(const struct call_type *type, uint32_t shape)
+static rankfs_type define(const struct function *function, uint32_t shape)
 {
     struct buffer list = {0};
     for (enum field field = 0; field < FIELD_COUNT; field++)
         if (shape & HAS(field))
             buffer_printf(&list, " %s:%s", fields[field].name, fields[field].type);
-    for (const struct parameter *each = type->parameters; shape & SHAPE_DETAILED && each->name;
+    for (const struct parameter *each = function->parameters; shape & SHAPE_DETAILED && each->name;
          each++)
         if (!is_shown(shape, each))
             buffer_printf(&list, " %s%s:%s", each->name, suffix_of(each),
                           each->kind == PARAMETER_NUMBER ? "int" : "str");
-    rankfs_type defined =
-        rankfs_runtime_define(type->name, "mpi", list.size ? buffer_string(&list) + 1 : NULL);
+    rankfs_type defined = rankfs_runtime_define(function->type.name, "mpi",
+                                                list.size ? buffer_string(&list) + 1 : NULL);
     buffer_free(&list);
     return defined;
 }
 
-static NEVER_INLINE rankfs_type learn_type(struct call_type *type, uint32_t shape)
+static NEVER_INLINE rankfs_type learn_type(struct function *function, uint32_t shape)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    rankfs_type defined = define(type, shape);
+    rankfs_type defined = define(function, shape);
     pthread_mutex_lock(&mutex);
-    for (size_t i = 0; defined && i < EVENT_SHAPES && type->events.known[i].shape != shape; i++) {
-        if (!type->events.known[i].shape) {
-            type->events.known[i].type = defined;
-            type->events.known[i].shape = shape; /* pairs with the load in type_of */
+    for (size_t i = 0; defined && i < EVENT_SHAPES && function->events[i].shape != shape; i++) {
+        if (!function->events[i].shape) {
+            function->events[i].type = defined;
+            function->events[i].shape = shape; /* pairs with the load in type_of */
             break;
         }
     }
@@ -110,13 +109,12 @@ static NEVER_INLINE rankfs_type learn_type(struct call_type *type, uint32_t shap
     return defined;
 }
 
-static inline rankfs_type type_of(struct call_type *type, uint32_t shape)
+static inline rankfs_type type_of(struct function *function, uint32_t shape)
 {
     for (size_t i = 0; i < EVENT_SHAPES; i++)
-        if (LIKELY(atomic_load_explicit(&type->events.known[i].shape, memory_order_acquire) ==
-                   shape))
-            return type->events.known[i].type;
-    return learn_type(type, shape);
+        if (LIKELY(atomic_load_explicit(&function->events[i].shape, memory_order_acquire) == shape))
+            return function->events[i].type;
+    return learn_type(function, shape);
 }
 
 static const char *op_name(MPI_Op op)
@@ -141,13 +139,13 @@ static const char *op_name(MPI_Op op)
 
 static rankfs_value show_argument(const struct call *call, size_t index, char text[NUMBER_SIZE])
 {
-    intptr_t argument = call->arguments[index];
+    intptr_t argument = call_scratch(call)->arguments[index];
     const char *name = NULL;
-    switch (call->type->parameters[index].kind) {
+    switch (call_function(call)->parameters[index].kind) {
     case PARAMETER_NUMBER:
         return (rankfs_value){.i = argument};
     case PARAMETER_DATATYPE:
-        name = datatype_guess_name(&call->thread->datatypes, (MPI_Datatype)argument);
+        name = datatype_guess_name(&thread_scratch(call)->datatypes, (MPI_Datatype)argument);
         break;
     case PARAMETER_OP:
         name = op_name((MPI_Op)argument);
@@ -162,31 +160,35 @@ static rankfs_value show_argument(const struct call *call, size_t index, char te
 static NEVER_INLINE void begin_detailed(struct call *call, struct args *args)
 {
     char texts[CALL_PARAMETERS][NUMBER_SIZE];
-    for (size_t i = 0; call->type->parameters[i].name; i++)
-        if (!is_shown(args->shape, &call->type->parameters[i]))
+    for (size_t i = 0; call_function(call)->parameters[i].name; i++)
+        if (!is_shown(args->shape, &call_function(call)->parameters[i]))
             args->values[args->count++] = show_argument(call, i, texts[i]);
-    rankfs_begin(type_of(call->type, args->shape | SHAPE_DETAILED), args->values);
+    rankfs_runtime_begin_at(type_of(call_function(call), args->shape | SHAPE_DETAILED),
+                            args->values, RUNTIME_NO_NAME, call->start.ticks);
 }
 
 static inline void begin(struct call *call, struct args *args)
 {
     call->recorded = true;
-    if (UNLIKELY(call->detailed))
+    if (UNLIKELY(call_is_detailed(call))) {
         begin_detailed(call, args);
-    else if (args->shape & HAS(FIELD_COMM))
-        rankfs_runtime_begin_named(type_of(call->type, args->shape), args->values, args->comm);
-    else
-        rankfs_begin(type_of(call->type, args->shape), args->values);
+        return;
+    }
+    bool only_name = (args->shape & (HAS(FIELD_COMM) | HAS(FIELD_FILENAME))) == HAS(FIELD_COMM);
+    /* A poll is recorded as it returns, after any calls that a callback has made inside it. */
+    uint64_t ticks = call->type->mode == CALL_POLLING ? call->end : call->start.ticks;
+    rankfs_runtime_begin_at(type_of(call_function(call), args->shape), args->values,
+                            only_name ? args->comm : RUNTIME_NO_NAME, ticks);
 }
 
 static inline void end(struct call *call, const struct args *args)
 {
-    rankfs_runtime_end(type_of(call->type, args->shape), args->values);
+    rankfs_runtime_end_at(type_of(call_function(call), args->shape), args->values, call->end);
 }
 
 void event_begin(struct call *call)
 {
-    if (!events_level())
+    if (!call->level)
         return;
     struct args args;
     args_init(&args);
@@ -195,7 +197,7 @@ void event_begin(struct call *call)
 
 void event_begin_with(struct call *call, enum field field, rankfs_value value)
 {
-    if (!events_level())
+    if (!call->level)
         return;
     struct args args;
     args_init(&args);
@@ -206,8 +208,9 @@ void event_begin_with(struct call *call, enum field field, rankfs_value value)
 static inline void put_operation(struct args *args, const struct operation *operation)
 {
     bool collective = operation->kind == SNAPSHOT_COLLECTIVE;
-    bool message = !collective && operation->kind != SNAPSHOT_OTHER;
-    if (message || (!collective && operation->peer != SNAPSHOT_NONE))
+    bool message = operation->kind >= SNAPSHOT_SEND && operation->kind <= SNAPSHOT_PROBE;
+    int no_peer = operation->kind == SNAPSHOT_LOCK ? SNAPSHOT_ANY : SNAPSHOT_NONE;
+    if (message || (!collective && operation->peer != no_peer))
         put_number(args, FIELD_PEER, operation->peer);
     if (message)
         put_number(args, FIELD_TAG, operation->tag);
@@ -229,7 +232,7 @@ static inline void put_request(struct args *args, const struct call *call)
 
 void event_begin_operation(struct call *call, const struct operation *operation)
 {
-    if (!events_level())
+    if (!call->level)
         return;
     struct args args;
     args_init(&args);
@@ -238,10 +241,21 @@ void event_begin_operation(struct call *call, const struct operation *operation)
     begin(call, &args);
 }
 
+void event_begin_open(struct call *call, const struct operation *operation, const char *filename)
+{
+    if (!call->level)
+        return;
+    struct args args;
+    args_init(&args);
+    put_operation(&args, operation);
+    put(&args, FIELD_FILENAME, (rankfs_value){.s = filename ?: ""});
+    begin(call, &args);
+}
+
 void event_begin_exchange(struct call *call, const struct operation *send,
                           const struct operation *receive)
 {
-    if (!events_level())
+    if (!call->level)
         return;
     struct args args;
     args_init(&args);

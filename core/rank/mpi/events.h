@@ -1,10 +1,7 @@
 /* The B and E events of MPI calls, whose args docs/mpi.md describes. */
 #pragma once
 
-#include "rank/mpi/operation.h"
-#include "rank/writer/runtime.h"
-
-struct call;
+#include "rank/mpi/function.h"
 
 /* The args that an event can have, in the order that they are shown. */
 enum field {
@@ -17,6 +14,7 @@ enum field {
     FIELD_RECV_BYTES,
     FIELD_ROOT,
     FIELD_SEQUENCE,
+    FIELD_FILENAME,
     FIELD_REQUEST,
     FIELD_CANCELLED,
     FIELD_COMPLETED,
@@ -27,25 +25,11 @@ enum field {
     FIELD_COUNT
 };
 
-#define EVENT_SHAPES 12 /* more than any one call has */
-
-/* The types that one call's events have needed so far, each with its set of fields. */
-struct event_types {
-    struct {
-        _Atomic uint32_t shape; /* 0 until `type` is set */
-        rankfs_type type;
-    } known[EVENT_SHAPES];
-};
-
-static inline int events_level(void)
-{
-    return __atomic_load_n(&rankfs_trace_level, __ATOMIC_RELAXED);
-}
-
 /* B events. The lone value's field says whether it is a number or text. */
 void event_begin(struct call *call);
 void event_begin_with(struct call *call, enum field field, rankfs_value value);
 void event_begin_operation(struct call *call, const struct operation *operation);
+void event_begin_open(struct call *call, const struct operation *operation, const char *filename);
 void event_begin_exchange(struct call *call, const struct operation *send,
                           const struct operation *receive);
 

@@ -58,7 +58,9 @@ class Call:
     version: int  # of MPI that first has it, times ten
     file: bool
     quick: bool
-    glanced: bool
+    unfollowed: bool
+    own_time: bool
+    last: str
     large: bool = False
 
     @property
@@ -83,7 +85,7 @@ def parse_parameter(word: str, large: bool) -> tuple[str, str]:
     return explicit or next(implied, "int"), name
 
 
-def expand_row(row: list[str], before: str, after: str) -> Iterator[Call]:
+def expand_row(row: list[str], before: str, after: str, last: str) -> Iterator[Call]:
     """Gives every form of one row."""
     name, forms, *words = row
     (mode,) = (letter for letter in forms if letter in MODES)
@@ -91,7 +93,17 @@ def expand_row(row: list[str], before: str, after: str) -> Iterator[Call]:
     if mode in "nN":
         words.append("*request")
     base = Call(
-        name, mode, tuple(words), before, after, version, "f" in forms, "q" in forms, "g" in forms
+        name,
+        mode,
+        tuple(words),
+        before,
+        after,
+        version,
+        file="f" in forms,
+        quick="q" in forms,
+        unfollowed="u" in forms,
+        own_time="o" in forms,
+        last=last,
     )
     inputs = tuple(word for word in words if word != "*status")
 
@@ -114,15 +126,17 @@ def expand_row(row: list[str], before: str, after: str) -> Iterator[Call]:
 
 
 def read_table(path: Path) -> Iterator[Call]:
-    before = after = ""
+    before = after = last = ""
     for line in path.read_text(encoding="utf-8").splitlines():
         first, _, rest = line.partition(" ")
         if first == "before":
-            before, after = rest.strip(), ""
+            before, after, last = rest.strip(), "", ""
         elif first == "after":
             after = rest.strip()
+        elif first == "last":
+            last = rest.strip()
         elif first and first != "#":
-            yield from expand_row(line.split(), before, after)
+            yield from expand_row(line.split(), before, after, last)
 
 
 def fortran_symbols(call: Call) -> list[str]:
@@ -152,9 +166,9 @@ def write_entries(calls: list[Call]) -> Iterator[str]:
 
 
 def write_type(call: Call) -> Iterator[str]:
-    yield f"static struct call_type type_{call.symbol} = {{"
-    yield f'    .name = "{call.symbol}",'
-    yield f"    .mode = {MODES[call.mode]},"
+    waits = str(call.mode in "bt" and not call.own_time).lower()
+    yield f"static struct function function_{call.symbol} = {{"
+    yield f'    .type = {{.name = "{call.symbol}", .mode = {MODES[call.mode]}, .waits = {waits}}},'
     yield f"    .file = {str(call.file).lower()},"
     yield "    .parameters = (const struct parameter[]){"
     for c_type, name in call.parameters:
@@ -176,47 +190,51 @@ def write_hooks(call: Call) -> Iterator[str]:
     """The statements that run a call between its hooks."""
     names = call.names
     forward = f"next({', '.join(names)})"
-    if call.glanced:
-        forward = f"glance ? glance->result : {forward}"
+    if call.unfollowed:
+        forward = f"poll ? poll->result : {forward}"
     yield from write_next(call)
     if call.mode == "s":
         yield from (f"int result = {forward};", f"{call.after};", "return result;")
         return
 
     status = "status" if "status" in names and not call.file else "NULL"
-    yield f"struct call *call = call_enter(&type_{call.symbol}, __builtin_frame_address(0));"
+    yield f"struct call *call = wrapper_enter(&function_{call.symbol}, FRAME);"
     yield f"if (UNLIKELY(!call)) return {forward};"
     if names:
         values = ", ".join(f"(intptr_t){name}" for name in names)
-        yield f"if (UNLIKELY(call->detailed)) call_keep_arguments(call, {values});"
-    if call.glanced and "comm" not in names:
-        yield "call->glanced = glance ? glance->handles : NULL;"
+        yield f"if (UNLIKELY(call_is_detailed(call))) wrapper_keep_arguments(call, {values});"
+    if call.unfollowed and "comm" not in names:
+        yield "call_scratch(call)->entry_values = poll ? poll->handles : NULL;"
     if status != "NULL":
-        yield "status = call_status(call, status);"
+        yield "status = wrapper_status(call, status);"
     yield f"{call.before};"
     yield from ("UNFINISHED unfinished = call;", f"int result = {forward};", "unfinished = NULL;")
+    yield "call_returned(call);"
     if call.after:
         yield f"{call.after};"
     elif call.mode in "nN":
-        yield "call_post(call, result, request);"
+        yield "wrapper_post(call, result, request);"
     else:
-        yield f"call_finish(call, result, {status});"
+        yield f"wrapper_finish(call, result, {status});"
     yield "call_leave(call);"
+    if call.last:
+        yield f"{call.last};"
     yield "return result;"
 
 
-def write_glance(call: Call) -> Iterator[str]:
+def write_quick_poll(call: Call) -> Iterator[str]:
     """The statements that pass a poll on, and leave the rest to follow_NAME."""
     names = call.names
     arguments = ", ".join(names)
     handles = {"request": "1, request", "source": "0, NULL"}.get(names[0], f"{names[0]}, requests")
     found = "flag" if "flag" in names else "outcount"
-    yield "struct glance glance;"
-    yield f"if (!glance_begin(&glance, {handles})) return follow_{call.name}({arguments}, NULL);"
+    yield "struct quick_poll poll;"
+    yield f"if (!quick_poll_begin(&poll, {handles}))"
+    yield f"    return follow_{call.name}({arguments}, NULL);"
     yield from write_next(call)
-    yield f"{names[-1]} = glance_statuses(&glance, {names[-1]});"
-    yield f"if (!glance_end(&glance, next({arguments}), {found})) return MPI_SUCCESS;"
-    yield f"return follow_{call.name}({arguments}, &glance);"
+    yield f"{names[-1]} = quick_poll_statuses(&poll, {names[-1]});"
+    yield f"if (!quick_poll_end(&poll, next({arguments}), {found})) return MPI_SUCCESS;"
+    yield f"return follow_{call.name}({arguments}, &poll);"
 
 
 def write_function(signature: str, statements: Iterator[str]) -> Iterator[str]:
@@ -225,6 +243,7 @@ def write_function(signature: str, statements: Iterator[str]) -> Iterator[str]:
 
 def write_wrappers(calls: list[Call]) -> Iterator[str]:
     yield '#include "rank/mpi/hooks.h"'
+    yield "#define FRAME __builtin_frame_address(0)"
     yield "#define MPI_LEVEL (MPI_VERSION * 10 + MPI_SUBVERSION)"
     for call in calls:
         declared = ", ".join(f"{c_type} {name}" for c_type, name in call.parameters) or "void"
@@ -233,10 +252,11 @@ def write_wrappers(calls: list[Call]) -> Iterator[str]:
         yield f"EXPORTED {'QUICK ' * call.quick}{signature};"
         if call.mode != "s":
             yield from write_type(call)
-        if call.glanced:
-            follow = f"follow_{call.name}({declared}, const struct glance *glance)"
+        if call.unfollowed:
+            follow = f"follow_{call.name}({declared}, const struct quick_poll *poll)"
             yield from write_function(f"static NEVER_INLINE int {follow}", write_hooks(call))
-        yield from write_function(signature, (write_glance if call.glanced else write_hooks)(call))
+        body = write_quick_poll if call.unfollowed else write_hooks
+        yield from write_function(signature, body(call))
         yield "#endif"
 
 

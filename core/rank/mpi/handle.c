@@ -9,8 +9,8 @@ static struct request *find(const MPI_Request *variable)
 static void restart(struct call *call, struct request *request)
 {
     if (request->operation.kind == SNAPSHOT_COLLECTIVE)
-        call->start.ticks = runtime_ticks();
-    request_restart(request, &call->start);
+        call_time(call);
+    request_restart(request, call->start.ticks, call->total);
 }
 
 static void cancel(struct call *call, struct request *request)
@@ -57,7 +57,7 @@ void handle_free(struct call *call, const MPI_Request *variable)
 
 void handle_start_all(struct call *call, int count, const MPI_Request *variables)
 {
-    struct buffer *list = &call->thread->list;
+    struct buffer *list = &thread_scratch(call)->list;
     list->size = 0;
     state_begin();
     for (int i = 0; variables && i < count; i++) {
@@ -65,7 +65,7 @@ void handle_start_all(struct call *call, int count, const MPI_Request *variables
         if (!request)
             continue;
         restart(call, request);
-        if (events_level())
+        if (call->level)
             event_list_add(list, &(struct ending){.number = request->number});
     }
     state_end();

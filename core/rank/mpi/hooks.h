@@ -1,12 +1,10 @@
-/* The hooks that calls.table names, by the file that has them. A `flag` is NULL in a call with
- * none. */
+/* The hooks that calls.table names, by their file. A `flag` is NULL in a call that has none. */
 #pragma once
 
-#include <limits.h>
-
 #include "rank/mpi/balance.h"
-#include "rank/mpi/call.h"
-#include "rank/mpi/glance.h"
+#include "rank/mpi/collective.h"
+#include "rank/mpi/quick_poll.h"
+#include "rank/tracker/tracker.h"
 
 /* Marks a wrapper whose hooks are inlined, but for what is NEVER_INLINE. */
 #define QUICK __attribute__((flatten))
@@ -15,6 +13,7 @@
 void lifecycle_start(struct call *call);
 void lifecycle_started(struct call *call, int result);
 void lifecycle_finalized(struct call *call, int result);
+void lifecycle_close(int result);
 void lifecycle_abort(struct call *call, int code);
 
 /* point.c */
@@ -25,13 +24,10 @@ void point_receive(struct call *call, MPI_Comm comm, int source, int tag, int64_
 void point_exchange(struct call *call, MPI_Comm comm, int dest, int send_tag, int64_t send_count,
                     MPI_Datatype send_type, int source, int receive_tag, int64_t receive_count,
                     MPI_Datatype receive_type);
+void point_partitioned(struct call *call, MPI_Comm handle, int rank, int partitions, int64_t count,
+                       MPI_Datatype datatype, uint32_t flags);
 void point_detach(struct call *call);
 void point_detached(struct call *call, int result);
-
-static inline int point_tag(int tag)
-{
-    return LIKELY(tag >= 0) ? tag : tag == MPI_ANY_TAG ? SNAPSHOT_ANY : SNAPSHOT_NONE;
-}
 
 /* probe.c */
 void probe_begin(struct call *call, MPI_Comm handle, int source, int tag);
@@ -60,21 +56,10 @@ void handle_start_all(struct call *call, int count, const MPI_Request *variables
 void handle_cancel(struct call *call, const MPI_Request *variable);
 void handle_free(struct call *call, const MPI_Request *variable);
 
-/* collective.c */
-#define NO_ROOT INT_MIN
-void collective_begin(struct call *call, struct comm *comm);
-void collective_begin_data(struct call *call, MPI_Comm handle, int root, int64_t count,
-                           MPI_Datatype datatype);
-
-/* A gather or scatter: each rank's own block, and a block as the root sees it. */
-void collective_begin_blocks(struct call *call, MPI_Comm comm, int root, const void *own,
-                             int64_t own_count, MPI_Datatype own_type, int64_t root_count,
-                             MPI_Datatype root_type);
-
 /* construct.c */
 void construct_begin_among(struct call *call, MPI_Group local, MPI_Group remote);
 void construct_begin_bridge(struct call *call, MPI_Comm local, int local_leader, MPI_Comm peers,
-                            int remote_leader);
+                            int remote_leader, int tag);
 void construct_comm(struct call *call, int result, const MPI_Comm *made);
 void construct_copy(struct call *call, int result, const MPI_Comm *made,
                     const MPI_Request *request);
@@ -84,6 +69,22 @@ void construct_file(struct call *call, int result, const MPI_File *made);
 void construct_freed(struct call *call, int result);
 void construct_parent(int result, const MPI_Comm *parent);
 void construct_name(int result, MPI_Comm handle, const char *name);
+
+/* window.c */
+#define ALL_TARGETS INT_MIN
+void window_put(struct call *call, MPI_Win window, int target, int64_t bytes);
+
+/* With any `op` but MPI_NO_OP, it also writes. */
+void window_get(struct call *call, MPI_Win window, int target, MPI_Aint place, int64_t bytes,
+                MPI_Op op);
+void window_swap(struct call *call, MPI_Win window, int target, MPI_Aint place, int64_t bytes,
+                 const void *expected);
+void window_flush(struct call *call, MPI_Win window, int target);
+void window_sync(struct call *call, MPI_Win window);
+void window_lock(struct call *call, MPI_Win window, int target, int type, int assertion);
+void window_end(struct call *call, int result);
+void window_locked(struct call *call, int result);
+void window_unlocked(struct call *call, int result);
 
 /* epoch.c */
 enum epoch_tag {

@@ -1,28 +1,13 @@
 /* The hooks of MPI_Init, MPI_Finalize and MPI_Abort, which open and close the rank's trace. */
 #include <stdlib.h>
 
-#include "rank/mpi/census.h"
 #include "rank/mpi/hooks.h"
-#include "rank/mpi/observer.h"
+#include "rank/tracker/thread_list.h"
 
 enum lineage {
     LINEAGE_WORLD = 1,
     LINEAGE_SELF,
 };
-
-/* As what the trace was opened. The size is 0 until that has been tried. */
-static int opened_rank, opened_size;
-
-static void open_trace(int rank, int size)
-{
-    if (opened_size && rank == opened_rank && size == opened_size)
-        return;
-    if (opened_size)
-        rankfs_runtime_close();
-    opened_rank = rank;
-    opened_size = size;
-    rankfs_runtime_open(rank, size, &observer);
-}
 
 /* Under another MPI's launcher, or in a batch script, every process is a job of its own. */
 static bool launcher_fits(int rank)
@@ -36,16 +21,23 @@ static bool launcher_fits(int rank)
     return false;
 }
 
+/* The call began before the trace was open, with no level and no clock. */
+static void begin_again(struct call *call)
+{
+    call->level = (uint8_t)PEEK(rankfs_trace_level);
+    POKE(call->timed, false);
+    call_time(call);
+}
+
 /* If the launcher gives the rank, the trace opens now, so that a hang in MPI_Init is seen. */
 void lifecycle_start(struct call *call)
 {
     int rank, size;
     if (state.phase == SNAPSHOT_STARTING) {
-        census_before_init();
+        thread_list_before_start();
         if (rankfs_runtime_launcher(&rank, &size) && launcher_fits(rank))
-            open_trace(rank, size);
-        call->detailed = events_level() >= 2;
-        call->start.ticks = runtime_ticks();
+            tracker_open(rank, size);
+        begin_again(call);
     }
     state_begin();
     call_start(call);
@@ -59,8 +51,8 @@ static void add_built_in(MPI_Comm handle, enum lineage lineage, union short_name
     struct members members = {0};
     for (int rank = first; rank < first + size; rank++)
         members_add(&members, rank);
-    struct comm *comm =
-        comm_create(COMM_PLAIN, HANDLE_KEY(handle), lineage, &members, &(struct members){0});
+    struct comm *comm = comm_create(SNAPSHOT_COMMUNICATOR, HANDLE_KEY(handle), lineage, &members,
+                                    &(struct members){0});
     if (comm)
         comm->name = name;
 }
@@ -74,7 +66,7 @@ static int leave_job(MPI_Comm comm, int key, void *value, void *context)
     (void)comm, (void)key, (void)value, (void)context;
     struct call *call = call_current();
     state_begin();
-    state.phase = SNAPSHOT_FINALIZING;
+    tracker_set_phase(SNAPSHOT_FINALIZING);
     if (call) {
         call->awaits = AWAITS_BUFFERED_SENDS;
         call_start(call);
@@ -94,15 +86,15 @@ static void join_job(void)
     PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
     PMPI_Comm_free_keyval(&key);
     datatypes_forget();
-    census_after_init();
-    open_trace(rank, size);
+    thread_list_after_start();
+    tracker_open(rank, size);
 
     if (level == MPI_THREAD_MULTIPLE)
-        state.reasons_to_lock |= STATE_THREADED;
+        tracker_allow_threads();
     state_begin();
     state.rank = rank;
-    state.phase = SNAPSHOT_WORKING;
-    state.multiple = level == MPI_THREAD_MULTIPLE;
+    tracker_set_phase(SNAPSHOT_WORKING);
+    POKE(state.other_threads, level == MPI_THREAD_MULTIPLE ? OTHERS_ALL : OTHERS_NONE);
     add_built_in(MPI_COMM_WORLD, LINEAGE_WORLD, (union short_name){"world"}, 0, size);
     add_built_in(MPI_COMM_SELF, LINEAGE_SELF, (union short_name){"self"}, rank, 1);
     state_end();
@@ -112,30 +104,33 @@ void lifecycle_started(struct call *call, int result)
 {
     if (result == MPI_SUCCESS && state.phase == SNAPSHOT_STARTING)
         join_job();
-    if (!call->recorded)
+    if (!call->recorded) {
+        POKE(call->total->untimed, true);
+        begin_again(call);
         event_begin(call);
-    call_finish(call, result, NULL);
-    /* Or an early crash would leave every rank looking stuck in MPI_Init. */
-    rankfs_runtime_publish();
+    }
+    call_returned(call);
+    wrapper_finish(call, result, NULL);
 }
 
 void lifecycle_finalized(struct call *call, int result)
 {
-    call_finish(call, result, NULL);
+    wrapper_finish(call, result, NULL);
     if (result != MPI_SUCCESS)
         return;
     state_begin();
-    state.phase = SNAPSHOT_FINALIZED;
+    tracker_set_phase(SNAPSHOT_FINALIZED);
     state_end();
-    rankfs_runtime_close();
+}
+
+void lifecycle_close(int result)
+{
+    if (result == MPI_SUCCESS)
+        tracker_close();
 }
 
 void lifecycle_abort(struct call *call, int code)
 {
-    /* With no lock: programs abort from signal handlers, which may have interrupted its holder. */
-    state.phase = SNAPSHOT_ABORTING;
-    atomic_fetch_add(&state.version, 2);
     event_begin_with(call, FIELD_CODE, (rankfs_value){.i = code});
-    /* The launcher is about to kill this rank and its rankfs-run, so none would seal it. */
-    rankfs_runtime_publish();
+    tracker_fail(SNAPSHOT_ABORTING, call, code, NULL);
 }

@@ -8,27 +8,19 @@ endforeach
 
 interposer_sources = files(
   'balance.c',
-  'call.c',
-  'census.c',
   'collective.c',
-  'comms.c',
   'completion.c',
   'construct.c',
   'datatypes.c',
-  'describe.c',
   'epoch.c',
   'events.c',
   'handle.c',
   'lifecycle.c',
-  'members.c',
-  'observer.c',
-  'operation.c',
+  'lookup.c',
   'point.c',
-  'polling.c',
   'probe.c',
-  'requests.c',
-  'state.c',
-  'table.c',
+  'window.c',
+  'wrapper.c',
 )
 
 mpis = {}
@@ -38,7 +30,7 @@ foreach family, package : {'mpich': 'mpich', 'openmpi': 'ompi-c'}
   if mpi.found()
     mpis += {family: mpi}
     rank_modules += {family: {
-      'sources': interposer_sources + [generated['wrappers']],
+      'sources': interposer_sources + tracker_sources + [generated['wrappers']],
       'dependencies': [mpi.partial_dependency(compile_args: true, includes: true), rankfs, store],
       'c_args': '-fexceptions',
       # GCC takes MPICH's MPI_STATUSES_IGNORE, which is the address 1, for an array of no size.

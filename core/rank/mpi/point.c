@@ -5,9 +5,9 @@ static inline struct operation *add_message(struct call *call, __typeof__(call_a
                                             enum snapshot_kind kind, MPI_Comm handle, int rank,
                                             int tag, int64_t count, const struct datatype *datatype)
 {
-    struct comm *comm = comm_find(COMM_PLAIN, HANDLE_KEY(handle));
+    struct comm *comm = comm_find(SNAPSHOT_COMMUNICATOR, HANDLE_KEY(handle));
     struct operation *operation = add(call, kind, comm, comm_peer(comm, rank));
-    operation->tag = point_tag(tag);
+    operation->tag = tag_lookup(tag);
     operation_set_data(operation, count, datatype);
     return operation;
 }
@@ -15,7 +15,7 @@ static inline struct operation *add_message(struct call *call, __typeof__(call_a
 void point_send(struct call *call, MPI_Comm comm, int dest, int tag, int64_t count,
                 MPI_Datatype datatype, uint32_t flags)
 {
-    const struct datatype *type = datatype_find(&call->thread->datatypes, datatype);
+    const struct datatype *type = call_datatype(call, datatype);
     state_begin();
     struct operation *send =
         add_message(call, call_add, SNAPSHOT_SEND, comm, dest, tag, count, type);
@@ -28,7 +28,7 @@ void point_send(struct call *call, MPI_Comm comm, int dest, int tag, int64_t cou
 void point_receive(struct call *call, MPI_Comm comm, int source, int tag, int64_t count,
                    MPI_Datatype datatype)
 {
-    const struct datatype *type = datatype_find(&call->thread->datatypes, datatype);
+    const struct datatype *type = call_datatype(call, datatype);
     state_begin();
     struct operation *receive =
         add_message(call, call_add, SNAPSHOT_RECEIVE, comm, source, tag, count, type);
@@ -42,17 +42,30 @@ void point_exchange(struct call *call, MPI_Comm comm, int dest, int send_tag, in
                     MPI_Datatype receive_type)
 {
     /* A copy, as the two may share a slot. */
-    struct datatype outgoing = *datatype_find(&call->thread->datatypes, send_type);
-    const struct datatype *incoming = datatype_find(&call->thread->datatypes, receive_type);
+    struct datatype outgoing = *call_datatype(call, send_type);
+    const struct datatype *incoming = call_datatype(call, receive_type);
     state_begin();
     /* The receive is first, because the call's status belongs to its first operation. */
     struct operation *receive = add_message(call, call_add, SNAPSHOT_RECEIVE, comm, source,
                                             receive_tag, receive_count, incoming);
     struct operation *send = add_message(call, call_add_second, SNAPSHOT_SEND, comm, dest, send_tag,
                                          send_count, &outgoing);
+    receive->total = NULL; /* the profile has the bytes that it sends */
     call_start(call);
     state_end();
     event_begin_exchange(call, send, receive);
+}
+
+/* Partitioned messages match only each other, so they are counted in no channel. */
+void point_partitioned(struct call *call, MPI_Comm handle, int rank, int partitions, int64_t count,
+                       MPI_Datatype datatype, uint32_t flags)
+{
+    int64_t bytes = call_bytes(call, (int64_t)((uint64_t)partitions * (uint64_t)count), datatype);
+    wrapper_begin_other(call, comm_lookup(handle), rank, bytes,
+                        flags ? "partitioned send" : "partitioned receive");
+    state_begin();
+    call->operations[0].flags = flags;
+    state_end();
 }
 
 void point_detach(struct call *call)
@@ -67,7 +80,7 @@ void point_detach(struct call *call)
 void point_detached(struct call *call, int result)
 {
     state_begin();
-    channels_forget_buffered();
+    comms_forget_buffered();
     call_stop(call, OUTCOME_DONE, NULL);
     state_end();
     event_end(call, result);

@@ -1,6 +1,5 @@
 /* The hooks of probes, and of receiving what a matched probe took. */
 #include "rank/mpi/hooks.h"
-#include "rank/mpi/polling.h"
 
 void probe_begin(struct call *call, MPI_Comm handle, int source, int tag)
 {
@@ -12,14 +11,14 @@ void probe_begin(struct call *call, MPI_Comm handle, int source, int tag)
             .kind = SNAPSHOT_PROBE,
             .comm = comm,
             .peer = comm_peer(comm, source),
-            .tag = point_tag(tag),
+            .tag = tag_lookup(tag),
             .bytes = NO_BYTES,
         };
-        if (!call->detailed)
+        if (!call_is_detailed(call))
             return;
     } else {
         state_begin();
-        call_add(call, SNAPSHOT_PROBE, comm, comm_peer(comm, source))->tag = point_tag(tag);
+        call_add(call, SNAPSHOT_PROBE, comm, comm_peer(comm, source))->tag = tag_lookup(tag);
         call_start(call);
         state_end();
     }
@@ -54,7 +53,7 @@ void probe_end(struct call *call, int result, const int *flag, const MPI_Message
     if (result == MPI_SUCCESS && flag && !*flag) {
         polling_note(call, true);
         state_lock();
-        polling_add_probe(call, probe->comm, probe->peer, probe->tag);
+        polling_add_probe(call, probe);
         state_unlock();
         event_end(call, result);
         return;
@@ -62,12 +61,14 @@ void probe_end(struct call *call, int result, const int *flag, const MPI_Message
     if (call->type->mode == CALL_POLLING && !call->recorded)
         event_begin_operation(call, probe);
     if (result != MPI_SUCCESS) {
-        call_finish(call, result, NULL);
+        wrapper_finish(call, result, NULL);
         return;
     }
     struct arrival arrival = operation_arrival(probe, status);
     /* An MPI_Iprobe completes nothing: a loop can find the same unwanted message for ever. */
-    if (message || call->blocked) {
+    if (!message && !call->blocked) {
+        polling_note_success(call);
+    } else {
         state_begin();
         if (message && arrival.peer != SNAPSHOT_NONE)
             keep_message(call, &arrival, message);
@@ -80,7 +81,7 @@ void probe_end(struct call *call, int result, const int *flag, const MPI_Message
 void probe_receive(struct call *call, const MPI_Message *message, int64_t count,
                    MPI_Datatype datatype)
 {
-    const struct datatype *type = datatype_find(&call->thread->datatypes, datatype);
+    const struct datatype *type = call_datatype(call, datatype);
     state_begin();
     struct request *matched =
         message ? request_find(HANDLE_MESSAGE, HANDLE_KEY(*message), message) : NULL;

@@ -52,7 +52,6 @@ static struct shared {
     _Atomic enum stage stage;
     _Atomic int result;
     _Atomic enum writer_phase phase; /* the one that is wanted */
-    const struct observer *_Atomic runtime;
     struct counter syncs, publications;
 } shared;
 
@@ -109,7 +108,6 @@ static int beat(struct helper *helper, bool insist)
 static int drain(struct helper *helper)
 {
     helper->scale = clock_update(&helper->clock);
-    helper->watch.runtime = shared.runtime;
     int error = log_writer_drain(&helper->log, &helper->scale);
     /* Patience begins with the first failure, however long ago the last write was. */
     if (!error || !helper->trace.state.heartbeat.error)
@@ -369,13 +367,7 @@ void helper_publish(void)
     queue_at(&shared.publications, PUBLISH_PATIENCE);
 }
 
-void helper_observe(const struct observer *runtime)
-{
-    shared.runtime = runtime;
-}
-
 void helper_forget_after_fork(void)
 {
     shared.stage = ABSENT;
-    shared.runtime = NULL;
 }

@@ -15,6 +15,5 @@ int helper_stop(enum writer_phase phase);
 
 int helper_sync(void);
 void helper_publish(void);
-void helper_observe(const struct observer *runtime);
 
 void helper_forget_after_fork(void);

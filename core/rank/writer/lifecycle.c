@@ -7,6 +7,7 @@
 #include "rank/writer/recorder.h"
 #include "rank/writer/requests.h"
 #include "rank/writer/rings.h"
+#include "rank/writer/runtimes.h"
 #include "rank/writer/types.h"
 #include "rank/writer/watch.h"
 
@@ -16,14 +17,16 @@ enum owner {
     OWNER_RUNTIME = 1 << 1,
 };
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the next two */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the next three */
 static unsigned owners;
+static unsigned runtime_count; /* how many OWNER_RUNTIME stands for */
 static pid_t opener;
 
 static void forget_after_fork(void)
 {
     pthread_mutex_init(&mutex, NULL);
-    owners = 0;
+    owners = runtime_count = 0;
+    runtimes_forget_after_fork();
     recorder_forget_after_fork();
     rings_forget_after_fork();
     requests_forget_after_fork();
@@ -56,13 +59,21 @@ static int start_trace(const char *dir, int rank, int size)
     return error;
 }
 
-static int open_for(enum owner owner, const char *dir, int rank, int size)
+/* A runtime gives its `observer`. */
+static int open_for(enum owner owner, const struct observer *observer, const char *dir, int rank,
+                    int size)
 {
     AS_GUEST;
     pthread_mutex_lock(&mutex);
-    int error = owners & owner ? -EALREADY : owners ? 0 : start_trace(dir, rank, size);
+    int error = owners & owner & OWNER_PROGRAM ? -EALREADY
+                : owners                       ? 0
+                                               : start_trace(dir, rank, size);
     if (!error)
         owners |= owner;
+    if (!error && observer) {
+        runtimes_add(observer);
+        runtime_count++;
+    }
     pthread_mutex_unlock(&mutex);
     return error;
 }
@@ -72,7 +83,8 @@ static int close_for(enum owner owner)
     AS_GUEST;
     int error = 0;
     pthread_mutex_lock(&mutex);
-    if (owners == owner) {
+    bool is_last = owner == OWNER_PROGRAM || !runtime_count || !--runtime_count;
+    if (owners == owner && is_last) {
         error = helper_stop(WRITER_CLOSED);
         recorder_release();
         requests_clear();
@@ -80,7 +92,8 @@ static int close_for(enum owner owner)
         helper_publish();
         error = helper_sync();
     }
-    owners &= ~(unsigned)owner;
+    if (is_last)
+        owners &= ~(unsigned)owner;
     pthread_mutex_unlock(&mutex);
     return error;
 }
@@ -93,14 +106,14 @@ __attribute__((destructor)) static void finish_at_exit(void)
         return;
     if (owners && opener == getpid()) {
         helper_stop(WRITER_EXITED);
-        owners = 0;
+        owners = runtime_count = 0;
     }
     pthread_mutex_unlock(&mutex);
 }
 
 int rankfs_open(const char *dir, int rank, int size)
 {
-    return open_for(OWNER_PROGRAM, dir, rank, size);
+    return open_for(OWNER_PROGRAM, NULL, dir, rank, size);
 }
 
 int rankfs_close(void)
@@ -118,10 +131,7 @@ int rankfs_sync(void)
 
 int rankfs_runtime_open(int rank, int size, const struct observer *observer)
 {
-    int error = open_for(OWNER_RUNTIME, NULL, rank, size);
-    if (!error)
-        helper_observe(observer);
-    return error;
+    return open_for(OWNER_RUNTIME, observer, NULL, rank, size);
 }
 
 int rankfs_runtime_close(void)

@@ -1,8 +1,8 @@
 /*
- * What librankfs offers the MPI interposer beyond rankfs.h.
+ * What librankfs offers the modules of runtimes beyond rankfs.h.
  *
- * Both are built from one tree, so this is no stable interface; its symbols have a version node of
- * their own. Sharing the library lets a program add its own events to its MPI trace.
+ * All are built from one tree, so this is no stable interface; its symbols have a version node of
+ * their own. Sharing the library lets a program add its own events to its runtime's trace.
  */
 #pragma once
 
@@ -16,17 +16,29 @@ struct activity {
     bool waiting;      /* some thread is blocked or polling */
     uint64_t progress; /* changes whenever something completes */
     uint64_t version;  /* changes whenever a snapshot would, ages apart */
+
+    /* For the rank's times. An observer that leaves `working_since` at 0 may still add to them. */
+    uint64_t calls;         /* how many have ended, without empty polls */
+    uint64_t waited;        /* ticks, over all threads, with the waits under way */
+    uint64_t working_since; /* in ticks: when the runtime had started, or 0 */
+    uint64_t working_until; /* when it began to end, or 0 */
 };
 
 /*
- * A runtime's side of stall detection. Both calls come from the helper thread while the program
- * runs on, so they may not call MPI or wait for a thread that is inside it. `scale->ticks` is now.
+ * A runtime's side of stall detection. All calls come from the helper thread while the program
+ * runs on, so they may not call the runtime or wait for a thread that is inside it. `scale->ticks` is now.
  */
 struct observer {
     struct activity (*look)(const struct tick_scale *scale);
 
     /* Adds its rows. Returns false if they changed meanwhile: it is then given a new snapshot. */
     bool (*describe)(struct snapshot *snapshot, const struct tick_scale *scale);
+
+    /*
+     * Adds its totals and traffic; it may be NULL. `profile` is always the same one and keeps its
+     * text and sites, so references to them may be remembered.
+     */
+    void (*profile)(struct snapshot *profile, const struct tick_scale *scale);
 };
 
 /* At most 15 bytes, and only NULs after them. */
@@ -44,8 +56,8 @@ extern bool rankfs_runtime_uses_tsc;
 extern _Atomic uint64_t rankfs_runtime_recent_ticks;
 
 /*
- * Opens the trace as rankfs_open(NULL, rank, size) does, or joins the one that the program opened.
- * It ends when both have closed it. `observer` and all it reads must last as long as the process.
+ * Opens the trace as rankfs_open(NULL, rank, size) does, or joins the one that is open.
+ * It ends when all have closed it. `observer` and all it reads must last as long as the process.
  */
 int rankfs_runtime_open(int rank, int size, const struct observer *observer);
 int rankfs_runtime_close(void);
@@ -85,6 +97,3 @@ static inline uint64_t runtime_ticks(void)
 {
     return ticks_read(rankfs_runtime_uses_tsc);
 }
-
-#define rankfs_runtime_begin_named(...) rankfs_runtime_begin_at(__VA_ARGS__, runtime_ticks())
-#define rankfs_runtime_end(...) rankfs_runtime_end_at(__VA_ARGS__, runtime_ticks())

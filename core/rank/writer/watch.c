@@ -4,7 +4,7 @@
 #include <sched.h>
 
 #include "rank/writer/notices.h"
-#include "rank/writer/requests.h"
+#include "rank/writer/runtimes.h"
 
 #define LOOK_INTERVAL (10 * MILLISECOND)
 
@@ -31,29 +31,18 @@ void watch_resume(void)
     pthread_mutex_unlock(&describing);
 }
 
-static struct activity look_at_all(const struct watch *watch, const struct tick_scale *scale)
-{
-    struct activity all = requests_observer.look(scale);
-    if (watch->runtime) {
-        struct activity runtime = watch->runtime->look(scale);
-        all.waiting |= runtime.waiting;
-        all.progress += runtime.progress;
-        all.version += runtime.version;
-    }
-    return all;
-}
-
 /* Returns -EAGAIN if the rank kept changing what the snapshot describes. */
 static int take_snapshot(struct watch *watch, const struct tick_scale *scale, int tries,
-                         struct buffer *out)
+                         bool with_profile, struct buffer *out)
 {
     int64_t start = time_now(CLOCK_THREAD_CPUTIME_ID);
     int error = -EAGAIN;
     while (error == -EAGAIN && tries--) {
         struct snapshot snapshot = {0};
         pthread_mutex_lock(&describing);
-        bool whole = (!watch->runtime || watch->runtime->describe(&snapshot, scale)) &&
-                     requests_observer.describe(&snapshot, scale);
+        bool whole = runtimes_describe(&snapshot, scale);
+        if (whole && with_profile)
+            runtimes_add_profile(&snapshot, scale);
         pthread_mutex_unlock(&describing);
         if (whole)
             error = snapshot_encode(&snapshot, out);
@@ -86,7 +75,7 @@ static void dump(struct watch *watch, const struct tick_scale *scale, bool for_s
     struct dump_header header = {
         .time = scale->time, .waited = watch->progress.waited, .requested = !for_stall};
     struct buffer snapshot = {0};
-    int error = take_snapshot(watch, scale, INSISTENT_TRIES, &snapshot);
+    int error = take_snapshot(watch, scale, INSISTENT_TRIES, false, &snapshot);
     if (!error)
         error = dump_file_append(&watch->dumps, watch->trace, &header, &snapshot);
     buffer_free(&snapshot);
@@ -143,7 +132,7 @@ void watch_look(struct watch *watch, const struct tick_scale *scale, int64_t now
         progress_prolong(progress, gap);
         return;
     }
-    progress_update(progress, look_at_all(watch, scale), watch->events, gap);
+    progress_update(progress, runtimes_look(scale), watch->events, gap);
     watch->stall_dumped &= progress->waited > 0;
 
     bool new_stall = is_stalled(watch) && !watch->stall_dumped;
@@ -205,12 +194,12 @@ static void publish_snapshot(struct watch *watch, const struct tick_scale *scale
                              bool insist)
 {
     struct trace *trace = watch->trace;
-    uint64_t version = look_at_all(watch, scale).version;
+    uint64_t version = runtimes_look(scale).version;
     bool changed = !watch->has_published || version != watch->published_version;
     if (!changed || !(insist || can_afford_snapshot(watch, now)))
         return;
     struct buffer snapshot = {0};
-    if (!take_snapshot(watch, scale, insist ? INSISTENT_TRIES : DESCRIBE_TRIES, &snapshot) &&
+    if (!take_snapshot(watch, scale, insist ? INSISTENT_TRIES : DESCRIBE_TRIES, true, &snapshot) &&
         !state_write_snapshot(trace->fd, &trace->state, &snapshot)) {
         watch->has_published = true;
         watch->published_version = version;
@@ -227,9 +216,8 @@ void watch_publish(struct watch *watch, const struct tick_scale *scale, int64_t 
         publish_snapshot(watch, scale, now, insist);
 
     /* The snapshot describes the wait only if nothing changed while it was taken. */
-    bool describes_wait =
-        snapshot_is_current(watch) &&
-        (watch->ended || look_at_all(watch, scale).version == progress->last.version);
+    bool describes_wait = snapshot_is_current(watch) &&
+                          (watch->ended || runtimes_look(scale).version == progress->last.version);
     heartbeat->waited = describes_wait ? progress->waited_unchanged : 0;
     heartbeat->stalled = is_stalled(watch);
     heartbeat->since_progress = progress->since_progress;

@@ -10,7 +10,6 @@
 /* Only the helper uses it. Set the first group of fields, and zero the rest. */
 struct watch {
     struct trace *trace;
-    const struct observer *runtime; /* or NULL */
     struct dump_file dumps;
     int channel; /* to rankfs-run, or -1 */
 

@@ -1,8 +1,0 @@
-/* Turns what the interposer knows into the rows of a snapshot. */
-#pragma once
-
-#include "store/snapshot.h"
-#include "store/ticks.h"
-
-/* For the helper, under the memory lock. Returns false if the state changed meanwhile. */
-bool describe_state(struct snapshot *snapshot, const struct tick_scale *scale);

@@ -1,0 +1,157 @@
+#include "rank/tracker/comms.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "rank/tracker/state.h"
+
+#define RETIRED_LIMIT 16
+#define MEETING_LIMIT 1024
+#define MEETING_LINEAGE 3
+
+#define KIND_COUNT (SNAPSHOT_PROCESS_GROUP + 1)
+
+struct link comms = LINK_ALONE(comms);
+
+static struct map handles = MAP_EMPTY(handles);
+static size_t meeting_count;
+static struct pool comm_pool = {.size = sizeof(struct comm), .limit = COMM_LIMIT};
+static struct comm *retired[RETIRED_LIMIT];
+static size_t retired_count;
+
+/* Handles of different kinds may be equal. No address has these top bits. */
+static uint64_t key_of(enum snapshot_comm_kind kind, uint64_t handle)
+{
+    return handle ^ (uint64_t)kind << 60;
+}
+
+/* A sum, so that both sides of an inter-communicator get the same. */
+static uint64_t hash_members(const struct members *local, const struct members *remote)
+{
+    return local->hash + remote->hash;
+}
+
+static void name_comm(struct comm *comm)
+{
+    static const char *const prefixes[KIND_COUNT] = {
+        [SNAPSHOT_COMMUNICATOR] = "comm", [SNAPSHOT_WINDOW] = "win",
+        [SNAPSHOT_FILE] = "file",         [SNAPSHOT_MEETING] = "pact",
+        [SNAPSHOT_PLAN] = "plan",         [SNAPSHOT_PROCESS_GROUP] = "group",
+    };
+    snprintf(comm->name.text, sizeof(comm->name), "%s-%08" PRIx32, prefixes[comm->kind],
+             (uint32_t)comm->id);
+}
+
+struct comm *comm_create(enum snapshot_comm_kind kind, uint64_t handle, uint64_t lineage,
+                         struct members *local, struct members *remote)
+{
+    /* A runtime can give a handle out again before the thread that freed it is back here. */
+    comm_retire(comm_find(kind, handle));
+
+    struct comm *comm = pool_take(&comm_pool);
+    if (!comm) {
+        state.incomplete = true;
+        members_free(local);
+        members_free(remote);
+        return NULL;
+    }
+    pthread_mutex_lock(&state.memory_lock);
+    *comm = (struct comm){
+        .entry.key = key_of(kind, handle),
+        .local = *local,
+        .remote = *remote,
+        .references = 1,
+        .kind = kind,
+        .has_handle = true,
+        .id = lineage ? hash_mix(lineage, hash_members(local, remote)) : 0,
+    };
+    name_comm(comm);
+    for (size_t i = 0; i < COUNT_OF(comm->expected); i++)
+        link_init(&comm->expected[i]);
+    link_append(&comms, &comm->link);
+    pthread_mutex_unlock(&state.memory_lock);
+    map_add(&handles, &comm->entry);
+    return comm;
+}
+
+struct comm *comm_meeting(struct members *local, struct members *remote)
+{
+    uint64_t key = hash_members(local, remote);
+    struct comm *meeting = comm_find(SNAPSHOT_MEETING, key);
+    if (!meeting && meeting_count < MEETING_LIMIT) {
+        meeting_count++;
+        return comm_create(SNAPSHOT_MEETING, key, MEETING_LINEAGE, local, remote);
+    }
+    state.incomplete |= !meeting;
+    members_free(local);
+    members_free(remote);
+    return meeting;
+}
+
+struct comm *comm_plan(const struct comm *parent, uint64_t sequence)
+{
+    static uint64_t count;
+    struct members local, remote;
+    members_copy(&local, &parent->local);
+    members_copy(&remote, &parent->remote);
+    struct comm *plan =
+        comm_create(SNAPSHOT_PLAN, ++count, comm_lineage(parent, sequence), &local, &remote);
+    if (plan)
+        comm_give_name(plan, comm_shown_name(parent));
+    return plan;
+}
+
+void comm_give_name(struct comm *comm, const char *name)
+{
+    pthread_mutex_lock(&state.memory_lock);
+    snprintf(comm->given_name, sizeof(comm->given_name), "%s", name);
+    pthread_mutex_unlock(&state.memory_lock);
+}
+
+NEVER_INLINE void comm_retire(struct comm *comm)
+{
+    if (!comm || !comm->has_handle)
+        return;
+    comm->has_handle = false;
+    map_remove(&handles, &comm->entry);
+    struct comm **place = &retired[retired_count++ % RETIRED_LIMIT];
+    comm_release(*place);
+    *place = comm;
+}
+
+static NEVER_INLINE void destroy(struct comm *comm)
+{
+    pthread_mutex_lock(&state.memory_lock);
+    channels_free(&comm->channels);
+    members_free(&comm->local);
+    members_free(&comm->remote);
+    link_remove(&comm->link);
+    pool_give(&comm_pool, &comm->entry);
+    pthread_mutex_unlock(&state.memory_lock);
+}
+
+void comm_hold(struct comm *comm)
+{
+    if (comm)
+        comm->references++;
+}
+
+void comm_release(struct comm *comm)
+{
+    if (comm && UNLIKELY(--comm->references == 0))
+        destroy(comm);
+}
+
+struct comm *comm_find(enum snapshot_comm_kind kind, uint64_t handle)
+{
+    return (struct comm *)map_find(&handles, key_of(kind, handle));
+}
+
+void comms_forget_buffered(void)
+{
+    for (struct link *link = link_next(&comms); link != &comms; link = link_next(link)) {
+        const struct comm *comm = CONTAINER_OF(link, struct comm, link);
+        for (struct channel *channel = comm->channels.newest; channel; channel = channel->next)
+            channel->buffered_bytes = -1;
+    }
+}

@@ -1,0 +1,10 @@
+/* Tells the helper thread where the rank's time has gone. */
+#pragma once
+
+#include "rank/writer/runtime.h"
+
+/* Sets the fields of `activity` that are about time. */
+void profile_look(struct activity *activity, const struct tick_scale *scale);
+
+/* Adds the totals and the traffic: see `profile` in struct observer. */
+void profile_describe(struct snapshot *profile, const struct tick_scale *scale);

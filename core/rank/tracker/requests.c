@@ -1,0 +1,181 @@
+#include "rank/tracker/requests.h"
+
+#include "rank/tracker/state.h"
+
+#define TWIN_SEARCH 8 /* from each end, so that finding one takes constant time */
+#define ABANDONED_LIMIT 64
+#define MANY_REQUESTS (1 << 16)
+
+struct link requests_by_age = LINK_ALONE(requests_by_age);
+unsigned requests_collective;
+unsigned requests_queued;
+
+static struct map handles[HANDLE_NONE] = {MAP_EMPTY(handles[0]), MAP_EMPTY(handles[1]),
+                                          MAP_EMPTY(handles[2])};
+static struct pool pool = {.size = sizeof(struct request), .limit = REQUEST_LIMIT};
+static struct request *abandoned[ABANDONED_LIMIT];
+static size_t abandoned_count;
+static size_t request_count;
+
+static struct request *twin_of(struct link *link)
+{
+    return CONTAINER_OF(link, struct request, twins);
+}
+
+void request_queue(struct request *request, uint32_t stream)
+{
+    ADD(requests_queued, (unsigned)((stream != 0) - (request->stream != 0)));
+    request->stream = stream;
+}
+
+static void set_active(struct request *request, bool active)
+{
+    if (request->operation.kind == SNAPSHOT_COLLECTIVE)
+        requests_collective += (unsigned)(active - request->active);
+    request->active = active;
+    if (UNLIKELY(request->stream) && !active)
+        request_queue(request, 0);
+}
+
+struct request *request_create(const struct operation *operation, const struct start *start,
+                               bool persistent)
+{
+    struct request *request = pool_take(&pool);
+    if (UNLIKELY(!request)) {
+        state.incomplete = true;
+        comm_release(operation->comm);
+        return NULL;
+    }
+    request_count++;
+    request->handle_kind = HANDLE_NONE;
+    request->persistent = persistent;
+    request->streak = 0;
+    request->partner = request->owner = NULL;
+    request->start = *start;
+    request->operation = *operation;
+    set_active(request, !persistent);
+    link_init(&request->twins);
+    link_append(&requests_by_age, &request->link);
+    return request;
+}
+
+void request_set_handle(struct request *request, enum handle_kind kind, uint64_t handle,
+                        const void *variable)
+{
+    struct request *oldest = (struct request *)map_find(&handles[kind], handle);
+    request->entry.key = handle;
+    request->handle_kind = kind;
+    request->variable = variable;
+    request->indexed = !oldest;
+    if (oldest)
+        link_append(&oldest->twins, &request->twins);
+    else
+        map_add(&handles[kind], &request->entry);
+
+    /* Those that ended at once cost the runtime nothing, so a program may get by without ever
+     * waiting. */
+    if (UNLIKELY(request_count > MANY_REQUESTS) && oldest && kind == HANDLE_REQUEST &&
+        runtime.handle_has_ended && runtime.handle_has_ended(handle))
+        request_destroy(oldest);
+}
+
+static void drop_handle(struct request *request)
+{
+    if (request->indexed) {
+        struct map *map = &handles[request->handle_kind];
+        struct request *heir = twin_of(link_next(&request->twins));
+        map_remove(map, &request->entry);
+        if (heir != request)
+            map_add(map, &heir->entry);
+        heir->indexed = true;
+        request->indexed = false;
+    }
+    link_remove(&request->twins);
+    link_init(&request->twins);
+    request->handle_kind = HANDLE_NONE;
+}
+
+struct request *request_find(enum handle_kind kind, uint64_t handle, const void *variable)
+{
+    struct request *oldest = (struct request *)map_find(&handles[kind], handle);
+    if (!oldest || oldest->variable == variable)
+        return oldest;
+    struct link *older = link_next(&oldest->twins), *newer = oldest->twins.previous;
+    for (int step = 0; step < TWIN_SEARCH && older != &oldest->twins; step++) {
+        if (twin_of(older)->variable == variable)
+            return twin_of(older);
+        if (twin_of(newer)->variable == variable)
+            return twin_of(newer);
+        older = link_next(older);
+        newer = newer->previous;
+    }
+    return oldest;
+}
+
+void request_restart(struct request *request, uint64_t ticks, struct total *total)
+{
+    if (!request->persistent || request->active)
+        return;
+    request->start.ticks = ticks;
+    request->operation.total = total;
+    request->operation.sequence = 0;
+    request->streak = 0;
+    request->operation.flags &= ~(uint32_t)SNAPSHOT_CANCELLED;
+    operation_start(&request->operation, &request->start);
+    set_active(request, true);
+    link_remove(&request->link);
+    link_append(&requests_by_age, &request->link);
+}
+
+void request_end(struct request *request, enum outcome outcome, const struct arrival *arrival,
+                 uint64_t blocked_ticks)
+{
+    operation_end(&request->operation, outcome, arrival, blocked_ticks);
+    ADD(state.progress, 1);
+    set_active(request, false);
+    if (UNLIKELY(request->partner))
+        request_end(request->partner, outcome, NULL, 0);
+}
+
+void request_fail(struct request *request, int tid)
+{
+    struct operation *operation = &request->operation;
+    if (operation->kind == SNAPSHOT_COLLECTIVE)
+        operation_end(operation, OUTCOME_FAILED, NULL, 0);
+    operation->flags |= SNAPSHOT_FAILED;
+    request->failed_waiter = tid;
+    request_queue(request, 0);
+}
+
+void request_abandon(struct request *request)
+{
+    const struct operation *operation = &request->operation;
+    if (!request->active || operation->kind != SNAPSHOT_RECEIVE ||
+        operation->peer == SNAPSHOT_NONE || operation->flags & SNAPSHOT_CANCELLED) {
+        request_destroy(request);
+        return;
+    }
+    drop_handle(request);
+    request->operation.flags |= SNAPSHOT_FREED;
+    struct request **place = &abandoned[abandoned_count++ % ABANDONED_LIMIT];
+    if (*place) {
+        request_destroy(*place);
+        state.incomplete = true;
+    }
+    *place = request;
+}
+
+void request_destroy(struct request *request)
+{
+    if (UNLIKELY(request->partner))
+        request_destroy(request->partner);
+    set_active(request, false);
+    drop_handle(request);
+    link_remove(&request->link);
+    struct comm *comm = request->operation.comm;
+    if (UNLIKELY(comm && comm->kind == SNAPSHOT_PLAN))
+        comm_retire(comm);
+    comm_release(comm);
+    pool_give(&pool, &request->entry);
+    request_count--;
+}

@@ -1,0 +1,45 @@
+#include "rank/tracker/sites.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+struct site *site_add(struct map *sites, const struct site *model, uint64_t key)
+{
+    size_t file_size = model->file ? strlen(model->file) + 1 : 0;
+    size_t function_size = model->function ? strlen(model->function) + 1 : 0;
+    struct site *site =
+        sites->count < SITE_LIMIT ? malloc(sizeof(*site) + file_size + function_size) : NULL;
+    if (!site)
+        return NULL;
+    char *texts = (char *)(site + 1);
+    *site = *model;
+    site->entry.key = hash_mix((uintptr_t)model->inner, key);
+    if (model->file)
+        site->file = memcpy(texts, model->file, file_size);
+    if (model->function)
+        site->function = memcpy(texts + file_size, model->function, function_size);
+    map_add(sites, &site->entry);
+    return site;
+}
+
+struct site *site_of_line(struct site *inner, const char *file, uint32_t line, const char *function)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static struct map lines = MAP_EMPTY(lines);
+    uint64_t key = hash_text(hash_text(line, file), function);
+    struct site model = {.inner = inner, .file = file, .function = function, .line = line};
+    pthread_mutex_lock(&mutex);
+    struct site *site = site_find(&lines, inner, key) ?: site_add(&lines, &model, key);
+    pthread_mutex_unlock(&mutex);
+    return site ?: inner;
+}
+
+uint32_t site_describe(const struct site *site, struct snapshot *snapshot)
+{
+    uint32_t row = 0;
+    for (; site; site = site->inner)
+        row = site->address
+                  ? snapshot_add_frame(snapshot, site->address, row)
+                  : snapshot_add_line(snapshot, site->file, site->line, site->function, row);
+    return row;
+}

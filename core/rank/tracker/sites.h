@@ -1,0 +1,48 @@
+/* The places in the program from which calls are made. A site lasts as long as the process. */
+#pragma once
+
+#include "rank/tracker/containers.h"
+#include "store/snapshot.h"
+
+#define SITE_LIMIT (1 << 14) /* in one set */
+
+/*
+ * A return address, or a line of Python. With callers, a site is a chain from the outermost frame
+ * inwards, so that all the ways to one call in a library share their inner frames.
+ */
+struct site {
+    struct map_entry entry;
+    const struct site *inner; /* the frame that this one called, or NULL */
+    const void *address;      /* NULL for a line of Python */
+    const char *file;
+    const char *function;
+    uint32_t line;
+
+    /* For callers.c. */
+    uint32_t caller_slot;
+    bool is_outermost;
+
+    /* The helper's own: its row in the snapshot with that serial number, and in the profile. */
+    uint32_t row, profile_row;
+    uint64_t row_serial;
+};
+
+/* For these two, the caller makes sure that one thread at a time uses the set `sites`. */
+static inline struct site *site_find(const struct map *sites, const struct site *inner,
+                                     uint64_t key)
+{
+    return (struct site *)map_find(sites, hash_mix((uintptr_t)inner, key));
+}
+
+/* Adds a copy of `model`, with its texts. Returns NULL if there is no room. */
+struct site *site_add(struct map *sites, const struct site *model, uint64_t key);
+
+/*
+ * The site of a line of Python, from any thread. To give callers, pass the result as `inner` for
+ * the next frame outwards. Returns `inner` if there is no room.
+ */
+struct site *site_of_line(struct site *inner, const char *file, uint32_t line,
+                          const char *function);
+
+/* For the helper: adds the site's frames, and returns the row of the innermost. */
+uint32_t site_describe(const struct site *site, struct snapshot *snapshot);

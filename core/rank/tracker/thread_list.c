@@ -1,0 +1,135 @@
+#include "rank/tracker/thread_list.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+#define TASKS "/proc/self/task"
+
+/* The id that pthread_getcpuclockid gives, for a thread that is known only by its tid. */
+#define CPU_CLOCK_OF(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 6))
+
+/* Each is a sorted array of struct listed_thread. The first two do not change after the runtime has
+ * started. */
+static struct buffer before_start, after_start, current;
+
+static int compare_tids(const void *left, const void *right)
+{
+    const struct listed_thread *a = left, *b = right;
+    return a->tid - b->tid;
+}
+
+static const struct listed_thread *find(const struct buffer *list, int tid)
+{
+    struct listed_thread key = {.tid = tid};
+    return list->size
+               ? bsearch(&key, list->data, list->size / sizeof(key), sizeof(key), compare_tids)
+               : NULL;
+}
+
+static void read_task_file(int tid, const char *name, char *text, size_t capacity)
+{
+    char path[64];
+    snprintf(path, sizeof(path), TASKS "/%d/%s", tid, name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : read(fd, text, capacity - 1);
+    text[MAX(size, 0)] = '\0';
+    file_close(&fd);
+}
+
+static bool belongs_to_program(int tid)
+{
+    char name[32];
+    if (find(&after_start, tid) && !find(&before_start, tid))
+        return false;
+    read_task_file(tid, "comm", name, sizeof(name));
+    return strcmp(name, "rankfs\n") && strcmp(name, "rankfs-sync\n");
+}
+
+static int add_thread(const char *name, void *list)
+{
+    struct listed_thread entry = {.tid = (int)strtol(name, NULL, 10)};
+    if (find(&current, entry.tid) || belongs_to_program(entry.tid))
+        buffer_append(list, &entry, sizeof(entry));
+    return 0;
+}
+
+/* If they cannot all be listed, one with the tid 0 stands for the rest. */
+static struct buffer list_threads(void)
+{
+    struct buffer list = {0};
+    int tasks = open(TASKS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (tasks < 0 || file_list(tasks, add_thread, &list))
+        add_thread("0", &list);
+    file_close(&tasks);
+    if (list.size)
+        qsort(list.data, BUFFER_COUNT(&list, struct listed_thread), sizeof(struct listed_thread),
+              compare_tids);
+    return list;
+}
+
+void thread_list_before_start(void)
+{
+    buffer_free(&before_start);
+    before_start = list_threads();
+}
+
+void thread_list_after_start(void)
+{
+    after_start = list_threads();
+}
+
+static bool waits_for_a_thread(int tid, const struct buffer *threads)
+{
+    enum {
+        NUMBER,
+        ADDRESS,
+        OPERATION,
+        VALUE,
+        TIMEOUT,
+        WORDS
+    };
+    char text[256], *next = text;
+    unsigned long words[WORDS];
+    read_task_file(tid, "syscall", text, sizeof(text));
+    for (size_t i = 0; i < WORDS; i++)
+        words[i] = strtoul(next, &next, 0);
+    int command = (int)words[OPERATION] & FUTEX_CMD_MASK;
+    if (words[NUMBER] != SYS_futex || words[TIMEOUT] ||
+        (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET))
+        return false;
+    /* pthread_join waits on a shared futex, which holds the other thread's tid. */
+    return words[OPERATION] & FUTEX_PRIVATE_FLAG || find(threads, (int)words[VALUE]);
+}
+
+/* Threads that take turns can each be found asleep, so one must also not have run since before. */
+bool thread_list_update(void)
+{
+    struct buffer list = list_threads();
+    struct listed_thread *entries = BUFFER_ITEMS(&list, struct listed_thread);
+    bool changed = list.size != current.size;
+    for (size_t i = 0; i < BUFFER_COUNT(&list, struct listed_thread); i++) {
+        struct listed_thread *entry = &entries[i];
+        const struct listed_thread *last = find(&current, entry->tid);
+        bool asleep = waits_for_a_thread(entry->tid, &list);
+        struct timespec used = {0};
+        clock_gettime(CPU_CLOCK_OF(entry->tid), &used);
+        entry->cpu_time = time_from_timespec(used);
+        entry->parked = asleep && last && last->cpu_time == entry->cpu_time;
+        changed |= !last || last->parked != entry->parked;
+    }
+    buffer_free(&current);
+    current = list;
+    return changed;
+}
+
+size_t thread_list_entries(const struct listed_thread **entries)
+{
+    *entries = BUFFER_ITEMS(&current, struct listed_thread);
+    return BUFFER_COUNT(&current, struct listed_thread);
+}
