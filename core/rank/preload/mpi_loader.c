@@ -15,6 +15,7 @@
 
 #include "base/buffer.h"
 #include "rank/preload/mpi_entry.h"
+#include "rank/preload/mpi_family.h"
 #include "store/channel.h"
 
 /* The loader's own status for a symbol that is missing. */
@@ -80,16 +81,6 @@ static int measure_mpi(struct dl_phdr_info *library, size_t size, void *mark)
     return 0;
 }
 
-/* A library's version number names its binary interface, which all MPICH's relatives share. */
-static const char *family_of(void *library, const char *path)
-{
-    char real[PATH_MAX];
-    const char *name = basename(realpath(path, real) ? real : path);
-    if (dlsym(library, "ompi_mpi_comm_world"))
-        return strstr(name, ".so.40") ? "openmpi" : NULL;
-    return strstr(name, ".so.12") ? "mpich" : NULL;
-}
-
 /* Says why there is no trace, and tells rankfs-run that this has been said. */
 static void give_up(const char *mpi, const char *why)
 {
@@ -108,14 +99,15 @@ static void load_interposer(void)
 
     /* An interposer names no MPI library, so that it binds to the very one that the program has. */
     void *library = dlopen(mpi.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
-    const char *family = library ? family_of(library, mpi.dli_fname) : NULL;
-    if (!family) {
-        give_up(mpi.dli_fname, "it has the binary interface of neither MPICH nor Open MPI");
+    struct mpi_family family = library ? mpi_family_find(library, mpi.dli_fbase)
+                                       : (struct mpi_family){.why_not = "it is no shared library"};
+    if (!family.name) {
+        give_up(mpi.dli_fname, family.why_not);
         return;
     }
     char path[PATH_MAX];
     int folder = (int)(basename(own.dli_fname) - own.dli_fname);
-    snprintf(path, sizeof(path), "%.*slibrankfs-%s.so", folder, own.dli_fname, family);
+    snprintf(path, sizeof(path), "%.*slibrankfs-%s.so", folder, own.dli_fname, family.name);
     interposer = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!interposer)
         give_up(mpi.dli_fname, dlerror());
