@@ -6,6 +6,7 @@ subdir('tracker')
 rank_modules = {}
 subdir('mpi')
 subdir('preload')
+subdir('autorun')
 foreach name, module : rank_modules
   shared_module('rankfs-' + name, kwargs: module,
     install: true, install_dir: private_libdir, install_rpath: '$ORIGIN/..')
