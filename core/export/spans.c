@@ -1,7 +1,5 @@
 #include "export/spans.h"
 
-#include "base/table.h"
-
 #define NOT_FOUND SIZE_MAX
 
 static struct span *span_at(const struct spans *spans, size_t index)
@@ -12,24 +10,6 @@ static struct span *span_at(const struct spans *spans, size_t index)
 size_t spans_count(const struct spans *spans)
 {
     return BUFFER_COUNT(&spans->open, struct span);
-}
-
-static uint64_t add_span(uint64_t key, struct json_span text)
-{
-    return table_key(text.data, text.size, key);
-}
-
-/* In the Trace Event Format an E line ends its thread's innermost span, whatever their names. */
-static uint64_t identify(const struct spans *spans, const struct line *line)
-{
-    if (spans->format == FORMAT_KINETO)
-        return 0;
-    uint64_t identity = add_span(0, line->name);
-    if (spans->format == FORMAT_PARSEC) {
-        identity = add_span(identity, json_find(line->args, "event_id"));
-        identity = add_span(identity, json_find(line->args, "taskpool"));
-    }
-    return identity;
 }
 
 static int append(struct spans *spans, struct span span, struct json_span text)
@@ -46,14 +26,15 @@ static int append(struct spans *spans, struct span span, struct json_span text)
 
 int spans_begin(struct spans *spans, const struct line *line, int64_t track)
 {
-    struct span span = {.identity = identify(spans, line), .track = track, .start = line->ts};
+    struct span span = {
+        .identity = line_span_identity(line, spans->format), .track = track, .start = line->ts};
     return append(spans, span, line->text);
 }
 
 bool spans_end(struct spans *spans, const struct line *line, int64_t track, struct span *span,
                bool *crosses)
 {
-    uint64_t identity = identify(spans, line);
+    uint64_t identity = line_span_identity(line, spans->format);
     size_t found = NOT_FOUND;
     *crosses = false;
     for (size_t i = spans_count(spans); i--;) {

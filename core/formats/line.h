@@ -1,6 +1,7 @@
 /* One line of a rank file, taken apart again by those who work from rank files. */
 #pragma once
 
+#include "formats/run.h"
 #include "json/walk.h"
 
 /* Its spans point into `text`, and are absent where the line has no such member. */
@@ -22,3 +23,6 @@ bool line_is_other(const struct json_member *member);
 
 /* When its event ends: `ts`, plus `dur` where that is positive. */
 int64_t line_end(const struct line *line);
+
+/* What a B line and its E line have in common, apart from their thread. */
+uint64_t line_span_identity(const struct line *line, enum format format);

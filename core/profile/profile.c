@@ -27,9 +27,19 @@ void profile_free(struct profile *profile)
     buffer_free(&profile->called);
 }
 
+static uint64_t call_key(const char *name, const char *site)
+{
+    return table_key(site, strlen(site), table_key(name, strlen(name), 0));
+}
+
+bool profile_has_call(const struct profile *profile, const char *name, const char *site)
+{
+    return TABLE_FIND(&profile->call_numbers, struct call_number, call_key(name, site));
+}
+
 uint32_t profile_call_number(struct profile *profile, const char *name, const char *site)
 {
-    uint64_t key = table_key(site, strlen(site), table_key(name, strlen(name), 0));
+    uint64_t key = call_key(name, site);
     struct call_number *entry = TABLE_ADD(&profile->call_numbers, struct call_number, key);
     if (entry && entry->number)
         return entry->number;

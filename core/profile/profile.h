@@ -66,6 +66,7 @@ void profile_free(struct profile *profile);
 
 /* The number by which totals are added to the calls of that name and site. It copies both. */
 uint32_t profile_call_number(struct profile *profile, const char *name, const char *site);
+bool profile_has_call(const struct profile *profile, const char *name, const char *site);
 
 struct profile_total {
     uint64_t count;

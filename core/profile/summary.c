@@ -22,7 +22,7 @@ static void put_times(struct buffer *out, const struct profile *profile)
     const struct profile_rank *ranks = BUFFER_ITEMS(&profile->ranks, struct profile_rank);
     const struct profile_rank *least = ranks, *most = ranks;
     size_t count = BUFFER_COUNT(&profile->ranks, struct profile_rank);
-    int64_t longest = 0;
+    int64_t longest = PROFILE_UNKNOWN;
     double waiting = 0;
     for (const struct profile_rank *rank = ranks; rank < ranks + count; rank++) {
         longest = MAX(longest, rank->time);
@@ -31,8 +31,12 @@ static void put_times(struct buffer *out, const struct profile *profile)
         most = rank->waiting > most->waiting ? rank : most;
     }
 
-    buffer_printf(out, "%zu rank%s ran for %s", count, count == 1 ? "" : "s",
-                  duration_text(longest).text);
+    buffer_printf(out, "%zu rank%s", count, count == 1 ? "" : "s");
+    if (longest == PROFILE_UNKNOWN) {
+        buffer_puts(out, ", with no times in the trace");
+        return;
+    }
+    buffer_printf(out, " ran for %s", duration_text(longest).text);
     if (least->waiting == PROFILE_UNKNOWN) {
         buffer_puts(out, "; the time spent waiting is not known");
         return;

@@ -16,7 +16,7 @@ static int add_ranks(struct profile *profile, struct run *run, unsigned parts)
         if (run->format == FORMAT_RANKFS)
             error = profile_add_from_snapshot(profile, run, rank, parts, &finder);
         else
-            error = -ENODATA;
+            error = profile_add_from_events(profile, run, rank, parts);
         if (!error)
             ranks_add(&added, rank);
 

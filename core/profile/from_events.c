@@ -1,0 +1,241 @@
+#include "profile/from_events.h"
+
+#include <search.h>
+
+#include "base/sorted.h"
+#include "profile/event_call.h"
+
+/* Calls with further names and sites are summed as `other`. */
+#define CALL_LIMIT 65536
+
+struct interval {
+    int64_t start, end;
+};
+
+/* A B line that waits for its E line, or the reverse. */
+struct half_span {
+    int64_t time;
+    uint32_t call;
+    enum event_role role;
+};
+
+/* The halves that one identity has left over. They are all B lines or all E lines. */
+struct unpaired {
+    uint64_t identity;
+    bool are_ends;
+    struct buffer halves; /* of struct half_span, oldest first */
+};
+
+struct peer_total {
+    uint64_t key;
+    struct profile_pair pair;
+};
+
+/* One pass over one rank's lines. */
+struct pass {
+    struct profile *profile;
+    enum format format;
+    int rank;
+    unsigned parts;
+    struct event_call call;
+    void *unpaired; /* a search tree, by identity */
+    struct table peers;
+    struct buffer waits, profiled; /* of struct interval */
+    struct interval extent;        /* of all that has a time */
+    bool has_calls;
+};
+
+static int64_t interval_length(struct interval interval)
+{
+    int64_t length;
+    if (interval.end <= interval.start)
+        return 0;
+    return __builtin_sub_overflow(interval.end, interval.start, &length) ? INT64_MAX : length;
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    return COMPARE(((const struct interval *)left)->start, ((const struct interval *)right)->start);
+}
+
+/* Time that several threads or streams share counts once. */
+static int64_t union_length(struct buffer *intervals)
+{
+    sorted_sort(intervals, sizeof(struct interval), compare_starts);
+    uint64_t length = 0;
+    int64_t covered_to = INT64_MIN;
+    for (size_t i = 0; i < BUFFER_COUNT(intervals, struct interval); i++) {
+        struct interval next = BUFFER_ITEMS(intervals, struct interval)[i];
+        next.start = MAX(next.start, covered_to);
+        length += (uint64_t)interval_length(next);
+        covered_to = MAX(covered_to, next.end);
+    }
+    return (int64_t)MIN(length, INT64_MAX);
+}
+
+/* Returns 0, which takes no totals, where calls are not wanted. */
+static uint32_t find_call(struct pass *pass)
+{
+    struct event_call *call = &pass->call;
+    if (!(pass->parts & PROFILE_CALLS) || call->role == EVENT_PROFILED)
+        return 0;
+    const char *name = buffer_string(&call->name), *site = buffer_string(&call->site);
+    if (BUFFER_COUNT(&pass->profile->calls, struct profile_call) >= CALL_LIMIT &&
+        !profile_has_call(pass->profile, name, site))
+        return profile_call_number(pass->profile, "other", "");
+    return profile_call_number(pass->profile, name, site);
+}
+
+static void add_time(struct pass *pass, struct half_span begin, int64_t end)
+{
+    struct interval interval = {begin.time, end};
+    profile_add_total(pass->profile, begin.call,
+                      &(struct profile_total){.time = interval_length(interval)});
+    if (begin.role == EVENT_WAIT || begin.role == EVENT_PROFILED)
+        buffer_append(begin.role == EVENT_WAIT ? &pass->waits : &pass->profiled, &interval,
+                      sizeof(interval));
+}
+
+static int compare_identities(const void *left, const void *right)
+{
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+static void unpaired_destroy(void *unpaired)
+{
+    buffer_free(&((struct unpaired *)unpaired)->halves);
+    free(unpaired);
+}
+
+static struct unpaired *find_unpaired(struct pass *pass, uint64_t identity)
+{
+    struct unpaired **found = tfind(&identity, &pass->unpaired, compare_identities);
+    struct unpaired *unpaired = found ? *found : calloc(1, sizeof(*unpaired));
+    if (found || !unpaired)
+        return unpaired;
+    unpaired->identity = identity;
+    if (tsearch(unpaired, &pass->unpaired, compare_identities))
+        return unpaired;
+    free(unpaired);
+    return NULL;
+}
+
+/*
+ * PaRSEC's file has one thread after another, and an interval may end on another thread than it
+ * began on, so there an E line can come before its B line. Elsewhere such a line is left out.
+ */
+static int pair_up(struct pass *pass, const struct line *line, struct half_span half)
+{
+    uint64_t identity = line_span_identity(line, pass->format);
+    if (pass->format != FORMAT_PARSEC)
+        identity = table_key(line->tid.data, line->tid.size,
+                             table_key(line->pid.data, line->pid.size, identity));
+    struct unpaired *unpaired = find_unpaired(pass, identity);
+    if (!unpaired)
+        return -ENOMEM;
+
+    bool is_end = line->ph == 'E';
+    struct buffer *halves = &unpaired->halves;
+    if (halves->size && unpaired->are_ends != is_end) {
+        halves->size -= sizeof(half);
+        struct half_span other =
+            BUFFER_ITEMS(halves, struct half_span)[BUFFER_COUNT(halves, struct half_span)];
+        add_time(pass, is_end ? other : half, is_end ? half.time : other.time);
+    } else if (!is_end || pass->format == FORMAT_PARSEC) {
+        unpaired->are_ends = is_end;
+        buffer_append(halves, &half, sizeof(half));
+    }
+    int error = buffer_error(halves);
+    if (!halves->size) {
+        tdelete(unpaired, &pass->unpaired, compare_identities);
+        unpaired_destroy(unpaired);
+    }
+    return error;
+}
+
+/* A message of unknown size is left out, since the traffic has no way to say so. */
+static void count_send(struct pass *pass)
+{
+    const struct event_call *call = &pass->call;
+    if (!(pass->parts & PROFILE_PAIRS) || call->destination == NO_DESTINATION || call->bytes < 0)
+        return;
+    uint64_t key = table_key(&call->destination, sizeof(call->destination), 0);
+    struct peer_total *peer = TABLE_ADD(&pass->peers, struct peer_total, key);
+    if (!peer)
+        return;
+    uint64_t bytes = peer->pair.bytes + MIN((uint64_t)call->bytes, UINT64_MAX - peer->pair.bytes);
+    peer->pair =
+        (struct profile_pair){pass->rank, call->destination, peer->pair.messages + 1, bytes};
+}
+
+static int take_line(char *text, size_t size, void *context)
+{
+    struct pass *pass = context;
+    struct event_call *call = &pass->call;
+    struct line line;
+    line_parse(&line, (struct json_span){text, size});
+    int error = event_call_read(call, pass->format, &line);
+    if (error || call->role == EVENT_IGNORED)
+        return error;
+    if (line.has_ts)
+        pass->extent = (struct interval){MIN(pass->extent.start, line.ts),
+                                         MAX(pass->extent.end, line_end(&line))};
+
+    bool is_half = line.has_ts && (line.ph == 'B' || line.ph == 'E');
+    struct half_span half = {.time = line.ts, .role = call->role};
+    if (line.ph != 'E') {
+        half.call = find_call(pass);
+        struct profile_total total = {1, call->bytes, is_half || line.has_dur ? 0 : PROFILE_UNKNOWN,
+                                      call->role == EVENT_WAIT};
+        profile_add_total(pass->profile, half.call, &total);
+        count_send(pass);
+        pass->has_calls = true;
+    }
+    if (is_half)
+        return pair_up(pass, &line, half);
+    if (line.has_dur)
+        add_time(pass, half, line_end(&line));
+    return 0;
+}
+
+static void finish_rank(struct pass *pass)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&pass->peers.slots, struct peer_total); i++) {
+        const struct peer_total *peer = &BUFFER_ITEMS(&pass->peers.slots, struct peer_total)[i];
+        if (peer->key)
+            profile_add_pair(pass->profile, &peer->pair);
+    }
+    struct profile_rank totals = {pass->rank, PROFILE_UNKNOWN, PROFILE_UNKNOWN};
+    if (pass->profiled.size)
+        totals.time = union_length(&pass->profiled);
+    else if (pass->extent.start <= pass->extent.end)
+        totals.time = interval_length(pass->extent);
+    if (pass->waits.size)
+        totals.waiting = union_length(&pass->waits);
+    profile_add_rank(pass->profile, &totals);
+}
+
+int profile_add_from_events(struct profile *profile, struct run *run, int rank, unsigned parts)
+{
+    struct pass pass = {profile, run->format, rank, parts, .extent = {INT64_MAX, INT64_MIN}};
+    struct stream *lines;
+    int error =
+        run_lines(run, rank, RANK_CURRENT, &lines) ?: stream_each_line(lines, take_line, &pass);
+    if (pass.waits.failed || pass.profiled.failed || pass.peers.slots.failed)
+        error = -ENOMEM;
+
+    /* Totals cannot be taken back, so a file that is replaced meanwhile counts as far as it went.
+     */
+    if (pass.has_calls)
+        finish_rank(&pass);
+    if (error != -ENOMEM)
+        error = pass.has_calls ? 0 : -ENODATA;
+
+    tdestroy(pass.unpaired, unpaired_destroy);
+    table_free(&pass.peers);
+    buffer_free(&pass.waits);
+    buffer_free(&pass.profiled);
+    event_call_free(&pass.call);
+    stream_release(lines);
+    return error;
+}
