@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define OPEN_SAFELY (O_CLOEXEC | O_NOCTTY | O_NONBLOCK)
@@ -210,23 +211,23 @@ int file_list(int dir, int (*visit)(const char *name, void *context), void *cont
     int fd = file_open(dir, ".", O_RDONLY | O_DIRECTORY, NULL);
     if (fd < 0)
         return fd;
-    DIR *folder = fdopendir(fd);
-    if (!folder) {
-        close(fd);
-        return -ENOMEM;
-    }
+    /* opendir would take its buffer from libc's heap, which a rank's helper must leave alone. */
+    _Alignas(struct dirent64) char entries[32 << 10];
     int result = 0;
-    while (!result) {
-        errno = 0;
-        const struct dirent *entry = readdir(folder);
-        if (!entry) {
-            result = -errno;
+    for (long size; !result && (size = syscall(SYS_getdents64, fd, entries, sizeof(entries)));) {
+        result = size < 0 ? -errno : 0;
+        for (long at = 0; !result && at < size;) {
+            const struct dirent64 *entry = (const void *)&entries[at];
+            at += entry->d_reclen;
+            if (strcmp(entry->d_name, ".") && strcmp(entry->d_name, ".."))
+                result = visit(entry->d_name, context);
+        }
+        if (size < 0 && result == -ENOENT) { /* it has been removed, and so is empty */
+            result = 0;
             break;
         }
-        if (strcmp(entry->d_name, ".") && strcmp(entry->d_name, ".."))
-            result = visit(entry->d_name, context);
     }
-    closedir(folder);
+    close(fd);
     return result;
 }
 
