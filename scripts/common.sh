@@ -2,12 +2,12 @@
 # Installing and building, for ./run and its scripts. They all work in the top folder.
 
 declare -A PACKAGES=(
-    [build]="gcc libc6-dev meson ninja-build pkg-config scdoc fuse3 libfuse3-dev libinih-dev
+    [build]="gcc g++ libc6-dev meson ninja-build pkg-config scdoc fuse3 libfuse3-dev libinih-dev
         zlib1g-dev libxxhash-dev libdw-dev libiberty-dev"
     [mpich]="libmpich-dev mpich"
     [openmpi]="libopenmpi-dev openmpi-bin"
     [demo]="procps"
-    [test]="check python3-pytest python3-pytest-xdist clang libclang-rt-14-dev g++ gfortran
+    [test]="check python3-pytest python3-pytest-xdist clang libclang-rt-14-dev gfortran
         python3-mpi4py netpipe-mpich2 netpipe-openmpi hpcc lammps lammps-examples
         bash-completion jq less procps rsync strace libfaketime"
     [lint]="clang-format clang-tidy shellcheck mypy git"

@@ -5,6 +5,7 @@ subdir('tracker')
 # The libraries that rankfs-run has a process load, by name. They find each other in one folder.
 rank_modules = {}
 subdir('mpi')
+subdir('torch')
 subdir('preload')
 subdir('autorun')
 foreach name, module : rank_modules

@@ -10,7 +10,7 @@ preload_sources = files(
   'tracing_consent.c',
 )
 rank_modules += {'preload': {
-  'sources': preload_sources + [generated['entries']],
+  'sources': preload_sources + python_preload_sources + [generated['entries']],
   'include_directories': includes,
   'dependencies': threads,
   'link_args': '-Wl,-z,now', # binding a symbol takes more stack than a signal handler may have

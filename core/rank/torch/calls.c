@@ -1,0 +1,286 @@
+#include "rank/torch/calls.h"
+
+#include "rank/torch/python_site.h"
+#include "rank/torch/thread_name.h"
+
+#define TYPE(title, mode, form)                                                               \
+    {                                                                                         \
+        .call = {title, mode, (mode) == CALL_BLOCKING}, .wait = {title, CALL_BLOCKING, true}, \
+        .event = {title, form, 0, 0, 0},                                                         \
+    }
+#define TYPES_OF(backend)                                                                        \
+    {                                                                                            \
+        [TORCH_SEND] = TYPE(backend ":send", CALL_NONBLOCKING, FORM_MESSAGE),                    \
+        [TORCH_RECV] = TYPE(backend ":recv", CALL_NONBLOCKING, FORM_MESSAGE),                    \
+        [TORCH_BARRIER] = TYPE(backend ":barrier", CALL_NONBLOCKING, FORM_BARRIER),              \
+        [TORCH_MONITORED_BARRIER] =                                                              \
+            TYPE(backend ":monitored_barrier", CALL_BLOCKING, FORM_BARRIER),                     \
+        [TORCH_BROADCAST] = TYPE(backend ":broadcast", CALL_NONBLOCKING, FORM_ROOTED),           \
+        [TORCH_REDUCE] = TYPE(backend ":reduce", CALL_NONBLOCKING, FORM_ROOTED),                 \
+        [TORCH_ALL_REDUCE] = TYPE(backend ":all_reduce", CALL_NONBLOCKING, FORM_COLLECTIVE),     \
+        [TORCH_GATHER] = TYPE(backend ":gather", CALL_NONBLOCKING, FORM_ROOTED),                 \
+        [TORCH_ALL_GATHER] = TYPE(backend ":all_gather", CALL_NONBLOCKING, FORM_COLLECTIVE),     \
+        [TORCH_SCATTER] = TYPE(backend ":scatter", CALL_NONBLOCKING, FORM_ROOTED),               \
+        [TORCH_REDUCE_SCATTER] =                                                                 \
+            TYPE(backend ":reduce_scatter", CALL_NONBLOCKING, FORM_COLLECTIVE),                  \
+        [TORCH_ALL_TO_ALL] = TYPE(backend ":all_to_all", CALL_NONBLOCKING, FORM_COLLECTIVE),     \
+    }
+
+static struct torch_type method_types[BACKEND_KIND_COUNT][TORCH_CALL_COUNT] = {
+    [BACKEND_GLOO] = TYPES_OF("gloo"),
+    [BACKEND_NCCL] = TYPES_OF("nccl"),
+};
+
+static struct torch_type meeting_types[] = {
+    TYPE("init_process_group", CALL_BLOCKING, FORM_MEETING),
+    TYPE("new_group", CALL_BLOCKING, FORM_MEETING),
+    TYPE("split_group", CALL_BLOCKING, FORM_MEETING),
+};
+
+struct torch_thread *torch_thread_join(void)
+{
+    /* Autograd's threads and gloo's make calls, but only for a thread of the program. */
+    if (UNLIKELY(!own_thread) && thread_join())
+        POKE(own_thread->is_runtimes, thread_name_begins("pt_autograd") || thread_name_begins("pt_gloo"));
+    return torch_thread();
+}
+
+static uint64_t *name_handles(struct call *call, size_t count)
+{
+    uint64_t *handles = call_keep_handles(call, count);
+    call->awaits = handles ? AWAITS_ALL_HANDLES : AWAITS_NOTHING_ELSE;
+    return handles;
+}
+
+/*
+ * Starts the operation that the call has been given, and hands it to a request at once, since
+ * another thread may end it before the call returns. A call that blocks then waits for that.
+ */
+static struct request *start(const struct open_call *open)
+{
+    call_start(open->call);
+    if (!open->pending)
+        return NULL;
+    uint64_t *handle = open->call->blocked ? name_handles(open->call, 1) : NULL;
+    if (handle)
+        *handle = (uintptr_t)open->pending;
+    return pending_add(open->pending, open->call);
+}
+
+static void note_time_blocked(const struct call *call, const struct pending *pending)
+{
+    const struct operation *first = pending && pending->first ? &pending->first->operation : NULL;
+    struct past_collective *past = first && first->sequence ? history_find(first->serial) : NULL;
+    if (past)
+        past->blocked_ticks += call_blocked_ticks(call);
+}
+
+/* After a failure the process may be killed at any moment, so the reader is told at once. */
+static void finish(struct open_call *open, enum outcome outcome, bool has_issued_all)
+{
+    struct call *call = open->call;
+    if (call)
+        call_returned(call);
+    state_begin();
+    if (call) {
+        note_time_blocked(call, open->pending);
+        call_stop(call, outcome, &(struct arrival){SNAPSHOT_ANY, SNAPSHOT_ANY, 0});
+    }
+    if (open->pending && has_issued_all)
+        pending_issued(open->pending, outcome);
+    state_end();
+    if (call) {
+        event_end_operation(&open->type->event, call, outcome != OUTCOME_DONE);
+        call_leave(call);
+    }
+    *open = (struct open_call){0};
+    if (outcome == OUTCOME_FAILED)
+        rankfs_runtime_publish();
+}
+
+static struct operation *add_operation(struct call *call, const struct method_call *asked,
+                                       struct comm *comm)
+{
+    enum snapshot_kind kind = asked->call == TORCH_SEND   ? SNAPSHOT_SEND
+                              : asked->call == TORCH_RECV ? SNAPSHOT_RECEIVE
+                                                          : SNAPSHOT_COLLECTIVE;
+    int peer = asked->peer < 0 ? asked->peer : group_world_rank(comm, asked->peer);
+    struct operation *operation = call_add(call, kind, comm, peer);
+    operation->tag = asked->tag;
+    operation->count = asked->size.count;
+    operation->bytes = asked->size.bytes;
+    operation->datatype = asked->size.dtype;
+    operation->total = call->total;
+    if (kind == SNAPSHOT_COLLECTIVE && !asked->size_is_common)
+        operation->flags |= OPERATION_SIZE_VARIES;
+    /* Gloo sends nothing until the receiver is ready. */
+    if (kind == SNAPSHOT_SEND && asked->backend_kind == BACKEND_GLOO)
+        operation->flags |= SNAPSHOT_SYNCHRONOUS;
+    return operation;
+}
+
+void method_begin(const struct method_call *asked)
+{
+    struct torch_thread *thread = torch_thread();
+    struct open_call *open = &thread->method;
+    bool on_gpu = asked->backend_kind == BACKEND_NCCL;
+    thread->work_depth = 0;
+    open->type = &method_types[asked->backend_kind][asked->call];
+    if (!(open->call = call_enter(&open->type->call, python_site())))
+        return;
+
+    state_begin();
+    struct backend *backend = backend_find(asked->backend);
+    struct operation *operation = add_operation(open->call, asked, backend ? backend->comm : NULL);
+    if (on_gpu)
+        open->pending = thread->batch = thread->batch ?: pending_create(NULL, NULL);
+    else
+        open->pending = pending_create(&open->type->wait, thread->reducer);
+    struct request *request = start(open);
+    uint64_t sequence = operation->kind == SNAPSHOT_COLLECTIVE ? operation->sequence
+                        : backend                              ? ++backend->messages
+                                                               : 0;
+    if (request && backend && on_gpu)
+        request_queue(request, backend->number);
+    if (on_gpu) /* The time that the GPU spends waiting cannot be seen from here. */
+        POKE(open->call->total->untimed, true);
+    state.incomplete |= !operation->comm;
+    state_end();
+
+    event_begin_operation(&open->type->event, open->call, operation, sequence,
+                          request ? request->number : 0);
+}
+
+void coalescing_begin_launch(void)
+{
+    struct torch_thread *thread = torch_thread();
+    thread->is_coalescing = false;
+    thread->method.pending = thread->batch;
+}
+
+void method_end(bool returned)
+{
+    struct torch_thread *thread = torch_thread();
+    struct open_call *open = &thread->method;
+    bool on_gpu = open->pending == thread->batch;
+    bool goes_on = on_gpu && thread->is_coalescing;
+    if (on_gpu && !goes_on)
+        thread->batch = NULL;
+    /* Gloo checks its arguments before it makes a Work. NCCL first waits for its connections. */
+    bool refused = !on_gpu && !thread->work_depth;
+    finish(open, returned ? OUTCOME_DONE : refused ? OUTCOME_REFUSED : OUTCOME_FAILED, !goes_on);
+}
+
+void meeting_begin(const char *call, const struct group_name *name)
+{
+    struct open_call *open = torch_thread_join() ? &torch_thread()->meeting : NULL;
+    if (!open || open->call)
+        return;
+    open->type = meeting_types;
+    while (open->type < &meeting_types[COUNT_OF(meeting_types) - 1] &&
+           strcmp(open->type->call.name, call))
+        open->type++;
+    if (!(open->call = call_enter(&open->type->call, python_site())))
+        return;
+
+    state_begin();
+    backends_name(own_thread, NULL);
+    struct comm *meeting = groups_add_meeting(name);
+    struct operation *operation = call_add(open->call, SNAPSHOT_COLLECTIVE, meeting, SNAPSHOT_NONE);
+    comm_release(meeting);
+    open->pending = pending_create(&open->type->wait, NULL);
+    start(open);
+    state_end();
+    event_begin_operation(&open->type->event, open->call, operation, 0, 0);
+}
+
+void meeting_end(bool returned)
+{
+    if (torch_thread())
+        finish(&torch_thread()->meeting, returned ? OUTCOME_DONE : OUTCOME_FAILED, true);
+}
+
+/* Gloo's barrier has a thread of gloo's wait for the operations before it. */
+static bool is_programs_thread(void)
+{
+    return (own_thread || !thread_name_begins("pt_gloo")) && torch_thread_join();
+}
+
+/* Between state_begin and state_end. The wait has the site of the oldest operation. */
+static uint64_t *enter_wait(struct wait *wait, struct pending *oldest, size_t count)
+{
+    /* A wait inside another call is part of that call. */
+    if (!oldest || !oldest->first || !oldest->wait || call_current())
+        return NULL;
+    if (!(wait->call = call_enter_uncounted(oldest->wait, oldest->first->start.site)))
+        return NULL;
+    wait->pending = oldest;
+    pending_hold(oldest);
+    uint64_t *handles = name_handles(wait->call, count);
+    call_start(wait->call);
+    return handles;
+}
+
+struct wait wait_begin_for_work(const void *work)
+{
+    struct wait wait = {.work = work, .source = -1};
+    if (!is_programs_thread())
+        return wait;
+    state_begin();
+    uint64_t *handle = enter_wait(&wait, work_find(work), 1);
+    if (handle)
+        *handle = (uintptr_t)wait.pending;
+    state_end();
+    if (wait.call)
+        event_begin_wait(wait.call, wait.pending->first, 1);
+    return wait;
+}
+
+struct wait wait_begin_for_reducer(const void *reducer)
+{
+    struct wait wait = {.source = -1};
+    if (!is_programs_thread())
+        return wait;
+    size_t count = 0;
+    state_begin();
+    for (struct pending *each = NULL; (each = pending_next_of(reducer, each));)
+        count++;
+    uint64_t *handles = enter_wait(&wait, pending_next_of(reducer, NULL), count);
+    for (struct pending *each = NULL; handles && (each = pending_next_of(reducer, each));)
+        *handles++ = (uintptr_t)each;
+    state_end();
+    if (wait.call)
+        event_begin_wait(wait.call, wait.pending->first, count);
+    return wait;
+}
+
+void wait_end(struct wait *wait)
+{
+    enum outcome outcome = wait->returned ? OUTCOME_DONE : OUTCOME_FAILED;
+    int source = -1;
+    if (wait->call)
+        call_returned(wait->call);
+
+    state_begin();
+    struct pending *pending = wait->work ? work_find(wait->work) : NULL;
+    if (pending && pending->first && pending->first->operation.peer == SNAPSHOT_ANY &&
+        wait->source >= 0) {
+        pending->source = wait->source;
+        source = group_world_rank(pending->first->operation.comm, wait->source);
+    }
+    if (pending)
+        work_finished(wait->work, outcome);
+    if (wait->call) {
+        note_time_blocked(wait->call, wait->pending);
+        call_stop(wait->call, outcome, NULL);
+        pending_release(wait->pending);
+    }
+    state_end();
+
+    if (!wait->call)
+        return;
+    event_end_wait(wait->call, !wait->returned, source);
+    call_leave(wait->call);
+    if (!wait->returned)
+        rankfs_runtime_publish();
+}

@@ -1,0 +1,118 @@
+/* What rankfs_torch.py calls: it opens and closes the rank's trace, and brackets the making of groups. */
+#include "rank/torch/calls.h"
+#include "rank/torch/hooks.h"
+#include "rank/torch/python_site.h"
+#include "rank/tracker/tracker.h"
+
+#pragma GCC visibility push(default)
+
+/* Returns NULL, or why the process cannot be traced. The folders are python_site_prepare's. */
+const char *rankfs_torch_attach(const char *standard_library, const char *torch);
+
+/* Returns 0, or a negative errno if there is no trace; librankfs has then said why. */
+int rankfs_torch_join(int rank, int size, const char *rendezvous, int is_main_thread);
+void rankfs_torch_leave(int keep_trace_open);
+
+/* See struct group_name. */
+void rankfs_torch_begin_meeting(const char *call, const char *key, const char *shown,
+                                const int *members, int size);
+void rankfs_torch_end_meeting(int met);
+void rankfs_torch_name_backends(const char *key, const char *shown, const int *members, int size);
+
+void rankfs_torch_expect_unseen(const char *backend);
+
+#pragma GCC visibility pop
+
+static bool is_attached;
+static const char *problem;
+
+/* For a thread that ends inside a call. */
+static void cut_short(struct call *call)
+{
+    call_returned(call);
+    state_begin();
+    call_stop(call, OUTCOME_FAILED, NULL);
+    state_end();
+    call_leave(call);
+    *torch_thread() = (struct torch_thread){0};
+}
+
+const struct runtime runtime = {
+    .kind = SNAPSHOT_RUNTIME_TORCH,
+    .thread_scratch = sizeof(struct torch_thread),
+    .cut_short = cut_short,
+};
+
+/* A child, such as a data loader's worker, has the tracker's locks as some other thread left them. */
+static void stop_after_fork(void)
+{
+    hooks_enable(false);
+    problem = "this process was forked from one that has been a rank";
+}
+
+const char *rankfs_torch_attach(const char *standard_library, const char *torch)
+{
+    if (!is_attached) {
+        is_attached = true;
+        python_site_prepare(standard_library, torch);
+        tracker_allow_threads();
+        problem = hooks_install();
+        pthread_atfork(NULL, NULL, stop_after_fork);
+    }
+    return problem;
+}
+
+int rankfs_torch_join(int rank, int size, const char *rendezvous, int is_main_thread)
+{
+    if (is_main_thread)
+        python_site_set_main_thread();
+    state_begin();
+    state.rank = rank;
+    state.other_threads = OTHERS_JOINED;
+    tracker_set_phase(SNAPSHOT_STARTING);
+    state_end();
+    rankfs_runtime_set_rendezvous(rendezvous);
+    int error = tracker_open(rank, size);
+    hooks_enable(!error);
+    return error;
+}
+
+void rankfs_torch_leave(int keep_trace_open)
+{
+    state_begin();
+    groups_start_again();
+    if (!keep_trace_open)
+        tracker_set_phase(SNAPSHOT_FINALIZED);
+    state_end();
+    if (!keep_trace_open)
+        tracker_close();
+}
+
+void rankfs_torch_begin_meeting(const char *call, const char *key, const char *shown,
+                                const int *members, int size)
+{
+    meeting_begin(call, &(struct group_name){key, shown, members, size});
+}
+
+void rankfs_torch_end_meeting(int met)
+{
+    meeting_end(met);
+}
+
+void rankfs_torch_name_backends(const char *key, const char *shown, const int *members, int size)
+{
+    state_begin();
+    backends_name(own_thread, &(struct group_name){key, shown, members, size});
+    bool has_started = state.phase == SNAPSHOT_STARTING;
+    if (has_started)
+        tracker_set_phase(SNAPSHOT_WORKING);
+    state_end();
+    /* Or an early crash would leave every rank looking stuck in init_process_group. */
+    if (has_started)
+        rankfs_runtime_publish();
+}
+
+void rankfs_torch_expect_unseen(const char *backend)
+{
+    hooks_expect_unseen(backend);
+}

@@ -1,0 +1,175 @@
+#include "rank/torch/pending.h"
+
+#include "rank/torch/groups.h"
+
+#define FAILURES_KEPT 16
+
+struct work {
+    struct map_entry entry; /* by its address in libtorch */
+    struct pending *pending;
+    bool is_finished;
+};
+
+static struct map works = MAP_EMPTY(works);
+static struct pool work_pool = {.size = sizeof(struct work), .limit = REQUEST_LIMIT};
+static struct pool pending_pool = {.size = sizeof(struct pending), .limit = REQUEST_LIMIT};
+static struct link of_reducers = LINK_ALONE(of_reducers);
+
+/*
+ * What a rank gave up waiting for tells who was at fault, so it stays in view, also while the
+ * exception destroys its Work. It goes once the program has recovered and completed a later one.
+ */
+static struct pending *failures[FAILURES_KEPT];
+static size_t failure_count;
+static int64_t last_before_failure, last_request; /* their numbers */
+
+struct pending *pending_create(const struct call_type *wait, const void *reducer)
+{
+    struct pending *pending = pool_take(&pending_pool);
+    if (!pending) {
+        state.incomplete = true;
+        return NULL;
+    }
+    *pending = (struct pending){
+        .wait = wait,
+        .reducer = reducer,
+        .references = 1,
+        .unfinished = 1,
+        .tid = own_thread->tid,
+        .source = -1,
+    };
+    if (reducer)
+        link_append(&of_reducers, &pending->link);
+    return pending;
+}
+
+struct request *pending_add(struct pending *pending, struct call *call)
+{
+    struct request *request = call_make_request(call, (uintptr_t)pending, NULL);
+    pending->first = pending->first ?: request;
+    if (request)
+        request->number = ++last_request;
+    return request;
+}
+
+void pending_hold(struct pending *pending)
+{
+    pending->references++;
+}
+
+void pending_release(struct pending *pending)
+{
+    if (--pending->references)
+        return;
+    for (struct request *each; (each = request_find(HANDLE_REQUEST, (uintptr_t)pending, NULL));)
+        request_destroy(each);
+    pool_give(&pending_pool, &pending->entry);
+}
+
+struct pending *pending_next_of(const void *reducer, struct pending *last)
+{
+    struct link *link = link_next(last ? &last->link : &of_reducers);
+    for (; link != &of_reducers; link = link_next(link))
+        if (CONTAINER_OF(link, struct pending, link)->reducer == reducer)
+            return CONTAINER_OF(link, struct pending, link);
+    return NULL;
+}
+
+static void keep_failure(struct pending *pending)
+{
+    last_before_failure = last_request;
+    if (failure_count < FAILURES_KEPT) {
+        pending_hold(pending);
+        failures[failure_count++] = pending;
+    }
+}
+
+static void forget_failures_before(const struct pending *pending)
+{
+    while (failure_count && pending->first->number > last_before_failure)
+        pending_release(failures[--failure_count]);
+}
+
+static void end_request(const struct pending *pending, struct request *request,
+                        enum outcome outcome)
+{
+    const struct operation *operation = &request->operation;
+    struct arrival arrival = {operation->peer, operation->tag, operation->bytes};
+    if (pending->source >= 0)
+        arrival.peer = group_world_rank(operation->comm, pending->source);
+    if (outcome == OUTCOME_FAILED)
+        request_fail(request, pending->tid);
+    else
+        request_end(request, outcome, &arrival, 0);
+}
+
+static void end(struct pending *pending, enum outcome outcome)
+{
+    if (pending->has_ended)
+        return;
+    pending->has_ended = true;
+    if (pending->reducer)
+        link_remove(&pending->link);
+    if (!pending->first)
+        return;
+    struct link *link = &pending->first->twins;
+    do
+        end_request(pending, CONTAINER_OF(link, struct request, twins), outcome);
+    while ((link = link_next(link)) != &pending->first->twins);
+
+    if (outcome == OUTCOME_FAILED)
+        keep_failure(pending);
+    else if (outcome == OUTCOME_DONE)
+        forget_failures_before(pending);
+}
+
+void pending_issued(struct pending *pending, enum outcome outcome)
+{
+    if (!--pending->unfinished || outcome != OUTCOME_DONE)
+        end(pending, outcome);
+    pending_release(pending);
+}
+
+void work_attach(const void *address, struct pending *pending)
+{
+    work_destroyed(address);
+    struct work *work = pool_take(&work_pool);
+    if (!work) {
+        state.incomplete = true;
+        return;
+    }
+    *work = (struct work){.entry.key = (uintptr_t)address, .pending = pending};
+    map_add(&works, &work->entry);
+    pending_hold(pending);
+    pending->unfinished++;
+}
+
+struct pending *work_find(const void *address)
+{
+    const struct work *work = (struct work *)map_find(&works, (uintptr_t)address);
+    return work && !work->is_finished && !work->pending->has_ended ? work->pending : NULL;
+}
+
+void work_finished(const void *address, enum outcome outcome)
+{
+    struct work *work = (struct work *)map_find(&works, (uintptr_t)address);
+    if (!work || work->is_finished)
+        return;
+    work->is_finished = true;
+    struct pending *pending = work->pending;
+    if (!--pending->unfinished || outcome != OUTCOME_DONE || !pending->wait)
+        end(pending, outcome);
+}
+
+/* With its last Work goes the last chance to hear of an operation's end. */
+void work_destroyed(const void *address)
+{
+    struct work *work = (struct work *)map_find(&works, (uintptr_t)address);
+    if (!work)
+        return;
+    if (!work->is_finished && !--work->pending->unfinished)
+        end(work->pending, OUTCOME_DONE);
+    pending_release(work->pending);
+    map_remove(&works, &work->entry);
+    pool_give(&work_pool, &work->entry);
+}

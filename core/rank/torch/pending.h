@@ -1,0 +1,47 @@
+/*
+ * Follows operations from the call that starts them to their end, by way of their Work objects.
+ *
+ * Gloo gives one operation one Work or several, and it has ended when all of them have. NCCL gives
+ * one Work to all the operations that it launches together, and its watchdog polls a copy of that.
+ * These functions are called between state_begin and state_end, from any thread.
+ */
+#pragma once
+
+#include "rank/tracker/call.h"
+
+/* Operations that end together. Their requests all have its address as their handle. */
+struct pending {
+    struct map_entry entry;
+    struct request *first;        /* NULL until it has an operation */
+    const struct call_type *wait; /* what a wait for it counts as; NULL if it runs on a GPU */
+    const void *reducer;          /* DDP's, if that will wait for it */
+    struct link link;             /* among those that a reducer will wait for */
+    unsigned references;
+    unsigned unfinished; /* its Works, and one more while its call may still make some */
+    bool has_ended;
+    int tid;    /* of the thread that started it */
+    int source; /* the rank in its group that a receive from any rank has heard from, or -1 */
+};
+
+/* Held for the caller, who ends that with pending_issued. NULL if there is no room. */
+struct pending *pending_create(const struct call_type *wait, const void *reducer);
+
+/* Takes over the operation that `call` has started. */
+struct request *pending_add(struct pending *pending, struct call *call);
+
+/* It will get no more Works. With an `outcome` other than OUTCOME_DONE, it ends at once. */
+void pending_issued(struct pending *pending, enum outcome outcome);
+
+void pending_hold(struct pending *pending);
+void pending_release(struct pending *pending);
+
+/* Lists those that `reducer` has under way, oldest first. Begin with NULL. */
+struct pending *pending_next_of(const void *reducer, struct pending *last);
+
+void work_attach(const void *work, struct pending *pending);
+
+/* NULL if the Work is not known, or has ended. */
+struct pending *work_find(const void *work);
+
+void work_finished(const void *work, enum outcome outcome);
+void work_destroyed(const void *work);

@@ -1,0 +1,139 @@
+#include "rank/torch/rebind.h"
+
+#include <errno.h>
+#include <link.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/common.h"
+
+#define CORE_LIBRARY "libtorch_cpu.so"
+
+/* What the dynamic loader knows of one library. */
+struct library {
+    uintptr_t base;
+    const ElfW(Dyn) * dynamic;
+    const ElfW(Sym) * symbols;
+    const char *names;
+    uintptr_t protected_start, protected_end; /* the pages that the loader has made read-only */
+};
+
+struct search {
+    struct rebinding *rebindings;
+    size_t count;
+    bool apply;
+    int error;
+};
+
+static uintptr_t dynamic_value(const struct library *library, ElfW(Sxword) tag)
+{
+    for (const ElfW(Dyn) *entry = library->dynamic; entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry->d_un.d_val;
+    return 0;
+}
+
+/* The loader adds the base to these in place, unless the dynamic section is read-only. */
+static const void *dynamic_address(const struct library *library, ElfW(Sxword) tag)
+{
+    uintptr_t value = dynamic_value(library, tag);
+    return (const void *)(value && value < library->base ? library->base + value : value);
+}
+
+static bool read_library(struct library *library, const struct dl_phdr_info *loaded)
+{
+    uintptr_t page_mask = ~((uintptr_t)getpagesize() - 1);
+    *library = (struct library){.base = loaded->dlpi_addr};
+    for (int i = 0; i < loaded->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &loaded->dlpi_phdr[i];
+        uintptr_t start = library->base + segment->p_vaddr;
+        if (segment->p_type == PT_DYNAMIC)
+            library->dynamic = (const void *)start;
+        if (segment->p_type == PT_GNU_RELRO) {
+            library->protected_start = start & page_mask;
+            library->protected_end = (start + segment->p_memsz) & page_mask;
+        }
+    }
+    if (!library->dynamic)
+        return false;
+    library->symbols = dynamic_address(library, DT_SYMTAB);
+    library->names = dynamic_address(library, DT_STRTAB);
+    return library->symbols && library->names;
+}
+
+static bool is_or_needs_libtorch(const struct library *library)
+{
+    for (const ElfW(Dyn) *entry = library->dynamic; entry->d_tag != DT_NULL; entry++)
+        if ((entry->d_tag == DT_NEEDED || entry->d_tag == DT_SONAME) &&
+            !strcmp(library->names + entry->d_un.d_val, CORE_LIBRARY))
+            return true;
+    return false;
+}
+
+static int write_slot(const struct library *library, uintptr_t slot, void *value)
+{
+    size_t page_size = (size_t)getpagesize();
+    void *page = (void *)(slot & ~(page_size - 1));
+    bool is_protected = slot >= library->protected_start && slot < library->protected_end;
+    if (is_protected && mprotect(page, page_size, PROT_READ | PROT_WRITE))
+        return -errno;
+    /* Another thread may be calling through it. The release lets that thread see `original`. */
+    __atomic_store_n((void **)slot, value, __ATOMIC_RELEASE);
+    if (is_protected)
+        mprotect(page, page_size, PROT_READ);
+    return 0;
+}
+
+static struct rebinding *find_rebinding(const struct search *search, const char *name)
+{
+    if (strncmp(name, "_ZN4c10d", 8) && strncmp(name, "_ZNK4c10d", 9))
+        return NULL;
+    for (size_t i = 0; i < search->count; i++)
+        if (!strcmp(search->rebindings[i].symbol, name))
+            return &search->rebindings[i];
+    return NULL;
+}
+
+static void visit_slots(struct search *search, const struct library *library,
+                        const ElfW(Rela) * slots, size_t first, size_t end)
+{
+    for (size_t i = first; i < end; i++) {
+        const ElfW(Sym) *symbol = &library->symbols[ELF64_R_SYM(slots[i].r_info)];
+        struct rebinding *rebinding = find_rebinding(search, library->names + symbol->st_name);
+        if (!rebinding || slots[i].r_addend)
+            continue;
+        if (!search->apply && symbol->st_shndx != SHN_UNDEF && !rebinding->original)
+            rebinding->original = (void *)(library->base + symbol->st_value);
+        if (search->apply && rebinding->wanted && !search->error)
+            search->error =
+                write_slot(library, library->base + slots[i].r_offset, rebinding->replacement);
+    }
+}
+
+static int visit_library(struct dl_phdr_info *loaded, size_t size, void *search)
+{
+    (void)size;
+    struct library library;
+    if (!read_library(&library, loaded) || !is_or_needs_libtorch(&library))
+        return 0;
+    /* The first DT_RELACOUNT name no symbol, and are most of them. */
+    visit_slots(search, &library, dynamic_address(&library, DT_RELA),
+                dynamic_value(&library, DT_RELACOUNT),
+                dynamic_value(&library, DT_RELASZ) / sizeof(ElfW(Rela)));
+    visit_slots(search, &library, dynamic_address(&library, DT_JMPREL), 0,
+                dynamic_value(&library, DT_PLTRELSZ) / sizeof(ElfW(Rela)));
+    return 0;
+}
+
+void rebind_find(struct rebinding *rebindings, size_t count)
+{
+    dl_iterate_phdr(visit_library, &(struct search){.rebindings = rebindings, .count = count});
+}
+
+int rebind_apply(struct rebinding *rebindings, size_t count)
+{
+    struct search search = {.rebindings = rebindings, .count = count, .apply = true};
+    dl_iterate_phdr(visit_library, &search);
+    return search.error;
+}

@@ -1,0 +1,63 @@
+"""Tracing changes nothing about a PyTorch job."""
+
+import pytest
+from harness import Cat
+from mpi_jobs import Job
+from pytorch_jobs import ENVIRONMENT, SCRIPTS, finish, python_command, pytorch_prefix
+
+KINDS = ["ddp", "compiled", "fsdp", "mesh", "pipeline"]
+
+
+@pytest.mark.slow
+def test_healthy_jobs_end_with_the_same_weights_and_raise_no_alarm(source):
+    bare = finish(None, 4, "healthy.py", *KINDS)
+    traced = finish(source, 4, "healthy.py", *KINDS, options=[])
+    assert len(bare.stdout.splitlines()) == 4 * len(KINDS)
+    assert sorted(traced.stdout.splitlines()) == sorted(bare.stdout.splitlines())
+    view = Cat(source)
+    assert view.json("diagnosis.json")["verdict"] == "ok", view.text("diagnosis")
+    assert view.states() == ["complete"] * 4
+    begun = [each for each in view.events(1) if each["ph"] != "E"]
+    seen = {(each["name"], each["args"].get("group")) for each in begun}
+    assert seen >= {
+        ("gloo:all_gather", "mesh_dp"),
+        ("gloo:reduce_scatter", "mesh_dp"),
+        ("gloo:all_reduce", "mesh_tp"),
+        ("gloo:send", "default"),
+        ("gloo:recv", "default"),
+    }
+    assert ("unseen", None) not in seen
+
+
+@pytest.mark.parametrize("release", ["pytorch", pytest.param("pytorch-2.8", marks=pytest.mark.slow)])
+def test_a_rank_may_fork_start_again_and_exit_with_work_under_way(source, release):
+    env = {"TORCH_FR_BUFFER_SIZE": "3"}
+    result = finish(source, 2, "lifecycle.py", env=env, release=release)
+    assert result.stdout.splitlines() == ["recorder 3 True"] * 2
+    assert "rankfs" not in result.stderr
+    runs = [each["name"] for each in Cat(source).json("runs.json")["runs"]]
+    views = [Cat(source, f"run={name}") for name in runs]
+    assert [len(view.ranks()) for view in views] == [2, 2]
+    assert [view.json("diagnosis.json")["verdict"] for view in views] == ["ok", "ok"]
+
+
+@pytest.mark.slow
+def test_mpi4py_beside_torch_is_one_rank(source):
+    launcher = [pytorch_prefix("pytorch-2.10") / "bin/mpiexec", "-np", 2]
+    command = [*launcher, *python_command(source, "pytorch-2.10"), SCRIPTS / "with_mpi.py", source.parent / "store"]
+    with Job(command, ENVIRONMENT, None) as job:
+        result = job.wait(timeout=120)
+    assert result.returncode == 0, result.stderr
+    view = Cat(source)
+    assert len(view.json("runs.json")["runs"]) == 1
+    assert view.states() == ["complete"] * 2
+    begun = [each["name"] for each in view.events(1) if each["ph"] == "B" and each["name"] != "wait"]
+    assert begun[1:] == ["init_process_group", "MPI_Barrier", "gloo:barrier", "MPI_Barrier", "MPI_Finalize"]
+
+
+@pytest.mark.slow
+def test_another_backends_operations_are_counted(source):
+    result = finish(source, 2, "other_backend.py")
+    assert result.stderr.count("rankfs: operations of fake are counted, but not traced\n") == 1
+    view = Cat(source)
+    assert [each["args"]["count"] for each in view.events(1) if each["name"] == "unseen"] == [1, 2, 3]

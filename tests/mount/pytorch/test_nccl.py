@@ -1,0 +1,59 @@
+"""NCCL's path, on a stand-in for ProcessGroupNCCL inside real PyTorch. No GPU is involved."""
+
+import os
+
+import pytest
+from harness import BUILD, Cat, run
+from pytorch_jobs import SCRIPTS, await_diagnosis, await_trace, finish, marked_line, pytorch_prefix, start
+
+pytestmark = pytest.mark.slow  # PyTorch's headers take 20 s to compile
+
+
+@pytest.fixture(scope="module")
+def stand_in():
+    prefix = pytorch_prefix()
+    code, library = SCRIPTS / "nccl_stand_in.cpp", BUILD / "tests/libnccl_stand_in.so"
+    newest = max(each.stat().st_mtime for each in (code, prefix / "rankfs-packages"))
+    if not library.exists() or library.stat().st_mtime < newest:
+        draft = f"{library}.{os.getpid()}"
+        flags = ["-std=c++20", "-shared", "-fPIC", "-isystem", prefix / "include", f"-L{prefix}/lib"]
+        run("g++", *flags, code, "-ltorch_cpu", "-lc10", "-o", draft, timeout=600)
+        os.replace(draft, library)
+    return library
+
+
+@pytest.mark.parametrize(
+    "case, answer, marks",
+    [
+        ("ahead", ("waiting", None, [2]), ["ahead", "asleep"]),
+        ("groups", ("deadlock", "cycle", None), ["groups"]),
+        ("ring", ("deadlock", "cycle", [0, 1, 2]), ["ring"]),
+        ("batch", ("waiting", None, [2]), ["batch", "asleep"]),
+    ],
+)
+def test_a_stream_waits_in_its_first_unfinished_operation(source, stand_in, case, answer, marks):
+    phrases = ["nccl:", *(marked_line("nccl.py", mark) for mark in marks)]
+    with start(source, 3, "nccl.py", stand_in, case):
+        await_diagnosis(await_trace(source), answer, *phrases)
+    await_diagnosis(Cat(source), answer, *phrases)
+
+
+def test_the_watchdogs_timeout_blames_the_rank_that_was_waited_for(source, stand_in):
+    assert finish(source, 3, "nccl.py", stand_in, "timeout", check=False).returncode
+    await_diagnosis(Cat(source), ("waiting", None, [2]), marked_line("nccl.py", "asleep"))
+
+
+def test_captured_and_coalesced_operations_end_with_no_query_of_rankfss(source, stand_in):
+    finish(source, 3, "nccl.py", stand_in, "healthy")
+    view = Cat(source)
+    begun = [each["name"] for each in view.events(0) if each["ph"] == "B"]
+    calls = ["barrier", "all_reduce", "recv", "send", "broadcast", "barrier"]
+    assert begun == ["init_process_group", *(f"nccl:{call}" for call in calls)]
+    assert view.json("diagnosis.json")["verdict"] == "ok"
+    timed = {each["name"]: each["seconds"] for each in view.json("profile.json")["calls"]}
+    assert timed["nccl:all_reduce"] is None
+
+
+def test_an_operation_that_was_only_captured_is_not_waited_for(source, stand_in):
+    with start(source, 3, "nccl.py", stand_in, "captured"):
+        await_diagnosis(await_trace(source), ("stuck", None, [0, 1, 2]), marked_line("nccl.py", "captured"))

@@ -1,0 +1,100 @@
+"""Runs the scripts in tests/mount/pytorch/programs under rankfs-run, with conda-forge's PyTorch.
+
+    with start(source, 4, "train.py", "loader", launcher="torchrun") as job:
+        await_answer(Cat(source), "loader")
+
+Importing torch takes seconds of processor, so the default launcher forks its ranks from one import.
+"""
+
+import pytest
+from conda import conda_environment
+from harness import RANKFS_RUN, ROOT, Cat, wait_for
+from mpi_jobs import Job, sanitizer_environment
+from verdicts import watch
+
+SCRIPTS = ROOT / "tests/mount/pytorch/programs"
+ENVIRONMENT = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+PACKAGES = {
+    "pytorch": ["pytorch-cpu", "python=3.13", "numpy"],
+    "pytorch-2.8": ["pytorch-cpu=2.8", "python=3.10", "numpy"],
+    "pytorch-2.10": ["pytorch-cpu=2.10", "python=3.12", "numpy", "mpi4py", "mpich"],
+}
+
+# For each case of train.py on four ranks: the verdict, the cause if it matters, and the suspects.
+ANSWERS = {
+    "loader": ("waiting", None, [2]),
+    "gil": ("waiting", None, [2]),
+    "short": ("deadlock", "collective-mismatch", None),
+    "ring": ("deadlock", "cycle", [0, 1, 2, 3]),
+    "groups": ("deadlock", None, [0, 1]),
+    "raise": ("crashed", None, [2]),
+    "slow": ("straggler", None, [2]),
+    "healthy": ("ok", None, []),
+}
+
+
+def pytorch_prefix(release="pytorch"):
+    """The folder of an installation, by default of the newest release."""
+    return conda_environment(release, *PACKAGES[release])
+
+
+def python_command(source, release="pytorch", options=("-t", "1")):
+    """The start of a command line. With no `source` it runs untraced."""
+    if sanitizer_environment():
+        pytest.skip("PyTorch is not run under the sanitizers")
+    tracer = [RANKFS_RUN, "-d", source, *options] if source else []
+    return [*tracer, pytorch_prefix(release) / "bin/python"]
+
+
+def start(source, size, script, *arguments, launcher="fork", flags=(), env=None, **keywords):
+    """`launcher` is torchrun, which takes `flags`; or spawn or fork, for torch.multiprocessing."""
+    if launcher == "torchrun":
+        words = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+        words += [f"--nproc-per-node={size}", *flags]
+    else:
+        words = [SCRIPTS / "spawn.py", launcher, size]
+    command = [*python_command(source, **keywords), *words, SCRIPTS / script, *arguments]
+    return Job(command, {**ENVIRONMENT, **(env or {})}, None)
+
+
+def finish(*arguments, check=True, **keywords):
+    """Takes what start does, and gives a CompletedProcess."""
+    with start(*arguments, **keywords) as job:
+        result = job.wait(timeout=240)
+    assert not check or result.returncode == 0, result.stderr
+    return result
+
+
+def marked_line(script, mark):
+    """Such as "train.py:14", for the line that ends in the comment `mark`."""
+    lines = (SCRIPTS / script).read_text().splitlines()
+    (number,) = (number for number, line in enumerate(lines, 1) if line.endswith(f"  # {mark}"))
+    return f"{script}:{number}"
+
+
+def await_trace(source):
+    """Gives a view of the source, once a rank has joined."""
+    wait_for(lambda: list(source.glob("*/rank*.state")), timeout=120)
+    return Cat(source)
+
+
+def await_diagnosis(view, answer, *phrases):
+    """Waits for an answer like those in ANSWERS whose text has the phrases, and gives the text."""
+    text = ""
+
+    def is_reached(found):
+        nonlocal text
+        if any(wanted is not None and wanted != each for wanted, each in zip(answer, found)):
+            return False
+        text = view.text("diagnosis")
+        return all(phrase in text for phrase in phrases)
+
+    watch(view, is_reached, patience=120)
+    return text
+
+
+def await_answer(view, case):
+    """Waits until a job of train.py has the right verdict, with the line that is marked for it."""
+    phrases = [] if case in ("slow", "healthy") else [marked_line("train.py", case)]
+    phrases += ["ValueError: bad batch"] if case == "raise" else []
+    return await_diagnosis(view, ANSWERS[case], *phrases)
