@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
+#include "base/text.h"
 #include "rank/preload/mpi_entry.h"
 #include "rank/preload/mpi_family.h"
 #include "store/channel.h"
@@ -84,7 +84,13 @@ static int measure_mpi(struct dl_phdr_info *library, size_t size, void *mark)
 /* Says why there is no trace, and tells rankfs-run that this has been said. */
 static void give_up(const char *mpi, const char *why)
 {
-    dprintf(STDERR_FILENO, "rankfs: no trace: no interposer fits %s: %s\n", mpi, why);
+    struct buffer line = {0};
+    buffer_puts(&line, "rankfs: no trace: no interposer fits ");
+    text_put_printable(&line, mpi);
+    buffer_puts(&line, ": ");
+    text_put_printable(&line, why);
+    dprintf(STDERR_FILENO, "%s\n", buffer_string(&line));
+    buffer_free(&line);
     channel_tell(getenv(CHANNEL_VARIABLE), NOTICE_NO_TRACE);
 }
 
@@ -118,8 +124,7 @@ static void *find_next(struct binding *binding)
     int saved_errno = errno;
     void *next = find_symbol(binding->name);
     if (!next) {
-        dprintf(STDERR_FILENO, "%s: undefined symbol: %s\n", program_invocation_name,
-                binding->name);
+        dprintf(STDERR_FILENO, "rankfs: undefined symbol: %s\n", binding->name);
         _exit(STATUS_UNDEFINED_SYMBOL);
     }
     dlerror();
