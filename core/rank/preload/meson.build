@@ -1,5 +1,6 @@
 preload_sources = files(
   '../../base/buffer.c',
+  '../../base/text.c',
   '../../store/channel.c',
   'cxx_exceptions.c',
   'faults.c',
