@@ -1,7 +1,9 @@
 /* The hooks of MPI_Init, MPI_Finalize and MPI_Abort, which open and close the rank's trace. */
 #include <stdlib.h>
 
+#include "rank/mpi/fatal.h"
 #include "rank/mpi/hooks.h"
+#include "rank/preload/report.h"
 #include "rank/tracker/thread_list.h"
 
 enum lineage {
@@ -35,6 +37,7 @@ void lifecycle_start(struct call *call)
     int rank, size;
     if (state.phase == SNAPSHOT_STARTING) {
         thread_list_before_start();
+        fatal_errors_watch();
         if (rankfs_runtime_launcher(&rank, &size) && launcher_fits(rank))
             tracker_open(rank, size);
         begin_again(call);
@@ -98,6 +101,7 @@ static void join_job(void)
     add_built_in(MPI_COMM_WORLD, LINEAGE_WORLD, (union short_name){"world"}, 0, size);
     add_built_in(MPI_COMM_SELF, LINEAGE_SELF, (union short_name){"self"}, rank, 1);
     state_end();
+    fatal_errors_watch();
 }
 
 void lifecycle_started(struct call *call, int result)
@@ -133,4 +137,5 @@ void lifecycle_abort(struct call *call, int code)
 {
     event_begin_with(call, FIELD_CODE, (rankfs_value){.i = code});
     tracker_fail(SNAPSHOT_ABORTING, call, code, NULL);
+    rankfs_report_crash(CRASH_ABORT_CALL, code, NULL);
 }

@@ -14,6 +14,7 @@ interposer_sources = files(
   'datatypes.c',
   'epoch.c',
   'events.c',
+  'fatal.c',
   'handle.c',
   'lifecycle.c',
   'lookup.c',

@@ -5,7 +5,7 @@
 
 #include "rank/torch/calls.h"
 #include "rank/torch/entries.h"
-#include "rank/torch/rebind.h"
+#include "rank/tracker/rebind.h"
 
 #define GLOO "_ZN4c10d16ProcessGroupGloo"
 #define NCCL "_ZN4c10d16ProcessGroupNCCL"
@@ -56,7 +56,8 @@ void hooks_expect_unseen(const char *backend)
     state.incomplete = true;
     state_end();
     if (state.rank == 0)
-        dprintf(STDERR_FILENO, "rankfs: operations of %.64s are counted, but not traced\n", backend);
+        dprintf(STDERR_FILENO, "rankfs: operations of %.64s are counted, but not traced\n",
+                backend);
 }
 
 /* Works with no title also stand for Python's futures, and for what torch.compile only traces. */
@@ -296,10 +297,15 @@ static void set_exception_hook(void *work, void *const *error)
 
 /* One with no replacement is only called. */
 static const struct rebinding hooks[HOOK_FIRST_METHOD] = {
-#define HOOK(name, function) {.symbol = (name), .replacement = (function)}
+#define HOOK(name, function)                        \
+    {                                               \
+        .symbol = (name), .replacement = (function) \
+    }
     [HOOK_BACKEND_CREATED] = HOOK("_ZN4c10d7BackendC2Eii", backend_created_hook),
     [HOOK_BACKEND_DESTROYED] = HOOK("_ZN4c10d7BackendD2Ev", backend_destroyed_hook),
-    [HOOK_WORK_CREATED] = HOOK("_ZN4c10d4WorkC2EiNS_6OpTypeEPKcRKSt8optionalISt6vectorIN2at6TensorESaIS7_EEE", work_created_hook),
+    [HOOK_WORK_CREATED] =
+        HOOK("_ZN4c10d4WorkC2EiNS_6OpTypeEPKcRKSt8optionalISt6vectorIN2at6TensorESaIS7_EEE",
+             work_created_hook),
     [HOOK_WORK_DESTROYED] = HOOK("_ZN4c10d4WorkD2Ev", work_destroyed_hook),
     [HOOK_WORK_FINISH] = HOOK("_ZN4c10d4Work6finish" EXCEPTION, work_finish_hook),
     [HOOK_WORK_WAIT] = HOOK("_ZN4c10d4Work" WAIT, work_wait_hook),
@@ -307,16 +313,27 @@ static const struct rebinding hooks[HOOK_FIRST_METHOD] = {
     [HOOK_SEND_WAIT] = HOOK(GLOO "8SendWork" WAIT, send_wait_hook),
     [HOOK_RECV_WAIT] = HOOK(GLOO "8RecvWork" WAIT, recv_wait_hook),
     [HOOK_RECV_SOURCE] = HOOK("_ZNK4c10d16ProcessGroupGloo8RecvWork10sourceRankEv", NULL),
-    [HOOK_MONITORED_BARRIER] = HOOK(GLOO "16monitoredBarrierERKNS_14BarrierOptionsEb", monitored_barrier_hook),
-    [HOOK_REDUCE_BUCKET] = HOOK("_ZN4c10d7Reducer17all_reduce_bucketERNS0_6BucketE", reduce_bucket_hook),
-    [HOOK_FINALIZE_BACKWARD] = HOOK("_ZN4c10d7Reducer17finalize_backwardEv", finalize_backward_hook),
+    [HOOK_MONITORED_BARRIER] =
+        HOOK(GLOO "16monitoredBarrierERKNS_14BarrierOptionsEb", monitored_barrier_hook),
+    [HOOK_REDUCE_BUCKET] =
+        HOOK("_ZN4c10d7Reducer17all_reduce_bucketERNS0_6BucketE", reduce_bucket_hook),
+    [HOOK_FINALIZE_BACKWARD] =
+        HOOK("_ZN4c10d7Reducer17finalize_backwardEv", finalize_backward_hook),
     [HOOK_START_COALESCING] = HOOK(NCCL "15startCoalescingEv", start_coalescing_hook),
     [HOOK_END_COALESCING] = HOOK(NCCL "13endCoalescingEv", NULL), /* it gets an entry point */
     [HOOK_ENQUEUE] = HOOK(NCCL "11workEnqueueERKN3c1013intrusive_ptrINS0_8WorkNCCLENS1_6detail34"
-                               "intrusive_target_default_null_typeIS3_EEEE", enqueue_hook),
+                               "intrusive_target_default_null_typeIS3_EEEE",
+                          enqueue_hook),
     [HOOK_IS_COMPLETED] = HOOK(NCCL "8WorkNCCL11isCompletedEv", is_completed_hook),
     [HOOK_SET_EXCEPTION] = HOOK(NCCL "8WorkNCCL12setException" EXCEPTION, set_exception_hook),
 };
+
+static bool is_in_c10d(const char *symbol)
+{
+    return !strncmp(symbol, "_ZN4c10d", 8) || !strncmp(symbol, "_ZNK4c10d", 9);
+}
+
+static const struct rebind_scope libtorch = {.soname = "libtorch_cpu.so", .may_match = is_in_c10d};
 
 static size_t list_rebindings(void)
 {
@@ -352,12 +369,14 @@ const char *hooks_install(void)
 {
     size_t count = list_rebindings();
     size_t first_of_nccl = HOOK_FIRST_METHOD + method_count;
-    rebind_find(rebindings, count);
+    rebind_find(&libtorch, rebindings, count);
     if (!tensors_prepare() || !want_all_or_none(HOOK_BACKEND_CREATED, HOOK_SEND_WAIT))
         return "its libtorch lacks a function that rankfs follows, or was linked with -Bsymbolic";
     if (want_all_or_none(HOOK_SEND_WAIT, HOOK_START_COALESCING))
         want(HOOK_FIRST_METHOD, first_of_nccl);
     if (want_all_or_none(HOOK_START_COALESCING, HOOK_FIRST_METHOD))
         want(first_of_nccl, count);
-    return rebind_apply(rebindings, count) ? "libtorch's tables of functions cannot be written" : NULL;
+    return rebind_apply(&libtorch, rebindings, count)
+               ? "libtorch's tables of functions cannot be written"
+               : NULL;
 }

@@ -14,7 +14,6 @@ if add_languages('cpp', native: false, required: get_option('pytorch'))
       'methods.c',
       'pending.c',
       'python_site.c',
-      'rebind.c',
       'tensors.c',
     ),
     'dependencies': [rankfs, store],

@@ -1,4 +1,4 @@
-#include "rank/torch/rebind.h"
+#include "rank/tracker/rebind.h"
 
 #include <errno.h>
 #include <link.h>
@@ -8,11 +8,9 @@
 
 #include "base/common.h"
 
-#define CORE_LIBRARY "libtorch_cpu.so"
-
 /* What the dynamic loader knows of one library. */
 struct library {
-    uintptr_t base;
+    uintptr_t base, start, end;
     const ElfW(Dyn) * dynamic;
     const ElfW(Sym) * symbols;
     const char *names;
@@ -20,6 +18,7 @@ struct library {
 };
 
 struct search {
+    const struct rebind_scope *scope;
     struct rebinding *rebindings;
     size_t count;
     bool apply;
@@ -44,10 +43,14 @@ static const void *dynamic_address(const struct library *library, ElfW(Sxword) t
 static bool read_library(struct library *library, const struct dl_phdr_info *loaded)
 {
     uintptr_t page_mask = ~((uintptr_t)getpagesize() - 1);
-    *library = (struct library){.base = loaded->dlpi_addr};
+    *library = (struct library){.base = loaded->dlpi_addr, .start = UINTPTR_MAX};
     for (int i = 0; i < loaded->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &loaded->dlpi_phdr[i];
         uintptr_t start = library->base + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD) {
+            library->start = MIN(library->start, start);
+            library->end = MAX(library->end, start + segment->p_memsz);
+        }
         if (segment->p_type == PT_DYNAMIC)
             library->dynamic = (const void *)start;
         if (segment->p_type == PT_GNU_RELRO) {
@@ -62,11 +65,14 @@ static bool read_library(struct library *library, const struct dl_phdr_info *loa
     return library->symbols && library->names;
 }
 
-static bool is_or_needs_libtorch(const struct library *library)
+static bool is_in_scope(const struct library *library, const struct rebind_scope *scope)
 {
+    if (!scope->soname)
+        return (uintptr_t)scope->address >= library->start &&
+               (uintptr_t)scope->address < library->end;
     for (const ElfW(Dyn) *entry = library->dynamic; entry->d_tag != DT_NULL; entry++)
         if ((entry->d_tag == DT_NEEDED || entry->d_tag == DT_SONAME) &&
-            !strcmp(library->names + entry->d_un.d_val, CORE_LIBRARY))
+            !strcmp(library->names + entry->d_un.d_val, scope->soname))
             return true;
     return false;
 }
@@ -87,7 +93,7 @@ static int write_slot(const struct library *library, uintptr_t slot, void *value
 
 static struct rebinding *find_rebinding(const struct search *search, const char *name)
 {
-    if (strncmp(name, "_ZN4c10d", 8) && strncmp(name, "_ZNK4c10d", 9))
+    if (search->scope->may_match && !search->scope->may_match(name))
         return NULL;
     for (size_t i = 0; i < search->count; i++)
         if (!strcmp(search->rebindings[i].symbol, name))
@@ -111,11 +117,12 @@ static void visit_slots(struct search *search, const struct library *library,
     }
 }
 
-static int visit_library(struct dl_phdr_info *loaded, size_t size, void *search)
+static int visit_library(struct dl_phdr_info *loaded, size_t size, void *context)
 {
     (void)size;
+    struct search *search = context;
     struct library library;
-    if (!read_library(&library, loaded) || !is_or_needs_libtorch(&library))
+    if (!read_library(&library, loaded) || !is_in_scope(&library, search->scope))
         return 0;
     /* The first DT_RELACOUNT name no symbol, and are most of them. */
     visit_slots(search, &library, dynamic_address(&library, DT_RELA),
@@ -126,14 +133,16 @@ static int visit_library(struct dl_phdr_info *loaded, size_t size, void *search)
     return 0;
 }
 
-void rebind_find(struct rebinding *rebindings, size_t count)
+void rebind_find(const struct rebind_scope *scope, struct rebinding *rebindings, size_t count)
 {
-    dl_iterate_phdr(visit_library, &(struct search){.rebindings = rebindings, .count = count});
+    dl_iterate_phdr(visit_library,
+                    &(struct search){.scope = scope, .rebindings = rebindings, .count = count});
 }
 
-int rebind_apply(struct rebinding *rebindings, size_t count)
+int rebind_apply(const struct rebind_scope *scope, struct rebinding *rebindings, size_t count)
 {
-    struct search search = {.rebindings = rebindings, .count = count, .apply = true};
+    struct search search = {
+        .scope = scope, .rebindings = rebindings, .count = count, .apply = true};
     dl_iterate_phdr(visit_library, &search);
     return search.error;
 }

@@ -1,0 +1,34 @@
+/*
+ * Sends the calls that a loaded library makes of some functions to rankfs's own.
+ *
+ * The result is what preloading would give, for those libraries alone: the dynamic loader's slots
+ * for the symbols, in global offset tables and in C++ tables of virtual functions, get another
+ * address. No code is changed. A C++ symbol spells out its parameters, so a function whose
+ * parameters have changed is simply not found.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct rebinding {
+    const char *symbol;
+    void *replacement;
+    void *original; /* NULL unless the library that defines it reaches it through a slot */
+    bool wanted;    /* whether rebind_apply changes its slots */
+};
+
+/* Whose slots are meant. Set one of the first two. */
+struct rebind_scope {
+    const char *soname;  /* this library, and all that need it */
+    const void *address; /* the library that holds this */
+
+    /* If set, a quick test that all the symbols pass and most others fail. */
+    bool (*may_match)(const char *symbol);
+};
+
+/* Sets each `original`, and changes nothing else. */
+void rebind_find(const struct rebind_scope *scope, struct rebinding *rebindings, size_t count);
+
+/* Returns 0, or a negative errno if some slots could not be made writable. */
+int rebind_apply(const struct rebind_scope *scope, struct rebinding *rebindings, size_t count);
