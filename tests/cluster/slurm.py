@@ -28,7 +28,7 @@ PartitionName=all Nodes=ALL Default=YES
 
 
 class Slurm:
-    def __init__(self, cluster):
+    def __init__(self, cluster, more_configuration=""):
         self.cluster = cluster
         staged = cluster.folder / "staged"
         run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", staged)
@@ -39,7 +39,7 @@ class Slurm:
             host.run("mount", "--bind", staged / "usr/local", "/usr/local")
             host.run("useradd", "--no-log-init", "--home-dir", "/", USER)
             host.write("/etc/rankfs.conf", f"[lock test]\npid_file = {LOCK}\n")
-            host.write("/etc/slurm/slurm.conf", CONFIGURATION)
+            host.write("/etc/slurm/slurm.conf", CONFIGURATION + more_configuration)
             # No cgroups are mounted or used, but slurmd will not start until it knows their kind.
             host.write("/etc/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n")
             host.run("mkdir", "/run/munge", "/run/slurmctld", "/run/slurmd")
@@ -63,6 +63,10 @@ class Slurm:
         sbatch = ["sbatch", "--parsable", "--nodes=2", "--ntasks=4", "--output=/dev/shm/job.out"]
         return int(self.run(*sbatch, *options, "--wrap", script).stdout)
 
+    def output(self):
+        """What the last job that began on n0 has printed."""
+        return self.cluster.n0.run("cat", "/dev/shm/job.out").stdout
+
     def state(self, number):
         return self.run("squeue", "-ht", "all", "-o", "%T", "-j", number).stdout.strip()
 
@@ -72,5 +76,5 @@ class Slurm:
 
     def await_end(self, number, state, timeout=60):
         wait_for(lambda: self.state(number) not in ["PENDING", "RUNNING", "COMPLETING"], timeout)
-        assert self.state(number) == state, self.cluster.n0.run("cat", "/dev/shm/job.out").stdout
+        assert self.state(number) == state, self.output()
         self.await_idle()

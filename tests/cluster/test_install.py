@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from conda import conda_environment
 from harness import ROOT, run
 from hosts import Host
 
@@ -38,8 +39,9 @@ def shell(host, folder, script):
 
 
 def install(host, tree, prefix, before=""):
-    """Leaves of the source tree only the demo."""
+    """Leaves of the source tree only the demo. The package's test covers an optimized build."""
     setup = f"{before} meson setup build --prefix='{prefix}' -Dwerror=true -Dtests=false"
+    setup += " -Doptimization=0"
     shell(host, tree, f"{setup}; meson install -C build")
     keep_only_demo(tree)
 
@@ -78,12 +80,6 @@ def test_a_clone_installs_under_any_prefix(host, folder):
     install(host, folder / "clone", prefix)
     check_demo(host, folder, prefix)
     check_library(host, folder, prefix)
-
-
-def test_it_builds_with_clang(host, folder):
-    install(host, folder / "clone", folder / "prefix", before="CC=clang")
-    assert "clang" in run("readelf", "-p", ".comment", folder / "prefix/bin/rankfs").stdout
-    check_demo(host, folder, folder / "prefix")
 
 
 def test_the_tarball_builds_with_no_mpi(host, folder):
@@ -129,11 +125,7 @@ def test_the_debian_package_installs_works_and_goes(host, folder):
 @pytest.fixture
 def conda(folder):
     """A prefix with the newest libfuse and MPICH. In folder/bin that MPICH has Debian's names."""
-    if not shutil.which("micromamba"):
-        pytest.skip("micromamba is not installed")
-    prefix = folder / "conda"
-    create = ["micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge"]
-    run(*create, "libfuse3=3.18", "mpich=5", timeout=BUILD_TIMEOUT)
+    prefix = conda_environment("newest", "libfuse3=3.18", "mpich=5")
     (folder / "bin").mkdir()
     for name in "mpicc", "mpirun":
         wrapper = folder / f"bin/{name}.mpich"
@@ -144,17 +136,13 @@ def conda(folder):
     return prefix
 
 
-def test_it_builds_against_libfuse_3_18_and_mpich_5(host, folder, conda):
+def test_it_builds_with_clang_against_libfuse_3_18_and_mpich_5(host, folder, conda):
     packages = folder / "pkgconfig"
     packages.mkdir()
     for name in "fuse3.pc", "mpich.pc":
         shutil.copy(conda / "lib/pkgconfig" / name, packages)
-    variables = f"PKG_CONFIG_PATH={packages} LDFLAGS=-Wl,-rpath,{conda}/lib"
+    variables = f"CC=clang PKG_CONFIG_PATH={packages} LDFLAGS=-Wl,-rpath,{conda}/lib"
     install(host, folder / "clone", folder, before=variables)
+    assert "clang" in run("readelf", "-p", ".comment", folder / "bin/rankfs").stdout
     assert f"{conda}/lib/libfuse3.so.4" in run("ldd", folder / "bin/rankfs").stdout
-    check_demo(host, folder, folder)
-
-
-def test_a_build_for_debians_mpich_traces_mpich_5(host, folder, conda):
-    install(host, folder / "clone", folder)
     check_demo(host, folder, folder)

@@ -72,6 +72,15 @@ def test_a_job_killed_at_its_time_limit_keeps_its_diagnosis(slurm, job, solver):
     check_post_mortem(job)
 
 
+def test_a_hung_job_ends_itself_and_prints_its_diagnosis_once(slurm, job, solver):
+    number = slurm.submit(srun("openmpi", solver("openmpi"), "-t", "2", "--abort-after", "5"))
+    slurm.await_end(number, "FAILED", timeout=120)
+    assert "ExitCode=124:0" in slurm.run("scontrol", "show", "job", number).stdout
+    assert slurm.output().count("deadlock: ") == 1 and "solver.c:" in slurm.output()
+    check_post_mortem(job)
+    assert {rank["host"] for rank in job.ranks()} == {"n0", "n1"}
+
+
 def test_the_epilog_seals_ranks_that_were_killed_with_their_rankfs_run(cluster, slurm, job, solver):
     number = submit_hanging_job(slurm, job, solver, "mpich")
     for node in cluster.nodes:
