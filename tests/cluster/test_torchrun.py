@@ -2,7 +2,7 @@
 
 import pytest
 from cluster import SOURCE
-from harness import TIMEOUT
+from harness import RANKFS_RUN, TIMEOUT, run
 from tracer import TRACER
 
 # Rank 3 fails the first time, once every rank has opened its trace.
@@ -36,10 +36,25 @@ def test_torchrun_gives_each_rank_its_place_and_a_restart_is_a_new_run(cluster, 
 
     runs = cluster.login.run("ls", "-A", SOURCE).stdout.split()
     assert len(runs) == 2
-    for run in runs:
-        job.write("control/run", run)
+    for name in runs:
+        job.write("control/run", name)
         assert len(job.ranks()) == 4
         assert all(rank["state"] != "missing" for rank in job.ranks())
     job.write("control/run", "latest")
     job.await_states(*["complete"] * 4)
     assert [job.ticks(rank) for rank in range(4)] == [list(range(10))] * 4
+
+
+def test_a_release_of_pytorch_that_is_too_old_runs_untraced_with_one_line(tmp_path):
+    """Debian's is 1.13."""
+    script = f"""
+import torch, torch.distributed as dist
+dist.init_process_group("gloo", "file://{tmp_path}/store", rank=0, world_size=1)
+dist.barrier()
+print("done")
+"""
+    traced = [RANKFS_RUN, "-d", tmp_path / "source", "/usr/bin/python3", "-c", script]
+    result = run(*traced, env={"GLOO_SOCKET_IFNAME": "lo"})
+    (line,) = result.stderr.splitlines()
+    assert result.stdout == "done\n" and "no trace" in line and "1.13" in line
+    assert not list(tmp_path.glob("source/*"))
