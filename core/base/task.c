@@ -6,16 +6,23 @@
 
 #define ASK_INTERVAL (20 * MILLISECOND)
 #define WAIT_INTERVAL (100 * MILLISECOND) /* between questions while it waits */
-#define TURN (5 * MILLISECOND)            /* of processor time */
+#define TURN (5 * MILLISECOND)
+#define SLOWDOWN_LIMIT 16
 
 static _Thread_local struct task *current;
+
+static void start_counting(struct task *task)
+{
+    task->processor_time = time_now(CLOCK_THREAD_CPUTIME_ID);
+    task->wall_time = time_now(CLOCK_MONOTONIC);
+}
 
 void task_begin(struct task *task)
 {
     current = task;
     task->asked_at = time_now(CLOCK_MONOTONIC_COARSE);
     if (task->bulk)
-        task->counted_to = time_now(CLOCK_THREAD_CPUTIME_ID);
+        start_counting(task);
 }
 
 void task_end(void)
@@ -34,9 +41,9 @@ static int ask(struct task *task)
 }
 
 /*
- * Enters `length` of processor time, just used, in a timetable that all processors share, and
- * returns when the thread may go on. Nothing is held meanwhile, so a thread that blocks on a lock
- * or a dead file server delays nobody.
+ * Enters `length`, a time for which the thread has just worked, in a timetable that all processors
+ * share, and returns when the thread may go on. Nothing is held meanwhile, so a thread that blocks
+ * on a lock or a dead file server delays nobody.
  */
 static int64_t book_turn(int64_t length)
 {
@@ -51,13 +58,23 @@ static int64_t book_turn(int64_t length)
     return start;
 }
 
+/*
+ * Wall time counts, so that turns slow down when a job on this host is using the processors. Far
+ * more of it than of processor time means that the thread was blocked, which costs others nothing.
+ */
+static int64_t count_work(struct task *task)
+{
+    struct task before = *task;
+    start_counting(task);
+    return MIN(task->wall_time - before.wall_time,
+               SLOWDOWN_LIMIT * (task->processor_time - before.processor_time));
+}
+
 static void await_turn(struct task *task)
 {
     /* This is the thread's and not the task's, since one copy of a file is many short reads. */
     static _Thread_local int64_t used;
-    int64_t now = time_now(CLOCK_THREAD_CPUTIME_ID);
-    used += now - task->counted_to;
-    task->counted_to = now;
+    used += count_work(task);
     if (used < TURN)
         return;
     int64_t start = book_turn(used);
@@ -66,6 +83,7 @@ static void await_turn(struct task *task)
         struct timespec pause = time_to_timespec(MIN(left, WAIT_INTERVAL));
         nanosleep(&pause, NULL);
     }
+    start_counting(task);
 }
 
 int task_check(void)

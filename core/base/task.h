@@ -23,7 +23,7 @@ struct task {
 
     bool abandoned;
     int64_t asked_at;
-    int64_t counted_to; /* on the thread's processor clock */
+    int64_t processor_time, wall_time; /* up to which its work has been counted */
 };
 
 /* Makes `task` the calling thread's, until task_end. */

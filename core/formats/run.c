@@ -38,6 +38,7 @@ void run_release(struct run *run)
 {
     if (run && --run->references == 0) {
         char *name = run->name;
+        free(run->kept_summary);
         run->ops->destroy(run);
         free(name);
     }

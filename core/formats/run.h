@@ -50,13 +50,14 @@ enum rank_part {
     RANK_ROTATED, /* rank0.jsonl.1 */
 };
 
-/* An implementation embeds this. Its fields, but for the atomic ones, never change. */
+/* An implementation embeds this. Its first four fields never change. */
 struct run {
     const struct run_ops *ops;
     char *name;
     enum format format;
-    uint64_t order;                   /* among rankfs runs, higher is newer */
-    _Atomic int64_t first_event_time; /* of another tool's run: Unix nanoseconds, or 0 */
+    uint64_t order;                    /* among rankfs runs, higher is newer */
+    _Atomic int64_t first_event_time;  /* of another tool's run: Unix nanoseconds, or 0 */
+    struct kept_summary *kept_summary; /* summary.c's, and freed with the run; or NULL */
     atomic_uint references;
 };
 

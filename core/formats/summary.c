@@ -3,6 +3,14 @@
 #include "base/task.h"
 #include "formats/native/native_run.h"
 
+/* A run whose ranks have all ended for good changes only when its folder does. */
+struct kept_summary {
+    struct stamp folder;
+    struct run_summary summary;
+};
+
+static pthread_mutex_t kept_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards every run's */
+
 struct sizing {
     int folder;
     int flags; /* for fstatat */
@@ -31,17 +39,32 @@ static enum rank_state choose_state(uint32_t states_seen, bool lacks_ranks)
     return lacks_ranks ? RANK_PARTIAL : RANK_COMPLETE;
 }
 
-static void summarize_native(struct run *run, const struct buffer *ranks, int size,
-                             struct run_summary *summary)
+/* Fills in what needs only the list of ranks, which it gives too. Returns as run_ranks does. */
+static int count_ranks(struct run *run, struct buffer *ranks, struct run_summary *summary)
 {
-    const struct native_run *native = native_run_of(run);
-    uint32_t states_seen = size < 0 ? 1U << RANK_ERROR : 0;
-    summary->started = native->manifest.started;
-    summary->command = native->manifest.command;
-    for (size_t i = 0; i < BUFFER_COUNT(ranks, int) && !task_check(); i++) {
+    int size = run_ranks(run, ranks), count = (int)BUFFER_COUNT(ranks, int);
+    *summary = (struct run_summary){
+        .ranks = size < 0 ? size : count,
+        .lacks_ranks = count < MAX(size, 1),
+        .duration = -1,
+        .command = "",
+    };
+    return size;
+}
+
+/* Returns whether every rank has ended for good: it closed its trace, or has been sealed. */
+static bool look_at_ranks(struct run *run, struct run_summary *summary)
+{
+    struct buffer ranks = {0};
+    bool ended = count_ranks(run, &ranks, summary) >= 0;
+    uint32_t states_seen = ended ? 0 : 1U << RANK_ERROR;
+    summary->started = native_run_of(run)->manifest.started;
+    summary->command = native_run_of(run)->manifest.command;
+    for (size_t i = 0; i < BUFFER_COUNT(&ranks, int) && !task_check(); i++) {
         struct sighting sighting;
-        native_run_look(run, BUFFER_ITEMS(ranks, int)[i], &sighting, NULL);
+        native_run_look(run, BUFFER_ITEMS(&ranks, int)[i], &sighting, NULL);
         states_seen |= 1U << sighting.state;
+        ended &= sighting.state == RANK_COMPLETE || sighting.writer.sealed;
         if (sighting.writer.error)
             continue;
         const struct heartbeat *heartbeat = &sighting.writer.heartbeat;
@@ -52,29 +75,60 @@ static void summarize_native(struct run *run, const struct buffer *ranks, int si
     }
     summary->has_state = true;
     summary->state = choose_state(states_seen, summary->lacks_ranks);
+    buffer_free(&ranks);
+    return ended && !summary->lacks_ranks;
+}
 
-    struct sizing sizing = {rank_files_open_run(&native->files), AT_SYMLINK_NOFOLLOW, summary};
-    if (sizing.folder >= 0)
-        file_list(sizing.folder, add_file, &sizing);
-    file_close(&sizing.folder);
+static bool recall(const struct run *run, const struct stat *folder, struct run_summary *summary)
+{
+    pthread_mutex_lock(&kept_mutex);
+    bool holds = run->kept_summary && stamp_matches(&run->kept_summary->folder, folder);
+    if (holds)
+        *summary = run->kept_summary->summary;
+    pthread_mutex_unlock(&kept_mutex);
+    return holds;
+}
+
+static void keep(struct run *run, struct kept_summary kept)
+{
+    pthread_mutex_lock(&kept_mutex);
+    if (!run->kept_summary)
+        run->kept_summary = malloc(sizeof(kept));
+    if (run->kept_summary)
+        *run->kept_summary = kept;
+    pthread_mutex_unlock(&kept_mutex);
+}
+
+static void summarize_native(struct run *run, struct run_summary *summary)
+{
+    const struct rank_files *files = &native_run_of(run)->files;
+    struct stat status = {0};
+    int folder = file_open(files->source, files->run, O_RDONLY | O_DIRECTORY, &status);
+    if (folder < 0 || !recall(run, &status, summary)) {
+        struct stamp stamp = stamp_if_settled(&status);
+        bool ended = look_at_ranks(run, summary);
+        struct sizing sizing = {folder, AT_SYMLINK_NOFOLLOW, summary};
+        if (folder >= 0 && !file_list(folder, add_file, &sizing) && ended)
+            keep(run, (struct kept_summary){stamp, *summary});
+    }
+    file_close(&folder);
+}
+
+static void summarize_foreign(int source, struct run *run, struct run_summary *summary)
+{
+    struct buffer ranks = {0};
+    struct sizing sizing = {.folder = source, .summary = summary};
+    count_ranks(run, &ranks, summary);
+    summary->started = run->first_event_time;
+    for (size_t i = 0; i < BUFFER_COUNT(&ranks, int); i++)
+        run_files(run, BUFFER_ITEMS(&ranks, int)[i], add_file, &sizing);
+    buffer_free(&ranks);
 }
 
 void run_summarize(const struct source_place *place, struct run *run, struct run_summary *summary)
 {
-    struct buffer ranks = {0};
-    int size = run_ranks(run, &ranks);
-    *summary = (struct run_summary){
-        .ranks = size < 0 ? size : (int)BUFFER_COUNT(&ranks, int),
-        .lacks_ranks = (int)BUFFER_COUNT(&ranks, int) < MAX(size, 1),
-        .started = run->first_event_time,
-        .duration = -1,
-        .command = "",
-    };
-    struct sizing sizing = {.folder = place->dir, .summary = summary};
     if (run->format == FORMAT_RANKFS)
-        summarize_native(run, &ranks, size, summary);
+        summarize_native(run, summary);
     else
-        for (size_t i = 0; i < BUFFER_COUNT(&ranks, int); i++)
-            run_files(run, BUFFER_ITEMS(&ranks, int)[i], add_file, &sizing);
-    buffer_free(&ranks);
+        summarize_foreign(place->dir, run, summary);
 }

@@ -1,18 +1,31 @@
 """The mount: second reads, mounting, large jobs, and what it costs while nobody reads."""
 
 import os
+import subprocess
 import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from frame import PROGRAMS, RANKFS, Row, interleave, mounted, run, served, status_number, timed
+from frame import (
+    PROGRAMS,
+    RANKFS,
+    TIMEOUT,
+    Row,
+    interleave,
+    mounted,
+    run,
+    served,
+    status_number,
+    timed,
+)
 from peers import record
 
 EVENTS = 5_000_000
 CACHED_EVENTS = 300_000  # few enough for the mount to leave them in the page cache
 LARGE, HUGE = 10_000, 100_000
+SLOW_READERS = 70
 IDLE_SECONDS = 5
 
 
@@ -111,6 +124,31 @@ def scaling(large: Path, huge: Path, scratch: Path) -> Iterator[Row]:
     yield Row(f"Time per rank, {HUGE:,} against {LARGE:,}", big / small, "x", detail, at_most=1.5)
 
 
+def among_slow_readers(source: Path, scratch: Path) -> Iterator[Row]:
+    """Each slow reader makes the timeline of a long run for itself."""
+    with served(source, scratch / "mnt", "-oexports"):
+
+        def diagnose() -> float:
+            return median(timed("cat", scratch / "mnt/diagnosis") for _ in range(21))
+
+        alone = diagnose()
+        command = ["cat", str(scratch / "mnt/export/timeline.json")]
+        readers = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(SLOW_READERS)]
+        try:
+            time.sleep(3)
+            crowded = diagnose()
+        finally:
+            start = time.perf_counter()
+            for reader in readers:
+                reader.kill()
+            for reader in readers:
+                reader.wait(TIMEOUT)
+        ending = time.perf_counter() - start
+    work = f"diagnosis among {SLOW_READERS} slow readers, against alone"
+    yield Row(work, crowded / alone, "x", against(crowded, alone), at_most=10)
+    yield Row(f"Killing those {SLOW_READERS} readers", ending, "s", "until all have ended", at_most=1)
+
+
 def idling(source: Path, scratch: Path) -> Row:
     with served(source, scratch / "mnt") as process:
         timed("cat", scratch / "mnt/status", scratch / "mnt/rank0.jsonl")
@@ -140,4 +178,5 @@ def rows(scratch: Path) -> Iterator[Row]:
     yield from mounting({f"{EVENTS:,} events": long, f"{HUGE:,} ranks": huge}, scratch)
     yield from listing(large, scratch)
     yield from scaling(large, huge, scratch)
+    yield from among_slow_readers(long, scratch)
     yield idling(large, scratch)

@@ -71,6 +71,11 @@ def test_runs_tells_runs_apart(tracer, source, mount):
     assert rows[4][5:] == ["-", "-", str(other["bytes"]), "-"]
     assert Cat(source).json("runs.json")["runs"][1:] == runs[1:]
 
+    (source / "done/rank1.state").unlink()
+    (source / "done/rank1.0.log").unlink()
+    done = view.json("runs.json")["runs"][3]
+    assert (done["state"], done["bytes"]) == ("partial", files_size(source / "done"))
+
 
 def test_a_run_of_format_1_has_a_start_and_no_command():
     (old,) = Cat(FIXTURES / "rankfs-1/source").json("runs.json")["runs"]
