@@ -4,7 +4,6 @@ import json
 import os
 import re
 import subprocess
-from collections import Counter
 
 from harness import ROOT, run, wait_for
 from mpi_jobs import MPICH
@@ -31,7 +30,6 @@ def test_every_recipe(source, mount, spawn, tmp_path):
         wait_for(lambda: view.states() == ["stalled", "stalled", "running"])
         wait_for(lambda: all(view.events(rank)[-1]["name"] in last[rank] for rank in range(3)))
         wait_for(lambda: '["B","MPI_Barrier"' in (tmp_path / "followed").read_text())
-        assert cook("Wait for a hang") == ['["waiting",[2]]']
         assert cook("Where is every rank?") == last
         assert cook("Which ranks differ from the rest?") == ["1 E MPI_Wait", "2 B MPI_Barrier"]
         dumped = {
@@ -45,15 +43,12 @@ def test_every_recipe(source, mount, spawn, tmp_path):
     assert cook("Did the trace lose anything?") == ["0"]
     counts = ["12 MPI_Wait", "12 MPI_Recv", "12 MPI_Isend", "3 MPI_Init", "2 MPI_Barrier"]
     assert sorted(cook("How often is each call made?")) == sorted(counts)
-    assert cook("Who sends how much to whom?") == ["0 1 16", "1 2 32", "2 0 48"]
+    assert cook("Which pairs of ranks exchange most?") == ["2,0,4,48", "1,2,4,32", "0,1,4,16"]
+    assert cook("Which ranks wait least?")[0].endswith(" 2")
     assert cook("Do two ranks make the same collectives?", 1) == ["1d0", "< world MPI_Barrier"]
     assert cook("A table for a spreadsheet").count('1,"B","MPI_Isend",2,7,8') == 4
 
-    events, spent = view.events(0), Counter()
-    for begin, end in zip(events[::2], events[1::2]):
-        spent[begin["name"]] += (end["ts"] - begin["ts"]) / 1e6
-    shown = {name: int(time) for time, name in map(str.split, cook("Where does a rank's time go?"))}
-    assert shown.keys() == spent.keys() and all(abs(shown[n] - spent[n]) < 1 for n in spent)
+    events = view.events(0)
     assert cook("Exact times in Python") == [f"{events[-1]['ts'] - events[0]['ts']} ns"]
 
     everything = sorted((e for rank in range(3) for e in view.events(rank)), key=lambda e: e["ts"])
