@@ -110,7 +110,6 @@ static struct operation *add_operation(struct call *call, const struct method_ca
     operation->count = asked->size.count;
     operation->bytes = asked->size.bytes;
     operation->datatype = asked->size.dtype;
-    operation->total = call->total;
     if (kind == SNAPSHOT_COLLECTIVE && !asked->size_is_common)
         operation->flags |= OPERATION_SIZE_VARIES;
     /* Gloo sends nothing until the receiver is ready. */
@@ -214,6 +213,8 @@ static uint64_t *enter_wait(struct wait *wait, struct pending *oldest, size_t co
         return NULL;
     if (!(wait->call = call_enter_uncounted(oldest->wait, oldest->first->start.site)))
         return NULL;
+    if (oldest->first->operation.bytes != NO_BYTES) /* or the sum of the two would be unknown */
+        total_add_bytes(wait->call->total, 0);
     wait->pending = oldest;
     pending_hold(oldest);
     uint64_t *handles = name_handles(wait->call, count);

@@ -1,4 +1,6 @@
 /* What rankfs_torch.py calls: it opens and closes the rank's trace, and brackets the making of groups. */
+#include <stdlib.h>
+
 #include "rank/torch/calls.h"
 #include "rank/torch/hooks.h"
 #include "rank/torch/python_site.h"
@@ -23,7 +25,7 @@ void rankfs_torch_expect_unseen(const char *backend);
 
 #pragma GCC visibility pop
 
-static bool is_attached;
+static bool is_attached, leaves_at_exit;
 static const char *problem;
 
 /* For a thread that ends inside a call. */
@@ -50,6 +52,14 @@ static void stop_after_fork(void)
     problem = "this process was forked from one that has been a rank";
 }
 
+/* PyTorch, unlike MPI, lets a program end without leaving its groups. */
+static void leave_at_exit(int status, void *unused)
+{
+    (void)unused;
+    if (status == EXIT_SUCCESS && !problem)
+        rankfs_torch_leave(false);
+}
+
 const char *rankfs_torch_attach(const char *standard_library, const char *torch)
 {
     if (!is_attached) {
@@ -74,6 +84,9 @@ int rankfs_torch_join(int rank, int size, const char *rendezvous, int is_main_th
     rankfs_runtime_set_rendezvous(rendezvous);
     int error = tracker_open(rank, size);
     hooks_enable(!error);
+    /* After librankfs has added its own, so that this one runs first. */
+    if (!error && !leaves_at_exit)
+        leaves_at_exit = !on_exit(leave_at_exit, NULL);
     return error;
 }
 

@@ -35,7 +35,7 @@ def test_a_rank_may_fork_start_again_and_exit_with_work_under_way(source, releas
     result = finish(source, 2, "lifecycle.py", env=env, release=release)
     assert result.stdout.splitlines() == ["recorder 3 True"] * 2
     assert "rankfs" not in result.stderr
-    runs = [each["name"] for each in Cat(source).json("runs.json")["runs"]]
+    runs = [each["run"] for each in Cat(source).json("runs.json")["runs"]]
     views = [Cat(source, f"run={name}") for name in runs]
     assert [len(view.ranks()) for view in views] == [2, 2]
     assert [view.json("diagnosis.json")["verdict"] for view in views] == ["ok", "ok"]

@@ -89,6 +89,6 @@ def test_a_running_job_shows_ddps_buckets_and_obeys_the_control_files(source, mo
 @pytest.mark.slow
 def test_an_elastic_restart_is_a_new_run(source):
     finish(source, 2, "restart.py", launcher="torchrun", flags=["--max-restarts=1"])
-    runs = [each["name"] for each in Cat(source).json("runs.json")["runs"]]
+    runs = [each["run"] for each in Cat(source).json("runs.json")["runs"]]
     verdicts = [Cat(source, f"run={name}").json("diagnosis.json")["verdict"] for name in runs]
     assert sorted(verdicts) == ["crashed", "ok"]
