@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-import torch  # type: ignore
-import torch.distributed as dist  # type: ignore
+import torch
+import torch.distributed as dist
 
 STEP_SECONDS = 0.02
 

@@ -6,24 +6,24 @@
 #define TYPE(title, mode, form)                                                               \
     {                                                                                         \
         .call = {title, mode, (mode) == CALL_BLOCKING}, .wait = {title, CALL_BLOCKING, true}, \
-        .event = {title, form, 0, 0, 0},                                                         \
+        .event = {title, form, 0, 0, 0},                                                      \
     }
-#define TYPES_OF(backend)                                                                        \
-    {                                                                                            \
-        [TORCH_SEND] = TYPE(backend ":send", CALL_NONBLOCKING, FORM_MESSAGE),                    \
-        [TORCH_RECV] = TYPE(backend ":recv", CALL_NONBLOCKING, FORM_MESSAGE),                    \
-        [TORCH_BARRIER] = TYPE(backend ":barrier", CALL_NONBLOCKING, FORM_BARRIER),              \
-        [TORCH_MONITORED_BARRIER] =                                                              \
-            TYPE(backend ":monitored_barrier", CALL_BLOCKING, FORM_BARRIER),                     \
-        [TORCH_BROADCAST] = TYPE(backend ":broadcast", CALL_NONBLOCKING, FORM_ROOTED),           \
-        [TORCH_REDUCE] = TYPE(backend ":reduce", CALL_NONBLOCKING, FORM_ROOTED),                 \
-        [TORCH_ALL_REDUCE] = TYPE(backend ":all_reduce", CALL_NONBLOCKING, FORM_COLLECTIVE),     \
-        [TORCH_GATHER] = TYPE(backend ":gather", CALL_NONBLOCKING, FORM_ROOTED),                 \
-        [TORCH_ALL_GATHER] = TYPE(backend ":all_gather", CALL_NONBLOCKING, FORM_COLLECTIVE),     \
-        [TORCH_SCATTER] = TYPE(backend ":scatter", CALL_NONBLOCKING, FORM_ROOTED),               \
-        [TORCH_REDUCE_SCATTER] =                                                                 \
-            TYPE(backend ":reduce_scatter", CALL_NONBLOCKING, FORM_COLLECTIVE),                  \
-        [TORCH_ALL_TO_ALL] = TYPE(backend ":all_to_all", CALL_NONBLOCKING, FORM_COLLECTIVE),     \
+#define TYPES_OF(backend)                                                                    \
+    {                                                                                        \
+        [TORCH_SEND] = TYPE(backend ":send", CALL_NONBLOCKING, FORM_MESSAGE),                \
+        [TORCH_RECV] = TYPE(backend ":recv", CALL_NONBLOCKING, FORM_MESSAGE),                \
+        [TORCH_BARRIER] = TYPE(backend ":barrier", CALL_NONBLOCKING, FORM_BARRIER),          \
+        [TORCH_MONITORED_BARRIER] =                                                          \
+            TYPE(backend ":monitored_barrier", CALL_BLOCKING, FORM_BARRIER),                 \
+        [TORCH_BROADCAST] = TYPE(backend ":broadcast", CALL_NONBLOCKING, FORM_ROOTED),       \
+        [TORCH_REDUCE] = TYPE(backend ":reduce", CALL_NONBLOCKING, FORM_ROOTED),             \
+        [TORCH_ALL_REDUCE] = TYPE(backend ":all_reduce", CALL_NONBLOCKING, FORM_COLLECTIVE), \
+        [TORCH_GATHER] = TYPE(backend ":gather", CALL_NONBLOCKING, FORM_ROOTED),             \
+        [TORCH_ALL_GATHER] = TYPE(backend ":all_gather", CALL_NONBLOCKING, FORM_COLLECTIVE), \
+        [TORCH_SCATTER] = TYPE(backend ":scatter", CALL_NONBLOCKING, FORM_ROOTED),           \
+        [TORCH_REDUCE_SCATTER] =                                                             \
+            TYPE(backend ":reduce_scatter", CALL_NONBLOCKING, FORM_COLLECTIVE),              \
+        [TORCH_ALL_TO_ALL] = TYPE(backend ":all_to_all", CALL_NONBLOCKING, FORM_COLLECTIVE), \
     }
 
 static struct torch_type method_types[BACKEND_KIND_COUNT][TORCH_CALL_COUNT] = {
@@ -41,7 +41,8 @@ struct torch_thread *torch_thread_join(void)
 {
     /* Autograd's threads and gloo's make calls, but only for a thread of the program. */
     if (UNLIKELY(!own_thread) && thread_join())
-        POKE(own_thread->is_runtimes, thread_name_begins("pt_autograd") || thread_name_begins("pt_gloo"));
+        POKE(own_thread->is_runtimes,
+             thread_name_begins("pt_autograd") || thread_name_begins("pt_gloo"));
     return torch_thread();
 }
 

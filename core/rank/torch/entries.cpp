@@ -8,9 +8,11 @@ namespace
 using word = uintptr_t;
 
 /* Has the layout of c10::intrusive_ptr<Work>. With a destructor, it is also returned as that is. */
-struct work_pointer {
-    void *work;
+class work_pointer
+{
+    [[maybe_unused]] void *work;
 
+  public:
     ~work_pointer()
     {
     }
@@ -19,8 +21,15 @@ struct work_pointer {
 using method = work_pointer(const void *, word, word, word, word, word);
 
 /* Ends the call also if the method throws. */
-struct call_guard {
+class call_guard
+{
     bool returned = false;
+
+  public:
+    void note_return()
+    {
+        returned = true;
+    }
 
     ~call_guard()
     {
@@ -35,7 +44,7 @@ work_pointer enter(const void *backend, word a, word b, word c, word d, word e)
     auto *original = reinterpret_cast<method *>(entry_begin(number, backend, arguments));
     call_guard guard;
     work_pointer result = original(backend, a, b, c, d, e);
-    guard.returned = true;
+    guard.note_return();
     return result;
 }
 
@@ -50,5 +59,6 @@ method *pick(unsigned number, std::integer_sequence<unsigned, numbers...>)
 
 void *entry_address(unsigned number)
 {
-    return reinterpret_cast<void *>(pick(number, std::make_integer_sequence<unsigned, ENTRY_LIMIT>()));
+    return reinterpret_cast<void *>(
+        pick(number, std::make_integer_sequence<unsigned, ENTRY_LIMIT>()));
 }

@@ -27,7 +27,8 @@ static void begin(struct event_type *type, struct call *call, const rankfs_value
 {
     call->recorded = call->level > 0;
     if (call->recorded)
-        rankfs_runtime_begin_at(defined(&type->begin, type->name, fields[type->form]), values, RUNTIME_NO_NAME, call->start.ticks);
+        rankfs_runtime_begin_at(defined(&type->begin, type->name, fields[type->form]), values,
+                                RUNTIME_NO_NAME, call->start.ticks);
 }
 
 void event_begin_operation(struct event_type *type, struct call *call,
@@ -48,7 +49,8 @@ void event_begin_operation(struct event_type *type, struct call *call,
 void event_end_operation(struct event_type *type, const struct call *call, bool failed)
 {
     if (call->recorded && failed)
-        rankfs_runtime_end_at(defined(&type->failed, type->name, "error:int"), &(rankfs_value){.i = 1}, call->end);
+        rankfs_runtime_end_at(defined(&type->failed, type->name, "error:int"),
+                              &(rankfs_value){.i = 1}, call->end);
     else if (call->recorded)
         rankfs_runtime_end_at(defined(&type->end, type->name, NULL), NULL, call->end);
 }
@@ -64,7 +66,8 @@ void event_end_wait(const struct call *call, bool failed, int source)
 {
     static rankfs_type heard;
     if (call->recorded && source >= 0)
-        rankfs_runtime_end_at(defined(&heard, wait.name, "peer:int"), &(rankfs_value){.i = source}, call->end);
+        rankfs_runtime_end_at(defined(&heard, wait.name, "peer:int"), &(rankfs_value){.i = source},
+                              call->end);
     else
         event_end_operation(&wait, call, failed);
 }

@@ -39,15 +39,15 @@ void backend_destroyed(const void *address)
 }
 
 /* Every member makes a group's backends in the same order, so `place` tells them apart. */
-static struct comm *add_group(const struct group_name *name,
-                              uint64_t place)
+static struct comm *add_group(const struct group_name *name, uint64_t place)
 {
     static uint64_t handles;
     struct members members = {0};
     for (int i = 0; i < name->size; i++)
         members_add(&members, name->members[i]);
     uint64_t lineage = hash_mix(hash_text(generation, name->key), place);
-    struct comm *comm = comm_create(SNAPSHOT_PROCESS_GROUP, ++handles, lineage, &members, &(struct members){0});
+    struct comm *comm =
+        comm_create(SNAPSHOT_PROCESS_GROUP, ++handles, lineage, &members, &(struct members){0});
     if (comm)
         comm_give_name(comm, name->shown);
     return comm;

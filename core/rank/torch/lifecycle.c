@@ -1,4 +1,5 @@
-/* What rankfs_torch.py calls: it opens and closes the rank's trace, and brackets the making of groups. */
+/* What rankfs_torch.py calls: it opens and closes the rank's trace, and brackets the making of
+ * groups. */
 #include <stdlib.h>
 
 #include "rank/torch/calls.h"
@@ -45,7 +46,8 @@ const struct runtime runtime = {
     .cut_short = cut_short,
 };
 
-/* A child, such as a data loader's worker, has the tracker's locks as some other thread left them. */
+/* A child, such as a data loader's worker, has the tracker's locks as some other thread left them.
+ */
 static void stop_after_fork(void)
 {
     hooks_enable(false);
@@ -97,8 +99,11 @@ void rankfs_torch_leave(int keep_trace_open)
     if (!keep_trace_open)
         tracker_set_phase(SNAPSHOT_FINALIZED);
     state_end();
-    if (!keep_trace_open)
-        tracker_close();
+    if (keep_trace_open)
+        return;
+    /* The trace level is 0 while a trace closes, so the last waits would count as not timed. */
+    rankfs_runtime_publish();
+    tracker_close();
 }
 
 void rankfs_torch_begin_meeting(const char *call, const char *key, const char *shown,

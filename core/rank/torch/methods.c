@@ -55,8 +55,8 @@ static const struct method methods[] = {
      NO_PEER, 0},
     {"19allgather_coalesced" LISTS_LIST OPTIONS("16Allgather"), TORCH_ALL_GATHER, 1, TENSOR_LIST,
      false, NO_PEER, 0},
-    {"15_allgather_base" TENSOR_TENSOR OPTIONS("16Allgather"), TORCH_ALL_GATHER, 1, ONE_TENSOR, true,
-     NO_PEER, 0},
+    {"15_allgather_base" TENSOR_TENSOR OPTIONS("16Allgather"), TORCH_ALL_GATHER, 1, ONE_TENSOR,
+     true, NO_PEER, 0},
     {"17all_gather_single" TENSOR_TENSOR OPTIONS("16Allgather"), TORCH_ALL_GATHER, 1, ONE_TENSOR,
      true, NO_PEER, 0},
     {"31allgather_into_tensor_coalesced" LIST_LIST OPTIONS("16Allgather"), TORCH_ALL_GATHER, 1,
@@ -85,7 +85,7 @@ static const struct method methods[] = {
 
 const unsigned method_count = COUNT_OF(methods);
 
-_Static_assert(BACKEND_KIND_COUNT * COUNT_OF(methods) < ENTRY_LIMIT, "too few entry points");
+_Static_assert(BACKEND_KIND_COUNT *COUNT_OF(methods) < ENTRY_LIMIT, "too few entry points");
 
 const char *method_symbol(unsigned number)
 {
@@ -98,7 +98,7 @@ static int valid_rank(int64_t rank)
 }
 
 struct method_call method_read(unsigned number, enum backend_kind backend_kind, const void *backend,
-                         const uintptr_t *arguments)
+                               const uintptr_t *arguments)
 {
     const struct method *method = &methods[number];
     const uintptr_t *rest = arguments + method->peer_argument;

@@ -45,4 +45,4 @@ const char *method_symbol(unsigned number);
 
 /* `arguments` are the method's, after `this`. */
 struct method_call method_read(unsigned number, enum backend_kind backend_kind, const void *backend,
-                         const uintptr_t *arguments);
+                               const uintptr_t *arguments);

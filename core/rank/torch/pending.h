@@ -38,10 +38,11 @@ void pending_release(struct pending *pending);
 /* Lists those that `reducer` has under way, oldest first. Begin with NULL. */
 struct pending *pending_next_of(const void *reducer, struct pending *last);
 
-void work_attach(const void *work, struct pending *pending);
+/* These take the address of a Work. */
+void work_attach(const void *address, struct pending *pending);
 
 /* NULL if the Work is not known, or has ended. */
-struct pending *work_find(const void *work);
+struct pending *work_find(const void *address);
 
-void work_finished(const void *work, enum outcome outcome);
-void work_destroyed(const void *work);
+void work_finished(const void *address, enum outcome outcome);
+void work_destroyed(const void *address);

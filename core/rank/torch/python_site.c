@@ -170,7 +170,8 @@ struct site *python_site(void)
     enum owner owner;
     int state = PyGILState_Ensure();
     struct site *site = site_of_thread(thread, &owner);
-    if (owner != OWNER_USER && main_thread && thread != main_thread && thread_name_begins("pt_autograd"))
+    if (owner != OWNER_USER && main_thread && thread != main_thread &&
+        thread_name_begins("pt_autograd"))
         site = site_of_thread(main_thread, &owner);
     PyGILState_Release(state);
     return site;

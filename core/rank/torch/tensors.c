@@ -11,10 +11,10 @@ struct vector {
 };
 
 static const char *const dtype_names[] = {
-    "bool",          "uint8",       "uint16",         "uint32",          "uint64",
-    "int8",          "int16",       "int32",          "int64",           "bfloat16",
-    "float16",       "float32",     "float64",        "complex32",       "complex64",
-    "complex128",    "float8_e5m2", "float8_e4m3fn",  "float8_e5m2fnuz", "float8_e4m3fnuz",
+    "bool",           "uint8",       "uint16",        "uint32",          "uint64",
+    "int8",           "int16",       "int32",         "int64",           "bfloat16",
+    "float16",        "float32",     "float64",       "complex32",       "complex64",
+    "complex128",     "float8_e5m2", "float8_e4m3fn", "float8_e5m2fnuz", "float8_e4m3fnuz",
     "float8_e8m0fnu",
 };
 

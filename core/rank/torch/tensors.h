@@ -11,8 +11,8 @@ enum tensor_form {
 };
 
 struct tensor_size {
-    int64_t count;          /* of elements */
-    int64_t bytes;          /* -1 if there is no tensor, or a sparse one */
+    int64_t count;     /* of elements */
+    int64_t bytes;     /* -1 if there is no tensor, or a sparse one */
     const char *dtype; /* the first tensor's, or NULL; the text lasts */
 };
 

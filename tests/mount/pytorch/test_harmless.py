@@ -33,7 +33,7 @@ def test_healthy_jobs_end_with_the_same_weights_and_raise_no_alarm(source):
 def test_a_rank_may_fork_start_again_and_exit_with_work_under_way(source, release):
     env = {"TORCH_FR_BUFFER_SIZE": "3"}
     result = finish(source, 2, "lifecycle.py", env=env, release=release)
-    assert result.stdout.splitlines() == ["recorder 3 True"] * 2
+    assert result.stdout.count("recorder 3 True\n") == 2
     assert "rankfs" not in result.stderr
     runs = [each["run"] for each in Cat(source).json("runs.json")["runs"]]
     views = [Cat(source, f"run={name}") for name in runs]

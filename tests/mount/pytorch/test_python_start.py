@@ -1,6 +1,8 @@
 """What rankfs-run does to any Python, and to one whose PyTorch it does not know."""
 
+import importlib.util
 import json
+import re
 import sys
 
 import pytest
@@ -68,3 +70,17 @@ def test_an_unknown_release_runs_untraced_with_one_line(source, tmp_path, releas
     assert result.stdout == "joined 0\njoined 1\n"
     assert result.stderr == f"rankfs: no trace: this rankfs knows PyTorch 2.8 to 2.14, not {release}\n"
     assert not list(source.iterdir())
+
+
+@pytest.mark.slow
+def test_debians_old_pytorch_runs_untraced_with_one_line(source, tmp_path):
+    if not importlib.util.find_spec("torch"):
+        pytest.skip("python3-torch is not installed")
+    script = f"""
+import torch.distributed as dist
+dist.init_process_group("gloo", "file://{tmp_path}/store", rank=0, world_size=1)
+dist.barrier(dist.new_group([0]))
+dist.destroy_process_group()
+"""
+    result = run(RANKFS_RUN, "-d", source, sys.executable, "-c", script, env={"GLOO_SOCKET_IFNAME": "lo"})
+    assert re.fullmatch(r"rankfs: no trace: this rankfs knows PyTorch .*, not 1\.13.*\n", result.stderr)
