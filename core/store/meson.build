@@ -12,6 +12,7 @@ store_sources = files(
   'settings.c',
   'snapshot.c',
   'spool.c',
+  'stacks.c',
   'state.c',
   'type.c',
 )

@@ -6,5 +6,3 @@ core_sources += files(
   'source.c',
 )
 core_dependencies += [dependency('libdw'), dependency('libelf'), cc.find_library('iberty')]
-core_sources += files('../store/stacks.c', '../stacks/groups.c', '../stacks/rank_stacks.c',
-  '../stacks/sites.c', '../stacks/text.c', '../views/stacks.c')

@@ -83,10 +83,10 @@ void names_learn(struct names *names, const struct code_address *address, struct
         const char *file = positions[i].file ?: "";
         struct stack_frame frame = {
             .line = *file ? (uint32_t)positions[i].line : 0,
-            .owner = (uint16_t)owner_of_native(address->object, file, positions[i].function),
+            .owner = (uint16_t)owner_of_native(address->object, file, positions[i].function.text),
             .flags = i + 1 < count ? FRAME_INLINED : 0,
         };
-        put_frame(&names->known, address, frame, positions[i].function, file);
+        put_frame(&names->known, address, frame, positions[i].function.text, file);
     }
 }
 

@@ -208,21 +208,33 @@ Dwarf *object_dwarf(struct object *object)
     return object->dwarf;
 }
 
+/* Gives none unless the section is of that type. */
+static const Elf64_Sym *read_symbols(Elf_Scn *section, uint32_t section_type, size_t *count)
+{
+    const Elf64_Shdr *header = elf64_getshdr(section);
+    Elf_Data *data = header && header->sh_type == section_type ? elf_getdata(section, NULL) : NULL;
+    *count = data && data->d_buf ? data->d_size / sizeof(Elf64_Sym) : 0;
+    return *count ? data->d_buf : NULL;
+}
+
+static const char *symbol_name(Elf *elf, Elf_Scn *section, const Elf64_Sym *symbol)
+{
+    return elf_strptr(elf, elf64_getshdr(section)->sh_link, symbol->st_name) ?: "";
+}
+
 /* Of a function's aliases, the shortest is the one that programs use: open, not __libc_open64. */
 static const char *search_symbols(Elf *elf, uint32_t section_type, uint64_t address)
 {
     const char *best = NULL;
     for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
-        const Elf64_Shdr *header = elf64_getshdr(section);
-        Elf_Data *data =
-            header && header->sh_type == section_type ? elf_getdata(section, NULL) : NULL;
-        const Elf64_Sym *symbols = data ? data->d_buf : NULL;
-        for (size_t i = 0; symbols && i < data->d_size / sizeof(*symbols); i++) {
+        size_t count;
+        const Elf64_Sym *symbols = read_symbols(section, section_type, &count);
+        for (size_t i = 0; i < count; i++) {
             if (address - symbols[i].st_value >= symbols[i].st_size ||
-                ELF64_ST_TYPE(symbols[i].st_info) != STT_FUNC)
+                ELF64_ST_TYPE(symbols[i].st_info) == STT_TLS)
                 continue;
-            const char *name = elf_strptr(elf, header->sh_link, symbols[i].st_name);
-            if (name && *name && (!best || strcspn(name, "@") < strcspn(best, "@")))
+            const char *name = symbol_name(elf, section, &symbols[i]);
+            if (*name && (!best || strcspn(name, "@") < strcspn(best, "@")))
                 best = name;
         }
     }
@@ -234,4 +246,18 @@ const char *object_symbol(struct object *object, uint64_t address)
     return search_symbols(object->main.elf, SHT_DYNSYM, address)
                ?: search_symbols(object->main.elf, SHT_SYMTAB, address)
                       ?: search_symbols(debug_file(object), SHT_SYMTAB, address);
+}
+
+uint64_t object_find_symbol(struct object *object, const char *name)
+{
+    Elf *elf = object->main.elf;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        size_t count;
+        const Elf64_Sym *symbols = read_symbols(section, SHT_DYNSYM, &count);
+        for (size_t i = 0; i < count; i++)
+            if (symbols[i].st_shndx != SHN_UNDEF &&
+                !strcmp(symbol_name(elf, section, &symbols[i]), name))
+                return symbols[i].st_value;
+    }
+    return 0;
 }

@@ -63,7 +63,7 @@ static const struct rule by_function[] = {
 };
 
 static const struct rule by_python_file[] = {
-    {CODE_RANKFS, "*/rankfs/python/*"},
+    {CODE_RANKFS, "*/site-packages/rankfs_*.py */torch/site-packages/sitecustomize.py"},
     {CODE_PACKAGE, PYTHON_PACKAGES " */torchinductor_*/* <eval_with_key>*"},
     {CODE_INTERPRETER, "*/lib/python3.* */lib64/python3.* <frozen*"},
     {0},

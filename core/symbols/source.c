@@ -26,15 +26,16 @@ static bool is_mangled(const char *name)
     return name && !strncmp(name, "_Z", 2);
 }
 
-/* Leaves out the symbol's version, and the compiler's marks on a copy, such as ".constprop.0". */
-static void set_function(struct source_position *position, const char *name)
+struct source_name source_plain_name(const char *symbol)
 {
-    char plain[MANGLED_LIMIT];
-    name = name ?: "";
-    snprintf(plain, sizeof(plain), "%.*s", (int)strcspn(name, ".@"), name);
-    char *demangled = is_mangled(plain) ? cplus_demangle_v3(plain, DMGL_ANSI) : NULL;
-    snprintf(position->function, sizeof(position->function), "%.255s", demangled ?: plain);
+    char bare[MANGLED_LIMIT];
+    symbol = symbol ?: "";
+    snprintf(bare, sizeof(bare), "%.*s", (int)strcspn(symbol, ".@"), symbol);
+    char *demangled = is_mangled(bare) ? cplus_demangle_v3(bare, DMGL_ANSI) : NULL;
+    struct source_name name;
+    snprintf(name.text, sizeof(name.text), "%.255s", demangled ?: bare);
     free(demangled);
+    return name;
 }
 
 /* It asks each unit, since clang writes no index of addresses. */
@@ -152,7 +153,7 @@ size_t source_find(struct object *object, uint64_t address, bool with_lines,
 {
     const char *symbol = object_symbol(object, address);
     positions[0] = (struct source_position){0};
-    set_function(&positions[0], symbol);
+    positions[0].function = source_plain_name(symbol);
     Dwarf_Die top, scopes[SOURCE_INLINE_LIMIT];
     if (!with_lines || !object_dwarf(object) || !find_unit(object->dwarf, address, &top))
         return 1;
@@ -167,7 +168,8 @@ size_t source_find(struct object *object, uint64_t address, bool with_lines,
             positions[i] = (struct source_position){0};
             set_call_position(&positions[i], &top, &scopes[scope + 1]);
         }
-        set_function(&positions[i], scope_name(&scopes[scope], scope ? NULL : symbol));
+        positions[i].function =
+            source_plain_name(scope_name(&scopes[scope], scope ? NULL : symbol));
     }
     return MAX(count, 1);
 }

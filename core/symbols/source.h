@@ -6,9 +6,19 @@
 
 #define SOURCE_INLINE_LIMIT 64
 
+struct source_name {
+    char text[256];
+};
+
+/*
+ * A symbol as the source has it: demangled, and without its parameters, its version, or the
+ * compiler's mark on a copy, such as ".constprop.0". NULL gives "".
+ */
+struct source_name source_plain_name(const char *symbol);
+
 struct source_position {
-    char function[256]; /* demangled, without its parameters; or "" */
-    const char *file;   /* NULL if unknown; it lasts until the object is closed */
+    struct source_name function;
+    const char *file; /* NULL if unknown; it lasts until the object is closed */
     int line;
 };
 

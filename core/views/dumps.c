@@ -4,12 +4,16 @@
 
 #include "base/text.h"
 #include "formats/native/native.h"
-#include "symbols/sites.h"
+#include "stacks/rank_stacks.h"
+#include "stacks/sites.h"
+#include "stacks/text.h"
 
 struct printer {
     struct buffer *out;
-    struct sites sites;
+    struct run *run;
     int rank;
+    struct site_finder sites;
+    struct buffer captures; /* of struct snapshot: all the rank's stacks */
     size_t printed;
     const struct dump *dump; /* the one being printed */
 };
@@ -55,11 +59,14 @@ static void put_threads(struct printer *printer)
         waiting = true;
         put_text(printer, thread->activity == SNAPSHOT_BLOCKED ? "blocked in " : "polling in ",
                  thread->call);
-        struct site_name site =
-            sites_name(&printer->sites, dump->snapshot, thread->site, dump->owner, dump->group);
-        buffer_puts(printer->out, *site.text ? " at " : "");
-        text_put_printable(printer->out, site.text);
-        if (several)
+        struct site_origin origin = {printer->run, dump->host, dump->owner, dump->group};
+        struct place place;
+        site_place(&printer->sites, &origin, dump->snapshot, thread->site, &place);
+        buffer_puts(printer->out, *place.site ? " at " : "");
+        text_put_printable(printer->out, place.site);
+        if (thread->stream)
+            buffer_printf(printer->out, " (stream %u)", thread->stream);
+        else if (several)
             buffer_printf(printer->out, " (thread %d)", thread->tid);
         buffer_putc(printer->out, '\n');
     }
@@ -84,7 +91,8 @@ static void put_flags(struct buffer *out, uint32_t flags)
     } words[] = {
         {SNAPSHOT_SYNCHRONOUS, "synchronous"}, {SNAPSHOT_BUFFERED, "buffered"},
         {SNAPSHOT_CANCELLED, "cancelled"},     {SNAPSHOT_FREED, "freed"},
-        {SNAPSHOT_MATCHED, "matched"},
+        {SNAPSHOT_MATCHED, "matched"},         {SNAPSHOT_FAILED, "failed"},
+        {SNAPSHOT_EXCLUSIVE, "exclusive"},     {SNAPSHOT_HELD, "held"},
     };
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (flags & words[i].flag)
@@ -134,6 +142,27 @@ static void put_request(struct printer *printer, const struct snapshot_request *
     buffer_putc(out, '\n');
 }
 
+static bool is_incomplete(const struct snapshot *snapshot)
+{
+    const struct snapshot_runtime *runtime;
+    for (uint32_t row = 1; (runtime = snapshot_row(snapshot, SNAPSHOT_RUNTIMES, row)); row++)
+        if (runtime->incomplete)
+            return true;
+    return false;
+}
+
+/* rankfs-run stores them a moment after the dump, and until then the dump ends without them. */
+static void put_stacks(struct printer *printer)
+{
+    const struct snapshot *captures = BUFFER_ITEMS(&printer->captures, struct snapshot);
+    for (size_t i = 0; i < BUFFER_COUNT(&printer->captures, struct snapshot); i++)
+        if (stacks_capture(&captures[i])->time == printer->dump->time) {
+            buffer_puts(printer->out, "stacks:\n");
+            stacks_put_text(printer->out, &captures[i], false);
+            return;
+        }
+}
+
 static int put_dump(const struct dump *dump, void *context)
 {
     struct printer *printer = context;
@@ -147,18 +176,37 @@ static int put_dump(const struct dump *dump, void *context)
     buffer_printf(printer->out, "%u pending request%s\n", count, count == 1 ? "" : "s");
     for (uint32_t row = 1; row <= count; row++)
         put_request(printer, snapshot_row(dump->snapshot, SNAPSHOT_REQUESTS, row));
-    const struct snapshot_mpi *mpi = snapshot_row(dump->snapshot, SNAPSHOT_MPI, 1);
-    if (mpi && mpi->incomplete)
+    if (is_incomplete(dump->snapshot))
         buffer_puts(printer->out, "there may be more: the rank had more than rankfs can track\n");
+    put_stacks(printer);
     return buffer_error(printer->out);
+}
+
+static int keep_capture(struct snapshot *stacks, void *captures)
+{
+    if (!buffer_reserve(captures, sizeof(*stacks)))
+        return -ENOMEM;
+    buffer_append(captures, stacks, sizeof(*stacks));
+    *stacks = (struct snapshot){0};
+    return 0;
 }
 
 int dumps_text(struct run *run, int rank, struct buffer *out)
 {
     if (run->format != FORMAT_RANKFS)
         return -ENOENT;
-    struct printer printer = {.out = out, .rank = rank};
+    struct printer printer = {.out = out, .run = run, .rank = rank};
+    rank_stacks_visit(run, rank, keep_capture, &printer.captures);
     int error = native_dumps(run, rank, put_dump, &printer);
-    sites_close(&printer.sites);
+    for (size_t i = 0; i < BUFFER_COUNT(&printer.captures, struct snapshot); i++)
+        snapshot_free(&BUFFER_ITEMS(&printer.captures, struct snapshot)[i]);
+    buffer_free(&printer.captures);
+    site_finder_close(&printer.sites);
     return error ?: printer.printed ? 0 : -ENOENT;
+}
+
+uint64_t dumps_version(struct run *run, int rank)
+{
+    uint64_t version = native_dumps_version(run, rank);
+    return version ? (version + 2 * rank_stacks_version(run, rank)) | 1 : 0;
 }

@@ -8,6 +8,7 @@ core_sources += files(
   'reports.c',
   'rolling_text.c',
   'runs.c',
+  'stacks.c',
   'status.c',
   'survey.c',
   'tree.c',

@@ -39,8 +39,7 @@ static bool starts_with(const struct buffer *text, const struct buffer *start)
 
 static int rolling_text_catch_up(struct rolling_text *rolling)
 {
-    uint64_t version =
-        rolling->run ? native_dumps_version(rolling->run, rolling->rank) : log_version();
+    uint64_t version = rolling->run ? dumps_version(rolling->run, rolling->rank) : log_version();
     if (rolling->ended || version == rolling->version)
         return 0;
 

@@ -15,6 +15,7 @@
 #include "views/reports.h"
 #include "views/rolling_text.h"
 #include "views/runs.h"
+#include "views/stacks.h"
 #include "views/status.h"
 
 /* Numbers below this stand for names, and the rest for streams. */
@@ -122,6 +123,8 @@ static const struct node_type types[] = {
     RUNS("runs.json", runs_json),
     {FOLDER_ROOT, "log", .scope = SCOPE_MOUNT, .follow = follow_log},
 
+    REPORT(FOLDER_ROOT, "stacks", stacks_text),
+    REPORT(FOLDER_ROOT, "stacks.json", stacks_json),
     {FOLDER_ROOT, "dumps", .folder = FOLDER_DUMPS},
     {FOLDER_DUMPS, "rank", ".txt", .scope = SCOPE_RANK, .exists = has_dumps,
      .follow = follow_dumps},

@@ -1,0 +1,15 @@
+capture_sources = files(
+  'binaries.c',
+  'capture.c',
+  'machine.c',
+  'maps.c',
+  'naming.c',
+  'process.c',
+  'python.c',
+  'python_code.c',
+  'python_layout.c',
+  'sample.c',
+  'system_calls.c',
+  'threads.c',
+  'unwind.c',
+)

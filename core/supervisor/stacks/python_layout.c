@@ -1,0 +1,180 @@
+#include "supervisor/stacks/python_layout.h"
+
+#include <sys/auxv.h>
+
+#define FIRST_MINOR 9
+#define FIRST_PUBLISHING_MINOR 13
+#define LAST_MINOR 14
+
+/* These are offsetof() in each version's own headers. */
+static const struct python_layout fixed[] = {
+    {.minor = 9,
+     .runtime_interpreters = 32,
+     .gil = 352,
+     .interpreter_threads = 8,
+     .thread_next = 8,
+     .thread_id = 176,
+     .thread_frame = 24,
+     .frame_previous = 24,
+     .frame_code = 32,
+     .frame_instruction = 104,
+     .code_file = 104,
+     .code_name = 112,
+     .code_first_line = 40,
+     .code_lines = 120,
+     .ascii_data = 48,
+     .unicode_data = 72},
+    {.minor = 10,
+     .runtime_interpreters = 32,
+     .gil = 352,
+     .interpreter_threads = 8,
+     .thread_next = 8,
+     .thread_id = 176,
+     .thread_frame = 24,
+     .thread_c_frame = 48,
+     .c_frame_previous = 8,
+     .frame_previous = 24,
+     .frame_code = 32,
+     .frame_instruction = 96,
+     .code_file = 104,
+     .code_name = 112,
+     .code_first_line = 40,
+     .code_lines = 120,
+     .ascii_data = 48,
+     .unicode_data = 72},
+    {.minor = 11,
+     .runtime_interpreters = 40,
+     .gil = 360,
+     .interpreter_threads = 16,
+     .thread_next = 8,
+     .thread_id = 160,
+     .thread_frame = 8,
+     .thread_c_frame = 56,
+     .c_frame_previous = 16,
+     .frame_previous = 48,
+     .frame_code = 32,
+     .frame_instruction = 56,
+     .frame_entry = 68,
+     .code_file = 112,
+     .code_name = 120,
+     .code_first_line = 72,
+     .code_lines = 136,
+     .code_instructions = 184,
+     .ascii_data = 48,
+     .unicode_data = 72},
+    {.minor = 12,
+     .runtime_interpreters = 40,
+     .gil = 384,
+     .interpreter_threads = 72,
+     .thread_next = 8,
+     .thread_id = 144,
+     .thread_frame = 0,
+     .thread_c_frame = 56,
+     .c_frame_previous = 8,
+     .frame_previous = 8,
+     .frame_code = 0,
+     .frame_instruction = 56,
+     .frame_entry = 70,
+     .code_file = 112,
+     .code_name = 120,
+     .code_first_line = 68,
+     .code_lines = 136,
+     .code_instructions = 192,
+     .ascii_data = 40,
+     .unicode_data = 56},
+};
+
+/*
+ * Later versions begin _PyRuntime with _Py_DebugOffsets: 64-bit offsets in one section for each
+ * structure. Sections grow from version to version, so these are the words at which they start.
+ */
+static const struct sections {
+    size_t gil_holder, thread, frame, code;
+} published[] = {{18, 19, 28, 34}, {19, 22, 31, 39}};
+
+#define PUBLISHED_WORDS 64
+#define GIL_HOLDER 8
+
+static int read_published(const struct process *process, struct python_layout *layout)
+{
+    uint64_t words[PUBLISHED_WORDS];
+    if (!process_read(process, layout->runtime, words, sizeof(words)) ||
+        memcmp(words, "xdebugpy", 8) || words[2] /* built without the GIL */)
+        return -ENOTSUP;
+    const struct sections *at = &published[layout->minor - FIRST_PUBLISHING_MINOR];
+    const uint64_t *thread = words + at->thread, *frame = words + at->frame;
+    const uint64_t *code = words + at->code;
+    *layout = (struct python_layout){
+        .minor = layout->minor,
+        .runtime = layout->runtime,
+        .runtime_interpreters = words[5],
+        .gil = words[at->gil_holder] - GIL_HOLDER,
+        .interpreter_next = words[8],
+        .interpreter_threads = words[9],
+        .thread_next = thread[2],
+        .thread_frame = thread[4],
+        .thread_id = thread[6],
+        .frame_previous = frame[1],
+        .frame_code = frame[2],
+        .frame_instruction = frame[3],
+        .frame_entry = frame[5],
+        .code_file = code[1],
+        .code_name = code[2],
+        .code_lines = code[4],
+        .code_first_line = code[5],
+        .code_instructions = code[9],
+        .ascii_data = 40,
+        .unicode_data = 56,
+    };
+    return 1;
+}
+
+/* Py_Version came with 3.11. The two before it are told by a function that each added. */
+static int read_minor(const struct process *process, const struct module *module)
+{
+    uint64_t version = object_find_symbol(module->object, "Py_Version");
+    if (version)
+        return (int)(process_read_word(process, module->bias + version) >> 16 & 0xff);
+    if (object_find_symbol(module->object, "Py_NewRef"))
+        return 10;
+    return object_find_symbol(module->object, "PyThreadState_GetFrame") ? 9 : 0;
+}
+
+static uint64_t find_entry_point(const struct process *process)
+{
+    struct buffer vector = {0};
+    uint64_t entry = 0;
+    proc_read(&vector, "/proc/%d/auxv", process->pid);
+    for (size_t i = 0; i < BUFFER_COUNT(&vector, Elf64_auxv_t); i++)
+        if (BUFFER_ITEMS(&vector, Elf64_auxv_t)[i].a_type == AT_ENTRY)
+            entry = BUFFER_ITEMS(&vector, Elf64_auxv_t)[i].a_un.a_val;
+    buffer_free(&vector);
+    return entry;
+}
+
+static int try_module(struct process *process, uint64_t address, struct python_layout *layout)
+{
+    const struct module *module = process_module(process, address);
+    uint64_t runtime =
+        module && module->object ? object_find_symbol(module->object, "_PyRuntime") : 0;
+    if (!runtime)
+        return 0;
+    int minor = read_minor(process, module);
+    if (minor < FIRST_MINOR || minor > LAST_MINOR)
+        return -ENOTSUP;
+    *layout = minor < FIRST_PUBLISHING_MINOR ? fixed[minor - FIRST_MINOR]
+                                             : (struct python_layout){.minor = minor};
+    layout->runtime = module->bias + runtime;
+    return minor < FIRST_PUBLISHING_MINOR ? 1 : read_published(process, layout);
+}
+
+/* The interpreter is linked into the program, or else it is a library. */
+int python_layout_find(struct process *process, struct python_layout *layout)
+{
+    int found = try_module(process, find_entry_point(process), layout);
+    const struct mapping *mapping;
+    for (size_t i = 0; !found && (mapping = maps_at(&process->maps, i)); i++)
+        if (mapping->executable && strstr(mapping->path, "/libpython3"))
+            found = try_module(process, mapping->start, layout);
+    return found;
+}
