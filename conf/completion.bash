@@ -33,8 +33,13 @@ _rankfs() {
         _rankfs_options "$cur" exports nolocks ro allow_other allow_root auto_unmount
     elif [[ $prev == --release ]]; then
         _pids
+    elif [[ $prev == --older-than ]]; then
+        _rankfs_offer "$cur" 12h 7d 30d
+    elif [[ $prev == --keep ]]; then
+        return
     elif [[ $cur == -* ]]; then
-        _rankfs_offer "$cur" -f -o --foreground --clean-locks --release --seal --help --version
+        _rankfs_offer "$cur" -f -n -o --foreground --clean-locks --release --seal --prune --keep \
+            --older-than --dry-run --help --version
     else
         _filedir
     fi

@@ -9,7 +9,8 @@ rankfs - show each rank of a parallel job as a live file
 *rankfs* _SOURCE_ _MOUNTPOINT_ [*-f*] [*-o* _OPTIONS_]++
 *mount -t rankfs* _SOURCE_ _MOUNTPOINT_ [*-o* _OPTIONS_]++
 *rankfs --clean-locks* [*--release* _PID_] [*-o config=*_FILE_]++
-*rankfs --seal* [_SOURCE_]
+*rankfs --seal* [_SOURCE_]++
+*rankfs --prune* _SOURCE_ [*--keep* _N_] [*--older-than* _AGE_] [*-n*]
 
 # DESCRIPTION
 
@@ -43,6 +44,22 @@ After *mount -t rankfs*, they are gone by the time *umount* returns.
 	On a host whose ranks were killed, add their last events to _SOURCE_ and
 	record their deaths. With no _SOURCE_, do so for all of this user's ranks
 	that left a spool on the host. A mount on that host needs neither.
+
+*--prune* _SOURCE_
+	Remove old runs, and print the name of each. It needs *--keep*,
+	*--older-than* or both. It removes only rankfs's own files, of runs that
+	have ended and are the user's; root removes anyone's. A run with a running,
+	stalled or silent rank stays, and so for a minute does one that lacks ranks.
+
+*--keep* _N_
+	With *--prune*, leave the newest _N_ of the user's runs.
+
+*--older-than* _AGE_
+	With *--prune*, leave the runs that have changed within _AGE_: a whole
+	number followed by *s*, *m*, *h*, *d* or *w*, such as *12h* or *30d*.
+
+*-n*, *--dry-run*
+	With *--prune*, only print what would be removed.
 
 *-h*, *--help*, *-V*, *--version*
 	Print the usage or the version.
@@ -86,18 +103,33 @@ _rank0.jsonl_, _rank1.jsonl_, ...
 
 _status_, _status.json_
 	One row for each rank: its state, its counts of events, its host and pid.
+	Lines that begin with *#* follow, about stalled ranks, other runs and ignored
+	files.
 
 _diagnosis_, _diagnosis.json_
 	Who waits for whom, and why.
 
+_stacks_, _stacks.json_
+	Where every rank's threads are, with like ranks merged.
+
+_profile_, _profile.json_
+	The time, count and bytes of each call at each line of the program.
+
+_traffic.csv_
+	The messages and bytes that each rank sent to each other.
+
 _dumps/rank0.txt_, ...
 	A rank's dumps, oldest first. It is absent until the first.
 
-_runs_
-	The runs in _SOURCE_, with the one shown marked.
+_runs_, _runs.json_
+	The runs in _SOURCE_: each one's start, duration, state, size and command,
+	with the one shown marked.
 
 _log_
 	The mount's recent log lines.
+
+_export/report.html_
+	The diagnosis, the stacks and the profile on one page.
 
 _export/timeline.json_, _export/kineto/rank-0.json_, ...
 	The run for Perfetto and speedscope, and for Holistic Trace Analysis.
@@ -114,8 +146,16 @@ _control/trace_level_
 	0 for dumps alone, 1 for calls, 2 for full arguments, empty polls and debug
 	messages too.
 
+_control/record_
+	*all*, or *recent* to write events only when something goes wrong and at the
+	end, as in *rankfs-run*(1).
+
+_control/abort_after_
+	The seconds without progress after which a hung job is ended; 0 is never.
+
 _control/dump_
-	Write *all*, or ranks such as *0,3-5*, to make them dump now.
+	Write *all*, or ranks such as *0,3-5*, to make them dump now and have their
+	stacks taken.
 
 _control/applied_
 	Read-only: *3/4* means that three of four live ranks have taken the last
@@ -127,13 +167,13 @@ _control/run_
 _control/log_level_, _control/log_color_
 	As in *rankfs.conf*(5).
 
-The first three go through _SOURCE_ and reach ranks on any host within a second.
+The first five go through _SOURCE_ and reach ranks on any host within a second.
 A setting written while no job is live is kept for the next run to start.
 
 # EXIT STATUS
 
 0 if done, 1 if it failed, 2 for wrong usage. *--clean-locks* fails if a stale
-lock had to stay.
+lock had to stay, and *--prune* if a run that was due could not be removed.
 
 # EXAMPLE
 

@@ -162,6 +162,8 @@ def test_a_single_file_mounts_beside_itself(tmp_path, mount):
         ("rankfs a b -o format=pa", ["param", "parsec"]),
         ("rankfs-cat -o run=a . --v", ["--version"]),
         ("rankfs-cat . st", ["status", "status.json"]),
+        ("rankfs --pr", ["--prune"]),
+        ("rankfs --prune . --older-than 3", ["30d"]),
         ("rankfs-cat . control/log_l", ["control/log_level"]),
     ],
 )
