@@ -14,6 +14,13 @@ from harness import ROOT, TIMEOUT, run
 from tracer import tracer  # noqa: F401 (a fixture)
 
 
+def pytest_collection_modifyitems(config, items):
+    """Tests that are marked slow run only if -m is given."""
+    if not config.option.markexpr:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
 @pytest.fixture(autouse=True)
 def own_environment(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("RANKFS_", "SLURM_", "XDG_"))]:
@@ -29,7 +36,12 @@ def folder():
     shutil.rmtree(path)
 
 
-@pytest.fixture(params=FILESYSTEMS)
+@pytest.fixture(
+    params=[
+        pytest.param(name, marks=[] if name in ["glusterfs", "nfs4"] else [pytest.mark.slow])
+        for name in FILESYSTEMS
+    ]
+)
 def cluster(request, folder):
     cluster = Cluster(folder, FILESYSTEMS[request.param])
     yield cluster

@@ -5,11 +5,14 @@ from pathlib import Path
 
 import pytest
 from cluster import SOLVER_DIAGNOSIS, SOURCE, RemoteCat, RemoteMount
+from filesystems import FILESYSTEMS
 from harness import RANKFS, RANKFS_RUN, wait_for
 
 HOUR = 3600
 LIBFAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
 LONGER_THAN_SILENCE = 15  # seconds
+
+on_every_filesystem = pytest.mark.parametrize("cluster", FILESYSTEMS, indirect=True)
 
 
 def skewed(hours):
@@ -24,6 +27,7 @@ def record_and_abort(rank, count):
     rank.end_process("abort")
 
 
+@on_every_filesystem
 def test_rank_files_grow_on_another_host(cluster, job, start):
     ranks = [start(node, rank, 2) for rank, node in enumerate(cluster.nodes)]
     job.await_states("running", "running", never=["dead", "complete", "error"])
@@ -56,6 +60,7 @@ def test_tail_follows_a_rank_through_rotations_on_another_host(cluster, job, sta
     assert job.states() == ["running"]
 
 
+@on_every_filesystem
 def test_ranks_that_start_at_once_on_two_hosts_make_one_run(cluster, job, start):
     ranks = [start(cluster.nodes[rank % 2], source=None) for rank in range(16)]
     for rank in ranks:
@@ -75,6 +80,7 @@ def test_a_later_run_takes_over_the_mount(cluster, job, start):
     assert job.json("status.json")["run"] == "a"
 
 
+@on_every_filesystem
 def test_control_writes_and_dumps_cross_hosts(cluster, job, start):
     ranks = [start(node, rank, 2) for rank, node in enumerate(cluster.nodes)]
     job.await_states("running", "running")

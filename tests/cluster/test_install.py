@@ -6,6 +6,7 @@ import pytest
 from conda import conda_environment
 from harness import ROOT, run
 from hosts import Host
+from pytorch_jobs import pytorch_prefix
 
 BUILD_TIMEOUT = 900
 
@@ -17,6 +18,13 @@ int main(void)
     rankfs_instant(rankfs_define("hello", 0), 0);
     return rankfs_close();
 }
+"""
+
+TRAINING = """
+import torch.distributed as dist
+dist.init_process_group("gloo", "tcp://127.0.0.1:29500", rank=0, world_size=1)
+dist.barrier()
+raise ValueError("bad batch")
 """
 
 
@@ -75,11 +83,25 @@ def check_library(host, folder, prefix):
     assert "[librankfs.so.1]" in output
 
 
+def check_pytorch(host, folder, prefix):
+    (folder / "train.py").write_text(TRAINING)
+    output = shell(
+        host,
+        folder,
+        f"""export PATH='{prefix}/bin':$PATH
+        ! rankfs-run -d training {pytorch_prefix()}/bin/python train.py
+        rankfs-cat training rank0.jsonl diagnosis""",
+    )
+    assert "barrier" in output
+    assert "train.py:5" in output.split("crashed: ")[1]
+
+
 def test_a_clone_installs_under_any_prefix(host, folder):
     prefix = folder / "my tools"
     install(host, folder / "clone", prefix)
     check_demo(host, folder, prefix)
     check_library(host, folder, prefix)
+    check_pytorch(host, folder, prefix)
 
 
 def test_the_tarball_builds_with_no_mpi(host, folder):
@@ -103,6 +125,7 @@ def test_the_debian_package_installs_works_and_goes(host, folder):
     shell(host, folder, "dpkg --force-confold --install packages/rankfs_*.deb")
     check_demo(host, folder, "/usr")
     check_library(host, folder, "/usr")
+    check_pytorch(host, folder, "/usr")
 
     files = host.run("dpkg", "--listfiles", "rankfs").stdout
     for name in [
@@ -112,6 +135,10 @@ def test_the_debian_package_installs_works_and_goes(host, folder):
         "slurm/epilog",
     ]:
         assert f"{name}\n" in files
+
+    host.run("cp", "/usr/share/rankfs/slurm/site", "/etc/default/rankfs")
+    prolog = ["env", "SLURM_JOB_USER=alice", "/usr/share/rankfs/slurm/task-prolog"]
+    assert "export RANKFS_DIR=/scratch/alice/rankfs\n" in host.run(*prolog).stdout
     assert "mpi" not in host.run("dpkg-query", "-Wf", "${Depends}", "rankfs").stdout
 
     host.write("/etc/fstab", f"{folder}/greetings /mnt rankfs nofail,_netdev 0 0\n")

@@ -66,6 +66,7 @@ def test_a_cancelled_job_keeps_its_diagnosis(slurm, job, solver, mpi):
     check_post_mortem(job)
 
 
+@pytest.mark.slow
 def test_a_job_killed_at_its_time_limit_keeps_its_diagnosis(slurm, job, solver):
     number = submit_hanging_job(slurm, job, solver, "openmpi", "--time=1")
     slurm.await_end(number, "TIMEOUT", timeout=180)

@@ -2,8 +2,8 @@
  * Puts rankfs-run before a program whose command line cannot be changed.
  *
  * A scheduler's task prolog can only set variables. It puts this library first in LD_PRELOAD, and
- * the path of rankfs-run in RANKFS_AUTORUN. Before any of the program's code runs, the library takes
- * both out again and replaces the process with "rankfs-run --quiet -- PROGRAM ARGUMENT...".
+ * the path of rankfs-run in RANKFS_AUTORUN. Before any of the program's code runs, the library
+ * takes both out again and replaces the process with "rankfs-run --quiet -- PROGRAM ARGUMENT...".
  *
  * It runs even before libc's constructor, so it uses neither getenv nor malloc. Whenever it is in
  * doubt, the program goes on untraced.

@@ -11,5 +11,5 @@ struct mpi_family {
     const char *why_not;
 };
 
-/* `library` is from dlopen, and loaded at `base`. It need not be initialized. */
-struct mpi_family mpi_family_find(void *library, const void *base);
+/* `handle` is from dlopen, for a library at `base`. MPI need not be initialized. */
+struct mpi_family mpi_family_find(void *handle, const void *base);
