@@ -3,21 +3,28 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "diagnosis/diagnosis.h"
 #include "formats/native/native.h"
 #include "formats/summary.h"
 #include "omissions.h"
 #include "options.h"
+
+#define EXIT_JOB_FAILED 3
+#define OPTION_CHECK 256
 
 #define CHUNK (256 << 10)
 #define SETTLE_PAUSE (100 * MILLISECOND)
 
 static const char usage[] =
     "Usage: rankfs-cat [-o OPTIONS] SOURCE PATH...\n"
+    "       rankfs-cat [-o OPTIONS] --check SOURCE [PATH...]\n"
     "Print what a rankfs mount of SOURCE would show at each PATH, such as status,\n"
     "diagnosis, rank0.jsonl or export/timeline.json. A folder gives its names.\n"
     "\n"
     "  -o OPTIONS     run=NAME, format=FORMAT, pattern=PATTERN, config=FILE,\n"
     "                 log_level=LEVEL, log_color=0..3\n"
+    "      --check    also exit with 3 if the verdict is deadlock, waiting, stuck\n"
+    "                 or crashed\n"
     "  -h, --help     print this help\n"
     "  -V, --version  print the version\n";
 
@@ -130,7 +137,26 @@ static bool print_path(struct source *source, struct tree *tree, const char *pat
     return !error;
 }
 
-static int print_paths(const struct options *options, const char *from, char **paths)
+/* Returns the exit status for the verdict of the run that the tree shows. */
+static int check_verdict(struct tree *tree)
+{
+    struct node node;
+    struct diagnosis diagnosis = {0};
+    int error = tree_find(tree, "diagnosis", &node);
+    if (!error) {
+        if (node.run && node.run->format == FORMAT_RANKFS)
+            await_liveness(node.run);
+        error = diagnosis_make(node.run, &diagnosis);
+        node_release(&node);
+    }
+    bool failed = verdict_is_failure(diagnosis.verdict);
+    diagnosis_free(&diagnosis);
+    if (error)
+        log_error("--check: %s", strerror(-error));
+    return error ? EXIT_FAILURE : failed ? EXIT_JOB_FAILED : EXIT_SUCCESS;
+}
+
+static int print_paths(const struct options *options, const char *from, char **paths, bool check)
 {
     struct source *source;
     struct tree *tree;
@@ -145,32 +171,37 @@ static int print_paths(const struct options *options, const char *from, char **p
         log_error("cannot write the output: %s", strerror(errno));
         printed = false;
     }
+    int status = !printed ? EXIT_FAILURE : check ? check_verdict(tree) : EXIT_SUCCESS;
     tree_destroy(tree);
     source_close(source);
-    return printed ? EXIT_SUCCESS : EXIT_FAILURE;
+    return status;
 }
 
 static int run_command(struct options *options, int argc, char **argv)
 {
     static const struct option flags[] = {
+        {"check", no_argument, NULL, OPTION_CHECK},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},
         {0},
     };
+    bool check = false;
     for (int flag; (flag = getopt_long(argc, argv, ":o:hV", flags, NULL)) != -1;) {
         if (flag == 'o')
             options_add(options, optarg);
+        else if (flag == OPTION_CHECK)
+            check = true;
         else if (flag == 'h' || flag == 'V')
             return fputs(flag == 'h' ? usage : "rankfs-cat " RANKFS_VERSION "\n", stdout) == EOF;
         else
             return options_misused(flag, argv);
     }
-    if (argc - optind < 2) {
+    if (argc - optind < (check ? 1 : 2)) {
         log_error("expected SOURCE and a PATH, such as status; see rankfs-cat --help");
         return EXIT_USAGE;
     }
     int status = options_apply(options);
-    return status ? status : print_paths(options, argv[optind], argv + optind + 1);
+    return status ? status : print_paths(options, argv[optind], argv + optind + 1, check);
 }
 
 int main(int argc, char **argv)

@@ -17,6 +17,11 @@
 /* Holds the socket's name. */
 #define CHANNEL_VARIABLE "RANKFS_NOTIFY"
 
+/* Holds the path of rankfs-run, which with this option and a name serves a channel and no program.
+ */
+#define STAND_IN_VARIABLE "RANKFS_STAND_IN"
+#define STAND_IN_OPTION "stand-in"
+
 #define CHANNEL_NAME_LIMIT 64        /* bytes, with the NUL */
 #define NOTICE_TEXT_LIMIT (32 << 10) /* likewise */
 
@@ -38,7 +43,9 @@ enum notice_kind {
 struct notice {
     enum notice_kind kind;
     union {
-        int rank; /* NOTICE_OPENED */
+        int rank;            /* NOTICE_OPENED */
+        int64_t abort_after; /* NOTICE_OVERDUE */
+        int64_t delay;       /* NOTICE_ENDED: within this long, all other ranks will know too */
         struct {
             bool failed;   /* the log may lack events that are still in the spool */
             bool exiting;  /* the process ends without having closed its trace */

@@ -121,6 +121,30 @@ int child_start(struct child *child, char *const *command)
     return child->signals < 0 ? -errno : 0;
 }
 
+static int list_descriptor(const char *name, void *list)
+{
+    buffer_append(list, &(int){(int)strtol(name, NULL, 10)}, sizeof(int));
+    return 0;
+}
+
+void child_start_none(struct child *child)
+{
+    struct buffer list = {0};
+    file_list(open("/proc/self/fd", O_RDONLY | O_DIRECTORY), list_descriptor, &list);
+    for (size_t i = 0; i < BUFFER_COUNT(&list, int); i++)
+        if (BUFFER_ITEMS(&list, int)[i] != STDERR_FILENO)
+            close(BUFFER_ITEMS(&list, int)[i]);
+    buffer_free(&list);
+    let_go_of_input_and_output();
+
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    *child =
+        (struct child){.ended = true, .signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC)};
+}
+
 static void pass_on(struct child *child, const struct signalfd_siginfo *signal)
 {
     int number = (int)signal->ssi_signo;

@@ -6,7 +6,7 @@
 #include "store/seal.h"
 
 struct child {
-    pid_t pid;
+    pid_t pid; /* 0 in a stand-in */
     bool ended;
     struct death death; /* all but `forwarded` is zero until it has ended */
 
@@ -19,6 +19,9 @@ struct child {
 
 /* Blocks every signal in this process, and starts `command`. Returns 0 or a negative errno. */
 int child_start(struct child *child, char *const *command);
+
+/* For a stand-in, which has no child: closes what it has inherited, and ignores all signals. */
+void child_start_none(struct child *child);
 
 /* Passes on the signals that have come, and notes whether the child has ended. */
 void child_take_signals(struct child *child);

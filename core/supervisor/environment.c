@@ -92,5 +92,7 @@ int environment_add_channel(void)
         *name.text = '\0';
     }
     environment_set(CHANNEL_VARIABLE, name.text);
+    char program[PATH_MAX];
+    environment_set(STAND_IN_VARIABLE, realpath("/proc/self/exe", program) ?: "");
     return listener;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "store/channel.h"
 #include "store/settings.h"
 #include "supervisor/environment.h"
 #include "supervisor/messages.h"
@@ -13,6 +14,7 @@ enum {
     OPTION_ABORT_AFTER,
     OPTION_RECORD,
     OPTION_QUIET,
+    OPTION_STAND_IN,
 };
 
 static const char usage[] =
@@ -41,6 +43,7 @@ static const struct option options[] = {
     {"record", required_argument, NULL, OPTION_RECORD},
     {"max-size", required_argument, NULL, OPTION_MAX_SIZE},
     {"quiet", no_argument, NULL, OPTION_QUIET},
+    {STAND_IN_OPTION, required_argument, NULL, OPTION_STAND_IN},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {0},
@@ -87,6 +90,8 @@ static void take_option(int option, const char *word, bool *quiet)
     case OPTION_QUIET:
         *quiet = true;
         break;
+    case OPTION_STAND_IN:
+        supervise_as_stand_in(optarg);
     case 'h':
         fputs(usage, stdout);
         exit(EXIT_SUCCESS);

@@ -7,6 +7,8 @@
 
 #include "base/file.h"
 #include "supervisor/crashes.h"
+#include "supervisor/hang/ending.h"
+#include "supervisor/hang/judge.h"
 #include "supervisor/messages.h"
 #include "supervisor/no_trace.h"
 #include "supervisor/process_state.h"
@@ -21,6 +23,9 @@
 #define NAMING_PATIENCE (5 * SECOND)
 #define SEALING_PATIENCE (15 * SECOND)
 
+/* The rank that starts a stand-in connects within this long. */
+#define FIRST_CONNECTION_PATIENCE (5 * SECOND)
+
 struct connection {
     int fd; /* -1 once it has ended */
     pid_t pid;
@@ -31,12 +36,16 @@ struct connection {
 struct supervisor {
     struct child child;
     int listener;
+    bool has_had_connection;
     struct buffer connections; /* of struct connection */
     struct supervised_list ranks;
     struct binaries binaries;
     struct known_ranks known;
     struct buffer early_crashes; /* of struct worker: each for a process with no trace */
     bool heard;                  /* of a trace, or that the user knows why there is none */
+
+    struct judge judge;
+    struct ending ending;
 
     int64_t look_at;
     int held_up_looks;
@@ -71,7 +80,9 @@ static void take_crash(struct supervisor *supervisor, struct connection *connect
     send(connection->fd, "", 1, MSG_NOSIGNAL);
 
     struct worker early = {0};
-    if (rank)
+    if (supervisor->ending.begun)
+        ; /* it has only lost its peers */
+    else if (rank)
         crashes_take(rank, notice);
     else
         crashes_take_early(&early, connection->pid, notice, &supervisor->known,
@@ -110,7 +121,11 @@ static void take_notice(struct supervisor *supervisor, struct connection *connec
         return;
     else if (notice->kind == NOTICE_CLOSED)
         supervised_note_closed(rank, notice);
-    else if (notice->kind <= NOTICE_DUMP)
+    else if (notice->kind == NOTICE_OVERDUE)
+        judge_note_overdue(&supervisor->judge, rank, notice->abort_after);
+    else if (notice->kind == NOTICE_ENDED)
+        ending_begin(&supervisor->ending, notice->delay);
+    else
         supervised_want_stacks(rank, notice);
 }
 
@@ -138,6 +153,7 @@ static void read_channel(struct supervisor *supervisor, const struct pollfd *pol
          (new.fd = channel_accept(supervisor->listener, &new.pid)) >= 0;)
         buffer_append(list, &new, sizeof(new));
 
+    supervisor->has_had_connection |= list->size > 0;
     struct connection *connections = BUFFER_ITEMS(list, struct connection);
     for (size_t i = 0; i < BUFFER_COUNT(list, struct connection); i++) {
         if (i >= old || polled[i].revents)
@@ -169,11 +185,17 @@ static void take_events(struct supervisor *supervisor, int64_t until)
     read_channel(supervisor, entries + COUNT_OF(own));
 }
 
+static _Noreturn void finish(struct supervisor *supervisor)
+{
+    const struct death ended = {.exit_code = STATUS_ENDED_HANG};
+    child_imitate(&supervisor->child, supervisor->ending.begun ? &ended : &supervisor->child.death);
+}
+
 static _Noreturn void give_up_sealing(struct supervisor *supervisor)
 {
     message_warn("the trace is not sealed, as its filesystem does not answer; try rankfs --seal "
                  "later");
-    child_imitate(&supervisor->child, &supervisor->child.death);
+    finish(supervisor);
 }
 
 static void look(struct supervisor *supervisor)
@@ -188,7 +210,7 @@ static void look(struct supervisor *supervisor)
     }
     for (struct supervised *rank = LIST_FIRST(&supervisor->ranks); rank;
          rank = LIST_NEXT(rank, link))
-        supervised_look(rank);
+        supervised_look(rank, LOOK_INTERVAL);
 }
 
 /* Starts the work that is due, and returns the time at which more will be. */
@@ -199,12 +221,18 @@ static int64_t work(struct supervisor *supervisor)
         look(supervisor);
         supervisor->look_at = now + LOOK_INTERVAL;
     }
-    int64_t next = supervisor->look_at;
+    int64_t next = ending_work(&supervisor->ending, &supervisor->child, &supervisor->ranks);
+    next = MIN(next, supervisor->look_at);
     reap_early_crashes(supervisor);
+    judge_reap(&supervisor->judge);
     for (struct supervised *rank = LIST_FIRST(&supervisor->ranks), *later; rank; rank = later) {
         later = LIST_NEXT(rank, link);
         int64_t due = supervised_work(rank, &supervisor->child, &supervisor->ranks);
         next = MIN(next, due);
+        if (rank->job_ended && !supervisor->ending.begun) {
+            ending_begin(&supervisor->ending, LOOK_INTERVAL);
+            next = now;
+        }
         if (rank->gone && !supervised_is_busy(rank)) {
             LIST_REMOVE(rank, link);
             supervised_destroy(rank);
@@ -266,5 +294,27 @@ void supervise_program(char *const *command, int listener, bool quiet)
     serve_until_end(&supervisor);
     if (!supervisor.heard && !quiet && listener >= 0)
         no_trace_explain(*command);
-    child_imitate(&supervisor.child, &supervisor.child.death);
+    finish(&supervisor);
+}
+
+static bool has_work(const struct supervisor *supervisor)
+{
+    return supervisor->connections.size || supervisor->early_crashes.size ||
+           !LIST_EMPTY(&supervisor->ranks);
+}
+
+void supervise_as_stand_in(const char *name)
+{
+    static struct supervisor supervisor;
+    child_start_none(&supervisor.child);
+    supervisor.listener = channel_listen(name); /* another rank may have started one too */
+    if (supervisor.listener < 0)
+        exit(EXIT_SUCCESS);
+    raise_descriptor_limit();
+    int64_t deadline = time_now(CLOCK_MONOTONIC) + FIRST_CONNECTION_PATIENCE;
+    while (!supervisor.has_had_connection && time_now(CLOCK_MONOTONIC) < deadline)
+        take_events(&supervisor, deadline);
+    for (int64_t next = work(&supervisor); has_work(&supervisor); next = work(&supervisor))
+        take_events(&supervisor, next);
+    exit(EXIT_SUCCESS);
 }

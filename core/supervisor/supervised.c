@@ -4,6 +4,9 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "store/host.h"
+#include "store/layout.h"
+#include "store/state.h"
 #include "supervisor/crashes.h"
 #include "supervisor/messages.h"
 #include "supervisor/process_state.h"
@@ -18,6 +21,12 @@
 
 /* A process that is ending is gone within moments, unless it has much memory to give back. */
 #define GONE_INTERVAL (10 * MILLISECOND)
+
+/* Bits in the exit status of a reader that has acted for a stopped rank. */
+enum {
+    STOPPED_STACKS_TAKEN = 1 << 1,
+    STOPPED_JOB_ENDED = 1 << 2,
+};
 
 struct supervised *supervised_create(pid_t pid, struct received *opened, struct binaries *binaries)
 {
@@ -164,7 +173,9 @@ int64_t supervised_work(struct supervised *rank, const struct child *child,
     int64_t now = time_now(CLOCK_MONOTONIC), next = INT64_MAX;
     bool is_child = rank->pid == child->pid;
     worker_reap(&rank->sealer);
-    worker_reap(&rank->reader);
+    int status = worker_reap(&rank->reader);
+    rank->stopped_stacks_taken |= status > 0 && status & STOPPED_STACKS_TAKEN;
+    rank->job_ended |= status > 0 && status & STOPPED_JOB_ENDED;
 
     if (rank->disconnected_at && !rank->gone) {
         if (is_child ? child->ended : process_is_gone(rank->pid))
@@ -181,11 +192,47 @@ int64_t supervised_work(struct supervised *rank, const struct child *child,
     return next;
 }
 
-void supervised_look(struct supervised *rank)
+/* Reads the control file from where the rank stopped. */
+static int act_for_stopped_rank(void *context)
 {
+    const struct supervised *rank = context;
+    struct state state;
+    int fd = file_open(rank->run, layout_rank_file(rank->number, "state").text, O_RDONLY, NULL);
+    if (fd < 0 || state_read(fd, &state))
+        return 0;
+    struct heartbeat *heartbeat = &state.file.heartbeat;
+    struct settings settings = heartbeat_settings(heartbeat);
+    bool dump = false;
+    settings_read(&settings, rank->run, LAYOUT_CONTROL, &heartbeat->control_offset, rank->number,
+                  &dump);
+    if (settings.ended > 0)
+        return STOPPED_JOB_ENDED;
+    bool timed_out = settings.progress_timeout && rank->stopped_for > settings.progress_timeout;
+    if (rank->stopped_stacks_taken || !(dump || timed_out))
+        return 0;
+    struct capture_request request = supervised_capture_request(rank);
+    request.cause = dump ? STACKS_REQUEST : STACKS_NO_CALL;
+    request.uptime = heartbeat->uptime + rank->stopped_for;
+    capture_stacks(&request);
+    return STOPPED_STACKS_TAKEN;
+}
+
+void supervised_look(struct supervised *rank, int64_t interval)
+{
+    if (rank->disconnected_at)
+        return;
     /* A kill of some other process, long before, must not be taken for this rank's. */
-    if (!rank->disconnected_at && !process_fatal_signal(rank->pid))
+    if (!process_fatal_signal(rank->pid))
         memory_kills_rose(&rank->memory_kills);
+
+    if (rank->reader.pid)
+        return;
+    char state = host_process_state(rank->pid);
+    bool stopped = state == 'T' || state == 't';
+    rank->stopped_for = stopped ? rank->stopped_for + interval : 0;
+    rank->stopped_stacks_taken &= stopped;
+    if (stopped)
+        worker_start(&rank->reader, act_for_stopped_rank, rank, READER_SECONDS);
 }
 
 bool supervised_is_busy(const struct supervised *rank)

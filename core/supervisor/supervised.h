@@ -36,8 +36,10 @@ struct supervised {
     bool gone;
     struct worker sealer;
 
-    int64_t stopped_for; /* as far as rankfs-run has seen it stopped, or 0 */
-    bool stopped_stacks; /* they have been taken in this stop */
+    /* A rank that is stopped can neither ask for its stacks nor pass on the end of its job. */
+    int64_t stopped_for;
+    bool stopped_stacks_taken;
+    bool job_ended;
 };
 
 LIST_HEAD(supervised_list, supervised);
@@ -63,8 +65,8 @@ struct capture_request supervised_capture_request(const struct supervised *rank)
 int64_t supervised_work(struct supervised *rank, const struct child *child,
                         struct supervised_list *others);
 
-/* Call it every few seconds. */
-void supervised_look(struct supervised *rank);
+/* Notices what the rank cannot tell. Call it every `interval`. */
+void supervised_look(struct supervised *rank, int64_t interval);
 
 /* Whether one of its workers is running. */
 bool supervised_is_busy(const struct supervised *rank);

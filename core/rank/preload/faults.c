@@ -16,6 +16,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "rank/preload/connect.h"
 #include "rank/preload/next.h"
 #include "rank/preload/report.h"
 #include "rank/preload/signal_stacks.h"
@@ -182,7 +183,7 @@ __attribute__((constructor)) static void catch_faults(void)
     next_sigaction();
     next_signal();
     next___sysv_signal();
-    if (report_prepare() && !pthread_atfork(NULL, NULL, take_over_after_fork)) {
+    if (connect_prepare() && !pthread_atfork(NULL, NULL, take_over_after_fork)) {
         signal_stacks_start();
         owner = getpid();
         for (size_t i = 0; i < COUNT_OF(fault_signals); i++) {

@@ -2,6 +2,7 @@ preload_sources = files(
   '../../base/buffer.c',
   '../../base/text.c',
   '../../store/channel.c',
+  'connect.c',
   'cxx_exceptions.c',
   'faults.c',
   'mpi_family.c',

@@ -4,19 +4,16 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "rank/writer/notices.h"
+#include "rank/preload/connect.h"
 
 #define ANSWER_SECONDS 5
 
 /* A program that handles faults as a matter of course is not held up for each. */
 #define RECOVERABLE_REPORTS 3
-
-static char channel_name[CHANNEL_NAME_LIMIT];
 
 /* The process in which a thread is reporting. A child of a fork finds another's here, or 0. */
 static _Atomic pid_t reporter;
@@ -25,14 +22,6 @@ static _Atomic pid_t reporter;
 static struct notice notice; /* too large for a small stack */
 static pid_t failed;         /* the process that has reported a fatal failure */
 static int recoverable_reports;
-
-bool report_prepare(void)
-{
-    const char *name = getenv(CHANNEL_VARIABLE);
-    if (name && strlen(name) < sizeof(channel_name))
-        memcpy(channel_name, name, strlen(name));
-    return *channel_name;
-}
 
 /* Returns whether it came in time, or the connection has ended. */
 static bool await_answer(int channel, int seconds)
@@ -47,11 +36,9 @@ static bool await_answer(int channel, int seconds)
 
 static void send_and_wait(const char *frames)
 {
-    pid_t supervisor;
-    int channel = channel_connect(channel_name, &supervisor);
+    int channel = connect_to_supervisor();
     if (channel < 0)
         return;
-    rankfs_allow_tracing(supervisor);
     char answer;
     if (!channel_send(channel, &notice, frames, -1) && await_answer(channel, ANSWER_SECONDS) &&
         read(channel, &answer, 1) == 1)

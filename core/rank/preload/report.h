@@ -20,6 +20,3 @@ EXPORTED void rankfs_report_exception(const char *text, const char *frames);
 
 /* `flags` are of enum crash_flag. */
 void report_signal(int number, unsigned flags, const mcontext_t *registers);
-
-/* Reads the environment, which a handler cannot. Returns false if there is no rankfs-run. */
-bool report_prepare(void);

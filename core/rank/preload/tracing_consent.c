@@ -1,17 +1,12 @@
-/*
- * Names rankfs-run as the process that may read this one, which Yama requires on many systems.
- *
- * A process can name only one. MPI libraries name everyone, so that ranks can copy from each
- * other's memory. That admits rankfs-run too and must stand, so the program's own choice is never
- * replaced.
- */
+#include "rank/preload/tracing_consent.h"
+
 #include <stdarg.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/common.h"
 #include "rank/preload/next.h"
 #include "rank/preload/origin.h"
-#include "rank/writer/notices.h"
 
 /* The process that has made a choice of its own. A child of a fork does not inherit one. */
 static _Atomic pid_t chooser;
@@ -34,7 +29,7 @@ EXPORTED int prctl(int option, ...)
     return next_prctl()(option, words[0], words[1], words[2], words[3]);
 }
 
-void rankfs_allow_tracing(pid_t supervisor)
+void tracing_consent_give(pid_t supervisor)
 {
     if (!supervisor || chooser == getpid())
         return;

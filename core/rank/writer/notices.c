@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 
-#pragma weak rankfs_allow_tracing
+#pragma weak rankfs_connect
 
 static _Atomic int exit_code = DEATH_STATUS_UNKNOWN;
 
@@ -28,13 +28,11 @@ int notices_open(const char *channel_name, const struct trace *trace)
         channel_tell(channel_name, NOTICE_NO_TRACE);
         return -1;
     }
-    pid_t supervisor;
-    int channel = channel_connect(channel_name, &supervisor);
+    int channel =
+        rankfs_connect ? rankfs_connect(channel_name) : channel_connect(channel_name, &(pid_t){0});
     if (channel < 0)
         return -1;
     pthread_once(&once, watch_for_exit);
-    if (rankfs_allow_tracing)
-        rankfs_allow_tracing(supervisor);
     struct notice notice = {.kind = NOTICE_OPENED, .rank = trace->state.header.rank};
     channel_send(channel, &notice, trace->path, trace->run);
     return channel;

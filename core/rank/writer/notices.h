@@ -20,7 +20,7 @@ void notices_send(int channel, enum notice_kind kind);
 void notices_ask_for_stacks(int channel, enum notice_kind kind, int64_t dump_time, int64_t uptime);
 
 /*
- * Lets `supervisor` read this process where Yama restricts that. It is in the library that
- * rankfs-run preloads, which alone knows whether the program has made a choice of its own.
+ * As channel_connect, but it also lets rankfs-run read this process, and starts one if need be. It
+ * is in the library that rankfs-run preloads. Call it with every signal blocked.
  */
-__attribute__((visibility("default"))) void rankfs_allow_tracing(pid_t supervisor);
+__attribute__((visibility("default"))) int rankfs_connect(const char *name);

@@ -142,11 +142,18 @@ class Mpi:
             os.replace(draft, program)
         return [program]
 
-    def start(self, source, size, program, *arguments, options=(), flags=(), env=None, cwd=None):
-        """`options` are rankfs-run's and `flags` the compiler's. With no `source` it runs bare."""
+    def start(
+        self, source, size, program, *arguments, options=(), flags=(), env=None, cwd=None, once=False
+    ):
+        """`options` are rankfs-run's and `flags` the compiler's. With no `source` it runs bare.
+
+        With `once`, rankfs-run goes before the launcher.
+        """
         self.require()
         tracer = [*sanitizer_environment(), RANKFS_RUN, "-d", source, *options] if source else []
-        command = [*self.launcher, "-np", size, *tracer, *self.compile(program, *flags), *arguments]
+        launcher = [*self.launcher, "-np", size]
+        front = [*tracer, *launcher] if once else [*launcher, *tracer]
+        command = [*front, *self.compile(program, *flags), *arguments]
         return Job(command, {**self.environment, **(env or {})}, cwd)
 
     def run(self, *arguments, check=True, timeout=TIMEOUT, **keywords):

@@ -1,0 +1,99 @@
+#include "rank/preload/connect.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "rank/preload/tracing_consent.h"
+
+/* How long a stand-in may take to start. */
+#define CONNECT_TRIES 300
+#define CONNECT_PAUSE_MILLISECONDS 10
+
+#define CHILD_STACK_SIZE ((size_t)32 << 10)
+
+static char channel_name[CHANNEL_NAME_LIMIT];
+static char program[PATH_MAX];
+
+static void copy_variable(const char *name, char *value, size_t size)
+{
+    const char *found = getenv(name);
+    if (found && strlen(found) < size)
+        memcpy(value, found, strlen(found) + 1);
+}
+
+bool connect_prepare(void)
+{
+    copy_variable(CHANNEL_VARIABLE, channel_name, sizeof(channel_name));
+    copy_variable(STAND_IN_VARIABLE, program, sizeof(program));
+    return *channel_name;
+}
+
+/* Both children borrow this process's memory, since a fork is not safe beside RDMA. */
+struct start {
+    const char *name;
+    char *stacks;
+    bool started;
+};
+
+static int become_stand_in(void *context)
+{
+    struct start *start = context;
+    char *const words[] = {"rankfs-run", "--" STAND_IN_OPTION, (char *)start->name, NULL};
+    setsid(); /* so that it outlives a kill of the rank's group, and can seal the rank */
+    start->started = true;
+    execve(program, words, environ);
+    start->started = false;
+    return EXIT_FAILURE;
+}
+
+/* It ends at once, so the stand-in is no child of the program's. Its own end sends no SIGCHLD. */
+static int be_middle_process(void *context)
+{
+    const struct start *start = context;
+    return clone(become_stand_in, start->stacks + CHILD_STACK_SIZE,
+                 CLONE_VM | CLONE_VFORK | SIGCHLD, context) < 0;
+}
+
+static bool start_stand_in(const char *name)
+{
+    struct start start = {
+        .name = name,
+        .stacks = mmap(NULL, 2 * CHILD_STACK_SIZE, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0),
+    };
+    if (start.stacks == MAP_FAILED)
+        return false;
+    pid_t middle = clone(be_middle_process, start.stacks + 2 * CHILD_STACK_SIZE,
+                         CLONE_VM | CLONE_VFORK, &start);
+    if (middle > 0)
+        waitpid(middle, NULL, (int)__WCLONE);
+    munmap(start.stacks, 2 * CHILD_STACK_SIZE);
+    return start.started;
+}
+
+int rankfs_connect(const char *name)
+{
+    pid_t supervisor;
+    int channel = channel_connect(name, &supervisor);
+    if (channel == -ECONNREFUSED && *program && start_stand_in(name)) {
+        for (int tries = 0; channel == -ECONNREFUSED && tries < CONNECT_TRIES; tries++) {
+            poll(NULL, 0, CONNECT_PAUSE_MILLISECONDS);
+            channel = channel_connect(name, &supervisor);
+        }
+    }
+    if (channel >= 0)
+        tracing_consent_give(supervisor);
+    return channel;
+}
+
+int connect_to_supervisor(void)
+{
+    return rankfs_connect(channel_name);
+}

@@ -1,0 +1,16 @@
+/*
+ * Connects a process to its rankfs-run, and starts a stand-in where that cannot be reached.
+ *
+ * A launcher that rankfs-run has started passes the environment on to ranks on other hosts. The
+ * first of them on each host starts a rankfs-run that has no program, and serves that host's ranks
+ * under the same name until they have ended. All this is safe in a signal handler.
+ */
+#pragma once
+
+#include "rank/writer/notices.h" /* which declares rankfs_connect */
+
+/* Reads the environment, which a handler cannot. Returns false if there is no rankfs-run. */
+bool connect_prepare(void);
+
+/* rankfs_connect, with the name that the process started with. */
+int connect_to_supervisor(void);
