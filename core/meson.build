@@ -23,8 +23,6 @@ subdir('diagnosis')
 subdir('export')
 subdir('views')
 subdir('setup')
-subdir('supervisor/stacks')
-core_sources += capture_sources
 # Linked whole, so that two modules that define one name are an error.
 core = declare_dependency(
   link_whole: static_library('core', core_sources, dependencies: core_dependencies),

@@ -14,14 +14,14 @@ supervisor_sources = files(
   'main.c',
   'memory_kills.c',
   'messages.c',
-  'no_capture.c',
   'no_trace.c',
   'process_state.c',
   'supervise.c',
   'supervised.c',
   'worker.c',
 )
-executable('rankfs-run', supervisor_sources,
+subdir('stacks')
+executable('rankfs-run', supervisor_sources, capture_sources,
   c_args: '-DLIBRARIES_FROM_BINDIR="@0@"'.format(libraries_from_bindir),
   dependencies: [core, rankfs],
   install: true, install_rpath: '$ORIGIN' / libraries_from_bindir / '..')

@@ -161,6 +161,6 @@ def test_memory_is_blamed_only_where_the_kernel_s_count_has_risen(source, kills,
             /proc/self/cgroup)
         export counter=${{counter:-/sys/fs/cgroup/memory.events}}
         mkdir -p "$(dirname "$counter")"; printf 'oom 9\\noom_kill 3\\n' >"$counter"
-        {RANKFS_RUN} -d {source} -t 0.1 sh -c "$0" """
+        timeout 50 {RANKFS_RUN} -d {source} -t 0.1 sh -c "$0" """
     run("unshare", "-rm", "sh", "-ec", script, rank)
     assert ("memory" in Cat(source).text("diagnosis")) == is_blamed
