@@ -98,6 +98,7 @@ static int read_at(struct block_reader *reader, uint64_t offset, struct block *b
         .size = header.size,
         .offset = offset,
         .checksum = header.checksum,
+        .version = reader->file->version,
     };
     return 1;
 }

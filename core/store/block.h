@@ -11,6 +11,7 @@
 
 #define BLOCK_MARK 0xb10c
 
+/* A reader passes over a kind that it does not know. */
 enum block_kind {
     BLOCK_TYPES = 1,
     BLOCK_EVENTS,
@@ -32,6 +33,7 @@ struct block {
     size_t size;
     uint64_t offset; /* of its header in the file */
     uint64_t checksum;
+    uint32_t version; /* of its file */
 };
 
 /* Starts a block in `out` and returns where, for block_finish. The caller appends the payload. */

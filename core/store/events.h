@@ -15,6 +15,7 @@
 
 #include "store/block.h"
 #include "store/record.h"
+#include "store/state.h"
 #include "store/ticks.h"
 #include "store/varint.h"
 
@@ -32,12 +33,36 @@ struct ring_cursor {
     uint32_t ring;
 };
 
+enum events_flag {
+    EVENTS_NEED_REPAIR = 1 << 0, /* a string was cut, or is not valid UTF-8 */
+};
+
+/* It grows at its end, as a part does. Fields at the end that are zero need not be stored. */
 struct events_header {
     struct ring_cursor after; /* tells recovery what the log already has */
     uint32_t count;
+
+    /* Version 1 ends here. */
+    uint16_t size;    /* of this header as stored */
+    uint16_t flags;   /* enum events_flag */
+    uint64_t skipped; /* if not 0, the block's one event is a gap, which stands for so many */
 };
 
-#define EVENTS_HEADER_SIZE (offsetof(struct events_header, count) + sizeof(uint32_t))
+/* The type of a gap: name, category and fields. */
+#define GAP_TYPE "rankfs.gap", "rankfs", "events:int"
+
+/* How many of the program's events the block accounts for, whether it has them or not. */
+static inline uint64_t events_covered(const struct events_header *header)
+{
+    return header->skipped ? header->skipped : header->count;
+}
+
+static inline void log_summary_add(struct log_summary *summary, const struct events_header *header)
+{
+    summary->events += header->skipped ? 0 : header->count;
+    summary->skipped += header->skipped;
+    summary->needs_repair |= header->flags & EVENTS_NEED_REPAIR;
+}
 
 struct event_memory {
     uint64_t numbers[MEMORY_NUMBERS];
@@ -48,16 +73,24 @@ struct event_memory {
 /* A stretch of one ring to be packed. */
 struct ring_span {
     const struct ring_memory *memory;
+    uint64_t lap; /* the words in one lap of the ring: a power of two */
     struct ring_cursor cursor;
+    uint64_t events; /* how many the ring had before the cursor */
+    uint64_t oldest; /* as in the ring: if the cursor is before it, a gap comes first */
     uint64_t end;
+    uint32_t gap_type;
+    uint32_t version; /* of the log that the blocks are for */
 };
 
 /*
  * Appends the payload of one block, from about `most_words` of `span`, and moves its cursor on.
- * Returns the number of events. With none, it has passed only notices and appended nothing.
+ * Returns the block's header. If its count is 0, only notices were passed and nothing is appended.
  */
-uint32_t events_pack(struct buffer *out, struct ring_span *span, uint64_t most_words,
-                     const struct tick_scale *scale);
+struct events_header events_pack(struct buffer *out, struct ring_span *span, uint64_t most_words,
+                                 const struct tick_scale *scale);
+
+/* Whether a reader must change these bytes to show them. NULs may part several strings. */
+bool events_text_needs_repair(const char *text, size_t size);
 
 /* What it remembers lies apart from it, so that the compiler can keep all of it in registers. */
 struct unpacker {
@@ -79,7 +112,7 @@ static inline bool unpacker_init(struct unpacker *unpacker,
         return false;
     memset(memory, 0, MEMORY_SLOTS * sizeof(*memory));
     *unpacker = (struct unpacker){
-        .next = block->payload + EVENTS_HEADER_SIZE,
+        .next = block->payload + header->size,
         .end = block->payload + block->size,
         .memory = memory,
     };

@@ -43,6 +43,14 @@ int header_read(int fd, enum file_kind kind, struct header *header)
     return count < 0 ? (int)count : header_check(header, kind);
 }
 
+bool header_is_gone(int fd)
+{
+    struct stat status;
+    char first = 0;
+    return (file_read(fd, &first, 1, 0) >= 0 && first != *magic) ||
+           (!fstat(fd, &status) && status.st_nlink == 0);
+}
+
 void header_explain(char *note, size_t size, const char *name, int error, uint32_t version)
 {
     if (error == -EPROTONOSUPPORT)

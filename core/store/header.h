@@ -41,5 +41,8 @@ int header_commit(int fd, struct header header);
 int header_check(const struct header *header, enum file_kind kind);
 int header_read(int fd, enum file_kind kind, struct header *header);
 
+/* For a file that had a header: whether it has since been emptied, or deleted. */
+bool header_is_gone(int fd);
+
 /* Words for an error from reading the file `name`, whose header may have been the cause. */
 void header_explain(char *note, size_t size, const char *name, int error, uint32_t version);

@@ -58,12 +58,11 @@ enum filesystem host_filesystem(int fd)
     case TMPFS_MAGIC:
     case RAMFS_MAGIC:
     case OVERLAYFS_SUPER_MAGIC:
-        return FILESYSTEM_IN_PLACE;
     case BTRFS_SUPER_MAGIC:
     case F2FS_SUPER_MAGIC:
     case ZFS_SUPER_MAGIC:
     case SQUASHFS_MAGIC:
-        return FILESYSTEM_COPYING;
+        return FILESYSTEM_LOCAL;
     default:
         return FILESYSTEM_SHARED;
     }

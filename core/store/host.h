@@ -10,9 +10,8 @@ uint64_t host_id(void);
 char host_process_state(int pid);
 
 enum filesystem {
-    FILESYSTEM_SHARED,   /* or unknown: other hosts may be writing it */
-    FILESYSTEM_COPYING,  /* local, but overwriting takes new space, so a mapping can SIGBUS */
-    FILESYSTEM_IN_PLACE, /* local, and space once allocated stays writable */
+    FILESYSTEM_SHARED, /* or unknown: other hosts may be writing it */
+    FILESYSTEM_LOCAL,
 };
 
 enum filesystem host_filesystem(int fd);

@@ -4,9 +4,10 @@
  *     rankfs.next          settings kept for the next run
  *     RUN/rankfs.run       the run's manifest, which marks the folder as a run
  *     RUN/control          settings for its ranks
+ *     RUN/host-ID.beats    on a network filesystem, the latest heartbeats of one host's ranks
  *     RUN/rank0.state      who the rank is, its heartbeat and its last snapshot
  *     RUN/rank0.N.log      its events: segment N, of which the last two are kept
- *     RUN/rank0.spool      its rings while it lives, if SOURCE is a local filesystem
+ *     RUN/rank0.spool      only in format version 1: its rings while it lives
  *     RUN/rank0.dumps      its dumps, once it has any
  *     RUN/rank0.crash      why it failed, if it did
  *     RUN/rank0.stacks     its stacks, once any have been taken
@@ -33,8 +34,8 @@
 #define LAYOUT_STAGING ".rankfs-" /* begins the name of a run's folder while it is being made */
 
 /* Every name in a run's folder, for fnmatch with FNM_EXTMATCH. rankfs --prune removes these. */
-#define LAYOUT_RUN_FILES                                          \
-    "@(control|rankfs.@(run|lease|ended)|host-+([0-9a-f]).names|" \
+#define LAYOUT_RUN_FILES                                                   \
+    "@(control|rankfs.@(run|lease|ended)|host-+([0-9a-f]).@(names|beats)|" \
     "rank+([0-9]).@(state|+([0-9]).log|spool|dumps|crash|stacks?(.new)))"
 
 struct layout_name {
@@ -61,6 +62,13 @@ static inline struct layout_name layout_names(const char *host)
     struct layout_name name;
     snprintf(name.text, sizeof(name.text), "host-%016" PRIx64 ".names",
              checksum(host, strlen(host), 0));
+    return name;
+}
+
+static inline struct layout_name layout_host_file(uint64_t relay)
+{
+    struct layout_name name;
+    snprintf(name.text, sizeof(name.text), "host-%016" PRIx64 ".beats", relay);
     return name;
 }
 

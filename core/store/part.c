@@ -10,12 +10,18 @@ int part_write(int fd, struct part_place place, void *part, size_t size, uint64_
         return file_write(fd, part, place.unstated_size, place.offset);
     }
     struct buffer stored = {0};
-    checksum_set(part, size, seed);
-    buffer_append(&stored, &(uint64_t){size}, PART_PREFIX);
-    buffer_append(&stored, part, size);
-    int error = stored.failed ? -ENOMEM : file_write(fd, stored.data, stored.size, place.offset);
+    if (!buffer_reserve(&stored, PART_PREFIX + size))
+        return -ENOMEM;
+    part_store(stored.data, 0, part, size, seed);
+    int error = file_write(fd, stored.data, PART_PREFIX + size, place.offset);
     buffer_free(&stored);
     return error;
+}
+
+void part_store(char *file, uint32_t offset, void *part, size_t size, uint64_t seed)
+{
+    checksum_set(part, size, seed);
+    memcpy(mempcpy(file + offset, &(uint64_t){size}, PART_PREFIX), part, size);
 }
 
 static bool is_zeros(const char *data, size_t size)

@@ -1,5 +1,5 @@
 /*
- * A part is a stored struct that can grow: a manifest, an identity, a heartbeat or a seal.
+ * A part is a stored struct that can grow: a manifest, identity, heartbeat, seal or checkpoint.
  *
  * Its first member is a uint64_t checksum of the rest, and on disk its size goes before it, in
  * eight bytes. Add fields only at its end, and let zero mean "not known": a reader fills what an
@@ -17,8 +17,9 @@ struct part_place {
     uint32_t unstated_size; /* in format version 1, which stores no size; else 0 */
 };
 
-/* Sets the checksum of `part`, and writes it with one call. */
+/* Both set the checksum of `part`. The first writes with one call, the second to a mapped file. */
 int part_write(int fd, struct part_place place, void *part, size_t size, uint64_t seed);
+void part_store(char *file, uint32_t offset, void *part, size_t size, uint64_t seed);
 
 /*
  * Fills `part` from the first `file_size` bytes of its file. Returns -ENOENT if there are only

@@ -6,14 +6,15 @@
  *     then       the values of the int and float fields
  *     then       the str fields, each with its NUL, padded with NULs to a whole word
  *
- * A ring is never synced, so after a power loss it may hold any mix of laps. The label's check
- * covers the record and its position, so that only what the thread really wrote there is believed.
+ * The label's check covers the record and its position. Whoever reads a ring after its writer's
+ * death therefore believes only what the thread really wrote there, and nothing of another lap.
  */
 #pragma once
 
 #include "base/common.h"
 
-#define RING_WORDS (UINT64_C(1) << 16)
+#define RING_WORDS (UINT64_C(1) << 17) /* in one lap */
+#define RING_SLACK_WORDS 8192          /* with the words before the first lap */
 #define RECORD_LEAST_WORDS 2
 #define RECORD_MOST_WORDS 8000
 #define RECORD_TEXT_LIMIT 60000 /* bytes in all of an event's strings */
@@ -27,10 +28,10 @@ enum phase {
     PHASE_END_WITH_VALUES,
 };
 
-/* Records of type 0 are not events. Their phase says what they are, and they have one number. */
+/* Records of type 0 are not events, but notices. Their phase says what their numbers mean. */
 enum {
-    NOTICE_THREAD, /* the events that follow are this thread's */
-    NOTICE_TYPE,   /* the type of this number has the definition in the text */
+    NOTICE_THREAD, /* the thread whose events follow; and how many events the ring has had */
+    NOTICE_TYPE,   /* the type whose definition is in the text */
 };
 
 /* The label's fields, by their lowest bit. */
@@ -54,9 +55,18 @@ enum {
 struct ring_memory {
     _Atomic uint64_t head;    /* the position after the last whole record */
     _Atomic uint64_t dropped; /* events for which there was no room */
-    uint64_t padding[14];
-    uint64_t words[RING_WORDS + 8192 - 16];
+
+    /*
+     * The thread may have overwritten all before this position, at which a NOTICE_THREAD stands.
+     * The thread moves it on, but not while the helper has set RING_PROTECTED in it.
+     */
+    _Atomic uint64_t oldest;
+
+    uint64_t padding[13];
+    uint64_t words[RING_WORDS + RING_SLACK_WORDS - 16];
 };
+
+#define RING_PROTECTED (UINT64_C(1) << 63)
 
 static inline uint64_t label_make(uint32_t type, uint32_t phase, uint32_t numbers)
 {

@@ -73,6 +73,8 @@ static int seal_ended(int run, const char *name, int spool, const struct death *
     }
     if (result >= 0 && spool >= 0)
         unlinkat(run, spool_path(&state.file).text, 0);
+    if (result >= 0 && spool >= 0 && state.file.identity.relay)
+        board_remove_if_unused(AT_FDCWD, board_path(&state.file.identity).text);
     file_close(&fd);
     return result;
 }
@@ -88,7 +90,7 @@ int seal_rank(int run, int rank, const struct death *death)
         return result == -EAGAIN ? 0 : result;
 
     int spool;
-    enum liveness liveness = spool_probe(run, &state, O_RDWR, &spool);
+    enum liveness liveness = spool_probe(run, &state, &spool);
     /* Only the writer's own host knows that a spool is gone, and that there is nothing to add. */
     bool gone = spool == -ENOENT && state.file.identity.host_id == host_id();
     bool usable = spool >= 0 || gone || state_is_settled(&state);
@@ -170,13 +172,17 @@ static int visit_spool(const char *name, void *context)
     struct sweep *sweep = context;
     if (strncmp(name, SPOOL_PREFIX, strlen(SPOOL_PREFIX)))
         return 0;
+    if (strstr(name, BOARD_SUFFIX)) {
+        board_remove_if_unused(sweep->dir, name);
+        return 0;
+    }
     struct stat status;
     struct spool_head head = {0};
     int fd = file_open(sweep->dir, name, O_RDONLY, &status);
     bool orphan = fd >= 0 && status.st_uid == geteuid() &&
-                  file_read(fd, &head, offsetof(struct spool_head, checkpoints), 0) > 0 &&
+                  file_read(fd, &head, sizeof(head), 0) > 0 &&
                   !header_check(&head.header, FILE_SPOOL) && head.host_id == host_id() &&
-                  spool_liveness(fd) == LIVENESS_ENDED;
+                  writer_lock_test(fd) == LIVENESS_ENDED;
     file_close(&fd);
     if (!orphan)
         return 0;

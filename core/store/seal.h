@@ -3,7 +3,7 @@
 
 #include "base/common.h"
 
-/* Where spools are when SOURCE is not local, unless RANKFS_SPOOL_DIR says otherwise. */
+/* Where spools are, unless RANKFS_SPOOL_DIR says otherwise. */
 #define DEFAULT_SPOOL_FOLDER "/dev/shm"
 
 /* The exit code of a rank that was seen to end, but not by its parent, which alone learns how. */

@@ -3,20 +3,23 @@
 #include <assert.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/file.h>
 
 #include "base/file.h"
-#include "store/checksum.h"
 #include "store/host.h"
 #include "store/layout.h"
+#include "store/part.h"
 #include "store/type.h"
 
-/* The bytes that are locked. A sealer has its own, so that it is never taken for the writer. */
-enum {
-    WRITER_LOCK,
-    SEALER_LOCK,
-};
+/* The places of the two checkpoints. In version 1 they follow the head and each other at once. */
+#define CHECKPOINT_ROOM (28 << 10)
+#define FIRST_CHECKPOINT (SPOOL_RINGS - 2 * CHECKPOINT_ROOM)
 
-static_assert(sizeof(struct spool_head) <= SPOOL_RINGS, "rings follow the head");
+#define FIRST_VERSION_LAP (1 << 16)
+#define LONGEST_LAP (1 << 22)
+
+static_assert(sizeof(struct spool_head) <= FIRST_CHECKPOINT, "checkpoints follow the head");
+static_assert(PART_PREFIX + sizeof(struct checkpoint) <= CHECKPOINT_ROOM, "rings follow those");
 static_assert(sizeof(struct ring_memory) % SPOOL_RINGS == 0, "rings are mapped one by one");
 
 struct spool_path spool_path(const struct state_file *file)
@@ -31,49 +34,72 @@ struct spool_path spool_path(const struct state_file *file)
     return path;
 }
 
-static struct flock one_byte(off_t byte)
+struct spool_path board_path(const struct identity *identity)
 {
-    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+    struct spool_path path;
+    snprintf(path.text, sizeof(path.text), "%s/" SPOOL_PREFIX "%016" PRIx64 BOARD_SUFFIX,
+             identity->spool_folder, identity->relay);
+    return path;
 }
 
-static int take_lock(int fd, int command, off_t byte)
+void board_remove_if_unused(int dir, const char *name)
 {
-    struct flock lock = one_byte(byte);
-    return TEMP_FAILURE_RETRY(fcntl(fd, command, &lock)) ? -errno : 0;
+    struct stat status;
+    int fd = file_open(dir, name, O_RDONLY, &status);
+    if (fd >= 0 && status.st_uid == geteuid() && !flock(fd, LOCK_EX | LOCK_NB) &&
+        !fstat(fd, &status) && status.st_nlink)
+        unlinkat(dir, name, 0);
+    file_close(&fd);
 }
 
-int spool_claim(int fd)
+static const struct flock writer_lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
+
+int writer_lock_take(int fd)
 {
-    return take_lock(fd, F_OFD_SETLK, WRITER_LOCK);
+    struct flock lock = writer_lock;
+    return TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLK, &lock)) ? -errno : 0;
 }
 
-int spool_claim_for_sealing(int spool)
+enum liveness writer_lock_test(int fd)
 {
-    return take_lock(spool, F_OFD_SETLKW, SEALER_LOCK);
-}
-
-static size_t checkpoint_size(const struct checkpoint *checkpoint)
-{
-    return offsetof(struct checkpoint, cursors) + checkpoint->rings * sizeof(struct ring_cursor);
-}
-
-void spool_save_checkpoint(struct spool_head *head, const struct checkpoint *checkpoint)
-{
-    uint64_t sequence = atomic_load_explicit(&head->sequence, memory_order_relaxed) + 1;
-    struct checkpoint *spare = &head->checkpoints[sequence % 2];
-    memcpy(spare, checkpoint, checkpoint_size(checkpoint));
-    spare->sequence = sequence;
-    checksum_set(spare, checkpoint_size(spare), head->header.trace);
-    /* Pairs with whoever reads the file after a kill: the switch comes after the contents. */
-    atomic_store_explicit(&head->sequence, sequence, memory_order_release);
-}
-
-enum liveness spool_liveness(int spool)
-{
-    struct flock lock = one_byte(WRITER_LOCK);
-    if (fcntl(spool, F_OFD_GETLK, &lock))
+    struct flock lock = writer_lock;
+    if (fcntl(fd, F_OFD_GETLK, &lock))
         return LIVENESS_UNKNOWN;
     return lock.l_type == F_UNLCK ? LIVENESS_ENDED : LIVENESS_ALIVE;
+}
+
+/* It is another kind of lock, so that a sealer is never taken for the writer. */
+int spool_claim_for_sealing(int spool)
+{
+    return TEMP_FAILURE_RETRY(flock(spool, LOCK_EX)) ? -errno : 0;
+}
+
+static uint32_t checkpoint_offset(uint64_t sequence)
+{
+    return FIRST_CHECKPOINT + (uint32_t)(sequence % 2) * CHECKPOINT_ROOM;
+}
+
+void spool_save_checkpoint(struct spool_head *head, struct checkpoint *checkpoint)
+{
+    checkpoint->sequence = atomic_load_explicit(&head->sequence, memory_order_relaxed) + 1;
+    part_store((char *)head, checkpoint_offset(checkpoint->sequence), checkpoint,
+               sizeof(*checkpoint), head->header.trace);
+    /* Pairs with whoever reads the file after a kill: the switch comes after the contents. */
+    atomic_store_explicit(&head->sequence, checkpoint->sequence, memory_order_release);
+}
+
+struct ring_span checkpoint_span(const struct checkpoint *checkpoint, uint32_t ring,
+                                 const struct ring_memory *memory, uint64_t end)
+{
+    return (struct ring_span){
+        .memory = memory,
+        .lap = checkpoint->lap,
+        .cursor = checkpoint->cursors[ring],
+        .events = checkpoint->ring_events[ring],
+        .oldest = memory->oldest & ~RING_PROTECTED,
+        .end = end,
+        .gap_type = checkpoint->gap_type,
+    };
 }
 
 /*
@@ -86,13 +112,13 @@ static bool belongs_to(int spool, const struct stat *status, int run, const stru
         return true;
     struct spool_head head = {0};
     struct stat named, actual;
-    return file_read(spool, &head, offsetof(struct spool_head, checkpoints) - 1, 0) > 0 &&
+    return file_read(spool, &head, sizeof(head) - 1, 0) > 0 &&
            head.header.rank == state->file.header.rank && !stat(head.run_path, &named) &&
            !fstat(run, &actual) && named.st_dev == actual.st_dev && named.st_ino == actual.st_ino;
 }
 
 /* A lock means something only where this kernel sees every holder. */
-static int open_trusted(int run, const struct state *state, bool same_host, int flags)
+static int open_trusted(int run, const struct state *state, bool same_host)
 {
     uint32_t home = state->file.identity.spool_home;
     bool trusted = home == SPOOL_IN_SOURCE ? host_filesystem(run) != FILESYSTEM_SHARED
@@ -100,7 +126,7 @@ static int open_trusted(int run, const struct state *state, bool same_host, int 
     if (!trusted)
         return home == SPOOL_IN_MEMORY ? -ENOENT : -EREMOTE;
     struct stat status;
-    int fd = file_open(run, spool_path(&state->file).text, flags, &status);
+    int fd = file_open(run, spool_path(&state->file).text, O_RDONLY, &status);
     if (fd >= 0 && !belongs_to(fd, &status, run, state)) {
         close(fd);
         return -EPERM;
@@ -108,18 +134,29 @@ static int open_trusted(int run, const struct state *state, bool same_host, int 
     return fd;
 }
 
-enum liveness spool_probe(int run, const struct state *state, int flags, int *spool)
+/* The state file's lock serves other users too, and the host of a container. */
+static enum liveness probe_without_spool(int run, const struct state_file *file, bool same_host)
 {
-    const struct identity *identity = &state->file.identity;
-    bool same_host = identity->host_id == host_id();
-    bool ended = state->file.heartbeat.phase != WRITER_OPEN;
-    *spool = open_trusted(run, state, same_host, flags);
-    if (*spool < 0) {
-        ended = ended || (same_host && !host_process_state(identity->pid));
-        return ended ? LIVENESS_ENDED : LIVENESS_UNKNOWN;
+    enum liveness liveness = LIVENESS_UNKNOWN;
+    if (file->identity.locked && host_filesystem(run) == FILESYSTEM_LOCAL) {
+        int fd = file_open(run, layout_rank_file(file->header.rank, "state").text, O_RDONLY, NULL);
+        liveness = writer_lock_test(fd);
+        file_close(&fd);
     }
+    if (liveness == LIVENESS_UNKNOWN && same_host && !host_process_state(file->identity.pid))
+        return LIVENESS_ENDED;
+    return liveness;
+}
 
-    enum liveness liveness = ended ? LIVENESS_ENDED : spool_liveness(*spool);
+enum liveness spool_probe(int run, const struct state *state, int *spool)
+{
+    bool same_host = state->file.identity.host_id == host_id();
+    bool ended = state->file.heartbeat.phase != WRITER_OPEN;
+    *spool = open_trusted(run, state, same_host);
+    if (*spool < 0)
+        return ended ? LIVENESS_ENDED : probe_without_spool(run, &state->file, same_host);
+
+    enum liveness liveness = ended ? LIVENESS_ENDED : writer_lock_test(*spool);
     if (liveness != LIVENESS_ENDED)
         file_close(spool);
     return liveness;
@@ -129,12 +166,15 @@ struct recovery {
     int spool;
     const struct header *log_header;
     struct leftovers *leftovers;
-    struct spool_head head;
-    struct checkpoint *checkpoint;
-    struct ring_memory ring;
+    union {
+        struct spool_head head;
+        char bytes[SPOOL_RINGS];
+    } start;
+    struct checkpoint checkpoint;
+    struct ring_memory *ring; /* of the spool's own lap */
 };
 
-/* Reads `size` bytes, with zeros for what a power loss has cut off. */
+/* Reads `size` bytes, with zeros for what has been cut off. */
 static int read_padded(int fd, void *data, size_t size, uint64_t offset)
 {
     ssize_t count = file_read(fd, data, size, offset);
@@ -144,23 +184,41 @@ static int read_padded(int fd, void *data, size_t size, uint64_t offset)
     return 0;
 }
 
-static struct checkpoint *find_checkpoint(struct spool_head *head, uint64_t trace)
+static struct part_place place_in_first_version(const char *spool, uint64_t sequence)
 {
-    struct checkpoint *checkpoint = &head->checkpoints[head->sequence % 2];
+    uint32_t rings;
+    size_t offset = sizeof(struct spool_head) + sequence % 2 * offsetof(struct checkpoint, lap);
+    memcpy(&rings, spool + offset + offsetof(struct checkpoint, rings), sizeof(rings));
+    size_t size =
+        offsetof(struct checkpoint, cursors) + MIN(rings, RING_LIMIT) * sizeof(struct ring_cursor);
+    return (struct part_place){(uint32_t)offset, (uint32_t)size};
+}
+
+static int find_checkpoint(struct recovery *recovery)
+{
+    const struct spool_head *head = &recovery->start.head;
+    const char *bytes = recovery->start.bytes;
+    struct checkpoint *checkpoint = &recovery->checkpoint;
+    uint64_t trace = recovery->log_header->trace;
+    bool is_first_version = head->header.version == 1;
+    struct part_place place = {.offset = checkpoint_offset(head->sequence)};
+    if (is_first_version)
+        place = place_in_first_version(bytes, head->sequence);
     if (header_check(&head->header, FILE_SPOOL) || head->header.trace != trace ||
-        checkpoint->sequence != head->sequence || checkpoint->rings > RING_LIMIT ||
-        !checksum_holds(checkpoint, checkpoint_size(checkpoint), trace))
-        return NULL;
-    for (uint32_t ring = checkpoint->rings; ring < RING_LIMIT; ring++)
-        checkpoint->cursors[ring] = (struct ring_cursor){.ring = ring};
-    return checkpoint;
+        part_decode(bytes, SPOOL_RINGS, place, checkpoint, sizeof(*checkpoint), trace))
+        return -EBADMSG;
+
+    uint32_t lap = checkpoint->lap = is_first_version ? FIRST_VERSION_LAP : checkpoint->lap;
+    bool sound = checkpoint->sequence == head->sequence && checkpoint->rings <= RING_LIMIT && lap &&
+                 lap <= LONGEST_LAP && powerof2(lap) && checkpoint->gap_type <= TYPE_LIMIT;
+    return sound ? 0 : -EBADMSG;
 }
 
 /* Moves the cursors past the blocks that reached the log after the checkpoint. */
 static int follow_log(struct recovery *recovery, int log)
 {
     const struct header *header = recovery->log_header;
-    struct checkpoint *checkpoint = recovery->checkpoint;
+    struct checkpoint *checkpoint = &recovery->checkpoint;
     struct block_reader reader = {.fd = log, .file = header, .offset = checkpoint->written};
     bool just_rotated =
         checkpoint->segment + 1 == header->segment && checkpoint->events == header->first_event;
@@ -179,8 +237,10 @@ static int follow_log(struct recovery *recovery, int log)
     while ((found = block_read(&reader, &block)) > 0) {
         struct events_header events;
         if (block.kind == BLOCK_EVENTS && events_read_header(&block, &events) &&
-            events.after.ring < RING_LIMIT)
+            events.after.ring < RING_LIMIT) {
             checkpoint->cursors[events.after.ring] = events.after;
+            checkpoint->ring_events[events.after.ring] += events_covered(&events);
+        }
     }
     recovery->leftovers->offset = reader.offset;
     block_reader_free(&reader);
@@ -215,51 +275,68 @@ static void recover_type(struct recovery *recovery, const uint64_t *record)
     finish_block(recovery, start, BLOCK_TYPES);
 }
 
+/* Finds where the ring's records end. They vouch for themselves, so the head is not needed. */
+static void check_records(struct recovery *recovery, struct ring_span *span)
+{
+    uint64_t start = MAX(span->cursor.position, span->oldest);
+    for (span->end = start; span->end - start < span->lap;) {
+        const uint64_t *record = &span->memory->words[span->end % span->lap];
+        if (!record_holds(record, span->end))
+            break;
+        bool is_notice = label_type(record[0]) == 0;
+        if (span->end == span->oldest && span->oldest > span->cursor.position &&
+            (!is_notice || label_phase(record[0]) != NOTICE_THREAD || !span->gap_type))
+            break;
+        if (is_notice && label_phase(record[0]) == NOTICE_TYPE)
+            recover_type(recovery, record);
+        span->end += label_words(record[0]);
+    }
+    if (span->end <= start)
+        span->end = span->cursor.position;
+}
+
 static int recover_ring(struct recovery *recovery, uint32_t ring)
 {
-    struct ring_memory *memory = &recovery->ring;
-    struct ring_span span = {.memory = memory, .cursor = recovery->checkpoint->cursors[ring]};
-    int error = read_padded(recovery->spool, memory, sizeof(*memory), spool_ring_offset(ring));
+    const struct checkpoint *checkpoint = &recovery->checkpoint;
+    uint64_t offset = spool_ring_offset(ring, checkpoint->lap);
+    int error = read_padded(recovery->spool, recovery->ring,
+                            spool_ring_offset(ring + 1, checkpoint->lap) - offset, offset);
     if (error)
         return error;
+    recovery->leftovers->dropped += recovery->ring->dropped;
 
-    recovery->leftovers->dropped += memory->dropped;
-
-    /* The records vouch for themselves. The head only tells whether some are missing. */
-    for (span.end = span.cursor.position; span.end - span.cursor.position < RING_WORDS;) {
-        const uint64_t *record = &memory->words[span.end % RING_WORDS];
-        if (!record_holds(record, span.end))
-            break;
-        if (label_type(record[0]) == 0 && label_phase(record[0]) == NOTICE_TYPE)
-            recover_type(recovery, record);
-        span.end += label_words(record[0]);
-    }
-
+    struct ring_span span = checkpoint_span(checkpoint, ring, recovery->ring, 0);
+    span.version = recovery->log_header->version;
+    check_records(recovery, &span);
     struct buffer *out = &recovery->leftovers->blocks;
     while (span.cursor.position < span.end && !out->failed) {
         size_t start = block_start(out);
-        if (events_pack(out, &span, BLOCK_RING_WORDS, &recovery->checkpoint->scale))
+        if (events_pack(out, &span, BLOCK_RING_WORDS, &checkpoint->scale).count)
             finish_block(recovery, start, BLOCK_EVENTS);
         else
             out->size = start;
     }
     if (out->failed)
         return -ENOMEM;
-    return span.end < memory->head ? -EBADMSG : 0;
+    return span.end < recovery->ring->head ? -EBADMSG : 0;
 }
 
 static int recover(struct recovery *recovery, int log)
 {
-    int error = read_padded(recovery->spool, &recovery->head, sizeof(recovery->head), 0);
+    int error = read_padded(recovery->spool, &recovery->start, sizeof(recovery->start), 0);
+    if (!error)
+        error = find_checkpoint(recovery);
+    if (!error)
+        error = follow_log(recovery, log);
     if (error)
         return error;
-    recovery->checkpoint = find_checkpoint(&recovery->head, recovery->log_header->trace);
-    if (!recovery->checkpoint)
-        return -EBADMSG;
 
-    error = follow_log(recovery, log);
-    for (uint32_t ring = 0; !error && ring < recovery->checkpoint->rings; ring++)
+    size_t ring_size = spool_ring_offset(1, recovery->checkpoint.lap) - SPOOL_RINGS;
+    recovery->ring = malloc(MAX(ring_size, sizeof(*recovery->ring)));
+    error = recovery->ring ? 0 : -ENOMEM;
+    for (uint32_t ring = 0; !error && ring < recovery->checkpoint.rings; ring++)
         error = recover_ring(recovery, ring);
+    free(recovery->ring);
     return error;
 }
 

@@ -14,43 +14,66 @@
 
 #define RING_LIMIT 256
 #define SPOOL_RINGS (64 << 10) /* the offset of the first; a multiple of any page size */
-#define SPOOL_PREFIX "rankfs-" /* begins the name of a spool that is not in SOURCE */
+#define SPOOL_PREFIX "rankfs-" /* begins the name of a spool */
 
-/* A moment at which the log and the rings agreed. Blocks written since carry their own cursors. */
+/*
+ * A moment at which the log and the rings agreed. Blocks written since carry their own cursors.
+ * It is a part, and grows as part.h says.
+ */
 struct checkpoint {
-    uint64_t checksum; /* ends with the last cursor in use */
+    uint64_t checksum;
     uint64_t sequence;
     uint32_t segment;
     uint32_t rings;
     uint64_t written; /* bytes of that segment */
-    uint64_t events;  /* in all segments */
+    uint64_t events;  /* in all segments, with those that gaps stand for */
     struct tick_scale scale;
-    struct ring_cursor cursors[RING_LIMIT];
+    struct ring_cursor cursors[RING_LIMIT]; /* version 1 ends with the last that is in use */
+
+    uint32_t lap;                     /* the words in one lap of a ring */
+    uint32_t gap_type;                /* 0 until a ring may be overwritten */
+    uint64_t ring_events[RING_LIMIT]; /* how many each ring had before its cursor */
 };
 
+/* It begins the spool. Zeros follow it up to the checkpoints, so it can grow at its end. */
 struct spool_head {
     struct header header;
     uint64_t host_id;
-    _Atomic uint64_t sequence; /* of the checkpoint in force, which is checkpoints[sequence % 2] */
+    _Atomic uint64_t sequence; /* of the checkpoint in force; two places take them in turn */
     char run_path[PATH_MAX];
-    struct checkpoint checkpoints[2];
 };
+
+/* The stretch of a ring from its cursor to `end`. */
+struct ring_span checkpoint_span(const struct checkpoint *checkpoint, uint32_t ring,
+                                 const struct ring_memory *memory, uint64_t end);
 
 struct spool_path {
     char text[PATH_MAX];
 };
 
-/* Where a rank's spool is: below its run's folder, or absolute. */
+/* Where a rank's spool is: an absolute path, or for SPOOL_IN_SOURCE a name in its run's folder. */
 struct spool_path spool_path(const struct state_file *file);
 
-static inline uint64_t spool_ring_offset(uint32_t ring)
+/* Where the ranks of one run and host leave their heartbeats to be relayed. */
+#define BOARD_SUFFIX ".board"
+struct spool_path board_path(const struct identity *identity);
+
+/* Removes this user's board `name` in the folder `dir`, unless a rank has it open. */
+void board_remove_if_unused(int dir, const char *name);
+
+static inline uint64_t spool_ring_offset(uint32_t ring, uint64_t lap)
 {
-    return SPOOL_RINGS + ring * sizeof(struct ring_memory);
+    return SPOOL_RINGS + ring * (lap + RING_SLACK_WORDS) * sizeof(uint64_t);
 }
 
-/* For the writer. The lock lasts until the last descriptor or mapping made from `fd` is gone. */
-int spool_claim(int fd);
-void spool_save_checkpoint(struct spool_head *head, const struct checkpoint *checkpoint);
+/* For the writer, which has mapped the first SPOOL_RINGS bytes at `head`. */
+void spool_save_checkpoint(struct spool_head *head, struct checkpoint *checkpoint);
+
+/*
+ * Takes the lock that shows a writer to be alive, on its spool or its state file. It lasts until
+ * the last descriptor or mapping made from `fd` is gone.
+ */
+int writer_lock_take(int fd);
 
 enum liveness {
     LIVENESS_UNKNOWN, /* only its heartbeat can tell */
@@ -58,15 +81,15 @@ enum liveness {
     LIVENESS_ENDED,
 };
 
-/* What the lock on an open spool says. */
-enum liveness spool_liveness(int spool);
+/* What that lock says. */
+enum liveness writer_lock_test(int fd);
 
 /*
  * Finds out what this host can about a writer whose state is not settled. If it has ended and left
- * a spool, opens that with `flags` as `*spool`; else that is negative, and -ENOENT only if there is
+ * a spool, opens that as `*spool`; else that is negative, and -ENOENT only if there is
  * no spool. After LIVENESS_ENDED read `state` again, as the writer may have ended since.
  */
-enum liveness spool_probe(int run, const struct state *state, int flags, int *spool);
+enum liveness spool_probe(int run, const struct state *state, int *spool);
 
 /* Keeps other sealers out until `spool` is closed. */
 int spool_claim_for_sealing(int spool);

@@ -94,7 +94,22 @@ int state_read(int fd, struct state *state)
     return error;
 }
 
-int state_read_snapshot(int fd, struct state *state, struct buffer *snapshot)
+void state_read_relayed(int host_file, struct state *state)
+{
+    struct state_file *file = &state->file;
+    struct heartbeat relayed;
+    char stored[SECTOR];
+    int error = host_file < 0 || file->heartbeat.phase != WRITER_OPEN ? -ENOENT : -EBADMSG;
+    for (int tries = 0; error == -EBADMSG && tries < READ_TRIES; tries++) {
+        ssize_t count = file_read(host_file, stored, sizeof(stored), file->identity.relay_offset);
+        error = part_decode(stored, (size_t)MAX(count, 0), (struct part_place){0}, &relayed,
+                            sizeof(relayed), file->header.trace);
+    }
+    if (!error && relayed.uptime > file->heartbeat.uptime)
+        file->heartbeat = relayed;
+}
+
+int state_read_snapshot(int fd, int host_file, struct state *state, struct buffer *snapshot)
 {
     const struct heartbeat *heartbeat = &state->file.heartbeat;
     int error = 0;
@@ -105,7 +120,8 @@ int state_read_snapshot(int fd, struct state *state, struct buffer *snapshot)
         if (size > SNAPSHOT_SIZE_LIMIT)
             return -EBADMSG;
         char *data = buffer_reserve(snapshot, size);
-        ssize_t count = data ? file_read(fd, data, size, heartbeat->snapshot_offset) : -ENOMEM;
+        int holder = heartbeat->snapshot_relayed ? host_file : fd;
+        ssize_t count = data ? file_read(holder, data, size, heartbeat->snapshot_offset) : -ENOMEM;
         if (count < 0)
             return (int)count;
         if (checksum(data, (size_t)count, state->file.header.trace) ==
@@ -114,6 +130,8 @@ int state_read_snapshot(int fd, struct state *state, struct buffer *snapshot)
             return 0;
         }
         error = state_read(fd, state);
+        if (!error)
+            state_read_relayed(host_file, state);
     }
     return error ? error : -EBADMSG;
 }

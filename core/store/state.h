@@ -19,7 +19,7 @@
 #define SNAPSHOT_SIZE_LIMIT (64 << 20)
 
 enum spool_home {
-    SPOOL_IN_SOURCE,
+    SPOOL_IN_SOURCE, /* only in format version 1 */
     SPOOL_ON_HOST,
     SPOOL_IN_MEMORY, /* no file could be made, so a kill loses the last few milliseconds */
 };
@@ -32,12 +32,28 @@ struct identity {
     uint32_t spool_home;
     char host[72];
     char spool_folder[352]; /* for SPOOL_ON_HOST */
+
+    /* Version 1 ends here. */
+    uint32_t locked; /* 1 if SOURCE is local, and the writer holds a lock on its state file */
+
+    /* Unless `relay` is 0, its host's file may have a newer heartbeat, at `relay_offset`. */
+    uint32_t relay_offset;
+    uint64_t relay;
 };
 
 enum writer_phase {
     WRITER_OPEN,
     WRITER_CLOSED,
     WRITER_EXITED, /* the process ended in good order, but did not close its trace */
+};
+
+/* What the start of one segment holds, so that a reader can count events without reading them. */
+struct log_summary {
+    uint64_t size; /* the bytes that it covers; 0 if there is no summary */
+    uint64_t events;
+    uint64_t skipped; /* the events that its gaps stand for */
+    uint32_t segment;
+    uint32_t needs_repair; /* 1 if some text in it does, so that only reading it gives all counts */
 };
 
 struct heartbeat {
@@ -63,13 +79,17 @@ struct heartbeat {
 
     /* Version 1 ends here. */
     int64_t abort_after;
-    uint32_t record; /* enum record_mode */
-    uint32_t unused;
+    uint32_t record;          /* enum record_mode */
+    uint8_t snapshot_relayed; /* 1 if the snapshot is in the host's file */
+    uint8_t emptied;          /* 1 if someone has emptied the log, and its events are lost */
+    uint16_t unused;
 
     /* Each of these leaves out the time for which the rank was suspended. */
     int64_t since_progress;  /* no call has completed */
     int64_t since_call;      /* nor has the rank made one, or been in one */
     int64_t since_processor; /* nor has it used the processor */
+
+    struct log_summary summaries[2]; /* of the last two segments, by their number modulo 2 */
 };
 
 /* The settings that the rank has in force. */
@@ -106,8 +126,14 @@ struct state {
 /* Fails as header_check does. */
 int state_read(int fd, struct state *state);
 
-/* Reads the snapshot that goes with `state`, first renewing `state` if the writer has moved on. */
-int state_read_snapshot(int fd, struct state *state, struct buffer *snapshot);
+/* Takes the heartbeat from the rank's host's file instead, if that has a newer one. */
+void state_read_relayed(int host_file, struct state *state);
+
+/*
+ * Reads the snapshot that goes with `state`, first renewing `state` if the writer has moved on.
+ * `host_file` is negative if there is none.
+ */
+int state_read_snapshot(int fd, int host_file, struct state *state, struct buffer *snapshot);
 
 int state_create(int fd, struct state_file *file);
 int state_write_heartbeat(int fd, struct state_file *file);

@@ -31,12 +31,12 @@ START_TEST(the_sizes_of_version_1_stand)
 {
     ck_assert_uint_eq(sizeof(struct header), 64);
     ck_assert_uint_eq(sizeof(struct block_header), 16);
-    ck_assert_uint_eq(EVENTS_HEADER_SIZE, 28);
+    ck_assert_uint_eq(offsetof(struct events_header, size), 28);
     ck_assert_uint_eq(offsetof(struct manifest, record), 40);
     ck_assert_uint_eq(offsetof(struct identity, spool_folder), 96);
     ck_assert_uint_eq(offsetof(struct heartbeat, abort_after), 112);
     ck_assert_uint_eq(offsetof(struct seal, lost), 48);
-    ck_assert_uint_eq(sizeof(struct ring_memory), 576 << 10);
+    ck_assert_uint_eq(spool_ring_offset(1, 1 << 16) - SPOOL_RINGS, 576 << 10);
 }
 
 START_TEST(a_header_counts_only_once_its_magic_is_whole)
@@ -183,7 +183,8 @@ START_TEST(events_come_back_as_they_were_packed_across_the_end_of_a_ring)
     static struct ring_memory ring;
     const struct tick_scale scale = {.time = 5000, .rate = UINT64_C(2) << 32};
     const uint64_t start = RING_WORDS - 5001, total = 3000;
-    struct ring_span span = {.memory = &ring, .cursor.position = start, .end = start};
+    struct ring_span span = {
+        .memory = &ring, .lap = RING_WORDS, .cursor.position = start, .end = start};
     uint64_t seed = 1, index;
     for (index = 0; index < total; index++)
         put_sample(&span, &ring, make_sample(&seed, index));
@@ -193,7 +194,7 @@ START_TEST(events_come_back_as_they_were_packed_across_the_end_of_a_ring)
         struct unpacker unpacker;
         struct event_memory remembered[MEMORY_SLOTS];
         struct events_header header;
-        uint32_t count = events_pack(&out, &span, BLOCK_RING_WORDS, &scale);
+        uint32_t count = events_pack(&out, &span, BLOCK_RING_WORDS, &scale).count;
         struct block block = {.payload = out.data, .size = out.size};
         ck_assert(unpacker_init(&unpacker, remembered, &block, &header) && header.count == count);
         while (count--)
@@ -283,7 +284,7 @@ START_TEST(the_published_snapshot_survives_a_death_while_the_next_is_written)
         struct buffer seen = {0};
         memset(text, (int)round, next.size);
         ck_assert_int_eq(state_write_snapshot(fd, &file, &next), 0);
-        ck_assert(!state_read(fd, &state) && !state_read_snapshot(fd, &state, &seen));
+        ck_assert(!state_read(fd, &state) && !state_read_snapshot(fd, -1, &state, &seen));
         ck_assert_uint_eq(seen.size, published);
         ck_assert_int_eq(state_write_heartbeat(fd, &file), 0);
         published = next.size;

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "store/events.h"
 #include "store/layout.h"
-#include "store/state.h"
+#include "store/spool.h"
 #include "support.h"
 
 #define THREAD_LIMIT 2000
@@ -22,6 +22,8 @@ static atomic_bool stopping;
 
 static void open_trace(const char *source)
 {
+    char here[PATH_MAX];
+    setenv("RANKFS_SPOOL_DIR", getcwd(here, sizeof(here)), 1);
     setenv("RANKFS_RUN", "run", 1);
     ck_assert_int_eq(rankfs_open(source, 0, 1), 0);
     rankfs_type type = rankfs_define("tick", "series:int n:int");
@@ -128,7 +130,11 @@ START_TEST(short_lived_threads_reuse_rings)
     for (int first = 0; first < THREAD_LIMIT; first += 4)
         run_threads(record_series, first, 4);
     struct stat spool;
-    ck_assert_int_eq(stat("traces/run/rank0.spool", &spool), 0);
+    struct state state;
+    int fd = open_in_run("traces", "rank0.state");
+    ck_assert_int_eq(state_read(fd, &state), 0);
+    close(fd);
+    ck_assert_int_eq(stat(spool_path(&state.file).text, &spool), 0);
     ck_assert_int_le(spool.st_size, 7 * sizeof(struct ring_memory));
     close_and_expect_all("traces");
 }

@@ -43,14 +43,15 @@ static int add_block(struct index *index, const struct block *block, struct tall
     if (index->marks.failed)
         return -ENOMEM;
     pass_block(&index->end, block, tally.size);
-    index->lines += tally.lines;
+    index->events += tally.skipped ? 0 : tally.lines;
+    index->skipped += tally.skipped;
     index->repaired += tally.repaired;
     return 0;
 }
 
 static int add_types(struct index *index, const struct block *block)
 {
-    int error = block->kind == BLOCK_TYPES ? templates_add(&index->templates, *block) : -EBADMSG;
+    int error = templates_add(&index->templates, *block);
     if (error)
         return error;
     buffer_append(&index->type_blocks, &block->offset, sizeof(block->offset));
@@ -81,7 +82,8 @@ int index_extend(struct index *index, struct block_reader *reader)
             continue;
         error = add_events(index, &batch, reader->file->rank);
         if (!error && found > 0 && !is_events)
-            error = add_types(index, &block);
+            error = block.kind == BLOCK_TYPES ? add_types(index, &block)
+                                              : add_block(index, &block, (struct tally){0});
         if (!error && found > 0)
             error = task_check();
     }

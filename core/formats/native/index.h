@@ -19,7 +19,8 @@ struct mark {
 /* Start it with index_init. */
 struct index {
     struct mark end;
-    uint64_t lines;
+    uint64_t events;  /* its lines, less the gaps */
+    uint64_t skipped; /* the events that those stand for */
     uint64_t repaired;
     struct buffer marks;        /* of struct mark, between MARK_START and `end` */
     struct buffer type_blocks;  /* of uint64_t: the offset of each BLOCK_TYPES */

@@ -65,6 +65,10 @@ void notes_add_writer(struct rank_status *status, int rank, const struct sightin
         add(status, "no heartbeat for at least %" PRId64 " s", sighting->silence / SECOND);
     else if (sighting->unproven)
         add(status, "waiting to see its heartbeat");
+    if (writer->heartbeat.record == RECORD_RECENT && rank_state_is_live(sighting->state))
+        add(status, "record=recent: its newest events are on its host");
+    if (writer->heartbeat.emptied)
+        add(status, "its log was emptied while it ran, and the events before that are lost");
     if (writer->heartbeat.error)
         add(status, "its log cannot be written: %s", strerror(writer->heartbeat.error));
 }

@@ -216,8 +216,9 @@ int rank_lines(struct rank *rank, enum rank_part part, struct stream **lines)
     return error;
 }
 
+/* Sets `*first_event` to that of the part, if the rank has it. */
 static void add_part(struct rank *rank, struct sighting *sighting, enum rank_part part,
-                     struct rank_status *status)
+                     struct rank_status *status, uint64_t *first_event)
 {
     struct segment_summary summary;
     struct segment *segment;
@@ -228,10 +229,11 @@ static void add_part(struct rank *rank, struct sighting *sighting, enum rank_par
         return;
     /* The writer deletes the older segment whenever it starts another. */
     if (part == RANK_CURRENT || summary.error != -ENOENT) {
-        status->events += summary.lines;
+        status->events += summary.events;
         status->repaired += summary.repaired;
         status->dropped = MAX(status->dropped, summary.dropped);
-        status->expired = summary.first_event;
+        status->expired += summary.skipped;
+        *first_event = summary.first_event;
         notes_add_segment(status, layout_segment(rank->files.rank, segment->number).text, &summary);
     }
     release_segment(segment);
@@ -249,8 +251,10 @@ void rank_status(struct rank *rank, struct rank_status *status)
     memcpy(status->host, writer->host, sizeof(status->host));
     status->dropped = MAX(writer->heartbeat.dropped, writer->seal.dropped);
     notes_add_writer(status, rank->files.rank, &sighting);
-    add_part(rank, &sighting, RANK_CURRENT, status);
-    add_part(rank, &sighting, RANK_ROTATED, status);
+    uint64_t first_event = 0;
+    add_part(rank, &sighting, RANK_CURRENT, status, &first_event);
+    add_part(rank, &sighting, RANK_ROTATED, status, &first_event);
+    status->expired += first_event;
 }
 
 int rank_paths(struct rank *rank, run_file_visitor *visit, void *context)

@@ -204,7 +204,7 @@ int render_measure(const struct templates *templates, int rank, const struct blo
     size_t shared = LENGTH(LINE_START) + make_origin(rank, header.after.tid).size + LENGTH("B");
     struct gauge gauge = {
         .templates = templates,
-        .tally = {.size = header.count * shared, .lines = header.count},
+        .tally = {.size = header.count * shared, .lines = header.count, .skipped = header.skipped},
         .shapes[0].tag = 1, /* like the other slots' 0, a tag that does not belong there */
     };
     int error = measure_events(&gauge, unpacker) ? buffer_error(&gauge.scratch) : -EBADMSG;

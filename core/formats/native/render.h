@@ -11,6 +11,7 @@
 struct tally {
     uint64_t size;
     uint64_t lines;
+    uint64_t skipped;  /* the events that it stands for, if its one line is a gap */
     uint64_t repaired; /* lines with text that was cut, or was not valid UTF-8 */
 };
 

@@ -6,6 +6,16 @@
 /* How long a network filesystem's cache may hide what another host has synced. */
 #define CACHE_PATIENCE (70 * SECOND)
 
+/* Measuring this much of a log takes about as long as the rest of a look at its rank. */
+#define QUICKLY_MEASURED (64 << 10)
+
+/* How far an update goes. */
+enum depth {
+    DEPTH_CHECK,   /* whether what has been shown is still there */
+    DEPTH_COUNT,   /* how many events there are */
+    DEPTH_MEASURE, /* how long their text is */
+};
+
 static struct segment *segment_of(struct stream *stream)
 {
     return CONTAINER_OF(stream, struct segment, stream);
@@ -73,7 +83,8 @@ static bool reaches_next_segment(const struct segment *segment)
     int fd = rank_files_open(files, layout_segment(files->rank, segment->number + 1).text, NULL);
     bool known = fd >= 0 && !header_read(fd, FILE_LOG, &next) && next.trace == segment->trace;
     file_close(&fd);
-    return !known || segment->header.first_event + segment->index.lines >= next.first_event;
+    uint64_t covered = segment->counts.events + segment->counts.skipped;
+    return !known || segment->header.first_event + covered >= next.first_event;
 }
 
 /* How much of the last segment must be there. A dead writer's host may have lost the rest. */
@@ -104,7 +115,7 @@ static enum segment_fault judge_dead_end(const struct segment *segment, const st
         return SEGMENT_DAMAGED;
     if (!writer->sealed && !segment->recovered)
         return SEGMENT_UNSEALED;
-    bool lost = leftovers->lost || writer->seal.lost || segment->index.end.log < written;
+    bool lost = leftovers->lost || writer->seal.lost || segment->counts.size < written;
     return lost ? SEGMENT_LOST_END : SEGMENT_SOUND;
 }
 
@@ -115,7 +126,7 @@ static enum segment_fault judge(struct segment *segment, const struct writer *wr
     if (writer->error || writer->trace != segment->trace)
         return SEGMENT_SOUND; /* there is nothing to judge it by */
     bool last = segment->number >= writer->heartbeat.segment;
-    if (last ? segment->index.end.log < promised_size(segment, writer)
+    if (last ? segment->counts.size < promised_size(segment, writer)
              : !reaches_next_segment(segment))
         return judge_shortfall(segment);
     segment->behind_since = 0;
@@ -124,8 +135,63 @@ static enum segment_fault judge(struct segment *segment, const struct writer *wr
     return SEGMENT_SOUND;
 }
 
+/* Also true if the block is malformed. A block that holds no types needs none. */
+static bool types_need_repair(struct block block)
+{
+    struct type type;
+    int found = 0;
+    while (block.kind == BLOCK_TYPES && (found = type_unpack(&block, &(uint32_t){0}, &type)) > 0)
+        if (events_text_needs_repair(type.name, (size_t)(block.payload - type.name)))
+            return true;
+    return found < 0;
+}
+
+/* Returns false if the log has to be measured after all. */
+static bool count_from_summary(struct segment *segment, const struct writer *writer,
+                               struct block_reader *reader, const struct stat *status)
+{
+    struct log_summary counts = writer->heartbeat.summaries[segment->number % 2];
+    uint64_t size = (uint64_t)status->st_size;
+    bool may_lag = segment->files.shared && !writer_has_ended(writer);
+    if (counts.segment != segment->number || counts.size < segment->index.end.log ||
+        size <= segment->index.end.log + QUICKLY_MEASURED || (size < counts.size && !may_lag) ||
+        segment->fault == SEGMENT_DAMAGED)
+        return false;
+
+    struct block block;
+    int found = 0;
+    for (reader->offset = counts.size;
+         !counts.needs_repair && (found = block_read(reader, &block)) > 0;) {
+        struct events_header header;
+        if (block.kind == BLOCK_EVENTS && events_read_header(&block, &header))
+            log_summary_add(&counts, &header);
+        else if (block.kind == BLOCK_EVENTS || types_need_repair(block))
+            return false;
+    }
+    if (counts.needs_repair || found < 0)
+        return false;
+    counts.size = reader->offset;
+    segment->counts = counts;
+    segment->fault = judge(segment, writer, reader);
+    return segment->fault != SEGMENT_DAMAGED;
+}
+
+static int extend_index(struct segment *segment, const struct writer *writer,
+                        struct block_reader *reader)
+{
+    struct index *index = &segment->index;
+    uint64_t before = index->end.log;
+    int error = index_extend(index, reader);
+    if (index->end.log > before)
+        segment->behind_since = 0;
+    segment->counts = (struct log_summary){
+        .size = index->end.log, .events = index->events, .skipped = index->skipped};
+    segment->fault = error ? SEGMENT_DAMAGED : judge(segment, writer, reader);
+    return error;
+}
+
 static int read_log(struct segment *segment, const struct writer *writer, int fd,
-                    const struct stat *status, bool extend)
+                    const struct stat *status, enum depth depth)
 {
     bool own = !writer->error && writer->trace == segment->trace;
     bool last = segment->number == writer->heartbeat.segment;
@@ -142,12 +208,9 @@ static int read_log(struct segment *segment, const struct writer *writer, int fd
         .tail_offset = segment->leftovers.offset,
     };
     int error = check_shown(segment, &reader, status, own && !over);
-    if (!error && extend && !segment->final) {
-        uint64_t before = segment->index.end.log;
-        error = index_extend(&segment->index, &reader);
-        if (segment->index.end.log > before)
-            segment->behind_since = 0;
-        segment->fault = error ? SEGMENT_DAMAGED : judge(segment, writer, &reader);
+    if (!error && depth != DEPTH_CHECK && !segment->final &&
+        !(depth == DEPTH_COUNT && own && count_from_summary(segment, writer, &reader, status))) {
+        error = extend_index(segment, writer, &reader);
         segment->final =
             over && (segment->fault == SEGMENT_SOUND || segment->fault == SEGMENT_LOST_END);
     }
@@ -168,7 +231,7 @@ static bool is_unchanged(struct segment *segment)
            (last_look_is_recent(&segment->look, &segment->files) || renew_look(segment));
 }
 
-static void catch_up(struct segment *segment, const struct writer *writer, bool extend)
+static void catch_up(struct segment *segment, const struct writer *writer, enum depth depth)
 {
     /* The writer is looked at first: if it had ended by then, the log has all that it wrote. */
     const struct rank_files *files = &segment->files;
@@ -181,7 +244,7 @@ static void catch_up(struct segment *segment, const struct writer *writer, bool 
     int fd = rank_files_open(files, layout_segment(files->rank, segment->number).text, &status);
     int error = fd < 0 ? fd : check_header(segment, fd);
     if (!error)
-        error = read_log(segment, writer, fd, &status, extend);
+        error = read_log(segment, writer, fd, &status, depth);
     file_close(&fd);
 
     segment->error = error;
@@ -196,10 +259,10 @@ static void catch_up(struct segment *segment, const struct writer *writer, bool 
     }
 }
 
-static void update_locked(struct segment *segment, const struct writer *writer, bool extend)
+static void update_locked(struct segment *segment, const struct writer *writer, enum depth depth)
 {
     if (!segment->retired && !is_unchanged(segment))
-        catch_up(segment, writer, extend);
+        catch_up(segment, writer, depth);
 }
 
 void segment_update(struct segment *segment, const struct writer *writer,
@@ -211,11 +274,12 @@ void segment_update(struct segment *segment, const struct writer *writer,
         *summary = (struct segment_summary){.fault = SEGMENT_UNREADABLE, .error = error};
     if (error)
         return;
-    update_locked(segment, writer, summary);
+    update_locked(segment, writer, summary ? DEPTH_COUNT : DEPTH_CHECK);
     if (summary)
         *summary = (struct segment_summary){
             .first_event = segment->stamp.inode ? segment->header.first_event : 0,
-            .lines = segment->index.lines,
+            .events = segment->counts.events,
+            .skipped = segment->counts.skipped,
             .repaired = segment->index.repaired,
             .dropped = segment->leftovers.dropped,
             .fault = segment->error ? SEGMENT_UNREADABLE : segment->fault,
@@ -233,7 +297,7 @@ static int measure(struct stream *stream, struct stream_extent *extent)
     int error = task_lock(&segment->mutex);
     if (error)
         return error;
-    update_locked(segment, NULL, true);
+    update_locked(segment, NULL, DEPTH_MEASURE);
     *extent = (struct stream_extent){
         .size = segment->index.end.text,
         .modified = segment->stamp.modified,
@@ -249,7 +313,7 @@ static int open_cursor(struct stream *stream, void **cursor)
     struct segment *segment = segment_of(stream);
     pthread_mutex_lock(&segment->mutex);
     if (segment->final && !renew_look(segment))
-        update_locked(segment, NULL, false);
+        update_locked(segment, NULL, DEPTH_CHECK);
     bool outlives_deletion = segment->pins && segment->error == -ENOENT;
     pthread_mutex_unlock(&segment->mutex);
     if (segment->retired && !outlives_deletion)

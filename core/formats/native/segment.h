@@ -22,7 +22,8 @@ enum segment_fault {
 
 struct segment_summary {
     uint64_t first_event;
-    uint64_t lines;
+    uint64_t events;
+    uint64_t skipped; /* the events that its gaps stand for */
     uint64_t repaired;
     uint64_t dropped; /* as the spool tells */
     enum segment_fault fault;
@@ -42,6 +43,7 @@ struct segment {
     pthread_mutex_t mutex; /* guards the rest */
     struct header header;  /* fixed once `index` has a block */
     struct index index;
+    struct log_summary counts;  /* as of the last update; they may reach past the index */
     struct leftovers leftovers; /* fixed once `recovered` */
     bool recovered;
     bool final;
@@ -62,6 +64,7 @@ struct segment *segment_create(const struct rank_files *files, uint32_t number, 
 /*
  * Catches up with the log, and fills `summary`. `writer` is a look that has just been taken, or
  * NULL. With no `summary` it only finds out whether the segment is retired, and is always quick.
+ * A long log that nobody has read is counted from its writer's summary, and so is not checked.
  */
 void segment_update(struct segment *segment, const struct writer *writer,
                     struct segment_summary *summary);

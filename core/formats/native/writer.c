@@ -5,6 +5,7 @@
 /* A state file, and the spool of a writer that has ended without settling its log. */
 struct probe {
     int fd;
+    int host_file;
     int spool;
     struct state state;
     enum liveness liveness;
@@ -13,7 +14,7 @@ struct probe {
 static int probe_open(struct probe *probe, const struct rank_files *files)
 {
     struct state *state = &probe->state;
-    *probe = (struct probe){.spool = -1, .liveness = LIVENESS_ENDED};
+    *probe = (struct probe){.host_file = -1, .spool = -1, .liveness = LIVENESS_ENDED};
     int run = rank_files_open_run(files);
     probe->fd =
         run < 0 ? run : file_open(run, layout_rank_file(files->rank, "state").text, O_RDONLY, NULL);
@@ -21,9 +22,14 @@ static int probe_open(struct probe *probe, const struct rank_files *files)
     if (!error && state->file.header.rank != files->rank)
         error = -EBADMSG;
     if (!error && !state_is_settled(state)) {
-        probe->liveness = spool_probe(run, state, O_RDONLY, &probe->spool);
+        probe->liveness = spool_probe(run, state, &probe->spool);
         if (probe->liveness == LIVENESS_ENDED)
             error = state_read(probe->fd, state);
+    }
+    const struct identity *identity = &state->file.identity;
+    if (!error && identity->relay && state->file.heartbeat.phase == WRITER_OPEN) {
+        probe->host_file = file_open(run, layout_host_file(identity->relay).text, O_RDONLY, NULL);
+        state_read_relayed(probe->host_file, state);
     }
     file_close(&run);
     return error;
@@ -32,6 +38,7 @@ static int probe_open(struct probe *probe, const struct rank_files *files)
 static void probe_close(struct probe *probe)
 {
     file_close(&probe->fd);
+    file_close(&probe->host_file);
     file_close(&probe->spool);
 }
 
@@ -61,7 +68,7 @@ void writer_look(const struct rank_files *files, struct writer *writer, struct b
     /* A power loss can take the snapshot. That makes it unknown, and leaves the rest true. */
     if (!error && snapshot) {
         struct state state = probe.state;
-        if (!state_read_snapshot(probe.fd, &state, snapshot))
+        if (!state_read_snapshot(probe.fd, probe.host_file, &state, snapshot))
             probe.state = state;
     }
     *writer = (struct writer){

@@ -38,9 +38,12 @@ static int write_blocks(const struct trace *trace, const struct buffer *blocks, 
     struct layout_name name = layout_rank_file(header.rank, "dumps");
     struct layout_name staging = layout_rank_file(header.rank, "dumps.new");
     bool anew = offset == sizeof(header);
-    int fd = anew ? file_open(trace->run, staging.text, O_WRONLY | O_CREAT | O_TRUNC, NULL)
-                  : file_open(trace->run, name.text, O_WRONLY, NULL);
-    int error = fd < 0 ? fd : file_write(fd, blocks->data, blocks->size, offset);
+    struct stat status;
+    int fd = anew ? file_open(trace->run, staging.text, O_WRONLY | O_CREAT | O_TRUNC, &status)
+                  : file_open(trace->run, name.text, O_WRONLY, &status);
+    int error = fd >= 0 && !anew && (uint64_t)status.st_size < offset ? -ENOENT : MIN(fd, 0);
+    if (!error)
+        error = file_write(fd, blocks->data, blocks->size, offset);
     if (!error && anew)
         error = header_commit(fd, header);
     if (!error && trace->shared)
@@ -71,8 +74,9 @@ int dump_file_append(struct dump_file *file, const struct trace *trace,
     int error = blocks.failed ? -ENOMEM : write_blocks(trace, &blocks, offset);
     if (!error)
         file->size = offset + blocks.size;
-    else if (error == -ENOENT)
-        file->size = 0; /* someone has deleted it: the next try starts another */
     buffer_free(&blocks);
-    return error;
+    if (error != -ENOENT || offset == sizeof(header))
+        return error;
+    file->size = 0; /* someone has deleted or emptied it */
+    return dump_file_append(file, trace, dump, snapshot);
 }

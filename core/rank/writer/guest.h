@@ -20,8 +20,21 @@ void guest_leave(const struct guest *guest);
 /* Writes one line to standard error. A closed pipe or a file size limit there raises no signal. */
 void guest_warn(const char *format, ...) PRINTF_LIKE(1);
 
-/* Starts a thread that takes no signals, so that all of them still go to the program. */
-int guest_start_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+/* The stack that the library's own code needs. */
+#define GUEST_STACK_SIZE (512 << 10)
+
+/*
+ * Starts a thread that takes no signals, so that all of them still go to the program. Its stack has
+ * `stack_size` bytes beside the program's thread-local data, which libc puts there too.
+ */
+int guest_start_thread(pthread_t *thread, const char *name, size_t stack_size, void *(*run)(void *),
+                       void *argument);
+
+/*
+ * Readies the process for the helper, which itself starts one more thread. Returns -ENOMEM if too
+ * little address space is left for a trace.
+ */
+int guest_prepare_threads(void);
 
 struct thread_counts {
     uint32_t started;

@@ -1,6 +1,6 @@
 /*
- * The thread that does all of a rank's writing: it drains the rings, beats the heartbeat, takes
- * settings and watches for stalls. It takes no signals and never calls MPI.
+ * Starts and stops the helper: the thread that does all of a rank's writing, as duties.h describes.
+ * It takes no signals and never calls MPI.
  *
  * These calls come from the program's threads. Each gives up with -ETIMEDOUT if storage hangs.
  */

@@ -9,6 +9,7 @@
 #include "store/host.h"
 
 #define LOOK_INTERVAL (200 * MILLISECOND)
+#define EXIT_STACK_SIZE (4 << 20) /* the program's exit handlers run on it */
 
 static pthread_key_t exit_key;
 static atomic_bool watching;
@@ -38,7 +39,7 @@ static void start_watching(void *unused)
     pthread_t thread;
     struct thread_counts own = guest_count_threads();
     if (own.started != own.ended && !atomic_exchange(&watching, true) &&
-        !guest_start_thread(&thread, "rankfs-exit", exit_after_program, NULL))
+        !guest_start_thread(&thread, "rankfs-exit", EXIT_STACK_SIZE, exit_after_program, NULL))
         pthread_detach(thread);
 }
 

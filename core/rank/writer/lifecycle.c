@@ -53,7 +53,14 @@ static int start_trace(const char *dir, int rank, int size)
     opener = getpid();
     last_thread_watch();
     error = helper_start(&launch);
-    if (error)
+    if (error == -ENOMEM)
+        guest_warn("rank %d runs without a trace: too little memory or address space is left (see "
+                   "ulimit -v)",
+                   launch.rank);
+    else if (error == -EAGAIN)
+        guest_warn("rank %d runs without a trace: cannot start a thread (see ulimit -u and -v)",
+                   launch.rank);
+    else if (error)
         guest_warn("rank %d runs without a trace: cannot write in %s: %s", launch.rank,
                    launch.source, trace_strerror(error));
     return error;

@@ -9,6 +9,7 @@
 #include "rank/writer/guest.h"
 #include "rank/writer/rings.h"
 #include "rank/writer/runtime.h"
+#include "rank/writer/spans.h"
 #include "rank/writer/types.h"
 #include "rank/writer/wakeup.h"
 
@@ -17,14 +18,12 @@
 #undef rankfs_end
 #undef rankfs_instant
 
-/* A thread looks up from its ring this often, to wake the helper in good time. */
-#define STRIDE_WORDS (RING_WORDS / 4)
-
 /* The producer's side of one ring. */
 struct recorder {
     uint64_t gate; /* as it was when the rest was last checked */
     uint64_t head;
-    uint64_t limit; /* a record that starts before this needs no further check */
+    uint64_t limit;  /* a record that starts before this needs no further check */
+    uint64_t events; /* that the ring has had */
     struct ring_memory *memory;
     struct ring *ring;
     int tid;          /* whose events the ring is taking, or 0 */
@@ -48,6 +47,8 @@ static _Atomic uint64_t traces_opened;
 static pthread_key_t exit_key;
 static __thread struct recorder own __attribute__((tls_model("initial-exec")));
 static __thread int own_tid __attribute__((tls_model("initial-exec")));
+
+static const rankfs_value no_values[FIELD_LIMIT];
 
 static pthread_mutex_t shared_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct recorder shared;
@@ -109,35 +110,59 @@ static ALWAYS_INLINE bool draft_put_strings(struct draft *draft, uint64_t fields
     return cut;
 }
 
-static ALWAYS_INLINE void put_event(struct recorder *recorder, uint64_t label,
-                                    const rankfs_value *values, uint64_t ticks)
+static ALWAYS_INLINE void draft_finish_event(struct recorder *recorder, struct draft *draft,
+                                             uint64_t label)
 {
-    struct draft draft = draft_start(recorder, ticks);
-    if (LIKELY(!(label & TYPE_HAS_TEXT))) {
-        for (uint32_t field = 0; field < label_numbers(label); field++)
-            draft_put(&draft, (uint64_t)values[field].i);
-    } else {
-        const struct definition *definition = types_defined[label_type(label)];
-        uint64_t text_fields = definition->text_fields;
-        for (uint32_t field = 0, count = definition->field_count; field < count; field++)
-            if (!(text_fields >> field & 1))
-                draft_put(&draft, (uint64_t)values[field].i);
-        label |= (uint64_t)draft_put_strings(&draft, text_fields, values) << LABEL_CUT;
-    }
-    draft_finish(recorder, &draft, label & LABEL_UNCHECKED);
+    draft_finish(recorder, draft, label & LABEL_UNCHECKED);
+    recorder->events++;
 }
 
-static void put_notice(struct recorder *recorder, uint32_t notice, uint64_t number,
-                       const char *text, size_t size)
+/* For a type with no strings. */
+static ALWAYS_INLINE void put_numbers(struct recorder *recorder, uint64_t label,
+                                      const rankfs_value *values, uint64_t ticks)
+{
+    struct draft draft = draft_start(recorder, ticks);
+    for (uint32_t field = 0; field < label_numbers(label); field++)
+        draft_put(&draft, (uint64_t)values[field].i);
+    draft_finish_event(recorder, &draft, label);
+}
+
+static void put_event(struct recorder *recorder, uint64_t label, const rankfs_value *values,
+                      uint64_t ticks)
+{
+    if (!(label & TYPE_HAS_TEXT)) {
+        put_numbers(recorder, label, values, ticks);
+        return;
+    }
+    struct draft draft = draft_start(recorder, ticks);
+    const struct definition *definition = types_defined[label_type(label)];
+    uint64_t text_fields = definition->text_fields;
+    for (uint32_t field = 0, count = definition->field_count; field < count; field++)
+        if (!(text_fields >> field & 1))
+            draft_put(&draft, (uint64_t)values[field].i);
+    label |= (uint64_t)draft_put_strings(&draft, text_fields, values) << LABEL_CUT;
+    draft_finish_event(recorder, &draft, label);
+}
+
+static void put_thread_notice(struct recorder *recorder, int tid, uint64_t ticks)
+{
+    struct draft draft = draft_start(recorder, ticks);
+    draft_put(&draft, (uint64_t)tid);
+    draft_put(&draft, recorder->events);
+    draft_finish(recorder, &draft, label_make(0, NOTICE_THREAD, 2));
+    recorder->tid = tid;
+}
+
+static void put_type_notice(struct recorder *recorder, const struct definition *definition)
 {
     struct draft draft = draft_start(recorder, 0);
-    draft_put(&draft, number);
-    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+    draft_put(&draft, label_type(definition->type));
+    for (size_t at = 0; at < definition->size; at += sizeof(uint64_t)) {
         uint64_t word = 0;
-        memcpy(&word, text + at, MIN(sizeof(word), size - at));
+        memcpy(&word, definition->text + at, MIN(sizeof(word), definition->size - at));
         draft_put(&draft, word);
     }
-    draft_finish(recorder, &draft, label_make(0, notice, 1));
+    draft_finish(recorder, &draft, label_make(0, NOTICE_TYPE, 1));
 }
 
 static void attach(struct recorder *recorder, struct ring *ring)
@@ -145,14 +170,17 @@ static void attach(struct recorder *recorder, struct ring *ring)
     *recorder = (struct recorder){.ring = ring};
     if (ring) {
         recorder->memory = ring->memory;
+        recorder->events = ring->events;
         recorder->head = atomic_load_explicit(&ring->memory->head, memory_order_relaxed);
     }
 }
 
 static void detach(struct recorder *recorder)
 {
-    if (recorder->ring)
+    if (recorder->ring) {
+        recorder->ring->events = recorder->events;
         ring_give_back(recorder->ring);
+    }
     attach(recorder, NULL);
 }
 
@@ -162,31 +190,24 @@ static void detach_if_retired(struct recorder *recorder)
         detach(recorder);
 }
 
-/* Returns false if there is no room for a record. */
-static bool make_room(struct recorder *recorder)
+/* Readies the ring for a record of the thread `tid`. Returns false if there is no room. */
+static bool make_room(struct recorder *recorder, int tid, uint64_t ticks)
 {
-    if (recorder->head < recorder->limit)
-        return true;
-    if (!ring_wait_for_room(recorder->ring, recorder->head))
+    bool stride_is_over = recorder->head >= recorder->limit;
+    if (stride_is_over && !(recorder->limit = ring_start_stride(recorder->ring, recorder->head)))
         return false;
-    uint64_t limit = ring_limit(recorder->ring);
-    if (limit - recorder->head < RING_WORDS - STRIDE_WORDS)
-        wakeup_helper();
-    recorder->limit = MIN(limit, recorder->head + STRIDE_WORDS);
+    if (stride_is_over || recorder->tid != tid)
+        put_thread_notice(recorder, tid, ticks);
     return true;
 }
 
 static void put_or_drop(struct recorder *recorder, uint64_t label, const rankfs_value *values,
                         uint64_t ticks)
 {
-    if (!make_room(recorder)) {
+    if (make_room(recorder, own_tid, ticks))
+        put_event(recorder, label, values, ticks);
+    else
         recorder->memory->dropped++;
-        return;
-    }
-    if (recorder->tid != own_tid)
-        put_notice(recorder, NOTICE_THREAD, (uint64_t)own_tid, NULL, 0);
-    recorder->tid = own_tid;
-    put_event(recorder, label, values, ticks);
 }
 
 /* Locks the shared recorder, and returns whether it has a ring. */
@@ -224,17 +245,12 @@ static void find_own_ring(void)
     pthread_setspecific(exit_key, &own);
 }
 
-static __attribute__((noinline)) void record_slowly(uint64_t label, const rankfs_value *values,
-                                                    uint64_t ticks)
+/* `current` is the gate, which is open. */
+static NEVER_INLINE void record_slowly(uint64_t label, const rankfs_value *values, uint64_t ticks,
+                                       uint64_t current)
 {
-    static const rankfs_value no_values[FIELD_LIMIT];
     AS_GUEST;
-    uint64_t current = gate; /* pairs with recorder_set_level: the trace is seen whole */
-    if (!current || !(label & TYPE_VALID))
-        return;
-    if (!values)
-        values = no_values;
-
+    spans_catch_up();
     detach_if_retired(&own);
     if (!own.ring && own.sharing != traces_opened)
         find_own_ring();
@@ -250,49 +266,70 @@ static __attribute__((noinline)) void record_slowly(uint64_t label, const rankfs
         wakeup_helper();
 }
 
-/* Apart, so that an event with no strings and the TSC for its clock saves no registers. */
-static __attribute__((noinline)) void record_in_general(uint64_t label, const rankfs_value *values,
-                                                        uint64_t ticks)
+/* Whether the thread's ring takes a record as it is. While events are off, it never does. */
+static ALWAYS_INLINE bool own_is_ready(void)
 {
-    put_event(&own, label, values, ticks);
+    return own.gate == atomic_load_explicit(&gate, memory_order_relaxed) && own.head < own.limit;
 }
 
-static ALWAYS_INLINE void record(uint64_t label, const rankfs_value *values, uint64_t ticks)
+/* For any event. The callers take the common ones themselves, and so save no registers. */
+static NEVER_INLINE void record_at(uint64_t label, const rankfs_value *values, uint64_t ticks)
 {
-    uint64_t current = atomic_load_explicit(&gate, memory_order_relaxed);
-    if (!current)
+    uint64_t current = gate; /* pairs with recorder_set_level: the trace is seen whole */
+    if (!current || !(label & TYPE_VALID))
         return;
-    if (UNLIKELY(own.gate != current || own.head >= own.limit || !(label & TYPE_VALID) ||
-                 (!values && (label & TYPE_HAS_TEXT || label_numbers(label)))))
-        record_slowly(label, values, ticks);
-    else if (label & TYPE_HAS_TEXT)
-        record_in_general(label, values, ticks);
+    if (own_is_ready())
+        put_event(&own, label, values ? values : no_values, ticks);
     else
-        put_event(&own, label, values, ticks);
+        record_slowly(label, values ? values : no_values, ticks, current);
+
+    if (type_span_number(label) && label_phase(label) == PHASE_BEGIN)
+        spans_begin(label, ticks);
+    else if (label_phase(label) == PHASE_END)
+        spans_end(label, ticks);
+}
+
+static NEVER_INLINE void record_now(uint64_t label, const rankfs_value *values)
+{
+    if (atomic_load_explicit(&gate, memory_order_relaxed))
+        record_at(label, values, runtime_ticks());
+}
+
+static ALWAYS_INLINE void record(uint64_t label, const rankfs_value *values, enum phase phase)
+{
+    if (UNLIKELY(!(label & TYPE_QUICK) || !own_is_ready())) {
+        record_now(label | phase, values);
+        return;
+    }
+    uint64_t ticks = ticks_read(true);
+    put_numbers(&own, label | phase, values ? values : no_values, ticks);
+    if (phase == PHASE_BEGIN)
+        spans_begin(label, ticks);
+    else if (phase == PHASE_END)
+        spans_end(label, ticks);
 }
 
 void rankfs_begin(rankfs_type type, const rankfs_value *values)
 {
-    record(type | PHASE_BEGIN, values, runtime_ticks());
+    record(type, values, PHASE_BEGIN);
 }
 
 void rankfs_end(rankfs_type type)
 {
-    record((type & TYPE_VALID) | label_make(label_type(type), PHASE_END, 0), NULL, runtime_ticks());
+    const uint64_t fields = TYPE_HAS_TEXT | label_make(0, 0, 2 * FIELD_LIMIT - 1);
+    record(type & ~fields, NULL, PHASE_END);
 }
 
 void rankfs_instant(rankfs_type type, const rankfs_value *values)
 {
-    record(type | PHASE_INSTANT, values, runtime_ticks());
+    record(type, values, PHASE_INSTANT);
 }
 
 void rankfs_runtime_begin_at(rankfs_type type, const rankfs_value *values, uint32_t name,
                              uint64_t ticks)
 {
-    uint64_t current = atomic_load_explicit(&gate, memory_order_relaxed);
-    if (UNLIKELY(!current || own.gate != current || own.head >= own.limit || !(type & TYPE_VALID) ||
-                 name == RUNTIME_NO_NAME)) {
-        record(type | PHASE_BEGIN, values, ticks);
+    if (UNLIKELY(name == RUNTIME_NO_NAME || !(type & TYPE_VALID) || !own_is_ready())) {
+        record_at(type | PHASE_BEGIN, values, ticks);
         return;
     }
     struct draft draft = draft_start(&own, ticks);
@@ -302,20 +339,22 @@ void rankfs_runtime_begin_at(rankfs_type type, const rankfs_value *values, uint3
     draft_put(&draft, text->words[0]);
     if (text->text[sizeof(uint64_t) - 1])
         draft_put(&draft, text->words[1]);
-    draft_finish(&own, &draft, (type | PHASE_BEGIN) & LABEL_UNCHECKED);
+    draft_finish_event(&own, &draft, type | PHASE_BEGIN);
 }
 
 void rankfs_runtime_end_at(rankfs_type type, const rankfs_value *values, uint64_t ticks)
 {
-    record(type | PHASE_END_WITH_VALUES, values, ticks);
+    if (LIKELY(type & TYPE_QUICK && own_is_ready()))
+        put_numbers(&own, type | PHASE_END_WITH_VALUES, values ? values : no_values, ticks);
+    else
+        record_at(type | PHASE_END_WITH_VALUES, values, ticks);
 }
 
 /* The helper writes definitions to the log itself. This copy is for a kill that comes first. */
 static void announce_type(const struct definition *definition)
 {
-    if (lock_shared() && make_room(&shared))
-        put_notice(&shared, NOTICE_TYPE, label_type(definition->type), definition->text,
-                   definition->size);
+    if (lock_shared() && make_room(&shared, shared.tid, runtime_ticks()))
+        put_type_notice(&shared, definition);
     pthread_mutex_unlock(&shared_mutex);
 }
 
@@ -359,10 +398,13 @@ static uint64_t new_gate(void)
 
 void recorder_set_level(int level)
 {
-    if (!is_open && level != RECORDER_CLOSED)
+    if (!is_open && level != RECORDER_CLOSED) {
         traces_opened++;
+        spans_clear();
+    }
     is_open = level != RECORDER_CLOSED;
-    gate = level > 0 ? new_gate() : 0;
+    if (atomic_exchange(&gate, level > 0 ? new_gate() : 0) && level <= 0)
+        spans_interrupt(runtime_ticks());
     __atomic_store_n(&rankfs_trace_level, MAX(level, 0), __ATOMIC_RELAXED);
 }
 
@@ -388,6 +430,7 @@ void recorder_release(void)
 
 void recorder_forget_after_fork(void)
 {
+    spans_forget_after_fork();
     recorder_set_level(RECORDER_CLOSED);
     attach(&own, NULL);
     attach(&shared, NULL);

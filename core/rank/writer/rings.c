@@ -1,13 +1,13 @@
 #include "rank/writer/rings.h"
 
-#include <fcntl.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
-#include "base/file.h"
-#include "rank/writer/guest.h"
+#include "rank/writer/spool_file.h"
 #include "rank/writer/wakeup.h"
-#include "store/host.h"
-#include "store/layout.h"
+
+/* A thread wakes the helper once this much of its ring waits to be written. */
+#define BACKLOG_WORDS (RING_WORDS / 4)
 
 /* How long a thread waits for the helper before it takes storage to be stuck. */
 #define RING_PATIENCE (5 * SECOND)
@@ -22,99 +22,46 @@ static struct pool {
     bool demand;
 
     _Atomic bool stuck;
-    struct spool_head *head; /* the helper's own */
-    int lock_holder; /* likewise: the spool, where its mappings would not keep its lock, or -1 */
-} pool = {.mutex = PTHREAD_MUTEX_INITIALIZER, .lock_holder = -1};
 
-/* Maps part of the spool, or with `fd` -1 plain memory. Returns NULL and sets errno on failure. */
-static void *map_part(int fd, uint64_t offset, size_t size)
-{
-    /* Space that is allocated now cannot run out, and raise SIGBUS, when it is first written. */
-    if (fd >= 0 && (errno = posix_fallocate(fd, (off_t)offset, (off_t)size)))
-        return NULL;
-    void *part =
-        mmap(NULL, size, PROT_READ | PROT_WRITE, fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED,
-             fd, fd < 0 ? 0 : (off_t)offset);
-    if (part == MAP_FAILED)
-        return NULL;
-    /* A child's copy would hold the lock, and keep a dead rank looking alive. */
-    madvise(part, size, MADV_DONTFORK);
-    return part;
-}
+    /* The helper's own. */
+    struct spool_file spool;
+    bool is_protected;
+} pool = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static void free_ring(struct ring *ring)
 {
     munmap(ring->memory, sizeof(*ring->memory));
-    free(ring);
+    munmap(ring, sizeof(*ring));
 }
 
-static int add_ring(int fd, struct checkpoint *checkpoint)
+static int add_ring(const struct trace *trace, struct checkpoint *checkpoint)
 {
     uint32_t number = checkpoint->rings;
-    struct ring *ring = aligned_alloc(_Alignof(struct ring), sizeof(*ring));
-    if (!ring)
+    struct ring *ring =
+        mmap(NULL, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (ring == MAP_FAILED)
         return -ENOMEM;
-    *ring = (struct ring){.memory = map_part(fd, spool_ring_offset(number), sizeof(*ring->memory))};
+    ring->memory = spool_file_add_ring(trace, number);
     if (!ring->memory) {
-        int error = -errno;
-        free(ring);
-        return error;
+        munmap(ring, sizeof(*ring));
+        return -ENOMEM;
     }
+    ring->memory->oldest = pool.is_protected ? RING_PROTECTED : 0;
+
     /* Recovery must know of the ring before anything is put in it. */
     checkpoint->cursors[checkpoint->rings++] = (struct ring_cursor){.ring = number};
-    spool_save_checkpoint(pool.head, checkpoint);
+    spool_save_checkpoint(pool.spool.head, checkpoint);
     pthread_mutex_lock(&pool.mutex);
     pool.rings[pool.count++] = ring;
     pthread_mutex_unlock(&pool.mutex);
     return 0;
 }
 
-static int fill_spool(int fd, const struct trace *trace, struct checkpoint *checkpoint)
+static int create_in(const char *folder, struct trace *trace, struct checkpoint *checkpoint)
 {
-    struct header header = trace->state.header;
-    header.kind = FILE_SPOOL;
-    int error = fd < 0 ? 0 : spool_claim(fd);
-    if (error)
-        return error;
-    pool.head = map_part(fd, 0, SPOOL_RINGS);
-    if (!pool.head)
-        return -errno;
-    pool.head->header.trace = header.trace;
-    pool.head->host_id = trace->state.identity.host_id;
-    memcpy(pool.head->run_path, trace->path, sizeof(trace->path));
-
+    int error = spool_file_create(&pool.spool, trace, folder);
     for (checkpoint->rings = 0; !error && checkpoint->rings < FIRST_RINGS;)
-        error = add_ring(fd, checkpoint);
-    return error || fd < 0 ? error : header_commit(fd, header);
-}
-
-/* Gives -1 for a spool in memory. */
-static int open_spool(const struct trace *trace, int flags, int *fd)
-{
-    *fd = -1;
-    if (trace->state.identity.spool_home == SPOOL_IN_MEMORY)
-        return 0;
-    if (flags & O_CREAT && trace->state.identity.spool_home == SPOOL_ON_HOST)
-        /* The folder is open to all, so SOURCE's permissions would not protect it. */
-        *fd = open(spool_path(&trace->state).text, flags | O_CLOEXEC, 0600);
-    else
-        *fd = openat(trace->run, spool_path(&trace->state).text, flags | O_CLOEXEC | O_NOFOLLOW,
-                     0666);
-    return *fd < 0 ? -errno : 0;
-}
-
-static int create_at(enum spool_home home, struct trace *trace, struct checkpoint *checkpoint)
-{
-    int fd;
-    trace->state.identity.spool_home = home;
-    int error = open_spool(trace, O_RDWR | O_CREAT | O_EXCL, &fd);
-    if (error)
-        return error;
-    error = fill_spool(fd, trace, checkpoint);
-    if (fd >= 0 && !host_mappings_keep_locks(fd))
-        pool.lock_holder = fd;
-    else
-        file_close(&fd);
+        error = add_ring(trace, checkpoint);
     if (error)
         rings_destroy(trace, false);
     return error;
@@ -123,25 +70,15 @@ static int create_at(enum spool_home home, struct trace *trace, struct checkpoin
 int rings_create(struct trace *trace, const struct launch *launch, struct checkpoint *checkpoint)
 {
     pool.stuck = false;
-    /* Elsewhere, a store to a mapping can stall the program or raise SIGBUS. */
-    if (host_filesystem(trace->run) == FILESYSTEM_IN_PLACE &&
-        !create_at(SPOOL_IN_SOURCE, trace, checkpoint))
-        return 0;
-    memcpy(trace->state.identity.spool_folder, launch->spool_folder, sizeof(launch->spool_folder));
-    return create_at(SPOOL_ON_HOST, trace, checkpoint)
-               ? create_at(SPOOL_IN_MEMORY, trace, checkpoint)
-               : 0;
+    pool.is_protected = true;
+    checkpoint->lap = RING_WORDS;
+    return create_in(launch->spool_folder, trace, checkpoint) ? create_in(NULL, trace, checkpoint)
+                                                              : 0;
 }
 
 void rings_destroy(const struct trace *trace, bool keep_spool)
 {
-    if (!keep_spool && trace->state.identity.spool_home != SPOOL_IN_MEMORY)
-        unlinkat(trace->run, spool_path(&trace->state).text, 0);
-    if (pool.head)
-        munmap(pool.head, SPOOL_RINGS);
-    pool.head = NULL;
-    file_close(&pool.lock_holder);
-
+    spool_file_close(&pool.spool, trace, keep_spool);
     pthread_mutex_lock(&pool.mutex);
     while (pool.count) {
         struct ring *ring = pool.rings[--pool.count];
@@ -160,23 +97,43 @@ void rings_provide(const struct trace *trace, struct checkpoint *checkpoint)
     if (!demand)
         return;
 
-    int fd = -1;
-    bool added = checkpoint && checkpoint->rings < RING_LIMIT && !open_spool(trace, O_RDWR, &fd) &&
-                 !add_ring(fd, checkpoint);
-    file_close(&fd);
+    bool added = checkpoint && checkpoint->rings < RING_LIMIT && !add_ring(trace, checkpoint);
     pthread_mutex_lock(&pool.mutex);
     pool.demand = false;
     pool.refusals += !added;
     pthread_mutex_unlock(&pool.mutex);
 }
 
-void rings_commit(const struct checkpoint *checkpoint)
+void rings_commit(struct checkpoint *checkpoint)
 {
-    spool_save_checkpoint(pool.head, checkpoint);
+    spool_save_checkpoint(pool.spool.head, checkpoint);
     /* Pairs with ring_limit: the records have been read before their room is used again. */
     for (uint32_t ring = 0; ring < checkpoint->rings; ring++)
         atomic_store_explicit(&pool.rings[ring]->tail, checkpoint->cursors[ring].position,
                               memory_order_release);
+}
+
+void rings_protect(bool protect)
+{
+    if (protect == pool.is_protected)
+        return;
+    pool.is_protected = protect;
+    /* Pairs with give_up_oldest: either a thread sees the flag, or the helper sees its change. */
+    for (uint32_t ring = 0; ring < pool.count; ring++)
+        pool.rings[ring]->memory->oldest ^= RING_PROTECTED;
+}
+
+bool rings_are_protected(void)
+{
+    return pool.is_protected;
+}
+
+uint64_t rings_version(void)
+{
+    uint64_t version = rings_dropped();
+    for (uint32_t ring = 0; ring < pool.count; ring++)
+        version += atomic_load_explicit(&rings_memory(ring)->head, memory_order_relaxed);
+    return version;
 }
 
 const struct ring_memory *rings_memory(uint32_t ring)
@@ -256,19 +213,44 @@ void ring_give_back(struct ring *ring)
     pthread_mutex_unlock(&pool.mutex);
 }
 
-uint64_t ring_limit(const struct ring *ring)
+/* The position before which any record may start. */
+static uint64_t ring_limit(const struct ring *ring)
 {
     /* Pairs with rings_commit. */
-    return atomic_load_explicit(&ring->tail, memory_order_acquire) + RING_WORDS - RECORD_MOST_WORDS;
+    uint64_t tail = atomic_load_explicit(&ring->tail, memory_order_acquire);
+    return MAX(tail, ring->memory->oldest & ~RING_PROTECTED) + RING_WORDS - RECORD_MOST_WORDS;
 }
 
-bool ring_wait_for_room(const struct ring *ring, uint64_t head)
+/* Frees the room for a stride at `head`, unless the ring is protected. */
+static void give_up_oldest(struct ring *ring, uint64_t head)
+{
+    uint64_t oldest = ring->memory->oldest;
+    if (oldest & RING_PROTECTED || ring_limit(ring) >= head + STRIDE_WORDS)
+        return;
+    uint64_t needed = head + STRIDE_WORDS + RECORD_MOST_WORDS - RING_WORDS;
+    uint64_t first_kept = UINT64_MAX;
+    for (uint32_t i = 0; i < STRIDES_KEPT; i++)
+        if (ring->strides[i] >= needed)
+            first_kept = MIN(first_kept, ring->strides[i]);
+    if (first_kept != UINT64_MAX)
+        atomic_compare_exchange_strong(&ring->memory->oldest, &oldest, first_kept);
+}
+
+uint64_t ring_start_stride(struct ring *ring, uint64_t head)
 {
     struct patience patience = patience_start(RING_PATIENCE);
-    while (head >= ring_limit(ring))
+    uint64_t limit;
+    for (give_up_oldest(ring, head); head >= (limit = ring_limit(ring)); give_up_oldest(ring, head))
         if (ring->retired || !wait_for_helper(&patience))
-            return false;
-    return true;
+            return 0;
+
+    /* Short strides are not noted, so that those which are reach back over a whole lap. */
+    if (head >= ring->strides[ring->stride_count % STRIDES_KEPT] + STRIDE_WORDS) {
+        ring->strides[++ring->stride_count % STRIDES_KEPT] = head;
+        if (ring->memory->oldest & RING_PROTECTED && head - ring->tail >= BACKLOG_WORDS)
+            wakeup_helper();
+    }
+    return MIN(limit, head + STRIDE_WORDS);
 }
 
 /* It frees nothing: not every allocator is safe this soon after a fork. */
@@ -277,6 +259,4 @@ void rings_forget_after_fork(void)
     pthread_mutex_init(&pool.mutex, NULL);
     pool.count = 0;
     pool.demand = false;
-    pool.head = NULL;
-    pool.lock_holder = -1;
 }

@@ -16,6 +16,7 @@ struct activity {
     bool waiting;      /* some thread is blocked or polling */
     uint64_t progress; /* changes whenever something completes */
     uint64_t version;  /* changes whenever a snapshot would, ages apart */
+    uint64_t totals;   /* changes when only the profile would; most observers leave it at 0 */
 
     /* For the rank's times. An observer that leaves `working_since` at 0 may still add to them. */
     uint64_t calls;         /* how many have ended, without empty polls */
@@ -26,12 +27,13 @@ struct activity {
 
 /*
  * A runtime's side of stall detection. All calls come from the helper thread while the program
- * runs on, so they may not call the runtime or wait for a thread that is inside it. `scale->ticks` is now.
+ * runs on, so they may not call the runtime or wait for a thread that is inside it. `scale->ticks`
+ * is now.
  */
 struct observer {
     struct activity (*look)(const struct tick_scale *scale);
 
-    /* Adds its rows. Returns false if they changed meanwhile: it is then given a new snapshot. */
+    /* Adds its rows, or is NULL. If it returns false, as they changed, it gets a new snapshot. */
     bool (*describe)(struct snapshot *snapshot, const struct tick_scale *scale);
 
     /*

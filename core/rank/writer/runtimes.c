@@ -4,11 +4,12 @@
 
 #include "rank/writer/periods.h"
 #include "rank/writer/requests.h"
+#include "rank/writer/spans.h"
 
 #define OBSERVER_LIMIT 8
-#define OWN_OBSERVERS 1
+#define OWN_OBSERVERS 2
 
-static const struct observer *observers[OBSERVER_LIMIT] = {&requests_observer};
+static const struct observer *observers[OBSERVER_LIMIT] = {&requests_observer, &spans_observer};
 static _Atomic size_t observer_count = OWN_OBSERVERS;
 
 static struct periods periods;
@@ -42,6 +43,7 @@ struct activity runtimes_look(const struct tick_scale *scale)
         all.waiting |= one.waiting;
         all.progress += one.progress;
         all.version += one.version;
+        all.totals += one.totals;
         all.calls += one.calls;
         all.waited += one.waited;
         if (!one.working_since)
@@ -61,7 +63,7 @@ bool runtimes_describe(struct snapshot *snapshot, const struct tick_scale *scale
 {
     runtimes_look(scale);
     for (size_t i = observer_count; i--;)
-        if (!observers[i]->describe(snapshot, scale))
+        if (observers[i]->describe && !observers[i]->describe(snapshot, scale))
             return false;
     periods_describe(&periods, snapshot, scale);
     return true;

@@ -1,20 +1,29 @@
 #include "rank/writer/segment.h"
 
+#include <sys/resource.h>
+
 #include "base/file.h"
 #include "store/layout.h"
 
 #define SYNC_DELAY (3 * SECOND)
 #define SYNC_BYTES (4 << 20) /* so that closing has little left to wait for */
 
-/* With this much kept in memory, the helper waits for the disk. */
+/* With this much kept in memory, the helper waits for the disk; sooner under ulimit -v. */
 #define TAIL_LIMIT (16 << 20)
+#define SMALL_TAIL_LIMIT (1 << 20)
 #define TAIL_SPARE (1 << 20)
 
 #define LONGEST_RETRY_DELAY SECOND
 
 int segment_open(struct segment *segment, struct trace *trace)
 {
-    *segment = (struct segment){.trace = trace, .fd = -1};
+    struct rlimit space;
+    bool is_limited = !getrlimit(RLIMIT_AS, &space) && space.rlim_cur != RLIM_INFINITY;
+    *segment = (struct segment){
+        .trace = trace,
+        .fd = -1,
+        .tail_limit = is_limited ? SMALL_TAIL_LIMIT : TAIL_LIMIT,
+    };
     return syncer_start(&segment->syncer);
 }
 
@@ -28,7 +37,7 @@ void segment_close(struct segment *segment)
 static int open_file(const struct segment *segment, const struct header *header, int flags)
 {
     return file_open(segment->trace->run, layout_segment(header->rank, header->segment).text,
-                     O_WRONLY | flags, NULL);
+                     O_RDWR | flags, NULL);
 }
 
 int segment_begin(struct segment *segment, const struct header *header, const struct buffer *blocks)
@@ -158,7 +167,15 @@ int segment_write(struct segment *segment)
     heartbeat->written = segment_size(segment);
     if (!segment->trace->shared)
         forget_before(segment, heartbeat->written);
-    return segment->tail.size > TAIL_LIMIT ? segment_sync(segment) : 0;
+    return segment->tail.size > segment->tail_limit ? segment_sync(segment) : 0;
+}
+
+void segment_give_up(struct segment *segment)
+{
+    await_sync(segment);
+    segment->tail_offset = segment->trace->state.heartbeat.written;
+    segment->error = 0;
+    buffer_free(&segment->tail);
 }
 
 void segment_hurry(struct segment *segment)

@@ -19,6 +19,7 @@ struct segment {
 
     struct buffer tail; /* the bytes from `tail_offset` on: append blocks here */
     uint64_t tail_offset;
+    size_t tail_limit;
 
     int error; /* of the last write or sync, until that has been mended */
     int64_t failed_at;
@@ -48,6 +49,9 @@ static inline uint64_t segment_size(const struct segment *segment)
 
 /* Writes what has been appended. While storage keeps failing, it tries ever less often. */
 int segment_write(struct segment *segment);
+
+/* Forgets what is yet to be written to a file that is of no more use. Begin another next. */
+void segment_give_up(struct segment *segment);
 
 /* Has the next segment_write try, however often it has failed. */
 void segment_hurry(struct segment *segment);

@@ -39,7 +39,8 @@ static void *run_syncer(void *context)
 int syncer_start(struct syncer *syncer)
 {
     syncer->stage = IDLE;
-    int error = guest_start_thread(&syncer->thread, "rankfs-sync", run_syncer, syncer);
+    int error =
+        guest_start_thread(&syncer->thread, "rankfs-sync", GUEST_STACK_SIZE, run_syncer, syncer);
     if (error)
         syncer->stage = STOPPED;
     return error;

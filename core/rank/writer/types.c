@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "rank/writer/guest.h"
+#include "rank/writer/runtime.h"
 #include "store/checksum.h"
 
 #define DEFINITION_LIMIT (16 << 10)
@@ -15,6 +16,7 @@ const struct definition *types_defined[TYPE_LIMIT + 1];
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards all changes, and the index */
 static uint16_t index_by_text[INDEX_SIZE];
 static _Atomic uint32_t count;
+static uint64_t own_count; /* of the types with no category */
 
 uint32_t types_count(void)
 {
@@ -51,8 +53,13 @@ static const char *add_definition(const struct buffer *text, uint16_t *entry)
         definition->text_fields |= (uint64_t)(type.fields[field].kind == FIELD_STR) << field;
     uint32_t number = count + 1;
     uint32_t numbers = type.field_count - (uint32_t)__builtin_popcountll(definition->text_fields);
-    definition->type =
-        TYPE_VALID | (definition->text_fields ? TYPE_HAS_TEXT : 0) | label_make(number, 0, numbers);
+    definition->type = TYPE_VALID | label_make(number, 0, numbers);
+    if (definition->text_fields)
+        definition->type |= TYPE_HAS_TEXT;
+    else if (rankfs_runtime_uses_tsc)
+        definition->type |= TYPE_QUICK;
+    if (!*type.category)
+        definition->type |= ++own_count << TYPE_SPAN_SHIFT;
 
     types_defined[number] = definition;
     count = number; /* pairs with types_count: the helper sees the entry first */
@@ -60,10 +67,8 @@ static const char *add_definition(const struct buffer *text, uint16_t *entry)
     return NULL;
 }
 
-rankfs_type types_define(const char *name, const char *category, const char *fields,
-                         void (*announce)(const struct definition *definition))
+static struct buffer join_parts(const char *name, const char *category, const char *fields)
 {
-    static atomic_int warnings;
     struct buffer text = {0};
     const char *parts[] = {name, category, fields};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
@@ -71,6 +76,28 @@ rankfs_type types_define(const char *name, const char *category, const char *fie
         buffer_append(&text, part, strnlen(part, DEFINITION_LIMIT));
         buffer_putc(&text, '\0');
     }
+    return text;
+}
+
+rankfs_type types_try_to_define(const char *name, const char *category, const char *fields)
+{
+    struct buffer text = join_parts(name, category, fields);
+    rankfs_type type = 0;
+    if (!text.failed && !pthread_mutex_trylock(&mutex)) {
+        uint16_t *entry = find_entry(&text);
+        if (*entry || !add_definition(&text, entry))
+            type = types_defined[*entry]->type;
+        pthread_mutex_unlock(&mutex);
+    }
+    buffer_free(&text);
+    return type;
+}
+
+rankfs_type types_define(const char *name, const char *category, const char *fields,
+                         void (*announce)(const struct definition *definition))
+{
+    static atomic_int warnings;
+    struct buffer text = join_parts(name, category, fields);
     const char *problem = !name                          ? "it has no name"
                           : text.failed                  ? "out of memory"
                           : text.size > DEFINITION_LIMIT ? "its name and fields are over 16 KiB"

@@ -75,6 +75,7 @@ static void dump(struct watch *watch, const struct tick_scale *scale, bool for_s
     struct dump_header header = {
         .time = scale->time, .waited = watch->progress.waited, .requested = !for_stall};
     struct buffer snapshot = {0};
+    watch->wants_events = true;
     int error = take_snapshot(watch, scale, INSISTENT_TRIES, false, &snapshot);
     if (!error)
         error = dump_file_append(&watch->dumps, watch->trace, &header, &snapshot);
@@ -108,6 +109,7 @@ static void ask_for_stacks_without_call(struct watch *watch)
         /* One that has been idle for as long as it has made no call is soon seen to be so. */
         watch->stacks_idle = idle || 2 * progress->since_processor >= progress->since_call;
         watch->stacks_since_call = progress->since_call;
+        watch->wants_events = true;
         notices_ask_for_stacks(watch->channel, NOTICE_NO_CALL, 0, watch->last_look);
     }
 }
@@ -193,16 +195,17 @@ bool watch_has_news(const struct watch *watch, int64_t now)
 static void publish_snapshot(struct watch *watch, const struct tick_scale *scale, int64_t now,
                              bool insist)
 {
-    struct trace *trace = watch->trace;
-    uint64_t version = runtimes_look(scale).version;
-    bool changed = !watch->has_published || version != watch->published_version;
+    struct activity activity = runtimes_look(scale);
+    bool changed = !watch->has_published || activity.version != watch->published_version ||
+                   activity.totals != watch->published_totals;
     if (!changed || !(insist || can_afford_snapshot(watch, now)))
         return;
     struct buffer snapshot = {0};
-    if (!take_snapshot(watch, scale, insist ? INSISTENT_TRIES : DESCRIBE_TRIES, true, &snapshot) &&
-        !state_write_snapshot(trace->fd, &trace->state, &snapshot)) {
+    if (!take_snapshot(watch, scale, insist ? INSISTENT_TRIES : DESCRIBE_TRIES, true, &snapshot)) {
+        trace_set_snapshot(watch->trace, &snapshot);
         watch->has_published = true;
-        watch->published_version = version;
+        watch->published_version = activity.version;
+        watch->published_totals = activity.totals;
     }
     watch->published_at = now;
     buffer_free(&snapshot);

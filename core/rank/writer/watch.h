@@ -11,11 +11,14 @@
 struct watch {
     struct trace *trace;
     struct dump_file dumps;
-    int channel; /* to rankfs-run, or -1 */
+    size_t snapshot_limit; /* see struct snapshot */
+    int channel;           /* to rankfs-run, or -1 */
 
     /* The helper keeps these up to date. */
     bool dump_requested;
     uint64_t events; /* changes whenever the rank records one */
+
+    bool wants_events; /* something has happened that the recent events may explain */
 
     struct progress progress;
     int64_t last_look; /* times are the trace's uptime */
@@ -29,7 +32,7 @@ struct watch {
     bool stacks_idle;
 
     bool has_published;
-    uint64_t published_version;
+    uint64_t published_version, published_totals;
     int64_t published_at;
     int64_t snapshot_cost; /* the processor time that the last one took */
 };

@@ -6,6 +6,7 @@ import random
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from harness import RANKFS, Cat, run, wait_for
@@ -102,6 +103,21 @@ def read_files(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+def files_of_rank(source):
+    """The paths of a run's files, and of the spool on this host."""
+    return [*(source / "run").iterdir(), *Path(os.environ["RANKFS_SPOOL_DIR"]).glob("*.spool")]
+
+
+def read_rank(source):
+    return {path: path.read_bytes() for path in files_of_rank(source)}
+
+
+def overwrite(path, contents):
+    """A spool is read-only, and sealing removes it."""
+    path.unlink(missing_ok=True)
+    path.write_bytes(contents)
+
+
 def look(source):
     """The bytes of rank 0, and its row of status or None."""
     result = run(*Cat(source).command, "status.json", "rank0.jsonl", check=False, text=False)
@@ -136,22 +152,22 @@ def test_a_power_loss_keeps_what_was_synced(losses, tracer, source, tally):
     rank.events(300)
     assert rank.sync() == 0
     rank.fault("hang_sync")
-    synced = read_files(folder)
+    synced = read_rank(source)
     for total in range(400, 900, 100):
         rank.events(100)
         wait_for(lambda: len(Cat(source).events(0)) == total)
     rank.fault("eio")
     rank.events(100)
     rank.kill()
-    latest = read_files(folder)
+    latest = read_rank(source)
     everything, _ = look(source)
     assert everything.count("\n") == 900
 
     chance = random.Random(losses)
-    safe = {"rank0.0.log": len(synced["rank0.0.log"]), "rank0.state": 1536, "rank0.spool": 64}
+    safe = {".log": len(synced[folder / "rank0.0.log"]), ".state": 1536, ".spool": 64}
     for _ in range(losses):
-        for name, size in safe.items():
-            (folder / name).write_bytes(lose_power(chance, synced[name], latest[name], size))
+        for path in [path for path in latest if path.suffix in safe]:
+            overwrite(path, lose_power(chance, synced[path], latest[path], safe[path.suffix]))
         lines, status = look(source)
         count = lines.count("\n")
         assert everything.startswith(lines) and status["events"] == count
@@ -182,8 +198,10 @@ def test_any_flipped_byte_leaves_a_true_prefix_and_is_reported(ending, tracer, s
     everything, _ = look(source)
     assert everything.count("\n") == (6 if ending == "closed" else 7)
 
-    for name, contents in read_files(source / "run").items():
-        with (source / "run" / name).open("r+b", buffering=0) as file:
+    for path, contents in read_rank(source).items():
+        name = path.name
+        overwrite(path, contents)
+        with path.open("r+b", buffering=0) as file:
             for at, byte in enumerate(contents):
                 if name.endswith(".spool") and not any(contents[at & ~7 : (at & ~7) + 8]):
                     continue
@@ -220,7 +238,7 @@ def test_the_next_job_on_a_host_seals_what_a_kill_left_there(tracer, source, tmp
     killed.kill()
     deleted.kill()
     shutil.rmtree(tmp_path / "deleted")
-    assert [path.stat().st_mode & 0o777 for path in spools.iterdir()] == [0o600, 0o600]
+    assert [path.stat().st_mode & 0o777 for path in spools.iterdir()] == [0o400, 0o400]
 
     following = start(tmp_path / "next")
     wait_for(lambda: len(list(spools.iterdir())) == 1)
