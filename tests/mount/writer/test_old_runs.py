@@ -18,11 +18,12 @@ def add_old_runs(source, names):
 
 def count_calls(source, calls, env):
     log = source.parent / "strace"
-    strace = ["strace", "--follow-forks", "--output", log, f"--trace={calls}"]
+    strace = ["strace", "--follow-forks", "-y", "--output", log, f"--trace={calls}"]
     script = "open % -1 -1\nclose\n"
     result = run(*strace, TRACER, input=script, env={**env, "RANKFS_DIR": str(source)})
     assert result.stdout.split() == ["0", "0"]
-    return len([line for line in log.read_text().splitlines() if " = " in line])
+    calls = [line for line in log.read_text().splitlines() if "resumed>" not in line]
+    return sum(str(source) in line for line in calls)
 
 
 def newest(source):
