@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "store/checksum.h"
+#include "store/layout.h"
 #include "store/part.h"
 
 /* A read that overlaps a write can see half of it, so one bad checksum is not yet damage. */
@@ -94,7 +95,14 @@ int state_read(int fd, struct state *state)
     return error;
 }
 
-void state_read_relayed(int host_file, struct state *state)
+static int open_host_file(int run, const struct state_file *file)
+{
+    if (!file->identity.relay || file->heartbeat.phase != WRITER_OPEN)
+        return -ENOENT;
+    return file_open(run, layout_host_file(file->identity.relay).text, O_RDONLY, NULL);
+}
+
+static void read_relayed(int host_file, struct state *state)
 {
     struct state_file *file = &state->file;
     struct heartbeat relayed;
@@ -109,7 +117,14 @@ void state_read_relayed(int host_file, struct state *state)
         file->heartbeat = relayed;
 }
 
-int state_read_snapshot(int fd, int host_file, struct state *state, struct buffer *snapshot)
+void state_read_relayed(int run, struct state *state)
+{
+    int host_file = open_host_file(run, &state->file);
+    read_relayed(host_file, state);
+    file_close(&host_file);
+}
+
+static int read_snapshot(int fd, int host_file, struct state *state, struct buffer *snapshot)
 {
     const struct heartbeat *heartbeat = &state->file.heartbeat;
     int error = 0;
@@ -131,9 +146,18 @@ int state_read_snapshot(int fd, int host_file, struct state *state, struct buffe
         }
         error = state_read(fd, state);
         if (!error)
-            state_read_relayed(host_file, state);
+            read_relayed(host_file, state);
     }
     return error ? error : -EBADMSG;
+}
+
+int state_read_snapshot(int run, int fd, struct state *state, struct buffer *snapshot)
+{
+    int host_file = open_host_file(run, &state->file);
+    read_relayed(host_file, state);
+    int error = read_snapshot(fd, host_file, state, snapshot);
+    file_close(&host_file);
+    return error;
 }
 
 int state_create(int fd, struct state_file *file)

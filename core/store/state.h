@@ -126,14 +126,14 @@ struct state {
 /* Fails as header_check does. */
 int state_read(int fd, struct state *state);
 
-/* Takes the heartbeat from the rank's host's file instead, if that has a newer one. */
-void state_read_relayed(int host_file, struct state *state);
-
 /*
- * Reads the snapshot that goes with `state`, first renewing `state` if the writer has moved on.
- * `host_file` is negative if there is none.
+ * On a network filesystem, the latest heartbeat of a live rank is in its host's file in the folder
+ * `run`. This takes it from there, if it is newer than the one in `state`.
  */
-int state_read_snapshot(int fd, int host_file, struct state *state, struct buffer *snapshot);
+void state_read_relayed(int run, struct state *state);
+
+/* Does the same, and reads the snapshot that goes with `state`, renewing that if need be. */
+int state_read_snapshot(int run, int fd, struct state *state, struct buffer *snapshot);
 
 int state_create(int fd, struct state_file *file);
 int state_write_heartbeat(int fd, struct state_file *file);

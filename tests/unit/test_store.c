@@ -284,7 +284,7 @@ START_TEST(the_published_snapshot_survives_a_death_while_the_next_is_written)
         struct buffer seen = {0};
         memset(text, (int)round, next.size);
         ck_assert_int_eq(state_write_snapshot(fd, &file, &next), 0);
-        ck_assert(!state_read(fd, &state) && !state_read_snapshot(fd, -1, &state, &seen));
+        ck_assert(!state_read(fd, &state) && !state_read_snapshot(AT_FDCWD, fd, &state, &seen));
         ck_assert_uint_eq(seen.size, published);
         ck_assert_int_eq(state_write_heartbeat(fd, &file), 0);
         published = next.size;

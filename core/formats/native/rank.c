@@ -265,7 +265,8 @@ int rank_paths(struct rank *rank, run_file_visitor *visit, void *context)
     uint32_t last = sighting.writer.heartbeat.segment;
     const struct layout_name names[] = {
         layout_rank_file(number, "state"), layout_rank_file(number, "spool"),
-        layout_rank_file(number, "dumps"), layout_segment(number, last),
+        layout_rank_file(number, "dumps"), layout_rank_file(number, "stacks"),
+        layout_rank_file(number, "crash"), layout_segment(number, last),
         layout_segment(number, last - 1),
     };
     int result = 0;

@@ -4,8 +4,8 @@
 
 /* A state file, and the spool of a writer that has ended without settling its log. */
 struct probe {
+    int run;
     int fd;
-    int host_file;
     int spool;
     struct state state;
     enum liveness liveness;
@@ -14,8 +14,8 @@ struct probe {
 static int probe_open(struct probe *probe, const struct rank_files *files)
 {
     struct state *state = &probe->state;
-    *probe = (struct probe){.host_file = -1, .spool = -1, .liveness = LIVENESS_ENDED};
-    int run = rank_files_open_run(files);
+    *probe = (struct probe){.spool = -1, .liveness = LIVENESS_ENDED};
+    int run = probe->run = rank_files_open_run(files);
     probe->fd =
         run < 0 ? run : file_open(run, layout_rank_file(files->rank, "state").text, O_RDONLY, NULL);
     int error = probe->fd < 0 ? probe->fd : state_read(probe->fd, state);
@@ -26,19 +26,13 @@ static int probe_open(struct probe *probe, const struct rank_files *files)
         if (probe->liveness == LIVENESS_ENDED)
             error = state_read(probe->fd, state);
     }
-    const struct identity *identity = &state->file.identity;
-    if (!error && identity->relay && state->file.heartbeat.phase == WRITER_OPEN) {
-        probe->host_file = file_open(run, layout_host_file(identity->relay).text, O_RDONLY, NULL);
-        state_read_relayed(probe->host_file, state);
-    }
-    file_close(&run);
     return error;
 }
 
 static void probe_close(struct probe *probe)
 {
     file_close(&probe->fd);
-    file_close(&probe->host_file);
+    file_close(&probe->run);
     file_close(&probe->spool);
 }
 
@@ -66,11 +60,11 @@ void writer_look(const struct rank_files *files, struct writer *writer, struct b
     struct probe probe;
     int error = probe_open(&probe, files);
     /* A power loss can take the snapshot. That makes it unknown, and leaves the rest true. */
-    if (!error && snapshot) {
-        struct state state = probe.state;
-        if (!state_read_snapshot(probe.fd, probe.host_file, &state, snapshot))
-            probe.state = state;
-    }
+    struct state renewed = probe.state;
+    if (!error && snapshot && !state_read_snapshot(probe.run, probe.fd, &renewed, snapshot))
+        probe.state = renewed;
+    else if (!error)
+        state_read_relayed(probe.run, &probe.state);
     *writer = (struct writer){
         .error = error,
         .version = probe.state.file.header.version,

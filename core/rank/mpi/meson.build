@@ -32,7 +32,7 @@ foreach family, package : {'mpich': 'mpich', 'openmpi': 'ompi-c'}
     mpis += {family: mpi}
     rank_modules += {family: {
       'sources': interposer_sources + tracker_sources + [generated['wrappers']],
-      'dependencies': [mpi.partial_dependency(compile_args: true, includes: true), rankfs, store],
+      'dependencies': [mpi.partial_dependency(compile_args: true, includes: true), rankfs, own_heap, store],
       'c_args': '-fexceptions',
       # GCC takes MPICH's MPI_STATUSES_IGNORE, which is the address 1, for an array of no size.
       'link_args': cc.get_supported_arguments('-Wno-stringop-overflow'),

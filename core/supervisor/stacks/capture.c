@@ -159,7 +159,7 @@ static int read_state(const struct capture_request *request, struct state *state
 {
     int fd = file_open(request->run, layout_rank_file(request->rank, "state").text, O_RDONLY, NULL);
     int error = fd < 0 ? fd : state_read(fd, state);
-    if (!error && state_read_snapshot(fd, state, snapshot))
+    if (!error && state_read_snapshot(request->run, fd, state, snapshot))
         snapshot->size = 0;
     state->file.identity.host[sizeof(state->file.identity.host) - 1] = '\0';
     file_close(&fd);
