@@ -1,25 +1,26 @@
 #include "diagnosis/diagnosis.h"
 
-#include "diagnosis/analyses.h"
+#include "diagnosis/inputs/inputs.h"
+#include "diagnosis/report/report.h"
 
 #define PYTORCH_ADVICE                                                  \
     "for a hang, collect Flight Recorder dumps (TORCH_FR_BUFFER_SIZE, " \
     "TORCH_NCCL_DUMP_ON_TIMEOUT); for a slow rank, a torch.profiler trace of every rank"
 #define MPI_ADVICE "run an MPI job under rankfs-run, or mark another's waits with librankfs"
 
-/* A format has an analysis, or else says why not and what to collect instead. */
+/* A format can be read into the model, or else says why not and what to collect instead. */
 static const struct method {
-    int (*analyse)(struct run *run, struct diagnosis *finding);
+    int (*read)(struct job *job, struct run *run);
     const char *lack;
     const char *advice;
 } methods[FORMAT_AUTO] = {
-    [FORMAT_RANKFS] = {.analyse = analyse_native},
-    [FORMAT_KINETO] = {.analyse = analyse_kineto},
+    [FORMAT_RANKFS] = {.read = native_read},
+    [FORMAT_KINETO] = {.read = kineto_read},
     [FORMAT_EXECUTION_TRACE] = {.lack = "execution traces do not record who waits, or how long",
                                 .advice = PYTORCH_ADVICE},
     [FORMAT_PARAM] = {.lack = "PARAM traces do not record who waits, or how long",
                       .advice = PYTORCH_ADVICE},
-    [FORMAT_FLIGHT_RECORDER] = {.analyse = analyse_flight_recorder},
+    [FORMAT_FLIGHT_RECORDER] = {.read = flight_recorder_read},
     [FORMAT_PARSEC] = {.lack = "PaRSEC profiles do not record who waits for whom",
                        .advice = MPI_ADVICE},
     [FORMAT_JSONL] = {.lack = "JSON Lines files do not record who waits for whom",
@@ -32,12 +33,14 @@ int diagnosis_make(struct run *run, struct diagnosis *diagnosis)
 {
     const struct method *method = run ? &methods[run->format] : &no_run;
     *diagnosis = (struct diagnosis){0};
-    if (method->analyse)
-        return method->analyse(run, diagnosis);
-    diagnosis->verdict = VERDICT_UNKNOWN;
-    diagnosis_say(diagnosis, "%s", method->lack);
-    diagnosis_say(diagnosis, "%s", method->advice);
-    return 0;
+    struct job job;
+    job_init(&job, &diagnosis->texts);
+    if (!method->read)
+        job.otherwise = (struct conclusion){VERDICT_UNKNOWN, method->lack, method->advice};
+    int error = method->read ? method->read(&job, run) : 0;
+    error = error ?: job_finish(&job) ?: report_make(&job, diagnosis);
+    job_free(&job);
+    return error;
 }
 
 static int put_file(struct buffer *out, struct run *run,

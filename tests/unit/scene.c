@@ -3,10 +3,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "diagnosis/verdict.h"
+#include "diagnosis/diagnosis.h"
+#include "diagnosis/inputs/snapshots.h"
+#include "diagnosis/report/report.h"
 #include "support.h"
 
+#define CRASH_RANKS 8
+
 struct observation *scene;
+static struct crash crashes[CRASH_RANKS + 1]; /* the last stays empty */
 static int scene_size;
 static struct buffer text, json;
 
@@ -57,6 +62,7 @@ void scene_start(int size)
     scene = calloc((size_t)size, sizeof(*scene));
     ck_assert_ptr_nonnull(scene);
     scene_size = size;
+    memset(crashes, 0, sizeof(crashes));
     for (int rank = 0; rank < size; rank++) {
         scene[rank] = (struct observation){
             .host = "n0",
@@ -64,7 +70,8 @@ void scene_start(int size)
             .heartbeat_time = 1000 * SECOND,
             .uptime = 100 * SECOND,
         };
-        add(rank, SNAPSHOT_MPI, &(struct snapshot_mpi){.phase = SNAPSHOT_WORKING});
+        add(rank, SNAPSHOT_MPI,
+            &(struct snapshot_mpi){.phase = SNAPSHOT_WORKING, .kind = SNAPSHOT_RUNTIME_MPI});
     }
     scene_comm(WORLD, (struct snapshot_range){0, 1, (uint32_t)size}, (struct snapshot_range){0});
 }
@@ -72,6 +79,17 @@ void scene_start(int size)
 struct snapshot_mpi *mpi_of(int rank)
 {
     return row_of(rank, SNAPSHOT_MPI, 1);
+}
+
+struct snapshot_comm *comm_of(int rank, uint32_t comm)
+{
+    return row_of(rank, SNAPSHOT_COMMS, comm);
+}
+
+struct crash *crash_of(int rank)
+{
+    ck_assert_int_lt(rank, CRASH_RANKS);
+    return &crashes[rank];
 }
 
 static struct snapshot_channel *channel(int rank, uint32_t comm, int peer, int tag)
@@ -183,24 +201,27 @@ void in_finalize(int rank)
 
 const char *scene_judge(void)
 {
+    struct diagnosis diagnosis = {0};
     struct job job;
-    int error = job_init(&job, scene_size);
-    for (int rank = 0; rank < scene_size && !error; rank++) {
-        if (scene[rank].state == RANK_MISSING)
-            snapshot_free(&scene[rank].snapshot);
-        else
-            error = job_add(&job, rank, &scene[rank]);
+    job_init(&job, &diagnosis.texts);
+    job.size = scene_size;
+    struct snapshot_reader reader = {.job = &job};
+    int error = 0;
+    for (int rank = 0; rank < scene_size; rank++) {
+        if (scene[rank].state != RANK_MISSING && !error)
+            error =
+                snapshot_reader_add(&reader, rank, &scene[rank], &crashes[MIN(rank, CRASH_RANKS)]);
+        snapshot_free(&scene[rank].snapshot);
     }
+    snapshot_reader_close(&reader);
     free(scene);
-    ck_assert_int_eq(error ?: job_survey(&job), 0);
 
-    struct diagnosis finding = {0};
     text.size = json.size = 0;
-    ck_assert_int_eq(verdict_reach(&job, &finding), 0);
-    ck_assert_int_eq(diagnosis_put_text(&text, &finding), 0);
-    ck_assert_int_eq(diagnosis_put_json(&json, &finding), 0);
-    diagnosis_free(&finding);
+    ck_assert_int_eq(error ?: job_finish(&job) ?: report_make(&job, &diagnosis), 0);
+    ck_assert_int_eq(diagnosis_put_text(&text, &diagnosis), 0);
+    ck_assert_int_eq(diagnosis_put_json(&json, &diagnosis), 0);
     job_free(&job);
+    diagnosis_free(&diagnosis);
 
     static char summary[256];
     char verdict[16], cause[32], suspects[128] = "";

@@ -1,7 +1,7 @@
 /* Builds the snapshots of an imaginary MPI job, call by call, and diagnoses it. */
 #pragma once
 
-#include "diagnosis/job.h"
+#include "formats/native/native.h"
 
 #define WORLD 1 /* the row of the world communicator */
 #define SMALL 8
@@ -36,6 +36,8 @@ void in_collective(int rank, const char *call, int root);
 void in_finalize(int rank);
 
 struct snapshot_mpi *mpi_of(int rank);
+struct snapshot_comm *comm_of(int rank, uint32_t comm);
+struct crash *crash_of(int rank); /* for the first few ranks */
 
 /* Ends the scene, and returns "VERDICT CAUSE SUSPECTS", such as: deadlock cycle [0,1] */
 const char *scene_judge(void);

@@ -217,12 +217,3 @@ int stragglers_find(struct timings *timings, struct run *run, struct diagnosis *
     profile_free(&search.profile);
     return periods < 0 ? periods : collectives < 0 ? collectives : periods + collectives;
 }
-
-int stragglers_judge(struct buffer *arrivals, struct diagnosis *diagnosis)
-{
-    struct buffer remark = {0};
-    int rounds =
-        stragglers_find(&(struct timings){.arrivals = *arrivals}, NULL, diagnosis, &remark);
-    buffer_free(&remark);
-    return rounds;
-}

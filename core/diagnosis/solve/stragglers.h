@@ -14,6 +14,3 @@
  */
 int stragglers_find(struct timings *timings, struct run *run, struct diagnosis *diagnosis,
                     struct buffer *remark);
-
-/* The same for a buffer of struct arrival alone. */
-int stragglers_judge(struct buffer *arrivals, struct diagnosis *diagnosis);

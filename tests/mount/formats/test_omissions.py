@@ -216,7 +216,7 @@ def claim_16_million(kind, source, tracer):
         write(source, {"trace_rank_15000000": json.dumps(dump)})
 
 
-@pytest.mark.parametrize("kind", ["kineto", "flight-recorder"])
+@pytest.mark.parametrize("kind", ["kineto", "flight-recorder", "rankfs"])
 def test_memory_follows_the_ranks_that_are_there(source, tracer, kind):
     claim_16_million(kind, source, tracer)
     view = Cat(source)

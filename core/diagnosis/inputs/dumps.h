@@ -1,0 +1,61 @@
+/*
+ * Reads a job's Flight Recorder dumps. Groups and their collectives go straight into the model, and
+ * the rest is kept here until all the dumps can be compared.
+ *
+ * The members of a group number its collectives alike, so a ring that has wrapped loses nothing.
+ */
+#pragma once
+
+#include "diagnosis/model/job.h"
+
+/* One entry of one rank. */
+struct issued {
+    int rank;
+    int64_t order; /* among the rank's entries; an operation that failed comes before them all */
+    int64_t message_sequence; /* which the messages of a batch share */
+    struct operation operation;
+};
+
+/* How far one rank has come in one group. */
+struct progress {
+    int rank;
+    struct group *group;
+    int64_t group_place; /* among the groups of this rank; -1 if it has not used the group */
+    uint64_t first, last, last_ended, first_pending; /* numbers of collectives, or 0 */
+    int64_t last_time, time_before_last;             /* when those two were issued */
+};
+
+/* What all the dumps say of the timing of one collective. */
+struct collective_times {
+    uint64_t key;
+    int64_t earliest;     /* when the first rank issued it */
+    int64_t timeout;      /* that rank's */
+    bool may_have_failed; /* on some rank it ended, and not by completing at once */
+};
+
+struct rank_dump {
+    int rank;
+    bool is_wrapped;               /* its oldest entries are gone */
+    int64_t first_time, last_time; /* of its entries; 0 if it has none */
+    struct progress in_default;
+    struct operation latest; /* its `type` is NULL if there is none */
+};
+
+/* Start it zeroed but for `job`. */
+struct dumps {
+    struct job *job;
+    struct buffer ranks;    /* of struct rank_dump, by rank */
+    struct buffer progress; /* of struct progress, by rank */
+    struct buffer pending;  /* of struct issued: the entries that have not ended */
+    struct table times;
+    struct group *default_group; /* it holds every rank */
+    bool hides_messages;         /* a backend was used that records no sends and receives */
+};
+
+/* Adds the whole dump of one rank. Ranks come in rising order. */
+int dumps_add(struct dumps *dumps, struct run *run, int rank);
+void dumps_free(struct dumps *dumps);
+
+/* Zeros if no dump has that collective. */
+struct collective_times dumps_times(const struct dumps *dumps, const struct group *group,
+                                    uint64_t sequence);

@@ -1,0 +1,139 @@
+/*
+ * One rank of a job: its state, who in it waits, and its operations that have not ended.
+ *
+ * The kinds of operations, their flags, and the phases of a rank are those of store/snapshot.h,
+ * which belong to no runtime.
+ */
+#pragma once
+
+#include "diagnosis/model/group.h"
+#include "formats/run.h"
+#include "store/seal.h"
+#include "store/snapshot.h"
+
+/* All that the diagnosis knows of a runtime: its words, and two habits. */
+struct runtime {
+    const char *name;
+    const char *start_call, *finish_call, *abort_call;
+    bool must_finish; /* a rank that exits without `finish_call` ends the job */
+    bool times_out;   /* it ends a rank that has waited for too long */
+};
+
+/* A thread or a GPU stream. A rank can act for as long as one of its waiters can. */
+struct waiter {
+    int tid;
+    enum snapshot_activity activity;
+    bool is_stream; /* it is in the first of its operations, and a rank lists its oldest first */
+    bool needs_any; /* any one of its operations releases it */
+    const char *call;
+    const struct site *site;
+};
+
+struct operation {
+    enum snapshot_kind kind;
+    uint32_t flags;  /* enum snapshot_request_flag */
+    uint32_t waiter; /* which of its rank's waiters waits for it, from 1; or 0 */
+    int peer;        /* for a collective, its root */
+    int tag;
+    const struct call_type *type;
+    const struct site *site;
+    const char *text;    /* its own description, where it has one */
+    struct group *group; /* or NULL */
+    int64_t bytes;
+    uint64_t sequence; /* of a collective */
+};
+
+enum failure_kind {
+    FAILURE_SIGNAL,
+    FAILURE_EXCEPTION,
+    FAILURE_ABORT, /* the program asked for the end of the job */
+    FAILURE_ERROR, /* the runtime found an error fatal */
+    FAILURE_MEMORY,
+};
+
+/* What a rank, or its supervisor, recorded of how it failed. */
+struct failure {
+    enum failure_kind kind;
+    int64_t time;
+    int signal;
+    int tid;
+    int code;
+    bool has_code;
+    bool before_start; /* of its runtime */
+    const char *text;  /* the exception's, or the runtime's */
+    const char *call;
+    const struct site *site;
+};
+
+/* A part of one of the job's arrays. */
+struct slice {
+    uint32_t first, count;
+};
+
+/* Times are on its own host's clock, and durations are up to its last heartbeat. */
+struct member {
+    int rank;
+    enum rank_state state;
+    enum snapshot_phase phase;
+    uint32_t clock;     /* equal for ranks whose times can be compared */
+    bool incomplete;    /* its data leaves things out */
+    bool stalled;       /* it has waited for its whole timeout */
+    bool exited;        /* dead: it called exit without closing its trace */
+    bool gave_up;       /* a wait of its own has failed, so its death is no cause but an effect */
+    bool stopped_early; /* its heartbeat stopped well before that of another rank on its clock */
+
+    const struct runtime *runtime; /* or NULL */
+    const char *host;
+    int64_t timeout; /* 0 is off */
+    int64_t waited;  /* with no progress, in the same waits */
+    int64_t since_progress, since_call, since_processor;
+    int64_t heartbeat, uptime;
+    struct death death;
+    const struct failure *failure; /* or NULL */
+
+    struct slice waiters, operations;
+
+    /* Of a member that has left, its last collective of each family. In a post-mortem, its last. */
+    struct slice history;
+};
+
+/* Whether it has begun to finish, so that its counts are final and it makes no other call. */
+static inline bool member_has_left(const struct member *member)
+{
+    return (member->phase == SNAPSHOT_FINALIZING || member->phase == SNAPSHOT_FINALIZED) &&
+           !member->failure && !member->gave_up;
+}
+
+static inline bool member_is_live(const struct member *member)
+{
+    return member->state == RANK_RUNNING || member->state == RANK_STALLED;
+}
+
+/* Whether it ended without closing its trace, as its runtime allows. */
+static inline bool member_exited_in_order(const struct member *member)
+{
+    return member->exited && member->death.exit_code <= 0 && !member->failure &&
+           !(member->runtime && member->runtime->must_finish);
+}
+
+static inline bool member_has_finished(const struct member *member)
+{
+    return (member->state == RANK_COMPLETE && !member->failure) || member_exited_in_order(member);
+}
+
+/* Whether it has been outside any call for its whole timeout. */
+static inline bool member_makes_no_calls(const struct member *member)
+{
+    return member->timeout > 0 && member->since_call >= member->timeout && member->waited <= 0 &&
+           !member_has_finished(member);
+}
+
+static inline bool waiter_waits(const struct waiter *waiter)
+{
+    return waiter->activity == SNAPSHOT_BLOCKED || waiter->activity == SNAPSHOT_POLLING;
+}
+
+static inline bool operation_receives(const struct operation *operation)
+{
+    return operation->kind == SNAPSHOT_RECEIVE || operation->kind == SNAPSHOT_PROBE;
+}

@@ -1,0 +1,185 @@
+#include "diagnosis/report/report.h"
+
+#include <stdlib.h>
+
+#include "diagnosis/report/crashes.h"
+#include "diagnosis/report/evidence.h"
+#include "diagnosis/report/states.h"
+#include "diagnosis/report/waiters.h"
+
+/* How a headline names each cause: these words, the suspects, and those; and what is missing. */
+static const struct {
+    const char *before, *after, *missing;
+} cause_phrases[] = {
+    [CAUSE_NONE] = {"", "", "an operation"},
+    [CAUSE_CYCLE] = {"a cycle of waits through ", "", NULL},
+    [CAUSE_MISSING_RECEIVE] = {"", " left out a receive", "a receive"},
+    [CAUSE_MISSING_SEND] = {"", " left out a send", "a send"},
+    [CAUSE_MISSING_COLLECTIVE] = {"", " left out a collective", "a collective"},
+    [CAUSE_COMM_MISMATCH] = {"communicator mismatch between ", "", NULL},
+    [CAUSE_TAG_MISMATCH] = {"tag mismatch between ", "", NULL},
+    [CAUSE_COLLECTIVE_MISMATCH] = {"collective mismatch between ", "", NULL},
+    [CAUSE_ROOT_MISMATCH] = {"root mismatch between ", "", NULL},
+};
+
+static void put_deadlock(struct buffer *out, const struct report *report)
+{
+    struct diagnosis *diagnosis = report->diagnosis;
+    buffer_puts(out, cause_phrases[diagnosis->cause].before);
+    ranks_put_text(out, &diagnosis->suspects);
+    buffer_puts(out, cause_phrases[diagnosis->cause].after);
+    if (report->findings->rests_on_pollers)
+        buffer_puts(out, ", unless a rank that polls does something else");
+}
+
+static void put_stall(struct buffer *out, const struct report *report)
+{
+    struct ranks *stalled = &report->findings->stalled, *suspects = &report->diagnosis->suspects;
+    if (report->job->is_post_mortem && ranks_count(suspects)) {
+        ranks_put_text(out, suspects);
+        buffer_printf(out, " %s not reached %s that others wait for",
+                      ranks_word(suspects, "has", "have"),
+                      cause_phrases[report->diagnosis->cause].missing);
+        return;
+    }
+    ranks_put_text(out, stalled);
+    if (report->job->live)
+        buffer_puts(out, ranks_word(stalled, " is stalled", " are stalled"));
+    else
+        buffer_puts(out, ranks_word(stalled, " was stalled", " were stalled"));
+    if (ranks_count(suspects))
+        wording_put_ranks(out, " on ", suspects);
+    else
+        buffer_puts(out, ", and the files do not show on whom");
+}
+
+/* For how long no rank that is still at work has made a call, if that is their timeout; else 0. */
+static int64_t time_without_calls(const struct job *job)
+{
+    int64_t least = INT64_MAX;
+    for (size_t i = 0; i < job_member_count(job); i++) {
+        const struct member *member = job_member_at(job, i);
+        if (!member_has_finished(member))
+            least = MIN(least, member_makes_no_calls(member) ? member->since_call : 0);
+    }
+    return least == INT64_MAX ? 0 : least;
+}
+
+static void put_stuck(struct buffer *out, const struct report *report)
+{
+    struct ranks *suspects = &report->diagnosis->suspects;
+    int64_t least = INT64_MAX;
+    const struct member *member;
+    for (struct member_walk walk = job_walk(report->job, suspects); (member = job_next(&walk));)
+        least = MIN(least, MIN(member->since_call, member->since_processor));
+    ranks_put_text(out, suspects);
+    buffer_printf(out, " %s made no call and not used the processor for %s",
+                  report->job->live ? ranks_word(suspects, "has", "have") : "had",
+                  duration_text(least).text);
+}
+
+/* With nothing found, the verdict is `ok` only if the ranks still run, or have all finished. */
+static void put_no_finding(struct buffer *out, const struct report *report)
+{
+    const struct job *job = report->job;
+    if (job->otherwise.headline) {
+        report->diagnosis->verdict = job->otherwise.verdict;
+        buffer_puts(out, job->otherwise.headline);
+        return;
+    }
+    int finished = 0;
+    bool is_incomplete = false;
+    for (size_t i = 0; i < job_member_count(job); i++) {
+        finished += member_has_finished(job_member_at(job, i));
+        is_incomplete |= job_member_at(job, i)->incomplete;
+    }
+    int64_t quiet = time_without_calls(job);
+    if (job->live > 0 && is_incomplete) {
+        report->diagnosis->verdict = VERDICT_UNKNOWN;
+        buffer_puts(out, "no rank is seen to be stalled, but not all waits can be seen");
+    } else if (job->live > 0 && quiet) {
+        buffer_printf(out, "no rank has made a call for %s, but the job uses the processor",
+                      duration_text(quiet).text);
+    } else if (job->live > 0) {
+        buffer_puts(out, "no rank is stalled, and none keeps arriving last");
+    } else if (finished == job->size && finished > 0) {
+        buffer_puts(out, "every rank finished, and none kept arriving last");
+    } else {
+        report->diagnosis->verdict = VERDICT_UNKNOWN;
+        buffer_printf(out, "%d of %d ranks finished, and none was last seen in a wait", finished,
+                      job->size);
+    }
+}
+
+static void say_headline(struct report *report)
+{
+    struct diagnosis *diagnosis = report->diagnosis;
+    const struct group *mismatched = evidence_find_mismatch(report);
+    struct buffer headline = {0};
+    if (mismatched)
+        evidence_say_mismatch(report, mismatched);
+    else if (diagnosis->verdict == VERDICT_CRASHED)
+        crashes_say_first(report);
+    else if (diagnosis->verdict == VERDICT_DEADLOCK || report->findings->rests_on_pollers)
+        put_deadlock(&headline, report);
+    else if (diagnosis->verdict == VERDICT_WAITING)
+        put_stall(&headline, report);
+    else if (diagnosis->verdict == VERDICT_STUCK)
+        put_stuck(&headline, report);
+    else if (diagnosis->verdict == VERDICT_OK)
+        put_no_finding(&headline, report);
+    if (headline.size)
+        diagnosis_say(diagnosis, "%s", buffer_string(&headline));
+    if (report->findings->lateness.size)
+        diagnosis_say(diagnosis, "%s", buffer_string(&report->findings->lateness));
+    diagnosis->sentences.failed |= headline.failed;
+    buffer_free(&headline);
+}
+
+/* The input's blind spot matters wherever the verdict rests on ranks that seem to wait for nobody.
+ */
+static void say_notes(const struct report *report)
+{
+    const struct job *job = report->job;
+    struct diagnosis *diagnosis = report->diagnosis;
+    for (size_t i = 0; i < BUFFER_COUNT(&job->notes, const char *); i++)
+        diagnosis_say(diagnosis, "%s", BUFFER_ITEMS(&job->notes, const char *)[i]);
+    bool rests_on_idle =
+        diagnosis->verdict == VERDICT_OK ||
+        (diagnosis->verdict == VERDICT_WAITING && ranks_count(&diagnosis->suspects) > 1);
+    if (job->blind_spot && rests_on_idle)
+        diagnosis_say(diagnosis, "%s", job->blind_spot);
+}
+
+static int describe(struct report *report)
+{
+    struct diagnosis *diagnosis = report->diagnosis;
+    bool has_finding = diagnosis->verdict != VERDICT_OK;
+    say_headline(report);
+    ranks_add_all(&diagnosis->suspects, &report->job->lost);
+    say_notes(report);
+
+    evidence_describe(report);
+    states_describe(report);
+    int error = waiters_describe(report);
+    error = statements_say(&report->statements, diagnosis) ?: error;
+    error = evidence_say_harmless_mismatch(report) ?: error;
+    crashes_say_rest(report);
+    if (!has_finding && report->job->otherwise.advice)
+        diagnosis_say(diagnosis, "%s", report->job->otherwise.advice);
+    return error;
+}
+
+int report_make(struct job *job, struct diagnosis *diagnosis)
+{
+    struct findings findings;
+    struct report report = {.job = job, .findings = &findings, .diagnosis = diagnosis};
+    diagnosis->size = job->size;
+    int error = verdict_reach(job, &findings, diagnosis);
+    report.accounted_for = calloc(job_member_count(job) + 1, sizeof(bool));
+    if (!error)
+        error = report.accounted_for ? describe(&report) : -ENOMEM;
+    free(report.accounted_for);
+    findings_free(&findings);
+    return error ?: diagnosis_error(diagnosis);
+}

@@ -1,0 +1,165 @@
+#include "diagnosis/report/states.h"
+
+static struct statement *draft_is(struct report *report, enum section section,
+                                  const struct member *member)
+{
+    bool is_past = member->state == RANK_DEAD;
+    return statements_draft(&report->statements, section, is_past ? "was" : "is",
+                            is_past ? "were" : "are");
+}
+
+static void state_has(struct report *report, enum section section, int rank, const char *what)
+{
+    buffer_printf(&statements_draft(&report->statements, section, "has", "have")->gist, " %s",
+                  what);
+    statements_add(&report->statements, rank);
+}
+
+static void describe_absent(struct report *report)
+{
+    struct ranks *absent = &report->job->absent;
+    struct ranks parts[2] = {0};
+    ranks_add_common(&parts[0], absent, &report->diagnosis->suspects);
+    ranks_add_difference(&parts[1], absent, &report->diagnosis->suspects);
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        struct statement *draft = statements_draft(
+            &report->statements, i ? SECTION_ASIDES : SECTION_SUSPECTS, "has", "have");
+        buffer_puts(&draft->gist, " no trace: not started, or not traced");
+        statements_add_all(&report->statements, &parts[i]);
+        ranks_free(&parts[i]);
+    }
+}
+
+static void describe_doubts(struct report *report, enum section section,
+                            const struct member *member)
+{
+    if (member->state == RANK_SILENT) {
+        buffer_puts(&draft_is(report, section, member)->gist,
+                    " silent (stopped, cut off, or killed on another host), and judged by the last "
+                    "state published");
+        statements_add(&report->statements, member->rank);
+    }
+    if (member->state == RANK_ERROR)
+        state_has(report, section, member->rank, "a state file that cannot be read");
+    else if (member->incomplete)
+        state_has(report, section, member->rank,
+                  "operations that rankfs cannot track: too many, or of an unknown backend");
+}
+
+static enum place_state state_of(const struct member *member, const struct place *place)
+{
+    if (place->state == STACK_STOPPED || member->state == RANK_SILENT)
+        return PLACE_STOPPED;
+    if (place->state == STACK_RUNNING || place->state == STACK_BLOCKED)
+        return place->state == STACK_RUNNING ? PLACE_RUNNING : PLACE_BLOCKED;
+    return member->since_processor > member->since_call / 2 ? PLACE_BLOCKED : PLACE_RUNNING;
+}
+
+/* "is blocked in open("input.fifo") at io.c:41 in read_input, called from main.c:17, for 63 s" */
+static void describe_place(struct report *report, enum section section, const struct member *member,
+                           const struct place *place)
+{
+    const struct site *site = job_site(report->job, place);
+    enum place_state state = state_of(member, place);
+    wording_add_place(report, member, state, texts_keep(report->job->texts, place->doing), site);
+
+    struct statement *draft = draft_is(report, section, member);
+    buffer_printf(&draft->gist, " %s", place_state_name(state));
+    if (*place->doing)
+        buffer_printf(&draft->after, " in %s", place->doing);
+    wording_put_callers(&draft->after, site);
+    if (!*site->text && *place->cut)
+        buffer_printf(&draft->after, " (no stack: %s)", place->cut);
+    if (state == PLACE_RUNNING)
+        draft->before_duration = ", with no call for ";
+    draft->duration = MAX(state == PLACE_BLOCKED && member->since_processor > 0
+                              ? MIN(member->since_processor, member->since_call)
+                              : member->since_call,
+                          0);
+    statements_add(&report->statements, member->rank);
+}
+
+/* Where a rank is that has a thread outside any wait. `*looks` counts the stacks that were read. */
+static void describe_busy(struct report *report, enum section section, const struct member *member,
+                          size_t *looks)
+{
+    struct job *job = report->job;
+    bool has_waits = waits_of(&report->findings->waits, member).count > 0;
+    struct place place = {0};
+    int tid = 0;
+    for (uint32_t i = member->waiters.count; has_waits && i--;)
+        if (job_waiter(job, member, i)->activity == SNAPSHOT_ACTIVE)
+            tid = job_waiter(job, member, i)->tid;
+    if (job->locate && (*looks)++ < STACKS_READ && (tid || !has_waits) &&
+        job->locate(job, member, tid, &place)) {
+        describe_place(report, section, member, &place);
+        return;
+    }
+    if (has_waits) {
+        state_has(report, section, member->rank, "another thread that does not wait");
+        return;
+    }
+    if (member->since_call > 0)
+        wording_add_place(report, member, state_of(member, &place), "", job_site(job, &place));
+    struct statement *draft = draft_is(report, section, member);
+    buffer_puts(&draft->gist, " not waiting");
+    if (member->runtime)
+        buffer_printf(&draft->gist, " in %s: computing, or held up elsewhere",
+                      member->runtime->name);
+    if (*place.cut)
+        buffer_printf(&draft->after, " (no stack: %s)", place.cut);
+    statements_add(&report->statements, member->rank);
+}
+
+static void describe_last_issued(struct report *report, const struct member *member)
+{
+    const struct operation *last = job_operation(report->job, member->history, 0);
+    struct statement *draft =
+        statements_draft(&report->statements, SECTION_SUSPECTS, "last issued", "last issued");
+    buffer_printf(&draft->gist, " %s", last->type->name);
+    wording_put_site(&draft->gist, last->site);
+    wording_put_position(&draft->after, last);
+    statements_add(&report->statements, member->rank);
+}
+
+static void describe_suspect(struct report *report, const struct member *member, size_t *looks)
+{
+    struct job *job = report->job;
+    bool *accounted_for = &report->accounted_for[job_index(job, member)];
+    if (job->is_post_mortem) {
+        if (member->history.count && report->diagnosis->verdict == VERDICT_WAITING)
+            describe_last_issued(report, member);
+    } else if (member_has_left(member) && wording_is_finishing(member)) {
+        buffer_printf(&statements_draft(&report->statements, SECTION_SUSPECTS, "is", "are")->gist,
+                      " in %s", member->runtime->finish_call);
+        statements_add(&report->statements, member->rank);
+        *accounted_for = true;
+    } else if (member_has_left(member) || member_has_finished(member)) {
+        state_has(report, SECTION_SUSPECTS, member->rank, "finished");
+        *accounted_for = true;
+    } else if (member->state == RANK_SILENT) {
+        wording_add_place(report, member, PLACE_STOPPED, "", job_site(job, &(struct place){0}));
+    } else if (member->state != RANK_ERROR && !job_has_lost(job, member) &&
+               waits_member_is_active(&report->findings->waits, member)) {
+        describe_busy(report, SECTION_SUSPECTS, member, looks);
+    }
+}
+
+void states_describe(struct report *report)
+{
+    struct job *job = report->job;
+    enum verdict verdict = report->diagnosis->verdict;
+    if (!job->otherwise.headline)
+        describe_absent(report);
+    size_t looks = 0;
+    for (size_t i = 0; i < job_member_count(job); i++) {
+        const struct member *member = job_member_at(job, i);
+        bool is_suspect = ranks_contain(&report->diagnosis->suspects, member->rank);
+        describe_doubts(report, is_suspect ? SECTION_SUSPECTS : SECTION_ASIDES, member);
+        if (!verdict_is_failure(verdict) && member_makes_no_calls(member))
+            describe_busy(report, SECTION_SUSPECTS, member, &looks);
+        else if (is_suspect && !report->accounted_for[i] && verdict != VERDICT_CRASHED &&
+                 verdict != VERDICT_STRAGGLER)
+            describe_suspect(report, member, &looks);
+    }
+}

@@ -1,0 +1,237 @@
+#include "diagnosis/solve/blame.h"
+
+#include "base/sorted.h"
+
+struct blame {
+    const struct waits *waits;
+    struct diagnosis *diagnosis;
+};
+
+struct stuck_wait {
+    uint32_t knot;
+    struct wait *wait;
+};
+
+enum cause blame_omission(const struct operation *operation)
+{
+    return operation->kind == SNAPSHOT_COLLECTIVE ? CAUSE_MISSING_COLLECTIVE
+           : operation->kind == SNAPSHOT_SEND     ? CAUSE_MISSING_RECEIVE
+           : operation_receives(operation)        ? CAUSE_MISSING_SEND
+                                                  : CAUSE_NONE;
+}
+
+static bool is_collective(const struct need *need)
+{
+    return need->operation->kind == SNAPSHOT_COLLECTIVE;
+}
+
+/* Blames every member that made a call where they disagree: nothing says which side is right. */
+static enum cause blame_mismatch(struct blame *blame, const struct need *need)
+{
+    const struct group *group = need->operation->group;
+    if (!need->awaited->blamed)
+        group_add_issuers(group, group->mismatch.sequence, &blame->diagnosis->suspects);
+    need->awaited->blamed = true;
+    return group->mismatch.cause;
+}
+
+/* The last call like `awaited` that `absent` made, if on another group where `waiter` has not. */
+static const struct operation *find_stray_call(const struct job *job, const struct member *absent,
+                                               int waiter, const struct operation *awaited)
+{
+    for (uint32_t i = 0; i < absent->history.count; i++) {
+        const struct operation *past = job_operation(job, absent->history, i);
+        if (past->type->family != awaited->type->family || past->group == awaited->group)
+            continue;
+        const struct membership *membership = group_membership(past->group, waiter);
+        return membership && membership->issued < past->sequence ? past : NULL;
+    }
+    return NULL;
+}
+
+/* Those that left without a collective may have made it on another group instead. */
+static enum cause blame_other_group(struct blame *blame, const struct wait *wait,
+                                    const struct need *need)
+{
+    const struct job *job = blame->waits->job;
+    struct awaited *awaited = need->awaited;
+    const struct member *absent;
+    for (struct member_walk walk = job_walk(job, &awaited->left);
+         !awaited->searched && (absent = job_next(&walk));) {
+        struct stray_call stray = {
+            absent->rank, find_stray_call(job, absent, wait->member->rank, need->operation)};
+        if (stray.call)
+            buffer_append(&awaited->strays, &stray, sizeof(stray));
+    }
+    if (!awaited->searched && awaited->strays.size) {
+        ranks_add_all(&blame->diagnosis->suspects, &awaited->left);
+        group_add_issuers(need->operation->group, need->operation->sequence,
+                          &blame->diagnosis->suspects);
+    }
+    awaited->searched = true;
+    return awaited->strays.size ? CAUSE_COMM_MISMATCH : CAUSE_NONE;
+}
+
+static enum cause blame_absence(struct blame *blame, const struct need *need)
+{
+    enum cause cause = blame_omission(need->operation);
+    if (cause && need->awaited && ranks_count(&need->awaited->left)) {
+        if (!need->awaited->blamed)
+            ranks_add_all(&blame->diagnosis->suspects, &need->awaited->left);
+        need->awaited->blamed = true;
+    } else if (cause && member_has_left(job_member(blame->waits->job, need->peer))) {
+        ranks_add(&blame->diagnosis->suspects, need->peer);
+    } else {
+        return CAUSE_NONE;
+    }
+    return cause;
+}
+
+static enum cause blame_near_miss(struct blame *blame, const struct need *need)
+{
+    const struct backlog *backlog = need->backlog;
+    bool sends = need->operation->kind == SNAPSHOT_SEND;
+    const struct operation *receive = backlog && sends ? backlog->mistaken_for : need->operation;
+    if (!backlog || !receive)
+        return CAUSE_NONE;
+    ranks_add(&blame->diagnosis->suspects, backlog->sender);
+    ranks_add(&blame->diagnosis->suspects, backlog->receiver);
+    return receive->group == backlog->group ? CAUSE_TAG_MISMATCH : CAUSE_COMM_MISMATCH;
+}
+
+/*
+ * Outside a knot, a wait is at fault only if it would stay stuck with the knot undone. A stray
+ * message proves nothing there: its receive may come later.
+ */
+static enum cause blame_need(struct blame *blame, const struct wait *wait, const struct need *need,
+                             bool in_knot)
+{
+    if (is_collective(need)) {
+        const struct group *group = need->operation->group;
+        bool strayed_before = group->mismatch.cause && !group->mismatch.in_size_only &&
+                              group->mismatch.sequence <= need->operation->sequence &&
+                              !group->is_strict && in_knot;
+        if (need->mismatched || strayed_before)
+            return blame_mismatch(blame, need);
+        return blame_other_group(blame, wait, need) ?: blame_absence(blame, need);
+    }
+    bool hopeless = !wait->waiter->needs_any && (in_knot || need->firmness == NEED_FIRM) &&
+                    member_has_left(job_member(blame->waits->job, need->peer));
+    enum cause cause = in_knot || hopeless ? blame_near_miss(blame, need) : CAUSE_NONE;
+    return cause || !hopeless ? cause : blame_absence(blame, need);
+}
+
+/* Returns whether it found fault with any of these waits. */
+static bool blame_each(struct blame *blame, const struct stuck_wait *stuck, size_t count,
+                       bool absence_only)
+{
+    bool found = false;
+    for (size_t i = 0; i < count; i++) {
+        struct wait *wait = stuck[i].wait;
+        for (size_t n = 0; n < wait->needs.count; n++) {
+            const struct need *need = wait_need(blame->waits, wait, n);
+            if (!need->operation || !wait_hinges_on(wait, need))
+                continue;
+            enum cause cause = absence_only ? blame_absence(blame, need)
+                                            : blame_need(blame, wait, need, stuck[i].knot != 0);
+            if (cause > wait->fault) {
+                wait->fault = cause;
+                wait->fault_need = need;
+            }
+        }
+        found |= wait->fault != CAUSE_NONE;
+    }
+    return found;
+}
+
+/* Whether some wait is for a particular rank of the knot, not just for whoever will send. */
+static bool is_true_cycle(const struct waits *waits, const struct stuck_wait *knot, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        for (size_t n = 0; n < knot[i].wait->needs.count; n++) {
+            const struct need *need = wait_need(waits, knot[i].wait, n);
+            if (!need->operation || !wait_hinges_on(knot[i].wait, need))
+                continue;
+            if (need->awaited ? need->awaited->kind != AWAITED_SENDERS
+                              : graph_knot(&waits->needs.graph, need->node) == knot->knot)
+                return true;
+        }
+    }
+    return false;
+}
+
+/*
+ * Whether all are in the same collective call, on two groups of the same ranks. Strict groups are
+ * often made in such pairs, so there it is the order of the calls that is wrong.
+ */
+static bool differ_in_group_only(const struct waits *waits, const struct stuck_wait *knot,
+                                 size_t count)
+{
+    const struct operation *first = NULL;
+    struct group *other = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const struct need *need = wait_need(waits, knot[i].wait, 0);
+        if (knot[i].wait->needs.count > 1 || !need->operation || !is_collective(need))
+            return false;
+        struct group *group = need->operation->group;
+        first = first ?: need->operation;
+        if (group != first->group)
+            other = other ?: group;
+        if (need->operation->type != first->type || (group != first->group && group != other))
+            return false;
+    }
+    return other && !other->is_strict && ranks_include(&other->members, &first->group->members) &&
+           ranks_count(&other->members) == ranks_count(&first->group->members);
+}
+
+static void blame_knot(struct blame *blame, const struct stuck_wait *knot, size_t count)
+{
+    if (blame_each(blame, knot, count, false) || knot->knot == 0)
+        return;
+    if (!is_true_cycle(blame->waits, knot, count) && blame_each(blame, knot, count, true))
+        return;
+    enum cause cause =
+        differ_in_group_only(blame->waits, knot, count) ? CAUSE_COMM_MISMATCH : CAUSE_CYCLE;
+    for (size_t i = 0; i < count; i++) {
+        ranks_add(&blame->diagnosis->suspects, knot[i].wait->member->rank);
+        knot[i].wait->fault = cause;
+    }
+}
+
+static int compare_stuck_waits(const void *left, const void *right)
+{
+    const struct stuck_wait *a = left, *b = right;
+    return COMPARE(a->knot, b->knot) ?: COMPARE(a->wait, b->wait);
+}
+
+int blame_deadlock(struct waits *waits, struct diagnosis *diagnosis)
+{
+    struct buffer list = {0};
+    for (size_t i = 0; i < waits_count(waits); i++) {
+        struct wait *wait = waits_at(waits, i);
+        struct stuck_wait stuck = {graph_knot(&waits->needs.graph, wait->node), wait};
+        if (graph_is_stuck(&waits->needs.graph, wait->node))
+            buffer_append(&list, &stuck, sizeof(stuck));
+    }
+    sorted_sort(&list, sizeof(struct stuck_wait), compare_stuck_waits);
+
+    struct blame blame = {waits, diagnosis};
+    const struct stuck_wait *stuck = BUFFER_ITEMS(&list, struct stuck_wait);
+    size_t count = BUFFER_COUNT(&list, struct stuck_wait);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && stuck[end].knot == stuck[first].knot)
+            end++;
+        blame_knot(&blame, stuck + first, end - first);
+    }
+
+    int64_t duration = INT64_MAX;
+    for (size_t i = 0; i < count; i++) {
+        diagnosis->cause = MAX(diagnosis->cause, stuck[i].wait->fault);
+        if (stuck[i].wait->fault)
+            duration = MIN(duration, stuck[i].wait->member->waited);
+    }
+    diagnosis->duration = diagnosis->cause && !waits->job->is_post_mortem ? duration : 0;
+    int error = buffer_error(&list);
+    buffer_free(&list);
+    return error;
+}

@@ -1,0 +1,152 @@
+#include "diagnosis/solve/deaths.h"
+
+#include <signal.h>
+
+#include "base/sorted.h"
+
+/* Like deaths that are this close are one event, such as a kill of every rank. */
+#define SAME_MOMENT (50 * MILLISECOND)
+
+enum manner {
+    MANNER_UNSEEN,
+    MANNER_OWN_FAULT,
+    MANNER_ERROR,    /* which may be that it has lost its connection to another rank ... */
+    MANNER_EXIT,     /* ... as may this */
+    MANNER_KILLED,   /* as by the kernel when memory runs out, or by anyone who picks it out */
+    MANNER_LAUNCHER, /* by a signal to its rankfs-run, which is how a launcher ends a job */
+    MANNER_COUNT
+};
+
+struct record {
+    const struct member *member;
+    enum manner manner;
+    int64_t time;
+};
+
+bool death_signal_is_fault(int signal)
+{
+    return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
+           signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS || signal == SIGXFSZ;
+}
+
+static enum manner manner_of(const struct member *member)
+{
+    const struct death *death = &member->death;
+    const struct failure *failure = member->failure;
+    /* A program that is told to end may well crash on its way out. */
+    if (death->forwarded && (!failure || failure->kind == FAILURE_SIGNAL))
+        return MANNER_LAUNCHER;
+    if (failure)
+        return failure->kind == FAILURE_ERROR ? MANNER_ERROR : MANNER_OWN_FAULT;
+    if (death_signal_is_fault(death->signal))
+        return MANNER_OWN_FAULT;
+    if (member->exited ||
+        (death->time && !death->signal && death->exit_code != DEATH_STATUS_UNKNOWN))
+        return MANNER_EXIT;
+    return death->time ? MANNER_KILLED : MANNER_UNSEEN;
+}
+
+/* A rank that has failed may be killed along with the rest: what counts is when it failed. */
+static int64_t time_of(const struct member *member)
+{
+    return member->failure ? member->failure->time : member->death.time ?: member->heartbeat;
+}
+
+static int compare_records(const void *left, const void *right)
+{
+    const struct record *a = left, *b = right;
+    return COMPARE(a->member->clock, b->member->clock) ?: COMPARE(a->time, b->time);
+}
+
+static bool are_alike(const struct record *one, const struct record *other)
+{
+    const struct member *a = one->member, *b = other->member;
+    if (a->failure && b->failure)
+        return a->failure->kind == b->failure->kind && a->failure->signal == b->failure->signal &&
+               a->failure->text == b->failure->text;
+    return one->manner == other->manner && a->death.signal == b->death.signal;
+}
+
+/* Adds one host's earliest death, and those like it at that moment, to the set for its manner. */
+static void add_earliest(struct ranks *by_manner, const struct record *records, size_t count)
+{
+    for (size_t i = 0; i < count && time_between(records->time, records[i].time) < SAME_MOMENT; i++)
+        if (are_alike(records, &records[i]))
+            ranks_add(&by_manner[records->manner], records[i].member->rank);
+}
+
+static void choose_first(struct deaths *deaths, const struct job *job, struct buffer *list)
+{
+    sorted_sort(list, sizeof(struct record), compare_records);
+    const struct record *records = BUFFER_ITEMS(list, struct record);
+    size_t count = BUFFER_COUNT(list, struct record), exits = 0;
+    struct ranks earliest[MANNER_COUNT] = {0};
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        for (; end < count && records[end].member->clock == records[first].member->clock; end++)
+            exits += records[end].manner == MANNER_EXIT || records[end].manner == MANNER_ERROR;
+        add_earliest(earliest, records + first, end - first);
+    }
+
+    enum manner manner = MANNER_OWN_FAULT;
+    while (manner < MANNER_EXIT && !ranks_count(&earliest[manner]))
+        manner++;
+    ranks_add_all(&deaths->first, &earliest[manner]);
+    /* Where every rank ends by itself, or one that waits to start, their launcher has gone. */
+    bool lost_launcher = exits == job_member_count(job) ||
+                         job_member(job, ranks_lowest(&deaths->first))->phase == SNAPSHOT_STARTING;
+    deaths->by_own_fault =
+        manner == MANNER_OWN_FAULT || (ranks_count(&deaths->first) && !lost_launcher);
+    if (manner != MANNER_OWN_FAULT && ranks_count(&earliest[MANNER_KILLED]) == 1)
+        ranks_add_all(&deaths->first, &earliest[MANNER_KILLED]);
+    /* Those that the launcher is killing, one after another, did not die before the rest. */
+    if (!ranks_count(&deaths->first) && job->live > 0 && !ranks_count(&earliest[MANNER_LAUNCHER]))
+        ranks_add_difference(&deaths->first, &deaths->all, &deaths->gave_up);
+    for (size_t i = 0; i < COUNT_OF(earliest); i++)
+        ranks_free(&earliest[i]);
+}
+
+int deaths_find(struct deaths *deaths, const struct job *job)
+{
+    struct buffer list = {0};
+    deaths->in_order = true;
+    for (size_t i = 0; i < job_member_count(job); i++) {
+        const struct member *member = job_member_at(job, i);
+        if (member->state != RANK_DEAD && !member->failure)
+            continue;
+        ranks_add(&deaths->all, member->rank);
+        deaths->in_order &= member_exited_in_order(member);
+        struct record record = {member, manner_of(member), time_of(member)};
+        if (member->gave_up && record.manner != MANNER_LAUNCHER)
+            ranks_add(&deaths->gave_up, member->rank);
+        else if (record.manner != MANNER_UNSEEN)
+            buffer_append(&list, &record, sizeof(record));
+    }
+    choose_first(deaths, job, &list);
+    int error = buffer_error(&list) ?: buffer_error(&deaths->first.ranges);
+    buffer_free(&list);
+    return error;
+}
+
+void deaths_free(struct deaths *deaths)
+{
+    ranks_free(&deaths->all);
+    ranks_free(&deaths->first);
+    ranks_free(&deaths->gave_up);
+}
+
+bool deaths_follow_stall(struct deaths *deaths, const struct job *job, int64_t patience)
+{
+    const struct member *victim = job_member(job, ranks_lowest(&deaths->first));
+    for (size_t i = 0; i < job_member_count(job); i++) {
+        const struct member *member = job_member_at(job, i);
+        if (member->waited <= 0 || member->clock != victim->clock)
+            continue;
+        int64_t enough = member->timeout ? MIN(member->timeout, patience) : patience;
+        /* A wait goes on past its last heartbeat, since its end would have been published. */
+        double since_death =
+            MAX(time_between(time_of(victim), member->heartbeat), -JOB_LONGEST_BEAT);
+        if ((double)member->waited - since_death >= (double)enough)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,60 @@
+/* What each waiting thread or stream of a job needs, and from whom, as a wait-for graph. */
+#pragma once
+
+#include "diagnosis/solve/needs.h"
+
+struct wait {
+    const struct member *member;
+    const struct waiter *waiter;
+    struct slice needs;
+    enum firmness firmness; /* that of its firmest need */
+    uint32_t node;
+
+    /* If it is at the root of a deadlock: its most specific fault, and the need that shows it. */
+    enum cause fault;
+    const struct need *fault_need; /* NULL for a cycle */
+};
+
+struct waits {
+    struct job *job;
+    struct needs needs;
+    struct buffer list; /* of struct wait, by rank */
+    struct buffer need_list;
+    struct slice *by_member;
+    uint32_t pollers_node; /* free if the ranks that poll may give up and do something else */
+};
+
+/* Free `waits` whatever it returns. */
+int waits_build(struct waits *waits, struct job *job);
+void waits_free(struct waits *waits);
+
+/* Solves the graph, and returns how many waits are stuck or a negative errno. */
+int waits_solve(struct waits *waits, bool pollers_may_act);
+
+static inline size_t waits_count(const struct waits *waits)
+{
+    return BUFFER_COUNT(&waits->list, struct wait);
+}
+
+static inline struct wait *waits_at(const struct waits *waits, size_t index)
+{
+    return &BUFFER_ITEMS(&waits->list, struct wait)[index];
+}
+
+/* Where a member's waits are in the list. */
+static inline struct slice waits_of(const struct waits *waits, const struct member *member)
+{
+    return waits->by_member[job_index(waits->job, member)];
+}
+
+static inline const struct need *wait_need(const struct waits *waits, const struct wait *wait,
+                                           size_t index)
+{
+    return &BUFFER_ITEMS(&waits->need_list, struct need)[wait->needs.first + index];
+}
+
+/* Whether `need` is among those that explain the wait; the others may well be complete. */
+bool wait_hinges_on(const struct wait *wait, const struct need *need);
+
+/* Whether one of its threads is outside any wait. */
+bool waits_member_is_active(const struct waits *waits, const struct member *member);
