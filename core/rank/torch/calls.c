@@ -68,14 +68,6 @@ static struct request *start(const struct open_call *open)
     return pending_add(open->pending, open->call);
 }
 
-static void note_time_blocked(const struct call *call, const struct pending *pending)
-{
-    const struct operation *first = pending && pending->first ? &pending->first->operation : NULL;
-    struct past_collective *past = first && first->sequence ? history_find(first->serial) : NULL;
-    if (past)
-        past->blocked_ticks += call_blocked_ticks(call);
-}
-
 /* After a failure the process may be killed at any moment, so the reader is told at once. */
 static void finish(struct open_call *open, enum outcome outcome, bool has_issued_all)
 {
@@ -84,7 +76,8 @@ static void finish(struct open_call *open, enum outcome outcome, bool has_issued
         call_returned(call);
     state_begin();
     if (call) {
-        note_time_blocked(call, open->pending);
+        if (open->pending)
+            pending_note_wait(open->pending, call_blocked_ticks(call));
         call_stop(call, outcome, &(struct arrival){SNAPSHOT_ANY, SNAPSHOT_ANY, 0});
     }
     if (open->pending && has_issued_all)
@@ -133,17 +126,16 @@ void method_begin(const struct method_call *asked)
     struct backend *backend = backend_find(asked->backend);
     struct operation *operation = add_operation(open->call, asked, backend ? backend->comm : NULL);
     if (on_gpu)
-        open->pending = thread->batch = thread->batch ?: pending_create(NULL, NULL);
+        open->pending = thread->batch =
+            thread->batch ?: pending_create(&open->type->wait, NULL, true);
     else
-        open->pending = pending_create(&open->type->wait, thread->reducer);
+        open->pending = pending_create(&open->type->wait, thread->reducer, false);
     struct request *request = start(open);
     uint64_t sequence = operation->kind == SNAPSHOT_COLLECTIVE ? operation->sequence
                         : backend                              ? ++backend->messages
                                                                : 0;
     if (request && backend && on_gpu)
         request_queue(request, backend->number);
-    if (on_gpu) /* The time that the GPU spends waiting cannot be seen from here. */
-        POKE(open->call->total->untimed, true);
     state.incomplete |= !operation->comm;
     state_end();
 
@@ -188,7 +180,7 @@ void meeting_begin(const char *call, const struct group_name *name)
     struct comm *meeting = groups_add_meeting(name);
     struct operation *operation = call_add(open->call, SNAPSHOT_COLLECTIVE, meeting, SNAPSHOT_NONE);
     comm_release(meeting);
-    open->pending = pending_create(&open->type->wait, NULL);
+    open->pending = pending_create(&open->type->wait, NULL, false);
     start(open);
     state_end();
     event_begin_operation(&open->type->event, open->call, operation, 0, 0);
@@ -210,7 +202,7 @@ static bool is_programs_thread(void)
 static uint64_t *enter_wait(struct wait *wait, struct pending *oldest, size_t count)
 {
     /* A wait inside another call is part of that call. */
-    if (!oldest || !oldest->first || !oldest->wait || call_current())
+    if (!oldest || !oldest->first || oldest->on_gpu || call_current())
         return NULL;
     if (!(wait->call = call_enter_uncounted(oldest->wait, oldest->first->start.site)))
         return NULL;
@@ -273,7 +265,7 @@ void wait_end(struct wait *wait)
     if (pending)
         work_finished(wait->work, outcome);
     if (wait->call) {
-        note_time_blocked(wait->call, wait->pending);
+        pending_note_wait(wait->pending, call_blocked_ticks(wait->call));
         call_stop(wait->call, outcome, NULL);
         pending_release(wait->pending);
     }

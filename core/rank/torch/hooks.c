@@ -1,10 +1,10 @@
 #include "rank/torch/hooks.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 #include "rank/torch/calls.h"
 #include "rank/torch/entries.h"
+#include "rank/torch/unseen.h"
 #include "rank/tracker/rebind.h"
 
 #define GLOO "_ZN4c10d16ProcessGroupGloo"
@@ -36,38 +36,21 @@ enum hook {
     HOOK_ENQUEUE,
     HOOK_IS_COMPLETED,
     HOOK_SET_EXCEPTION,
+    /* Without this one, NCCL's operations have no times. */
+    HOOK_DURATION,
     /* Then come gloo's methods and NCCL's, in the order of their entry points. */
     HOOK_FIRST_METHOD,
 };
 
 static struct rebinding rebindings[HOOK_FIRST_METHOD + ENTRY_LIMIT];
-static _Atomic bool enabled, expects_unseen;
+static _Atomic bool enabled;
+
+/* The Work that NCCL last found complete on this thread. */
+static __thread const void *completed_work;
 
 void hooks_enable(bool on)
 {
     enabled = on;
-}
-
-void hooks_expect_unseen(const char *backend)
-{
-    if (atomic_exchange(&expects_unseen, true))
-        return;
-    state_begin();
-    state.incomplete = true;
-    state_end();
-    if (state.rank == 0)
-        dprintf(STDERR_FILENO, "rankfs: operations of %.64s are counted, but not traced\n",
-                backend);
-}
-
-/* Works with no title also stand for Python's futures, and for what torch.compile only traces. */
-static void count_unseen(const char *title)
-{
-    static _Atomic uint64_t count;
-    if (title)
-        hooks_expect_unseen(title);
-    if (expects_unseen)
-        event_unseen(title ?: "", ++count);
 }
 
 static void backend_created_hook(void *backend, int rank, int size)
@@ -99,7 +82,7 @@ static bool counts_for_method(struct torch_thread *thread)
     const struct open_call *open = &thread->method;
     if (!open->pending || thread->depth < thread->work_depth)
         return false;
-    if (!open->pending->wait)
+    if (open->pending->on_gpu)
         return thread->is_launching;
     thread->work_depth = thread->depth;
     return open->type->call.mode != CALL_BLOCKING;
@@ -113,7 +96,7 @@ static void work_created_hook(void *work, int rank, uint8_t type, const char *ti
     if (!enabled)
         return;
     if (!thread || !thread->depth) {
-        count_unseen(title);
+        unseen_count(title);
     } else if (counts_for_method(thread)) {
         state_begin();
         work_attach(work, thread->method.pending);
@@ -283,9 +266,23 @@ static bool is_completed_hook(void *work)
     /* Work's own, which only looks at the stored exception. */
     bool (*is_success)(void *) = rebindings[HOOK_WORK_IS_SUCCESS].original;
     bool completed = ORIGINAL(HOOK_IS_COMPLETED, is_completed_hook)(work);
+    completed_work = completed ? work : NULL;
     if (completed)
         note_finished(work, is_success(work));
     return completed;
+}
+
+/* With TORCH_NCCL_ENABLE_TIMING=1, the watchdog times each Work that it has found complete. */
+static float duration_hook(void *start_event, void *end_event)
+{
+    float milliseconds = ORIGINAL(HOOK_DURATION, duration_hook)(start_event, end_event);
+    if (enabled && completed_work && milliseconds >= 0 && torch_thread_join()) {
+        state_begin();
+        work_timed(completed_work, (int64_t)((double)milliseconds * MILLISECOND));
+        state_end();
+    }
+    completed_work = NULL;
+    return milliseconds;
 }
 
 static void set_exception_hook(void *work, void *const *error)
@@ -326,6 +323,8 @@ static const struct rebinding hooks[HOOK_FIRST_METHOD] = {
                           enqueue_hook),
     [HOOK_IS_COMPLETED] = HOOK(NCCL "8WorkNCCL11isCompletedEv", is_completed_hook),
     [HOOK_SET_EXCEPTION] = HOOK(NCCL "8WorkNCCL12setException" EXCEPTION, set_exception_hook),
+    [HOOK_DURATION] =
+        HOOK("_ZN4c10d20getDurationFromEventIN2at4cuda9CUDAEventEEEfRT_S5_", duration_hook),
 };
 
 static bool is_in_c10d(const char *symbol)
@@ -374,8 +373,10 @@ const char *hooks_install(void)
         return "its libtorch lacks a function that rankfs follows, or was linked with -Bsymbolic";
     if (want_all_or_none(HOOK_SEND_WAIT, HOOK_START_COALESCING))
         want(HOOK_FIRST_METHOD, first_of_nccl);
-    if (want_all_or_none(HOOK_START_COALESCING, HOOK_FIRST_METHOD))
+    if (want_all_or_none(HOOK_START_COALESCING, HOOK_DURATION)) {
+        want(HOOK_DURATION, HOOK_FIRST_METHOD);
         want(first_of_nccl, count);
+    }
     return rebind_apply(&libtorch, rebindings, count)
                ? "libtorch's tables of functions cannot be written"
                : NULL;

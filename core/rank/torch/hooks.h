@@ -14,6 +14,3 @@ const char *hooks_install(void);
 
 /* While this is off, hooks only call the originals. */
 void hooks_enable(bool on);
-
-/* Says that a group has a backend with no hooks, whose operations can only be counted. */
-void hooks_expect_unseen(const char *backend);

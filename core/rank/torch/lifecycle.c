@@ -5,6 +5,7 @@
 #include "rank/torch/calls.h"
 #include "rank/torch/hooks.h"
 #include "rank/torch/python_site.h"
+#include "rank/torch/unseen.h"
 #include "rank/tracker/tracker.h"
 
 #pragma GCC visibility push(default)
@@ -132,5 +133,5 @@ void rankfs_torch_name_backends(const char *key, const char *shown, const int *m
 
 void rankfs_torch_expect_unseen(const char *backend)
 {
-    hooks_expect_unseen(backend);
+    unseen_expect(backend);
 }

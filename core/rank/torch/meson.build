@@ -15,6 +15,7 @@ if add_languages('cpp', native: false, required: get_option('pytorch'))
       'pending.c',
       'python_site.c',
       'tensors.c',
+      'unseen.c',
     ),
     'dependencies': [rankfs, store],
     'c_args': '-fexceptions', # libtorch throws through the hooks

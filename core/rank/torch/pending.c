@@ -23,7 +23,7 @@ static struct pending *failures[FAILURES_KEPT];
 static size_t failure_count;
 static int64_t last_before_failure, last_request; /* their numbers */
 
-struct pending *pending_create(const struct call_type *wait, const void *reducer)
+struct pending *pending_create(const struct call_type *wait, const void *reducer, bool on_gpu)
 {
     struct pending *pending = pool_take(&pending_pool);
     if (!pending) {
@@ -33,6 +33,7 @@ struct pending *pending_create(const struct call_type *wait, const void *reducer
     *pending = (struct pending){
         .wait = wait,
         .reducer = reducer,
+        .on_gpu = on_gpu,
         .references = 1,
         .unfinished = 1,
         .tid = own_thread->tid,
@@ -52,6 +53,14 @@ struct request *pending_add(struct pending *pending, struct call *call)
     return request;
 }
 
+void pending_note_wait(const struct pending *pending, uint64_t ticks)
+{
+    const struct operation *first = pending->first ? &pending->first->operation : NULL;
+    struct past_collective *past = first && first->sequence ? history_find(first->serial) : NULL;
+    if (past)
+        past->blocked_ticks += ticks;
+}
+
 void pending_hold(struct pending *pending)
 {
     pending->references++;
@@ -61,8 +70,13 @@ void pending_release(struct pending *pending)
 {
     if (--pending->references)
         return;
-    for (struct request *each; (each = request_find(HANDLE_REQUEST, (uintptr_t)pending, NULL));)
+    for (struct request *each; (each = request_find(HANDLE_REQUEST, (uintptr_t)pending, NULL));) {
+        if (pending->on_gpu && !pending->is_timed) {
+            POKE(each->operation.total->untimed, true);
+            POKE(state.untimed, true);
+        }
         request_destroy(each);
+    }
     pool_give(&pending_pool, &pending->entry);
 }
 
@@ -157,7 +171,7 @@ void work_finished(const void *address, enum outcome outcome)
         return;
     work->is_finished = true;
     struct pending *pending = work->pending;
-    if (!--pending->unfinished || outcome != OUTCOME_DONE || !pending->wait)
+    if (!--pending->unfinished || outcome != OUTCOME_DONE || pending->on_gpu)
         end(pending, outcome);
 }
 
@@ -172,4 +186,22 @@ void work_destroyed(const void *address)
     pending_release(work->pending);
     map_remove(&works, &work->entry);
     pool_give(&work_pool, &work->entry);
+}
+
+void work_timed(const void *address, int64_t duration)
+{
+    const struct work *work = (struct work *)map_find(&works, (uintptr_t)address);
+    uint64_t rate = PEEK(state.tick_rate);
+    if (!work || !work->pending->first || work->pending->is_timed || !rate)
+        return;
+    struct pending *pending = work->pending;
+    uint64_t ticks = (uint64_t)(((unsigned __int128)duration << 32) / rate);
+    pending->is_timed = true;
+    pending_note_wait(pending, ticks);
+    struct total *total =
+        total_find(&own_thread->totals, pending->wait, pending->first->start.site);
+    if (pending->first->operation.bytes != NO_BYTES)
+        total_add_bytes(total, 0);
+    ADD(total->ticks, ticks);
+    ADD(own_thread->waited, ticks);
 }

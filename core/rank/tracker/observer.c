@@ -54,6 +54,7 @@ static void choose_brevity(uint64_t progress, const struct tick_scale *scale)
 static struct activity look(const struct tick_scale *scale)
 {
     polling_set_scale(scale);
+    POKE(state.tick_rate, scale->rate);
     uint64_t version = state_version();
     struct activity activity = {
         .waiting = any_thread_waits(scale) || PEEK(requests_queued),

@@ -5,6 +5,7 @@ import os
 import pytest
 from harness import BUILD, Cat, run
 from pytorch_jobs import SCRIPTS, await_diagnosis, await_trace, finish, marked_line, pytorch_prefix, start
+from verdicts import verdict
 
 pytestmark = pytest.mark.slow  # PyTorch's headers take 20 s to compile
 
@@ -57,3 +58,12 @@ def test_captured_and_coalesced_operations_end_with_no_query_of_rankfss(source, 
 def test_an_operation_that_was_only_captured_is_not_waited_for(source, stand_in):
     with start(source, 3, "nccl.py", stand_in, "captured"):
         await_diagnosis(await_trace(source), ("stuck", None, [0, 1, 2]), marked_line("nccl.py", "captured"))
+
+
+def test_a_straggler_is_found_where_pytorch_times_its_kernels(source, stand_in):
+    finish(source, 3, "nccl.py", stand_in, "slow", env={"TORCH_NCCL_ENABLE_TIMING": "1"})
+    view = Cat(source)
+    assert verdict(view)[::2] == ("straggler", [2])
+    top = view.json("profile.json")["calls"][0]
+    assert (top["site"], top["count"], top["bytes"]) == (marked_line("nccl.py", "slow"), 60, 60 * 32)
+    assert top["min"]["rank"] == 2

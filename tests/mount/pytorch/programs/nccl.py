@@ -39,13 +39,18 @@ if case == "groups":
     first, second = installed(dist.new_group()), installed(dist.new_group())
     for group in (first, second) if rank else (second, first):
         dist.all_reduce(x, group=group)  # groups
+if case == "slow":
+    for step in range(20):
+        time.sleep(0.2 if rank == 2 else 0.01)
+        dist.all_reduce(x)  # slow
+        gpu.stand_in_synchronize()
 if case == "ring":
     dist.recv(x, (rank + 1) % size)  # ring
     dist.send(x, (rank - 1) % size)
 if case == "batch" and rank < 2:
     # Only the second message of each batch cannot end.
-    messages = [dist.P2POp(dist.isend if rank else dist.irecv, x, 1 - rank), dist.P2POp(dist.irecv, x, 2)]
-    dist.batch_isend_irecv(messages)  # batch
+    first = dist.P2POp(dist.isend if rank else dist.irecv, x, 1 - rank)
+    dist.batch_isend_irecv([first, dist.P2POp(dist.irecv, x, 2)])  # batch
 if case == "timeout":
     brief = installed(dist.new_group(timeout=datetime.timedelta(seconds=3)))
     if rank < 2:
@@ -57,7 +62,8 @@ if case in ("healthy", "captured"):
     captured = dist.all_reduce(x, async_op=True)  # kept, and never run
     time.sleep(0.5)
     gpu.stand_in_capture(False)
-    pair = [dist.P2POp(dist.irecv, x, (rank + 1) % size), dist.P2POp(dist.isend, x, (rank - 1) % size)]
+    after, before = (rank + 1) % size, (rank - 1) % size
+    pair = [dist.P2POp(dist.irecv, x, after), dist.P2POp(dist.isend, x, before)]
     kept = [*dist.batch_isend_irecv(pair), dist.broadcast(x, 1, async_op=True)]
 if case == "captured":
     gpu.stand_in_synchronize()

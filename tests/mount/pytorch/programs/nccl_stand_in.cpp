@@ -16,6 +16,13 @@
 using namespace std::chrono_literals;
 using tensors = std::vector<at::Tensor>;
 
+namespace at::cuda
+{
+struct CUDAEvent {
+    std::chrono::steady_clock::time_point time;
+};
+} // namespace at::cuda
+
 namespace
 {
 
@@ -28,6 +35,7 @@ struct kernel {
     c10::intrusive_ptr<c10d::Store> store;
     std::vector<meeting> meetings;
     std::atomic<bool> ended{false};
+    at::cuda::CUDAEvent start, end;
 };
 
 std::mutex gpu_mutex;
@@ -46,11 +54,13 @@ void run_gpu()
 {
     for (;; std::this_thread::sleep_for(5ms)) {
         while (auto running = first_kernel()) {
+            running->start.time = std::chrono::steady_clock::now();
             for (auto &each : running->meetings)
                 running->store->add(each.key, 1);
             for (auto &each : running->meetings)
                 while (running->store->add(each.key, 0) < each.ranks)
-                    std::this_thread::sleep_for(20ms);
+                    std::this_thread::sleep_for(5ms);
+            running->end.time = std::chrono::steady_clock::now();
             running->ended = true;
             std::lock_guard lock(gpu_mutex);
             gpu_queue.pop_front();
@@ -68,6 +78,13 @@ void synchronize_gpu()
 
 namespace c10d
 {
+
+template <typename Event> float getDurationFromEvent(Event &start, Event &end);
+
+template <> float getDurationFromEvent(at::cuda::CUDAEvent &start, at::cuda::CUDAEvent &end)
+{
+    return std::chrono::duration<float, std::milli>(end.time - start.time).count();
+}
 
 class ProcessGroupNCCL : public Backend
 {
@@ -167,7 +184,10 @@ size_t ProcessGroupNCCL::watch()
             each->setException(error);
             std::rethrow_exception(error);
         }
-        each = each->isCompleted() ? watched_.erase(each) : std::next(each);
+        bool completed = each->isCompleted();
+        if (completed && getenv("TORCH_NCCL_ENABLE_TIMING"))
+            getDurationFromEvent(each->kernel_->start, each->kernel_->end);
+        each = completed ? watched_.erase(each) : std::next(each);
     }
     may_query = false;
     return watched_.size();
