@@ -21,7 +21,7 @@ supervisor_sources = files(
   'worker.c',
 )
 subdir('stacks')
-executable('rankfs-run', supervisor_sources, capture_sources,
+executable('rankfs-run', supervisor_sources,
   c_args: '-DLIBRARIES_FROM_BINDIR="@0@"'.format(libraries_from_bindir),
-  dependencies: [core, rankfs],
+  dependencies: [capture, core, rankfs],
   install: true, install_rpath: '$ORIGIN' / libraries_from_bindir / '..')

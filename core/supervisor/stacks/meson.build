@@ -13,3 +13,5 @@ capture_sources = files(
   'threads.c',
   'unwind.c',
 )
+capture = declare_dependency(link_with: static_library('capture', capture_sources,
+  dependencies: core.partial_dependency(compile_args: true, includes: true)))
