@@ -31,7 +31,7 @@ static struct handle *handle_of(const struct fuse_file_info *file)
     return (struct handle *)(uintptr_t)file->fh;
 }
 
-/* It measures nothing: the kernel may hold up the folder's other lookups until it is answered. */
+/* A lookup finds no size, since the kernel may hold up other lookups until this one is answered. */
 static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
     struct inode *folder = request_begin(request, parent, "lookup in"), *inode = NULL;

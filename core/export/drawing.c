@@ -73,7 +73,7 @@ static struct json_span name_in_header(const struct drawing *drawing, struct jso
     return absent;
 }
 
-/* A source's own thread_name comes later, and so wins. */
+/* If the source names the thread too, that event comes after this one and overrides it. */
 static void name_track(const struct drawing *drawing, struct track track, const struct line *line,
                        struct buffer *out)
 {

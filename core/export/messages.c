@@ -131,7 +131,7 @@ static void post(struct messages *messages, int64_t request, struct address from
     buffer_append(&messages->posted, &posted, sizeof(posted));
 }
 
-/* `from` is what really came, without its communicator; it is not exact if nothing did. */
+/* `from` has the sender and tag of the message that arrived. It is not exact if none did. */
 static void complete(struct messages *messages, int64_t request, struct address from)
 {
     const struct posted *posted = BUFFER_ITEMS(&messages->posted, struct posted);

@@ -97,8 +97,8 @@ static void note_times(struct plan *plan, struct planned_rank *rank, const struc
     plan->timed = true;
 }
 
-/* Reads the rank through, for its times, its messages and where its threads' lines start. */
-static int survey(struct plan *plan, struct planned_rank *rank)
+/* Reads all of a rank's lines, for its times, its messages and where its threads' lines start. */
+static int read_through(struct plan *plan, struct planned_rank *rank)
 {
     bool has_arrows = plan->kind == EXPORT_TIMELINE && plan->run->format == FORMAT_RANKFS;
     bool has_breaks = plan->run->format == FORMAT_PARSEC;
@@ -145,9 +145,7 @@ static int add_rank(struct plan *plan, int number)
                                   .expired = status.expired > 0,
                                   .dropped = status.dropped > 0,
                                   .first_time = INT64_MAX};
-    bool is_live =
-        status.state == RANK_RUNNING || status.state == RANK_STALLED || status.state == RANK_SILENT;
-    rank_input_take(&rank->input, plan->run, number, is_live);
+    rank_input_take(&rank->input, plan->run, number, rank_state_is_live(status.state));
     plan->modified = MAX(plan->modified, rank->input.modified);
     if (*status.host)
         text_put_json(&rank->host, status.host, strlen(status.host));
@@ -171,7 +169,7 @@ int plan_timeline(struct plan *plan, struct run *run)
     for (size_t i = 0; i < count && !error; i++)
         error = add_rank(plan, BUFFER_ITEMS(&numbers, int)[i]);
     for (size_t i = 0; i < count && !error; i++)
-        error = survey(plan, BUFFER_ITEMS(&plan->ranks, struct planned_rank) + i);
+        error = read_through(plan, BUFFER_ITEMS(&plan->ranks, struct planned_rank) + i);
     buffer_free(&numbers);
     number_arrows(plan);
     plan->base = plan->first_time;
@@ -239,7 +237,7 @@ int plan_kineto(struct plan *plan, struct run *run, int rank)
     if (!error && plan_is_round_trip(plan)) {
         json_scaled(json_find(json_in_buffer(&header), "baseTimeNanoseconds"), 0, &plan->base);
     } else if (!error) {
-        error = survey(plan, planned);
+        error = read_through(plan, planned);
         plan->base = plan->first_time - plan->first_time % KINETO_BASE_INTERVAL;
     }
     put_kineto_preamble(plan, json_in_buffer(&header), rank, size);

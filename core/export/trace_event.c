@@ -2,7 +2,7 @@
 
 #define NANOSECONDS_PER_MICROSECOND 1000
 
-/* Past this size a search for each member would be slow; a repeated key reads as the later, too. */
+/* Larger args are joined with no search for repeated keys, of which JSON readers take the last. */
 #define SEARCHED_ARGS_LIMIT 4096
 
 void trace_event_put_json(struct buffer *out, const char *before, struct json_span value)

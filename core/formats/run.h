@@ -99,6 +99,12 @@ int run_lines(struct run *run, int rank, enum rank_part part, struct stream **li
 int run_files(struct run *run, int rank, run_file_visitor *visit, void *context);
 int run_header(struct run *run, int rank, struct buffer *json); /* {} where there is none */
 
+/* Whether the rank's writer is alive, or may be. */
+static inline bool rank_state_is_live(enum rank_state state)
+{
+    return state == RANK_RUNNING || state == RANK_STALLED || state == RANK_SILENT;
+}
+
 const char *rank_state_name(enum rank_state state);
 const char *format_name(enum format format);
 int format_parse(const char *name, enum format *format); /* in any letter case */

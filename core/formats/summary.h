@@ -24,6 +24,5 @@ void run_summarize(const struct source_place *place, struct run *run, struct run
 
 static inline bool run_summary_is_live(const struct run_summary *summary)
 {
-    return summary->has_state && (summary->state == RANK_RUNNING ||
-                                  summary->state == RANK_STALLED || summary->state == RANK_SILENT);
+    return summary->has_state && rank_state_is_live(summary->state);
 }

@@ -107,7 +107,7 @@ INLINE bool copy_string(struct cursor *cursor)
     return true;
 }
 
-/* There must be at least one. */
+/* Copies a run of digits, of which there must be at least one. */
 INLINE bool copy_digits(struct cursor *cursor)
 {
     if (!json_is_digit(*cursor->in))

@@ -94,8 +94,8 @@ static bool closes_container(struct json_mender *mender, const char *text)
 }
 
 /*
- * An event should show with its last byte. So what follows the outermost brace is asked for only
- * where there is reason to think that the brace is a string's text.
+ * An event should show as soon as its last byte is written. So the text after the outermost brace
+ * is awaited only where there is reason to think that the brace is a string's text.
  */
 static bool closes_object(struct json_mender *mender, const char *brace, enum place place,
                           bool doubtful)
@@ -204,7 +204,7 @@ static bool mend_string(struct json_mender *mender, enum place place)
     if (quote && closes_string(mender, quote, place, mender->doubts_endings)) {
         put_valid_utf8(mender, start, quote + 1);
     } else {
-        /* Its writer escaped nothing, so every backslash in it is one that the user typed. */
+        /* The string was never escaped, so every backslash in it is one that the user typed. */
         quote = raw_string_end(mender, start, place);
         if (!quote)
             return false;

@@ -1,4 +1,4 @@
-/* The settings that come from rankfs.conf, the environment and -o, in rising strength. */
+/* The settings that come from rankfs.conf, the environment and -o. The later overrides. */
 #pragma once
 
 #include "base/log.h"

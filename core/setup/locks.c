@@ -133,7 +133,7 @@ static bool lock_is_stale(const struct lock *lock, pid_t release, struct holder 
     return holder->stale;
 }
 
-/* The guard is not worth a profiler's abort unless the unlink will then succeed. */
+/* A profiler aborts if it finds the guard taken, so take it only if the unlink will succeed. */
 static int check_removable(const char *path, const struct stat *file)
 {
     char copy[PATH_MAX];

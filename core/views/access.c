@@ -43,6 +43,16 @@ static void add_source(struct buffer *paths, const struct source *source)
     add_path(source_place(source)->file ? source_place(source)->file : "./", paths);
 }
 
+/* A rankfs run's manifest has its command line, and is there before any rank's files are. */
+static int add_listed_run(struct buffer *paths, const struct source *source, struct run *run)
+{
+    if (run->format == FORMAT_RANKFS) {
+        buffer_printf(paths, "%s/", source_holds_runs(source) ? run->name : ".");
+        add_path(LAYOUT_MANIFEST, paths);
+    }
+    return add_run(paths, run);
+}
+
 static int add_listed(struct buffer *paths, struct source *source, enum scope scope)
 {
     struct source_listing listing = {0};
@@ -52,8 +62,8 @@ static int add_listed(struct buffer *paths, struct source *source, enum scope sc
         for (size_t i = 0; i < BUFFER_COUNT(&listing.ignored, struct ignored_file); i++)
             add_parent(paths, BUFFER_ITEMS(&listing.ignored, struct ignored_file)[i].path);
     else
-        for (size_t i = 0; !error && i < BUFFER_COUNT(&listing.runs, struct run *); i++)
-            error = add_run(paths, BUFFER_ITEMS(&listing.runs, struct run *)[i]);
+        for (size_t i = 0; !error && i < source_listing_count(&listing); i++)
+            error = add_listed_run(paths, source, source_listing_run(&listing, i));
     source_listing_free(&listing);
     return error;
 }

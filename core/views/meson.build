@@ -2,7 +2,7 @@ core_sources += files(
   'access.c',
   'columns.c',
   'control.c',
-  'document.c',
+  'fixed_text.c',
   'dumps.c',
   'profile.c',
   'reports.c',

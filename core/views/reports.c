@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/task.h"
-#include "views/document.h"
+#include "views/fixed_text.h"
 
 struct made_report {
     const struct report *report;
@@ -94,7 +94,7 @@ static int render(struct run *run, const struct survey *survey, const struct rep
     int error =
         report->from_run ? report->from_run(run, &text) : report->from_survey(survey, &text);
     if (!error)
-        error = task_check() ?: document_create(&text, stream);
+        error = task_check() ?: fixed_text_create(&text, stream);
     buffer_free(&text);
     return error;
 }

@@ -1,8 +1,8 @@
 /*
  * The log and ranks' dumps as streams, so that tail -f can follow them.
  *
- * Their text grows at the end, and now and then loses its start. When it does, the stream stops and
- * a new one takes over.
+ * Their text grows at the end, and now and then loses its start. A stream's bytes may not change,
+ * so then it stops and a new one takes over.
  */
 #pragma once
 

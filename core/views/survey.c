@@ -43,8 +43,7 @@ static void add_rank(struct survey *survey, int rank)
     row.host = keep_text(survey, status.host, last->host);
     row.note = keep_text(survey, status.note, last->note);
     buffer_append(&survey->rows, &row, sizeof(row));
-    survey->live |=
-        row.state == RANK_RUNNING || row.state == RANK_STALLED || row.state == RANK_SILENT;
+    survey->live |= rank_state_is_live(row.state);
     survey->finished &= row.state == RANK_COMPLETE || row.state == RANK_DEAD;
 }
 

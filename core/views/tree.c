@@ -9,7 +9,7 @@
 #include "export/report/report.h"
 #include "formats/native/native.h"
 #include "views/control.h"
-#include "views/document.h"
+#include "views/fixed_text.h"
 #include "views/node.h"
 #include "views/profile.h"
 #include "views/reports.h"
@@ -65,7 +65,7 @@ static int generate_from_source(const struct node *node, struct stream **stream)
     struct buffer text = {0};
     int error = node->type->from_source(node->tree->source, node->run, &text);
     if (!error)
-        error = document_create(&text, stream);
+        error = fixed_text_create(&text, stream);
     buffer_free(&text);
     return error;
 }
@@ -329,7 +329,7 @@ static int generate_line(const struct node *node, struct stream **stream)
     int error = node->type->print(node, &line);
     buffer_putc(&line, '\n');
     if (!error)
-        error = document_create(&line, stream);
+        error = fixed_text_create(&line, stream);
     buffer_free(&line);
     return error;
 }

@@ -1,4 +1,4 @@
-/* Works out which run and rank each file belongs to, from its content and from all the names. */
+/* Works out each file's claim: the run and rank that its content and the files' names give it. */
 #pragma once
 
 #include "formats/foreign/foreign_run.h"

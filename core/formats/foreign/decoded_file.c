@@ -81,7 +81,7 @@ static int repeat_chunk(struct decoder *decoder, const struct chunk *chunk, cons
 
 static int add_chunks(struct decoded_file *decoded)
 {
-    struct summary *summary = &decoded->summary;
+    struct decoded_summary *summary = &decoded->summary;
     const char *text;
     ssize_t size;
     while ((size = decoder_take(decoded->decoder, 0, &text)) > 0) {
@@ -136,7 +136,7 @@ static void set_text(char **field, const char *text)
     *field = *text ? strdup(text) : NULL;
 }
 
-static void summarize(struct summary *summary, const struct decoder *decoder)
+static void summarize(struct decoded_summary *summary, const struct decoder *decoder)
 {
     const struct facts *facts = &decoder->facts;
     summary->skipped = decoder->skipped;

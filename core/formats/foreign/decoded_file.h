@@ -19,7 +19,7 @@ struct decoding_context {
 };
 
 /* What the last look at the file found. */
-struct summary {
+struct decoded_summary {
     uint64_t size; /* of its lines */
     uint64_t events;
     uint64_t skipped;
@@ -41,7 +41,7 @@ struct decoded_file {
     char *path;
     int rank;
 
-    struct summary summary;
+    struct decoded_summary summary;
     struct stamp stamp;
 
     /* Not for callers. */
@@ -69,7 +69,7 @@ void decoded_file_free(struct decoded_file *decoded);
 /*
  * Catches up with the file. Returns -ESTALE if the lines so far are no longer the start of the
  * file's. They can then still be read, but it must not be updated again. What is wrong with the
- * file is no error here: it goes into the summary. If `hasty`, much new text is left for later.
+ * file is no error here: it goes into the summary. If `hasty`, it decodes only a little.
  */
 int decoded_file_update(struct decoded_file *decoded, bool hasty);
 

@@ -267,7 +267,7 @@ static int severity(enum rank_state state)
 /* The rank is in the state of its worst cycle, and the first of those gives the note. */
 static void add_cycle(struct rank_status *status, const struct decoded_file *decoded)
 {
-    const struct summary *summary = &decoded->summary;
+    const struct decoded_summary *summary = &decoded->summary;
     status->events += summary->events;
     status->skipped += summary->skipped;
     status->repaired += summary->repaired;

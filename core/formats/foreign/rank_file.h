@@ -31,14 +31,14 @@ struct rank_source {
 };
 
 /*
- * Makes `sources` its files, if it has that problem and the files that it has are the first of
+ * Adds the new files in `sources`, if `problem` is unchanged and the present files are the first of
  * them. Otherwise returns -ESTALE, and is out of date. It does not wait for a read.
  */
 int rank_file_extend(struct rank_file *file, const struct rank_source *sources, size_t count,
                      const char *problem);
 void rank_file_retire(struct rank_file *file);
 
-/* Takes a quick look at its files: a lookup asks this while other lookups wait. */
+/* Looks at its files only briefly, since the kernel holds up other lookups until this returns. */
 bool rank_file_is_out_of_date(struct rank_file *file);
 
 /* Returns the job's size as far as the files tell, or -ESTALE with `status` left alone. */

@@ -28,8 +28,3 @@ bool rank_has_file(struct rank *rank);
 void rank_status(struct rank *rank, struct rank_status *status);
 int rank_lines(struct rank *rank, enum rank_part part, struct stream **lines);
 int rank_paths(struct rank *rank, run_file_visitor *visit, void *context);
-
-static inline bool rank_state_is_live(enum rank_state state)
-{
-    return state == RANK_RUNNING || state == RANK_STALLED || state == RANK_SILENT;
-}

@@ -57,11 +57,18 @@ def test_a_private_trace_is_its_owners_alone(machine):
     wait_for(lambda: machine.view.list("dumps"))
     job.close()
     paths = "rank0.jsonl status status.json diagnosis diagnosis.json runs dumps/rank0.txt"
+    paths += " runs.json profile profile.json traffic.csv export/report.html"
     for path in [*paths.split(), "export/timeline.json", "export/kineto/rank-0.json"]:
         assert machine.may(OWNER, f"cat {path}"), path
         assert not machine.may(OTHER, f"cat {path}"), path
         assert not machine.may(OTHER, f"stat {path}"), path
     assert "rank0.jsonl" not in run(*as_user(OTHER), "ls", machine.view.path).stdout
+
+
+def test_a_command_line_is_as_private_as_its_manifest(machine):
+    machine.start(0o022).close()
+    (machine.source / "job/rankfs.run").chmod(0o600)
+    assert machine.may(OWNER, "cat runs") and not machine.may(OTHER, "cat runs")
 
 
 def test_a_public_trace_is_read_by_all_and_changed_by_its_owner(machine):

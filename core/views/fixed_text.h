@@ -4,4 +4,4 @@
 #include "formats/stream.h"
 
 /* Takes over `text`, even if it fails, and gives the first reference to a final stream of it. */
-int document_create(struct buffer *text, struct stream **stream);
+int fixed_text_create(struct buffer *text, struct stream **stream);
