@@ -19,7 +19,7 @@ def first_read(source: Path, mountpoint: Path) -> float:
 
 def rows(scratch: Path) -> Iterator[Row]:
     for name, events in EVENTS.items():
-        run(PROGRAMS / "make_hang", scratch / name, RANKS, events)
+        run(PROGRAMS / "make_job", scratch / name, RANKS, "hang", f"events={events}")
         found = json.loads(run(RANKFS_CAT, scratch / name, "diagnosis.json"))
         if (found["cause"], found["suspects"]) != ("tag-mismatch", [0, 1]):
             raise RuntimeError(f"wrong diagnosis: {found['summary']}")

@@ -1,11 +1,10 @@
-executable('make_hang', 'make_hang.c', dependencies: [rankfs, store])
+executable('make_job', 'make_job.c', 'simulated_rank.c', dependencies: [rankfs, store])
 
 executable('record_rankfs', 'record_rankfs.c', dependencies: rankfs)
 foreach peer, library : {'otf2': 'otf2', 'lttng': 'lttng-ust'}
   executable('record_' + peer, 'record_' + peer + '.c', include_directories: includes,
     dependencies: dependency(library, required: false, disabler: true))
 endforeach
-executable('make_ranks', 'make_ranks.c', dependencies: [rankfs, store])
 
 foreach family, mpi : mpis
   executable('pingpong_' + family, 'pingpong.c', dependencies: mpi)

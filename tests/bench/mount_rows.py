@@ -170,8 +170,8 @@ def rows(scratch: Path) -> Iterator[Row]:
     long, large, huge = scratch / "long", scratch / "large", scratch / "huge"
     record("rankfs", long, EVENTS)
     record("rankfs", scratch / "short", CACHED_EVENTS)
-    run(PROGRAMS / "make_ranks", large, LARGE)
-    run(PROGRAMS / "make_ranks", huge, HUGE)
+    run(PROGRAMS / "make_job", large, LARGE)
+    run(PROGRAMS / "make_job", huge, HUGE)
     os.sync()
     yield second_read(scratch / "short", CACHED_EVENTS, scratch)
     yield second_read(long, EVENTS, scratch)

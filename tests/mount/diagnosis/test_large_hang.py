@@ -6,9 +6,9 @@ from harness import BUILD, Cat, run
 
 
 def test_the_text_is_as_short_for_many_ranks_as_for_few(source):
-    run(BUILD / "tests/bench/make_hang", source, 100, 10)
+    run(BUILD / "tests/bench/make_job", source, 100, "hang")
     view = Cat(source)
-    assert re.sub(r" at make_hang\.c:\d+|, for .*", "", view.text("diagnosis")).splitlines() == [
+    assert re.sub(r" at simulated_rank\.c:\d+|, for .*", "", view.text("diagnosis")).splitlines() == [
         "deadlock: tag mismatch between ranks 0 and 1",
         "rank 1 waits in MPI_Recv for tag 8 from rank 0",
         "rank 0 sent it tag 7, which was never received",

@@ -1,0 +1,39 @@
+"""The profile of a large job, beside its diagnosis."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from frame import PROGRAMS, RANKFS_CAT, Row, interleave, run, timed
+
+RANKS = 4096
+EVENTS = {"short": 10, "long": 10_000}
+ROUNDS = 7
+
+
+def rows(scratch: Path) -> Iterator[Row]:
+    for name, events in EVENTS.items():
+        run(PROGRAMS / "make_job", scratch / name, RANKS, "hang", "profile", f"events={events}")
+    if f"# {RANKS} ranks ran for 60 min" not in run(RANKFS_CAT, scratch / "long", "profile"):
+        raise RuntimeError("the profile is wrong")
+
+    rivals = {
+        "diagnosis": partial(timed, RANKFS_CAT, scratch / "long", "diagnosis"),
+        "profile": partial(timed, RANKFS_CAT, scratch / "long", "profile"),
+        "short": partial(timed, RANKFS_CAT, scratch / "short", "profile"),
+    }
+    diagnosis, profile, short = map(min, interleave(rivals, ROUNDS).values())
+    yield Row(
+        f"The profile of {RANKS:,} ranks, against their diagnosis",
+        profile / diagnosis,
+        "x",
+        f"{profile * 1000:.0f} ms against {diagnosis * 1000:.0f} ms, with 24 sites a rank",
+        at_most=2,
+    )
+    yield Row(
+        f"The same, against traces {EVENTS['long'] // EVENTS['short']:,} times shorter",
+        profile / short,
+        "x",
+        f"against {short * 1000:.0f} ms",
+        at_most=1.3,
+    )

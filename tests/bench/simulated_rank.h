@@ -1,0 +1,23 @@
+/* What one rank of an imaginary MPI job would publish after many steps of a halo exchange. */
+#pragma once
+
+#include "store/snapshot.h"
+
+#define SIMULATED_NEIGHBOURS 26
+
+struct simulated_rank {
+    int rank;
+    int size; /* more than SIMULATED_NEIGHBOURS */
+};
+
+/* In the last step rank 0 gave rank 1 the wrong tag. The others wait for rank 1 in the next sum. */
+void simulate_hang(struct snapshot *snapshot, struct simulated_rank self);
+
+/* The job has finished. Its middle rank was slow throughout. */
+void simulate_end(struct snapshot *snapshot, struct simulated_rank self);
+
+/* Adds the totals of 24 sites, the traffic and the periods, of a run of that length. */
+void simulate_profile(struct snapshot *snapshot, struct simulated_rank self, int64_t elapsed);
+
+/* Fills the stacks of three threads. The job has 10 groups of them, and rank 1 is one by itself. */
+void simulate_stacks(struct snapshot *stacks, struct simulated_rank self);
