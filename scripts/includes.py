@@ -1,0 +1,73 @@
+"""Fails if an include points the wrong way between folders, or if modules form a circle."""
+
+import graphlib
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+INCLUDE = re.compile(r'^#\s*include "(.+)"', re.MULTILINE)
+
+# A folder may include itself, those listed for it, and whatever they may include. A subfolder
+# with no row goes by the row of its parent, so a new runtime under core/rank needs none.
+USES: dict[str, list[str]] = {
+    "core/base": [],
+    "core/json": ["core/base"],
+    "core/store": ["core/base"],
+    "core/rank/writer": ["core/store"],
+    "core/rank/tracker": ["core/rank/writer"],
+    "core/rank/preload": ["core/rank/writer"],
+    "core/rank": ["core/rank/tracker", "core/rank/preload", "core/json"],
+    "core/formats": ["core/store", "core/json"],
+    "core/symbols": ["core/store"],
+    "core/stacks": ["core/formats", "core/symbols"],
+    "core/profile": ["core/stacks"],
+    "core/diagnosis": ["core/profile"],
+    "core/export": ["core/diagnosis"],
+    "core/views": ["core/export"],
+    "core/setup": ["core/formats"],
+    "core/supervisor": ["core/diagnosis", "core/rank/preload"],
+    "fs": ["core/views", "core/setup"],
+}
+
+
+def folder_of(file: Path) -> str:
+    for parent in file.parents:
+        if str(parent) in USES:
+            return str(parent)
+    sys.exit(f"{file}: its folder has no row in {__file__}")
+
+
+def allowed(folder: str) -> set[str]:
+    return {folder}.union(*map(allowed, USES[folder]))
+
+
+def includes(file: Path) -> Iterator[Path]:
+    """The project's own headers that `file` includes. Generated ones are not found."""
+    for name in INCLUDE.findall(file.read_text()):
+        yield from (path for path in (Path("core", name), file.parent / name) if path.exists())
+
+
+def main() -> int:
+    faults = []
+    modules: dict[Path, set[Path]] = {}  # a module is a source file with its header
+    for file in sorted(path for top in ("core", "fs") for path in Path(top).rglob("*")):
+        if file.suffix not in (".c", ".cpp", ".h"):
+            continue
+        module, folder = file.with_suffix(""), folder_of(file)
+        for header in includes(file):
+            if folder_of(header) not in allowed(folder):
+                faults.append(f"{file}: {folder} may not include {header}")
+            if header.with_suffix("") != module:
+                modules.setdefault(module, set()).add(header.with_suffix(""))
+    try:
+        graphlib.TopologicalSorter(modules).prepare()
+    except graphlib.CycleError as error:
+        faults.append("a circle of includes: " + " -> ".join(map(str, reversed(error.args[1]))))
+    for fault in faults:
+        print(fault, file=sys.stderr)
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
