@@ -276,7 +276,7 @@ int main(int argc, char **argv)
 {
     setbuf(stdout, NULL);
     if (argc == 2)
-        rankfs_open(NULL, 0, 1);
+        rankfs_open(NULL, -1, -1);
     for (size_t i = 0; argc > 1 && i < sizeof(cases) / sizeof(*cases); i++) {
         if (!strcmp(argv[1], cases[i].name)) {
             cases[i].run();

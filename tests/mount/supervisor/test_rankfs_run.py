@@ -108,6 +108,8 @@ def test_a_program_that_is_stopped_and_continued_still_ends(listener):
         (["-d", "x", "-t", "-1", "true"], "-t -1: it takes"),
         (["-d", "x", "-l", "3", "true"], "-l 3: it takes"),
         (["-d", "x", "--max-size", "1K", "true"], "--max-size 1K: it takes"),
+        (["-d", "x", "--abort-after", "soon", "true"], "--abort-after soon: it takes"),
+        (["-d", "x", "--record", "some", "true"], "--record some: it takes all or recent"),
     ],
 )
 def test_wrong_usage_is_one_line_and_status_2(arguments, message):
@@ -200,3 +202,23 @@ def test_an_mpi_with_no_interposer_runs_and_gets_one_line(source, tmp_path):
     result = run(*copy_of_build(tmp_path), "-d", source, *MPICH.compile("scenarios"), "subprocess")
     (line,) = result.stderr.splitlines()
     assert result.stdout == "from a shell\n" and "no trace" in line and "librankfs-mpich.so" in line
+
+
+def test_quiet_says_nothing_of_a_program_that_is_no_rank(source):
+    result = traced(source, "--quiet", "sh", "-c", "exit 3")
+    assert (result.returncode, result.stderr) == (3, "")
+
+
+ESCAPE = "\x1b]0;title\x07"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [[ESCAPE], ["-t", ESCAPE], ["--record", ESCAPE], [f"--{ESCAPE}"], [f"-{ESCAPE}"], ["./link"]],
+)
+def test_control_characters_in_arguments_are_spelled_out(source, tmp_path, arguments):
+    if arguments == ["./link"]:
+        (tmp_path / ESCAPE).symlink_to("/bin/true")
+        arguments = [tmp_path / ESCAPE]
+    (line,) = traced(source, *arguments).stderr.splitlines()
+    assert line.isprintable() and r"\x1b]0;title\x07" in line

@@ -30,8 +30,8 @@ static void refine(const std::string &how)
         *cell = 1; // segv bus before_init
     if (how == "fpe")
         raise(SIGFPE); // fpe
-    if (how == "trap")
-        __builtin_trap(); // trap
+    if (how == "ill")
+        raise(SIGILL); // ill
     if (how == "abort")
         abort(); // abort
     if (how == "exception")

@@ -23,7 +23,7 @@ static void one_sleeps(void)
 {
     if (rank == 1)
         pause(); /* one_sleeps */
-    MPI_Barrier(WORLD);
+    MPI_Barrier(WORLD); /* barrier */
 }
 
 static void all_sleep(void)

@@ -1,0 +1,49 @@
+"""What the tests of crashes, stacks and hung jobs share."""
+
+import pytest
+from mpi_jobs import MPICH, OPEN_MPI, SOURCES
+
+slow = pytest.mark.slow
+
+
+def setups(*cases, quick=()):
+    """Runs cases on both MPIs, with rankfs-run before each rank or `once` before the launcher.
+
+    The `quick` cases run in all four ways. The others run in one, and in a second as slow tests.
+    """
+    ways = [(mpi, once) for mpi in (MPICH, OPEN_MPI) for once in (False, True)]
+    return pytest.mark.parametrize(
+        "mpi, once, case",
+        [
+            pytest.param(
+                mpi,
+                once,
+                case,
+                id=f"{mpi.name}-{'once' if once else 'each'}-{case}",
+                marks=[] if case in quick or (mpi, once) == ways[0] else [slow],
+            )
+            for case in cases
+            for mpi, once in ways
+            if case in quick or (mpi, once) in (ways[0], ways[-1])
+        ],
+    )
+
+
+def marked_site(program, mark):
+    """The site of the line whose comment has the word `mark`."""
+    lines = (SOURCES / program).read_text().splitlines()
+    comments = [line.replace("/*", "//").replace("#", "//").partition("//")[2] for line in lines]
+    (number,) = [i for i, comment in enumerate(comments, 1) if mark in comment.split()]
+    return f"{program}:{number}"
+
+
+def sites_in_stacks(view, rank):
+    """The sites of all frames in a rank's latest stacks."""
+    return {
+        f"{frame['file'].rpartition('/')[2]}:{frame['line']}"
+        for group in view.json("stacks.json")["groups"]
+        if rank in group["ranks"]
+        for thread in group["threads"]
+        for frame in thread["frames"]
+        if frame["file"]
+    }
