@@ -1,4 +1,4 @@
-# Bash completion for rankfs and rankfs-cat.
+# Bash completion for rankfs, rankfs-cat and rankfs-run.
 
 # Offers the words after the first that begin with the first. Nothing is expanded, because names
 # in SOURCE are not to be trusted.
@@ -54,7 +54,7 @@ _rankfs_cat() {
     if [[ $prev == -o ]]; then
         _rankfs_options "$cur"
     elif [[ $cur == -* ]]; then
-        _rankfs_offer "$cur" -o --help --version
+        _rankfs_offer "$cur" -o --check --help --version
     elif [[ $source ]]; then
         local folder=${cur%"${cur##*/}"} names
         mapfile -t names < <("$1" -- "${source/#\~/$HOME}" "./$folder" 2>/dev/null |
@@ -66,5 +66,32 @@ _rankfs_cat() {
     fi
 }
 
+# From the program's name on, the words are completed as that program's own command line.
+_rankfs_run() {
+    local cur prev words cword i
+    _init_completion || return
+    for ((i = 1; i < cword; i++)); do
+        case ${words[i]} in
+        -[dtl] | --dir | --timeout | --abort-after | --level | --record | --max-size) ((i++)) ;;
+        --) ((i++)) && break ;;
+        -*) ;;
+        *) break ;;
+        esac
+    done
+    if ((i < cword)) || [[ $i == "$cword" && ($cur != -* || $prev == --) ]]; then
+        _command_offset "$i"
+    elif [[ $prev == -d || $prev == --dir ]]; then
+        _filedir -d
+    elif [[ $prev == -l || $prev == --level ]]; then
+        _rankfs_offer "$cur" 0 1 2
+    elif [[ $prev == --record ]]; then
+        _rankfs_offer "$cur" all recent
+    elif ((i == cword)); then
+        _rankfs_offer "$cur" --dir --timeout --abort-after --level --record --max-size --quiet \
+            --help --version
+    fi
+}
+
 complete -F _rankfs rankfs
+complete -F _rankfs_run rankfs-run
 complete -F _rankfs_cat rankfs-cat

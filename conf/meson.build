@@ -11,3 +11,4 @@ install_data('rankfs.conf', 'fstab', 'mnt-traces.mount', install_dir: get_option
 completions = get_option('datadir') / 'bash-completion/completions'
 install_data('completion.bash', rename: 'rankfs', install_dir: completions)
 install_symlink('rankfs-cat', pointing_to: 'rankfs', install_dir: completions)
+install_symlink('rankfs-run', pointing_to: 'rankfs', install_dir: completions)

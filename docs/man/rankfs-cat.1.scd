@@ -6,7 +6,8 @@ rankfs-cat - print the files of a rankfs mount, with no mount
 
 # SYNOPSIS
 
-*rankfs-cat* [*-o* _OPTIONS_] _SOURCE_ _PATH_...
+*rankfs-cat* [*-o* _OPTIONS_] _SOURCE_ _PATH_...++
+*rankfs-cat* [*-o* _OPTIONS_] *--check* _SOURCE_ [_PATH_...]
 
 # DESCRIPTION
 
@@ -16,9 +17,13 @@ needs neither FUSE nor privileges, and cleans no locks.
 A growing file is printed as far as it reached when printing began. A folder
 gives its names, one a line; *.* is the top one. _export/_ is always there.
 
+When a rank file or an export lacks events, a warning on standard error says
+which and why: a log is cut or damaged, events were skipped or lost, or ranks
+have no trace. That does not change the exit status.
+
 Only a heartbeat tells whether a rank on another host is alive. Before it prints
-_status_, _diagnosis_ or _control/applied_, *rankfs-cat* watches such ranks
-until each has beaten, for six seconds at most.
+a file such as _status_ or _diagnosis_, or checks the verdict, *rankfs-cat*
+watches such ranks until each has beaten, for six seconds at most.
 
 # FLAGS
 
@@ -26,17 +31,23 @@ until each has beaten, for six seconds at most.
 	*run=*, *format=*, *pattern=*, *config=*, *log_level=* and *log_color=*, as
 	in *rankfs*(1).
 
+*--check*
+	After printing, exit with 3 if the run's verdict is *deadlock*, *waiting*,
+	*stuck* or *crashed*. _PATH_ may then be left out.
+
 *-h*, *--help*, *-V*, *--version*
 	Print the usage or the version.
 
 # EXIT STATUS
 
-0 if every _PATH_ was printed, 1 if one was not, 2 for wrong usage.
+0 if every _PATH_ was printed, 1 if one was not, 2 for wrong usage, and 3 if
+*--check* finds that the job hung or crashed.
 
 # EXAMPLES
 
 ```
 rankfs-cat traces status diagnosis
+rankfs-cat --check traces diagnosis || echo 'the job failed'
 rankfs-cat -o run=slurm-4711.0 traces rank3.jsonl | tail -n1
 rankfs-cat traces export/timeline.json > timeline.json
 ```
