@@ -1,0 +1,90 @@
+"""Builds the programs in tests/programs/stacks, brings them to rest, and takes their stacks."""
+
+import json
+import re
+import subprocess
+import tempfile
+import zlib
+from pathlib import Path
+
+from harness import BUILD, PROGRAMS, ROOT, Cat, run, wait_for
+
+SOURCES = ROOT / "tests/programs/stacks"
+COMPILERS = {".c": "gcc", ".cpp": "g++", ".F90": "gfortran"}
+
+GDB_SCRIPT = """
+import json
+found = {}
+for thread in gdb.selected_inferior().threads():
+    thread.switch()
+    frames, frame = found.setdefault(thread.ptid[1], []), gdb.newest_frame()
+    while frame:
+        place = frame.find_sal()
+        if place.symtab and frame.type() != gdb.TAILCALL_FRAME:
+            frames.append([frame.name(), place.symtab.filename.split("/")[-1], place.line])
+        frame = frame.older()
+print("FOUND", json.dumps(found))
+"""
+
+
+def build(name, *flags, compiler=None):
+    source = SOURCES / name
+    compiler = compiler or COMPILERS[source.suffix]
+    folder = BUILD / "tests/programs/stacks" / f"{zlib.crc32(repr([compiler, flags]).encode()):08x}"
+    program = folder / source.stem
+    if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as draft:
+            run(compiler, "-pthread", *flags, source, "-o", source.stem, cwd=draft)
+            Path(draft, source.stem).replace(program)
+    return program
+
+
+def line_of(source, mark):
+    """The number of the line that ends in the comment `mark`."""
+    lines = Path(SOURCES, source).read_text().splitlines()
+    ending = re.compile(rf"(/\*|//|#|!) {re.escape(mark)}( \*/)?$")
+    (number,) = [number for number, line in enumerate(lines, 1) if ending.search(line)]
+    return number
+
+
+def site_of(source, mark):
+    return f"{Path(source).name}:{line_of(source, mark)}"
+
+
+def thread_states(pid):
+    stats = [path.read_text(errors="replace") for path in Path(f"/proc/{pid}/task").glob("*/stat")]
+    return {stat.rpartition(") ")[2][0] for stat in stats}
+
+
+def bring_to_rest(spawn, folder, *command, states="S", **options):
+    """Starts a program in `folder`, and waits until it is ready with its threads in `states`."""
+    process = spawn(*command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
+    assert process.stdout.readline() == b"ready\n"
+    wait_for(lambda: not states or thread_states(process.pid) == set(states))
+    return process
+
+
+def take(folder, pid, count=1, wrapper=()):
+    """A view of a run whose rank 0 has the stacks of process `pid`."""
+    source = tempfile.mkdtemp(dir=folder)
+    run(*wrapper, PROGRAMS / "take_stacks", source, pid, count, timeout=240)
+    return Cat(source)
+
+
+def threads_of(view):
+    (group,) = view.json("stacks.json")["groups"]
+    return group["threads"]
+
+
+def user_frames(thread):
+    frames = [frame for frame in thread["frames"] if frame["owner"] == "user"]
+    return [(frame["function"], frame["line"]) for frame in frames]
+
+
+def gdb_frames(pid):
+    """For each thread id, the function, file and line of its frames that have a line."""
+    command = ["gdb", "-nx", "-batch", "-iex", "set debug-file-directory /nonexistent", "-p", pid]
+    output = run(*command, "-ex", f"python exec({GDB_SCRIPT!r})", env={"DEBUGINFOD_URLS": ""})
+    found = json.loads(output.stdout.partition("FOUND ")[2].splitlines()[0])
+    return {int(tid): frames for tid, frames in found.items()}
