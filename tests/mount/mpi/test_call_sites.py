@@ -18,12 +18,17 @@ BY_OFFSET = r"solver\+0x[0-9a-f]+"
 
 @pytest.fixture
 def hung(source):
-    """The binary of a job that hung and was killed, in a folder that anyone can reach."""
+    """The binary of a job that hung and was killed, in a folder that anyone can reach.
+
+    The run has no stored names, as one of format 1 has none, so its sites depend on the binary.
+    """
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         binary = Path(shutil.copy(*MPICH.compile("hung_messages"), f"{folder}/solver"))
         with MPICH.start(source, 2, binary, "wrong_tag", options=TIMEOUT_OPTION):
             await_verdict(Cat(source), ("deadlock", "tag-mismatch", [0, 1]))
+        for stored in [*source.glob("*/*.names"), *source.glob("*/*.stacks")]:
+            stored.unlink()
         yield binary
 
 
