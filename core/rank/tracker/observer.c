@@ -59,6 +59,8 @@ static struct activity look(const struct tick_scale *scale)
     struct activity activity = {
         .waiting = any_thread_waits(scale) || PEEK(requests_queued),
         .progress = PEEK(state.progress),
+        .untimed = PEEK(state.untimed),
+        .timed_afterwards = PEEK(state.timed_afterwards),
     };
     enum other_threads others = PEEK(state.other_threads);
     if (others == OTHERS_ALL && activity.waiting && version == last_version &&

@@ -46,6 +46,7 @@ struct activity runtimes_look(const struct tick_scale *scale)
         all.totals += one.totals;
         all.calls += one.calls;
         all.waited += one.waited;
+        all.untimed |= one.untimed;
         if (!one.working_since)
             continue;
         all.working_since = MIN(all.working_since ?: one.working_since, one.working_since);
