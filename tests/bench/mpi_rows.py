@@ -36,8 +36,11 @@ run 2500
 Tracer = Sequence[object]
 
 
-def rankfs(level: int) -> Tracer:
-    return [RANKFS_RUN, "-d", "traces/rankfs", "-l", level]
+def rankfs(*options: object) -> Tracer:
+    return [RANKFS_RUN, "-d", "traces/rankfs", *options]
+
+
+RECORDINGS = {f"record={record}": rankfs("--record", record) for record in ("recent", "all")}
 
 
 def launch(scratch: Path, mpi: str, tracer: Tracer, *command: object) -> str:
@@ -87,11 +90,11 @@ def ratios(times: Sequence[float], bare: Sequence[float]) -> list[float]:
 def pingpong_rows(scratch: Path, mpi: str) -> Iterator[Row]:
     tracers: dict[str, Tracer] = {
         "bare": [],
-        "rankfs": rankfs(1),
-        "rankfs at level 0": rankfs(0),
+        **RECORDINGS,
+        "level 0": rankfs("-l", 0),
         "EZTrace": ["eztrace", "-o", "traces", "-t", mpi],
     }
-    targets = {"rankfs": 1.3, "rankfs at level 0": 1.1, "EZTrace": None}
+    targets = {"record=recent": 1.25, "record=all": 1.5, "level 0": 1.1, "EZTrace": None}
     rivals = {name: partial(pingpong, scratch, mpi, tracer) for name, tracer in tracers.items()}
     times = interleave(rivals, PINGPONG_ROUNDS)
     for name, target in targets.items():
@@ -104,23 +107,25 @@ def pingpong_rows(scratch: Path, mpi: str) -> Iterator[Row]:
         )
 
 
-def application_row(name: str, measure: Callable[[Tracer], float]) -> Row:
+def application_rows(name: str, measure: Callable[[Tracer], float]) -> Iterator[Row]:
     """The target is 1%, or the noise: two standard errors of what bare measures against bare."""
-    tracers: dict[str, Tracer] = {"bare": [], "rankfs": rankfs(1), "bare again": []}
+    tracers: dict[str, Tracer] = {"bare": [], **RECORDINGS, "bare again": []}
     rivals = {rival: partial(measure, tracer) for rival, tracer in tracers.items()}
     times = interleave(rivals, APPLICATION_ROUNDS)
     noise = 2 * stdev(ratios(times["bare again"], times["bare"])) / APPLICATION_ROUNDS**0.5
-    return Row(
-        f"{name} on 2 ranks, against bare",
-        median(ratios(times["rankfs"], times["bare"])),
-        "x",
-        f"{median(times['rankfs']):.2f} s against {median(times['bare']):.2f} s, noise {noise:.1%}",
-        at_most=round(1 + max(0.01, noise), 3),
-    )
+    for record in RECORDINGS:
+        traced, bare = times[record], times["bare"]
+        yield Row(
+            f"{name} on 2 ranks, {record} against bare",
+            median(ratios(traced, bare)),
+            "x",
+            f"{median(traced):.2f} s against {median(bare):.2f} s, noise {noise:.1%}",
+            at_most=round(1 + max(0.01, noise), 3),
+        )
 
 
 def rows(scratch: Path) -> Iterator[Row]:
     for mpi in MPIS:
         yield from pingpong_rows(scratch, mpi)
-    yield application_row("LAMMPS melt", partial(lammps, scratch))
-    yield application_row("hpcc", partial(hpcc, scratch))
+    yield from application_rows("LAMMPS melt", partial(lammps, scratch))
+    yield from application_rows("hpcc", partial(hpcc, scratch))

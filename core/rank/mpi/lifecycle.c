@@ -26,8 +26,8 @@ static bool launcher_fits(int rank)
 /* The call began before the trace was open, with no level and no clock. */
 static void begin_again(struct call *call)
 {
-    call->level = (uint8_t)PEEK(rankfs_trace_level);
-    POKE(call->timed, false);
+    POKE(call->level, (uint8_t)PEEK(rankfs_trace_level));
+    call->timed = false;
     call_time(call);
 }
 

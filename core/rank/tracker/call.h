@@ -36,8 +36,8 @@ static inline void call_fill(struct call *call, const struct call_type *type, st
     call->start.call = type->name;
     call->start.site = site;
     POKE(call->start.ticks, level ? runtime_ticks() : ticks_at_last_look());
-    call->level = (uint8_t)level;
-    POKE(call->timed, level != 0);
+    POKE(call->level, (uint8_t)level);
+    call->timed = level != 0;
     call->recorded = false;
     POKE(call->is_empty, false);
     atomic_store_explicit(&call->thread->innermost, call, memory_order_release);
@@ -65,7 +65,7 @@ static inline void call_time(struct call *call)
     if (call->timed)
         return;
     POKE(call->start.ticks, runtime_ticks());
-    POKE(call->timed, true);
+    call->timed = true;
 }
 
 static inline void call_returned(struct call *call)
@@ -85,7 +85,7 @@ static inline void call_leave(struct call *call)
     /* First, or the helper could count the call's time twice. */
     atomic_store_explicit(&thread->innermost, call->outer, memory_order_release);
     ADD(thread->calls_ended, !call->is_empty);
-    if (!call->timed) {
+    if (!call->level) {
         POKE(call->total->untimed, true);
         return;
     }

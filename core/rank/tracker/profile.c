@@ -5,7 +5,7 @@
 
 static uint64_t ticks_so_far(const struct call *call, uint64_t now)
 {
-    return PEEK(call->timed) ? ticks_since(PEEK(call->start.ticks), now) : 0;
+    return PEEK(call->level) ? ticks_since(PEEK(call->start.ticks), now) : 0;
 }
 
 /* The time since a polling thread's last poll, which its next will add to the totals. */
@@ -39,7 +39,7 @@ static void add_total(struct snapshot *profile, const struct tick_scale *scale,
         if (PEEK(call->total) == total) {
             row.under_way++;
             ticks += ticks_so_far(call, scale->ticks);
-            untimed |= !PEEK(call->timed);
+            untimed |= !PEEK(call->level);
         }
     }
     uint64_t pause =

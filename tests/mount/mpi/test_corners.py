@@ -1,0 +1,95 @@
+"""Hangs that a rank must take care to show, and calls that end the job."""
+
+import re
+import time
+
+import pytest
+from harness import Cat, wait_for
+from mpi_jobs import SOURCES, each_mpi
+from verdicts import TIMEOUT_OPTION, await_end, await_verdict, verdict
+
+# A scenario, its number of ranks, those that never wait, and its verdict.
+HANGS = [
+    ("many_tags", 2, [], ("deadlock", "tag-mismatch", [0, 1])),
+    ("slow_poll", 2, [0], ("waiting", None, [0])),
+    ("window_spin", 3, [2], ("waiting", None, [2])),
+    ("window_spin_with_locks", 3, [2], ("waiting", None, [2])),
+    ("window_spin_with_sync", 3, [2], ("waiting", None, [2])),
+    ("locks_in_a_circle", 2, [], ("deadlock", "cycle", [0, 1])),
+    ("bridge_with_two_tags", 2, [], ("deadlock", "tag-mismatch", [0, 1])),
+]
+
+# A scenario, the call that fails, its line, and a pattern for the words of both MPIs.
+ERRORS = [
+    ("truncates", "MPI_Recv", "truncate", "message truncated"),
+    ("bad_rank_on_a_copy", "MPI_Send", "bad rank", "invalid rank"),
+    ("bad_rank_on_a_window", "MPI_Win_lock", "bad target", "invalid rank"),
+    ("error_in_an_unfollowed_call", "MPI_Comm_size", None, "invalid communicator"),
+]
+
+
+def site_of(comment):
+    lines = (SOURCES / "corners.c").read_text().splitlines()
+    (number,) = [i + 1 for i, line in enumerate(lines) if f"/* {comment} */" in line]
+    return f"corners.c:{number}"
+
+
+def crash_text(source):
+    view = Cat(source)
+    wait_for(lambda: view.states() == ["dead"] * 2)
+    assert verdict(view)[::2] == ("crashed", [1]), view.text("diagnosis")
+    return view.text("diagnosis")
+
+
+@each_mpi
+@pytest.mark.parametrize("name, size, busy, expected", HANGS, ids=[hang[0] for hang in HANGS])
+def test_a_hang_live_and_after_the_kill(mpi, source, name, size, busy, expected):
+    view = Cat(source)
+    with mpi.start(source, size, "corners", name, options=TIMEOUT_OPTION, cwd=source.parent):
+        wait_for(lambda: len(list(source.glob("*/*.state"))) == size)
+        await_verdict(view, expected, busy, never=["crashed"])
+    assert verdict(view) == expected, view.text("diagnosis")
+
+
+@each_mpi
+@pytest.mark.parametrize("name", ["counting_by_swaps", "reading_and_writing"])
+def test_work_on_one_word_of_a_window_is_no_spin(mpi, source, name):
+    view = Cat(source)
+    with mpi.start(source, 1, "corners", name, options=TIMEOUT_OPTION, cwd=source.parent) as job:
+        wait_for(lambda: list(source.glob("*/*.state")) and len(view.events(0)) > 200)
+        time.sleep(0.5)  # for longer than the timeout
+        (source.parent / "go").touch()
+        await_end(view, job)
+    dumps = view.text("dumps/rank0.txt") if list(source.glob("*/*.dumps")) else ""
+    assert "polling" not in dumps
+
+
+@each_mpi
+def test_abort_gives_its_line_and_code(mpi, source):
+    assert mpi.run(source, 2, "corners", "aborts", check=False, cwd=source.parent).returncode == 17
+    headline = crash_text(source).splitlines()[0]
+    assert "MPI_Abort" in headline and "17" in headline and site_of("abort") in headline
+
+
+@each_mpi
+@pytest.mark.parametrize("name, call, mark, words", ERRORS, ids=[error[0] for error in ERRORS])
+def test_a_fatal_error_gives_its_call_line_and_message(mpi, source, name, call, mark, words):
+    assert mpi.run(source, 2, "corners", name, check=False, cwd=source.parent).returncode
+    text = crash_text(source)
+    assert call in text and words in text.lower(), text
+    assert not mark or site_of(mark) in text, text
+
+
+@each_mpi
+def test_a_fatal_error_ends_the_job_as_it_does_untraced(mpi, source):
+    def outcome(traces):
+        """Open MPI's launcher can lose a message that goes through it."""
+        env = {"OMPI_MCA_orte_base_help_aggregate": "0"}
+        arguments = "corners", "handler_is_unchanged", "truncates"
+        result = mpi.run(traces, 2, *arguments, check=False, cwd=source.parent, env=env)
+        said = re.findall(r"Fatal error in .*|\*\*\* MPI_ERR.*", result.stderr)
+        return result.returncode, "handler_is_unchanged 1: 11 1 " in result.stdout, said
+
+    bare, traced = outcome(None), outcome(source)
+    assert bare[:2] == traced[:2] and traced[1]
+    assert not bare[2] or not traced[2] or bare[2] == traced[2]
