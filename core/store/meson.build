@@ -8,6 +8,8 @@ store_sources = files(
   'host.c',
   'manifest.c',
   'part.c',
+  'python_code.c',
+  'python_layout.c',
   'seal.c',
   'settings.c',
   'snapshot.c',

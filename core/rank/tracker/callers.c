@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <unwind.h>
 
+#include "rank/tracker/python_callers.h"
+
 /* It reads between the variables of other functions. */
 #define READS_STACK __attribute__((no_sanitize("address")))
 
@@ -110,6 +112,9 @@ READS_STACK struct site *callers_find(struct callers *callers, const void *addre
     struct site *innermost = frame_site(callers, NULL, (uintptr_t)address), *site = innermost;
     if (!site || site->is_outermost)
         return site;
+    struct site *from_python = python_callers_find(&callers->sites, innermost);
+    if (from_python)
+        return from_python;
     if (UNLIKELY(!callers->stack_high))
         measure_stack(callers);
     /* A coroutine or a signal handler may have a stack of its own, whose end is not known. */

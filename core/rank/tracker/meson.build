@@ -11,6 +11,7 @@ tracker_sources = files(
   'operation.c',
   'polling.c',
   'profile.c',
+  'python_callers.c',
   'rebind.c',
   'requests.c',
   'sites.c',

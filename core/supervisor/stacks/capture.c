@@ -4,7 +4,7 @@
 #include "store/layout.h"
 #include "store/state.h"
 #include "supervisor/stacks/naming.h"
-#include "supervisor/stacks/python_code.h"
+#include "store/python_code.h"
 #include "supervisor/stacks/sample.h"
 
 struct capture {
@@ -72,10 +72,16 @@ static void put_native(struct capture *capture, const struct native_frame *frame
     names_put_frames(&capture->naming.names, &address, &capture->stacks);
 }
 
+static bool read_process(const void *process, uint64_t address, void *data, size_t size)
+{
+    return process_read(process, address, data, size);
+}
+
 static void put_python(struct capture *capture, const struct python_frame *frame)
 {
     struct python_position position = {0};
-    if (python_code_position(&capture->sampler.process, &capture->sampler.python.layout,
+    struct python_memory memory = {read_process, &capture->sampler.process};
+    if (python_code_position(&memory, &capture->sampler.python.layout,
                              frame->code, frame->instruction, &position))
         names_put_python(buffer_string(&position.file), position.line,
                          buffer_string(&position.function), &capture->stacks);

@@ -10,12 +10,6 @@
 #define GIL_HOLDER 8
 #define GIL_LOCKED 16
 
-/* From 3.12, an owner from this number on marks where C code called the interpreter. */
-#define OWNED_BY_C 3
-
-/* From 3.14, the lowest bits of a reference on the stack are flags. */
-#define REFERENCE_FLAGS 3
-
 struct python_thread {
     pid_t own_tid;
     uint64_t state; /* the address of its PyThreadState */
@@ -34,7 +28,7 @@ static uint64_t find_gil(const struct process *process, const struct python_layo
 int python_open(struct python *python, struct process *process)
 {
     const struct python_layout *layout = &python->layout;
-    int found = python_layout_find(process, &python->layout);
+    int found = python_runtime_find(process, &python->layout);
     if (found <= 0)
         return found;
     int steps = 2 * STACK_THREAD_LIMIT;
@@ -102,12 +96,12 @@ bool python_read_frames(const struct python *python, const struct process *proce
         uint8_t entry = layout->minor < 11
                             ? 1
                             : (uint8_t)process_read_word(process, address + layout->frame_entry);
-        if (layout->minor >= 12 && entry >= OWNED_BY_C) {
+        if (layout->minor >= 12 && entry >= PYTHON_OWNED_BY_C) {
             anchor_last(frames, address);
         } else {
             struct python_frame frame = {
                 .code = process_read_word(process, address + layout->frame_code) &
-                        ~(uint64_t)REFERENCE_FLAGS,
+                        ~(uint64_t)PYTHON_REFERENCE_FLAGS,
                 .instruction = process_read_word(process, address + layout->frame_instruction),
             };
             buffer_append(frames, &frame, sizeof(frame));

@@ -1,7 +1,7 @@
 /* Reads a thread's Python frames from outside the interpreter, so with no need of the GIL. */
 #pragma once
 
-#include "supervisor/stacks/python_layout.h"
+#include "supervisor/stacks/python_runtime.h"
 #include "supervisor/stacks/unwind.h"
 
 struct python_frame {
@@ -17,7 +17,7 @@ struct python {
     uint64_t gil;          /* its address */
 };
 
-/* Returns as python_layout_find does. Start it zeroed, and close it whatever this returns. */
+/* Returns as python_runtime_find does. Start it zeroed, and close it whatever this returns. */
 int python_open(struct python *python, struct process *process);
 void python_close(struct python *python);
 

@@ -1,7 +1,14 @@
 /* Reads the file, function and line of a Python frame out of its code object. */
 #pragma once
 
-#include "supervisor/stacks/python_layout.h"
+#include "base/buffer.h"
+#include "store/python_layout.h"
+
+/* The memory of the process that runs Python. `read` returns false if it cannot be read. */
+struct python_memory {
+    bool (*read)(const void *process, uint64_t address, void *data, size_t size);
+    const void *process;
+};
 
 struct python_position {
     struct buffer file, function; /* UTF-8 */
@@ -12,5 +19,5 @@ struct python_position {
  * `instruction` is as the frame has it. It reuses the buffers, which the caller frees. Returns
  * false if the code cannot be read, or is a helper of the interpreter's that has no source.
  */
-bool python_code_position(const struct process *process, const struct python_layout *layout,
+bool python_code_position(const struct python_memory *memory, const struct python_layout *layout,
                           uint64_t code, uint64_t instruction, struct python_position *position);

@@ -1,7 +1,18 @@
-/* Finds CPython in a process, and where its version keeps what a stack is read from. */
+/*
+ * Where each version of CPython keeps what a stack is read from. rankfs-run reads stacks from
+ * outside a rank, and a rank reads its own to find the line that makes a call.
+ */
 #pragma once
 
-#include "supervisor/stacks/process.h"
+#include "base/common.h"
+
+#define PYTHON_PUBLISHED_WORDS 64
+
+/* From 3.12, an owner from this number on marks where C code called the interpreter. */
+#define PYTHON_OWNED_BY_C 3
+
+/* From 3.14, the lowest bits of a reference on the stack are flags. */
+#define PYTHON_REFERENCE_FLAGS 3
 
 /* Offsets in CPython's structures. They are the same on x86-64 and aarch64. */
 struct python_layout {
@@ -20,5 +31,6 @@ struct python_layout {
     uint64_t ascii_data, unicode_data;
 };
 
-/* Returns 1 if it is found, 0 if the process has no Python, and -ENOTSUP for another version. */
-int python_layout_find(struct process *process, struct python_layout *layout);
+/* `words` are the start of _PyRuntime, which is at `runtime`. False for an unknown version. */
+bool python_layout_fill(struct python_layout *layout, int minor, uint64_t runtime,
+                        const uint64_t words[PYTHON_PUBLISHED_WORDS]);

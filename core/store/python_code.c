@@ -1,4 +1,4 @@
-#include "supervisor/stacks/python_code.h"
+#include "store/python_code.h"
 
 /* The same in every version. */
 #define OBJECT_LENGTH 16
@@ -8,6 +8,13 @@
 #define STRING_LIMIT 1024
 #define LINE_TABLE_LIMIT (4 << 20)
 #define INSTRUCTION_SIZE 2
+
+/* 0 if it cannot be read. */
+static uint64_t read_word(const struct python_memory *memory, uint64_t address)
+{
+    uint64_t word;
+    return memory->read(memory->process, address, &word, sizeof(word)) ? word : 0;
+}
 
 static void put_character(struct buffer *out, uint32_t character)
 {
@@ -23,17 +30,17 @@ static void put_character(struct buffer *out, uint32_t character)
 }
 
 /* A compact string has its characters after its head, with 1, 2 or 4 bytes for each. */
-static bool read_string(const struct process *process, const struct python_layout *layout,
+static bool read_string(const struct python_memory *memory, const struct python_layout *layout,
                         uint64_t string, struct buffer *out)
 {
-    uint64_t state = process_read_word(process, string + STRING_STATE);
-    size_t length = MIN(process_read_word(process, string + OBJECT_LENGTH), STRING_LIMIT);
+    uint64_t state = read_word(memory, string + STRING_STATE);
+    size_t length = MIN(read_word(memory, string + OBJECT_LENGTH), STRING_LIMIT);
     size_t width = state >> 2 & 7;
     bool compact = state >> 5 & 1, ascii = state >> 6 & 1;
     char data[STRING_LIMIT * sizeof(uint32_t)];
     out->size = 0;
     if (!compact || !width || width > sizeof(uint32_t) ||
-        !process_read(process, string + (ascii ? layout->ascii_data : layout->unicode_data), data,
+        !memory->read(memory->process, string + (ascii ? layout->ascii_data : layout->unicode_data), data,
                       length * width))
         return false;
     for (size_t i = 0; i < length; i++) {
@@ -104,19 +111,19 @@ static int64_t line_from_locations(struct line_table table, int64_t line, int64_
     return 0;
 }
 
-static uint32_t find_line(const struct process *process, const struct python_layout *layout,
+static uint32_t find_line(const struct python_memory *memory, const struct python_layout *layout,
                           uint64_t code, uint64_t instruction, int32_t first_line)
 {
     /* Before 3.11 the frame has a number: of bytes in 3.9, and of instructions in 3.10. */
     int64_t offset = layout->minor > 10 ? (int64_t)(instruction - code - layout->code_instructions)
                                         : (int64_t)(int32_t)instruction *
                                               (layout->minor == 10 ? INSTRUCTION_SIZE : 1);
-    uint64_t bytes = process_read_word(process, code + layout->code_lines);
-    size_t size = MIN(process_read_word(process, bytes + OBJECT_LENGTH), LINE_TABLE_LIMIT);
+    uint64_t bytes = read_word(memory, code + layout->code_lines);
+    size_t size = MIN(read_word(memory, bytes + OBJECT_LENGTH), LINE_TABLE_LIMIT);
     struct buffer copy = {0};
     int64_t line = first_line;
     if (offset >= 0 && size && buffer_reserve(&copy, size) &&
-        process_read(process, bytes + BYTES_DATA, copy.data, size)) {
+        memory->read(memory->process, bytes + BYTES_DATA, copy.data, size)) {
         struct line_table table = {(uint8_t *)copy.data, (uint8_t *)copy.data + size};
         line = layout->minor == 9    ? line_from_starts(table, line, offset)
                : layout->minor == 10 ? line_from_ranges(table, line, offset)
@@ -126,16 +133,16 @@ static uint32_t find_line(const struct process *process, const struct python_lay
     return line > 0 && line <= INT32_MAX ? (uint32_t)line : 0;
 }
 
-bool python_code_position(const struct process *process, const struct python_layout *layout,
+bool python_code_position(const struct python_memory *memory, const struct python_layout *layout,
                           uint64_t code, uint64_t instruction, struct python_position *position)
 {
-    int32_t first_line = (int32_t)process_read_word(process, code + layout->code_first_line);
+    int32_t first_line = (int32_t)read_word(memory, code + layout->code_first_line);
     if (first_line <= 0 ||
-        !read_string(process, layout, process_read_word(process, code + layout->code_file),
+        !read_string(memory, layout, read_word(memory, code + layout->code_file),
                      &position->file) ||
-        !read_string(process, layout, process_read_word(process, code + layout->code_name),
+        !read_string(memory, layout, read_word(memory, code + layout->code_name),
                      &position->function))
         return false;
-    position->line = find_line(process, layout, code, instruction, first_line);
+    position->line = find_line(memory, layout, code, instruction, first_line);
     return true;
 }

@@ -1,6 +1,6 @@
-#include "supervisor/stacks/python_layout.h"
+#include "store/python_layout.h"
 
-#include <sys/auxv.h>
+#include <string.h>
 
 #define FIRST_MINOR 9
 #define FIRST_PUBLISHING_MINOR 13
@@ -92,15 +92,12 @@ static const struct sections {
     size_t gil_holder, thread, frame, code;
 } published[] = {{18, 19, 28, 34}, {19, 22, 31, 39}};
 
-#define PUBLISHED_WORDS 64
 #define GIL_HOLDER 8
 
-static int read_published(const struct process *process, struct python_layout *layout)
+static bool read_published(struct python_layout *layout, const uint64_t *words)
 {
-    uint64_t words[PUBLISHED_WORDS];
-    if (!process_read(process, layout->runtime, words, sizeof(words)) ||
-        memcmp(words, "xdebugpy", 8) || words[2] /* built without the GIL */)
-        return -ENOTSUP;
+    if (memcmp(words, "xdebugpy", 8) || words[2] /* built without the GIL */)
+        return false;
     const struct sections *at = &published[layout->minor - FIRST_PUBLISHING_MINOR];
     const uint64_t *thread = words + at->thread, *frame = words + at->frame;
     const uint64_t *code = words + at->code;
@@ -126,55 +123,16 @@ static int read_published(const struct process *process, struct python_layout *l
         .ascii_data = 40,
         .unicode_data = 56,
     };
-    return 1;
+    return true;
 }
 
-/* Py_Version came with 3.11. The two before it are told by a function that each added. */
-static int read_minor(const struct process *process, const struct module *module)
+bool python_layout_fill(struct python_layout *layout, int minor, uint64_t runtime,
+                        const uint64_t words[PYTHON_PUBLISHED_WORDS])
 {
-    uint64_t version = object_find_symbol(module->object, "Py_Version");
-    if (version)
-        return (int)(process_read_word(process, module->bias + version) >> 16 & 0xff);
-    if (object_find_symbol(module->object, "Py_NewRef"))
-        return 10;
-    return object_find_symbol(module->object, "PyThreadState_GetFrame") ? 9 : 0;
-}
-
-static uint64_t find_entry_point(const struct process *process)
-{
-    struct buffer vector = {0};
-    uint64_t entry = 0;
-    proc_read(&vector, "/proc/%d/auxv", process->pid);
-    for (size_t i = 0; i < BUFFER_COUNT(&vector, Elf64_auxv_t); i++)
-        if (BUFFER_ITEMS(&vector, Elf64_auxv_t)[i].a_type == AT_ENTRY)
-            entry = BUFFER_ITEMS(&vector, Elf64_auxv_t)[i].a_un.a_val;
-    buffer_free(&vector);
-    return entry;
-}
-
-static int try_module(struct process *process, uint64_t address, struct python_layout *layout)
-{
-    const struct module *module = process_module(process, address);
-    uint64_t runtime =
-        module && module->object ? object_find_symbol(module->object, "_PyRuntime") : 0;
-    if (!runtime)
-        return 0;
-    int minor = read_minor(process, module);
     if (minor < FIRST_MINOR || minor > LAST_MINOR)
-        return -ENOTSUP;
+        return false;
     *layout = minor < FIRST_PUBLISHING_MINOR ? fixed[minor - FIRST_MINOR]
                                              : (struct python_layout){.minor = minor};
-    layout->runtime = module->bias + runtime;
-    return minor < FIRST_PUBLISHING_MINOR ? 1 : read_published(process, layout);
-}
-
-/* The interpreter is linked into the program, or else it is a library. */
-int python_layout_find(struct process *process, struct python_layout *layout)
-{
-    int found = try_module(process, find_entry_point(process), layout);
-    const struct mapping *mapping;
-    for (size_t i = 0; !found && (mapping = maps_at(&process->maps, i)); i++)
-        if (mapping->executable && strstr(mapping->path, "/libpython3"))
-            found = try_module(process, mapping->start, layout);
-    return found;
+    layout->runtime = runtime;
+    return minor < FIRST_PUBLISHING_MINOR || read_published(layout, words);
 }
