@@ -21,7 +21,7 @@ struct datatype_cache {
 extern _Atomic uint64_t datatypes_generation;
 
 /* Whether MPI may be asked about MPI_COMM_WORLD and datatypes. */
-static inline bool mpi_has_world(void)
+static ALWAYS_INLINE bool mpi_has_world(void)
 {
     return state.phase == SNAPSHOT_WORKING || state.phase == SNAPSHOT_FINALIZING;
 }
@@ -30,7 +30,7 @@ void datatypes_forget(void);
 void datatype_load(struct datatype *datatype, MPI_Datatype handle);
 
 /* This may call MPI, so the handle must be one that the program's call makes use of. */
-static inline const struct datatype *datatype_find(struct datatype_cache *cache,
+static ALWAYS_INLINE const struct datatype *datatype_find(struct datatype_cache *cache,
                                                    MPI_Datatype handle)
 {
     struct datatype *slot = &cache->slots[hash_slot(HANDLE_KEY(handle), DATATYPE_CACHE_BITS)];
@@ -43,7 +43,7 @@ static inline const struct datatype *datatype_find(struct datatype_cache *cache,
 }
 
 /* It wraps around, whatever the program passes. */
-static inline int64_t datatype_bytes(const struct datatype *datatype, int64_t count)
+static ALWAYS_INLINE int64_t datatype_bytes(const struct datatype *datatype, int64_t count)
 {
     return (int64_t)((uint64_t)count * (uint64_t)datatype->size);
 }

@@ -9,6 +9,7 @@
 /* A set of fields. Its two extra members make it never empty, and add the call's arguments. */
 #define HAS(field) (1U << (field))
 #define SHAPE_VALID HAS(FIELD_COUNT)
+#define SHAPE_ARRIVAL (HAS(FIELD_PEER) | HAS(FIELD_TAG) | HAS(FIELD_BYTES))
 #define SHAPE_DETAILED HAS(FIELD_COUNT + 1)
 
 static const struct {
@@ -115,6 +116,21 @@ static inline rankfs_type type_of(struct function *function, uint32_t shape)
         if (LIKELY(atomic_load_explicit(&function->events[i].shape, memory_order_acquire) == shape))
             return function->events[i].type;
     return learn_type(function, shape);
+}
+
+static NEVER_INLINE rankfs_type learn_usual_type(struct function *function, enum usual_event which, uint32_t shape)
+{
+    rankfs_type type = type_of(function, shape | SHAPE_VALID);
+    __atomic_store_n(&function->usual_events[which], type, __ATOMIC_RELEASE);
+    return type;
+}
+
+static ALWAYS_INLINE rankfs_type usual_type(const struct call *call, enum usual_event which, uint32_t shape)
+{
+    struct function *function = call_function(call);
+    /* Pairs with the store above: the type's definition is whole. */
+    rankfs_type type = __atomic_load_n(&function->usual_events[which], __ATOMIC_ACQUIRE);
+    return LIKELY(type) ? type : learn_usual_type(function, which, shape);
 }
 
 static const char *op_name(MPI_Op op)
@@ -241,6 +257,24 @@ void event_begin_operation(struct call *call, const struct operation *operation)
     begin(call, &args);
 }
 
+static NEVER_INLINE void begin_unusual_message(struct call *call, const struct operation *message)
+{
+    event_begin_operation(call, message);
+}
+
+void event_begin_message(struct call *call, const struct operation *message)
+{
+    if (!call->level)
+        return;
+    if (UNLIKELY(call_is_detailed(call) || message->bytes == NO_BYTES)) {
+        begin_unusual_message(call, message);
+        return;
+    }
+    rankfs_value values[] = {{.i = message->peer}, {.i = message->tag}, {.i = message->bytes}, {.s = comm_name(message->comm)}};
+    call->recorded = true;
+    rankfs_runtime_begin_at(usual_type(call, USUAL_MESSAGE, SHAPE_ARRIVAL | HAS(FIELD_COMM)), values, FIELD_COMM, call->start.ticks);
+}
+
 void event_begin_open(struct call *call, const struct operation *operation, const char *filename)
 {
     if (!call->level)
@@ -271,11 +305,10 @@ void event_end(struct call *call, int result)
 {
     if (!call->recorded)
         return;
-    struct args args;
-    args_init(&args);
-    if (UNLIKELY(result != MPI_SUCCESS))
-        put_number(&args, FIELD_ERROR, result);
-    end(call, &args);
+    if (LIKELY(result == MPI_SUCCESS))
+        rankfs_runtime_end_at(usual_type(call, USUAL_END, 0), NULL, call->end);
+    else
+        event_end_with(call, FIELD_ERROR, (rankfs_value){.i = result});
 }
 
 void event_end_with(struct call *call, enum field field, rankfs_value value)
@@ -299,10 +332,8 @@ void event_end_arrival(struct call *call, const struct arrival *arrival)
 {
     if (!call->recorded)
         return;
-    struct args args;
-    args_init(&args);
-    put_arrival(&args, arrival);
-    end(call, &args);
+    rankfs_value values[] = {{.i = arrival->peer}, {.i = arrival->tag}, {.i = arrival->bytes}};
+    rankfs_runtime_end_at(usual_type(call, USUAL_ARRIVAL, SHAPE_ARRIVAL), values, call->end);
 }
 
 void event_end_request(struct call *call, const struct ending *ending)
@@ -321,33 +352,36 @@ void event_end_request(struct call *call, const struct ending *ending)
 }
 
 /* printf would cost several times what the rest of an MPI_Waitall's tracing does. */
-static void list_number(struct buffer *list, char before, int64_t number)
+static ALWAYS_INLINE char *list_number(char *next, char before, int64_t number)
 {
-    char text[NUMBER_SIZE];
-    char *first = text + sizeof(text);
     uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
-    do
-        *--first = (char)('0' + rest % 10);
-    while (rest /= 10);
+    if (before)
+        *next++ = before;
     if (number < 0)
-        *--first = '-';
-    if (list->size)
-        *--first = before;
-    buffer_append(list, first, (size_t)(text + sizeof(text) - first));
+        *next++ = '-';
+    char *end = next + 1;
+    for (uint64_t limit = 10; rest >= limit; limit *= 10)
+        end++;
+    for (char *digit = end; digit > next; rest /= 10)
+        *--digit = (char)('0' + rest % 10);
+    return end;
 }
 
 void event_list_add(struct buffer *list, const struct ending *ending)
 {
-    if (!ending->number || list->size > LIST_LIMIT)
+    bool fits = ending->number && list->size <= LIST_LIMIT;
+    char *next = fits ? buffer_reserve(list, (size_t)4 * NUMBER_SIZE) : NULL;
+    if (!next)
         return;
-    list_number(list, ',', ending->number);
+    next = list_number(next, list->size ? ',' : '\0', ending->number);
     if (ending->cancelled)
-        buffer_puts(list, "=cancelled");
+        next = stpcpy(next, "=cancelled");
     if (ending->received) {
-        list_number(list, '=', ending->arrival.peer);
-        list_number(list, ':', ending->arrival.tag);
-        list_number(list, ':', ending->arrival.bytes);
+        next = list_number(next, '=', ending->arrival.peer);
+        next = list_number(next, ':', ending->arrival.tag);
+        next = list_number(next, ':', ending->arrival.bytes);
     }
+    list->size = (size_t)(next - list->data);
 }
 
 void event_end_list(struct call *call, int64_t completed, struct buffer *list)

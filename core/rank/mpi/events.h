@@ -29,6 +29,7 @@ enum field {
 void event_begin(struct call *call);
 void event_begin_with(struct call *call, enum field field, rankfs_value value);
 void event_begin_operation(struct call *call, const struct operation *operation);
+void event_begin_message(struct call *call, const struct operation *message); /* a blocking one */
 void event_begin_open(struct call *call, const struct operation *operation, const char *filename);
 void event_begin_exchange(struct call *call, const struct operation *send,
                           const struct operation *receive);

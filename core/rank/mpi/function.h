@@ -18,11 +18,20 @@ struct parameter {
     } kind;
 };
 
+enum usual_event {
+    USUAL_MESSAGE,
+    USUAL_END,
+    USUAL_ARRIVAL,
+    USUAL_EVENTS
+};
+
 /* One function of MPI. */
 struct function {
     struct call_type type;
     bool file;
     const struct parameter *parameters; /* up to one with no name */
+
+    rankfs_type usual_events[USUAL_EVENTS]; /* some of `events`, where they need no search; or 0 */
 
     /* The types that its events have needed so far, each with its set of fields. */
     struct {
@@ -36,6 +45,7 @@ struct call_scratch {
     const MPI_Request *variables;    /* the program's requests */
     const MPI_Request *entry_values; /* their values on entry, if MPI has been called already */
     struct buffer statuses;          /* stands in for MPI_STATUSES_IGNORE */
+    struct channel *channel;         /* of a blocking send */
     intptr_t arguments[CALL_PARAMETERS];
 };
 
@@ -55,28 +65,28 @@ struct thread_scratch {
     struct rereading rereading;
 };
 
-static inline struct function *call_function(const struct call *call)
+static ALWAYS_INLINE struct function *call_function(const struct call *call)
 {
     return CONTAINER_OF(call->type, struct function, type);
 }
 
-static inline struct call_scratch *call_scratch(const struct call *call)
+static ALWAYS_INLINE struct call_scratch *call_scratch(const struct call *call)
 {
     return call->scratch;
 }
 
-static inline struct thread_scratch *thread_scratch(const struct call *call)
+static ALWAYS_INLINE struct thread_scratch *thread_scratch(const struct call *call)
 {
     return call->thread->scratch;
 }
 
-static inline const struct datatype *call_datatype(const struct call *call, MPI_Datatype handle)
+static ALWAYS_INLINE const struct datatype *call_datatype(const struct call *call, MPI_Datatype handle)
 {
     return datatype_find(&thread_scratch(call)->datatypes, handle);
 }
 
 /* Whether it began at trace level 2, where empty polls and all arguments are recorded. */
-static inline bool call_is_detailed(const struct call *call)
+static ALWAYS_INLINE bool call_is_detailed(const struct call *call)
 {
     return call->level >= 2;
 }

@@ -21,6 +21,12 @@ void point_send(struct call *call, MPI_Comm comm, int dest, int tag, int64_t cou
                 MPI_Datatype datatype, uint32_t flags);
 void point_receive(struct call *call, MPI_Comm comm, int source, int tag, int64_t count,
                    MPI_Datatype datatype);
+void point_send_blocking(struct call *call, MPI_Comm handle, int dest, int tag, int64_t count,
+                         MPI_Datatype datatype);
+void point_sent(struct call *call, int result);
+void point_receive_blocking(struct call *call, MPI_Comm comm, int source, int tag, int64_t count,
+                            MPI_Datatype datatype);
+void point_received(struct call *call, int result, const MPI_Status *status);
 void point_exchange(struct call *call, MPI_Comm comm, int dest, int send_tag, int64_t send_count,
                     MPI_Datatype send_type, int source, int receive_tag, int64_t receive_count,
                     MPI_Datatype receive_type);

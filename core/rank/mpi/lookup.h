@@ -17,7 +17,7 @@ void members_read_group(struct members *members, MPI_Group group);
 void members_read_comm(struct members *local, struct members *remote, MPI_Comm comm);
 
 /* The world rank or special value for a peer as the program gave it. `comm` may be NULL. */
-static inline int comm_peer(const struct comm *comm, int rank)
+static ALWAYS_INLINE int comm_peer(const struct comm *comm, int rank)
 {
     if (LIKELY(rank >= 0 && comm))
         return members_world_rank(comm->remote.size ? &comm->remote : &comm->local, rank);
@@ -26,7 +26,7 @@ static inline int comm_peer(const struct comm *comm, int rank)
     return rank == MPI_PROC_NULL ? SNAPSHOT_NONE : SNAPSHOT_UNKNOWN;
 }
 
-static inline int tag_lookup(int tag)
+static ALWAYS_INLINE int tag_lookup(int tag)
 {
     return LIKELY(tag >= 0) ? tag : tag == MPI_ANY_TAG ? SNAPSHOT_ANY : SNAPSHOT_NONE;
 }

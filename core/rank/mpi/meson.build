@@ -33,7 +33,7 @@ foreach family, package : {'mpich': 'mpich', 'openmpi': 'ompi-c'}
     rank_modules += {family: {
       'sources': interposer_sources + tracker_sources + [generated['wrappers']],
       'dependencies': [mpi.partial_dependency(compile_args: true, includes: true), rankfs, own_heap, store],
-      'c_args': '-fexceptions',
+      'c_args': ['-fexceptions', '-fno-plt'],
       # GCC takes MPICH's MPI_STATUSES_IGNORE, which is the address 1, for an array of no size.
       'link_args': cc.get_supported_arguments('-Wno-stringop-overflow'),
       # So that the hooks of quick calls can be inlined. It is most of the time that a build takes.

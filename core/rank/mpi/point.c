@@ -37,6 +37,70 @@ void point_receive(struct call *call, MPI_Comm comm, int source, int tag, int64_
     event_begin_operation(call, receive);
 }
 
+/* The next four are the hooks above and wrapper_finish, cut down to what a blocking call needs. */
+void point_send_blocking(struct call *call, MPI_Comm handle, int dest, int tag, int64_t count,
+                         MPI_Datatype datatype)
+{
+    const struct datatype *type = call_datatype(call, datatype);
+    struct operation *send = &call->operations[0];
+    state_begin();
+    struct comm *comm = comm_find(SNAPSHOT_COMMUNICATOR, HANDLE_KEY(handle));
+    struct operation model = {
+        .kind = SNAPSHOT_SEND, .comm = comm, .peer = comm_peer(comm, dest), .tag = tag_lookup(tag)};
+    operation_set_data(&model, count, type);
+    *send = model;
+    comm_hold(comm);
+    call_scratch(call)->channel = operation_count_send(&model, &call->start);
+    call_block(call);
+    state_end();
+    event_begin_message(call, send);
+}
+
+static NEVER_INLINE void finish_badly(struct call *call, int error, const MPI_Status *status)
+{
+    wrapper_finish(call, error, status);
+}
+
+void point_sent(struct call *call, int result)
+{
+    if (UNLIKELY(result != MPI_SUCCESS)) {
+        finish_badly(call, result, NULL);
+        return;
+    }
+    state_begin();
+    call->operations[0].total = call->total;
+    operation_count_traffic(&call->operations[0], call_scratch(call)->channel, 1);
+    call_unblock(call);
+    state_end();
+    event_end(call, MPI_SUCCESS);
+}
+
+void point_receive_blocking(struct call *call, MPI_Comm comm, int source, int tag, int64_t count,
+                            MPI_Datatype datatype)
+{
+    const struct datatype *type = call_datatype(call, datatype);
+    state_begin();
+    struct operation *receive =
+        add_message(call, call_add, SNAPSHOT_RECEIVE, comm, source, tag, count, type);
+    call_block(call);
+    state_end();
+    event_begin_message(call, receive);
+}
+
+void point_received(struct call *call, int result, const MPI_Status *status)
+{
+    if (UNLIKELY(result != MPI_SUCCESS)) {
+        finish_badly(call, result, status);
+        return;
+    }
+    struct arrival arrival = operation_arrival(&call->operations[0], status);
+    state_begin();
+    operation_count_arrival(&call->operations[0], &arrival);
+    call_unblock(call);
+    state_end();
+    event_end_arrival(call, &arrival);
+}
+
 void point_exchange(struct call *call, MPI_Comm comm, int dest, int send_tag, int64_t send_count,
                     MPI_Datatype send_type, int source, int receive_tag, int64_t receive_count,
                     MPI_Datatype receive_type)

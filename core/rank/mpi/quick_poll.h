@@ -19,7 +19,7 @@ struct quick_poll {
 };
 
 /* Returns false if this poll is to be followed in full. */
-static inline bool quick_poll_begin(struct quick_poll *poll, int count,
+static ALWAYS_INLINE bool quick_poll_begin(struct quick_poll *poll, int count,
                                     const MPI_Request *variables)
 {
     if (UNLIKELY(!own_thread || (unsigned)count > QUICK_POLL_HANDLES || (count && !variables)))
@@ -37,13 +37,13 @@ static inline bool quick_poll_begin(struct quick_poll *poll, int count,
 }
 
 /* This serves for MPI_STATUS_IGNORE too, which both MPIs give the same value. */
-static inline MPI_Status *quick_poll_statuses(struct quick_poll *poll, MPI_Status *statuses)
+static ALWAYS_INLINE MPI_Status *quick_poll_statuses(struct quick_poll *poll, MPI_Status *statuses)
 {
     return statuses == MPI_STATUSES_IGNORE ? poll->statuses : statuses;
 }
 
 /* Returns whether the hooks have to run, and count it. `found` is the call's flag or count. */
-static inline bool quick_poll_end(struct quick_poll *poll, int result, const int *found)
+static ALWAYS_INLINE bool quick_poll_end(struct quick_poll *poll, int result, const int *found)
 {
     if (LIKELY(result == MPI_SUCCESS && !*found)) {
         ADD(poll->total->count, 1);

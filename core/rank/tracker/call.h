@@ -27,7 +27,7 @@ struct call *call_enter_uncounted(const struct call_type *type, struct site *sit
 struct call *call_current(void);
 
 /* The common part of all ways to enter. `call` is the thread's next free one. */
-static inline void call_fill(struct call *call, const struct call_type *type, struct site *site,
+static ALWAYS_INLINE void call_fill(struct call *call, const struct call_type *type, struct site *site,
                              struct total *total)
 {
     int level = PEEK(rankfs_trace_level);
@@ -48,7 +48,7 @@ void call_find_site(struct thread *thread, struct recent_site *recent, const str
                     const void *address, const void *frame);
 
 /* call_enter for a wrapper that has chosen `call`, whose site is its return address. */
-static inline void call_enter_from(struct call *call, const struct call_type *type,
+static ALWAYS_INLINE void call_enter_from(struct call *call, const struct call_type *type,
                                    const void *address, const void *frame)
 {
     struct recent_site *recent = thread_recent_site(call->thread, address);
@@ -60,7 +60,7 @@ static inline void call_enter_from(struct call *call, const struct call_type *ty
 }
 
 /* Reads the clock for this call even at trace level 0. */
-static inline void call_time(struct call *call)
+static ALWAYS_INLINE void call_time(struct call *call)
 {
     if (call->timed)
         return;
@@ -68,23 +68,24 @@ static inline void call_time(struct call *call)
     call->timed = true;
 }
 
-static inline void call_returned(struct call *call)
+static ALWAYS_INLINE void call_returned(struct call *call)
 {
     call->end = call->timed ? runtime_ticks() : call->start.ticks;
 }
 
 /* For how many ticks the call was blocked, once it has returned. */
-static inline uint64_t call_blocked_ticks(const struct call *call)
+static ALWAYS_INLINE uint64_t call_blocked_ticks(const struct call *call)
 {
     return call->blocked ? call->end - call->start.ticks : 0;
 }
 
-static inline void call_leave(struct call *call)
+static ALWAYS_INLINE void call_leave(struct call *call)
 {
     struct thread *thread = call->thread;
     /* First, or the helper could count the call's time twice. */
     atomic_store_explicit(&thread->innermost, call->outer, memory_order_release);
-    ADD(thread->calls_ended, !call->is_empty);
+    if (LIKELY(!call->is_empty))
+        ADD(thread->calls_ended, 1);
     if (!call->level) {
         POKE(call->total->untimed, true);
         return;
@@ -113,6 +114,22 @@ void call_start(struct call *call);
 
 /* Ends them. `arrival` is what a receive found; if that was OUTCOME_DONE, it is needed. */
 void call_stop(struct call *call, enum outcome outcome, const struct arrival *arrival);
+
+/* call_start and call_stop for a blocking call whose one operation the caller counts itself. */
+static ALWAYS_INLINE void call_block(struct call *call)
+{
+    call->operation_count = 1;
+    POKE(call->blocked, true);
+}
+
+static ALWAYS_INLINE void call_unblock(struct call *call)
+{
+    comm_release(call->operations[0].comm);
+    call->operation_count = 0;
+    POKE(call->blocked, false);
+    ADD(state.progress, 1);
+    thread_stop_polling(call->thread);
+}
 
 /* Hands them to a request instead, which it returns. NULL if there is no room. */
 struct request *call_make_request(struct call *call, uint64_t handle, const void *variable);

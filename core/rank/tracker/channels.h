@@ -45,7 +45,7 @@ extern bool channels_are_many;
 struct channel *channel_open(struct channels *channels, int peer, int tag);
 
 /* Where messages with this world rank and tag are counted, or NULL if there is no room. */
-static inline struct channel *channel_find(struct channels *channels, int peer, int tag,
+static ALWAYS_INLINE struct channel *channel_find(struct channels *channels, int peer, int tag,
                                            bool sending)
 {
     struct channel *channel = channels->recent[sending];

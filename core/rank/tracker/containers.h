@@ -30,13 +30,13 @@ struct map {
         .buckets = (name).first_buckets, .bits = MAP_FIRST_BITS \
     }
 
-static inline void map_init(struct map *map)
+static ALWAYS_INLINE void map_init(struct map *map)
 {
     *map = (struct map)MAP_EMPTY(*map);
 }
 
 /* Mixes `value` into a hash. Communicator ids are made with it, so all ranks must agree on it. */
-static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
+static ALWAYS_INLINE uint64_t hash_mix(uint64_t hash, uint64_t value)
 {
     /* Stirred before `value` goes in, or two small numbers could cancel out. */
     hash = (hash + 1) * UINT64_C(0xd1b54a32d192ed03);
@@ -44,19 +44,19 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
     return hash ^ hash >> 29;
 }
 
-static inline uint64_t hash_text(uint64_t hash, const char *text)
+static ALWAYS_INLINE uint64_t hash_text(uint64_t hash, const char *text)
 {
     for (; text && *text; text++)
         hash = hash_mix(hash, (unsigned char)*text);
     return hash;
 }
 
-static inline size_t hash_slot(uint64_t key, unsigned bits)
+static ALWAYS_INLINE size_t hash_slot(uint64_t key, unsigned bits)
 {
     return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
 }
 
-static inline struct map_entry *map_find(const struct map *map, uint64_t key)
+static ALWAYS_INLINE struct map_entry *map_find(const struct map *map, uint64_t key)
 {
     struct map_entry *entry = map->buckets[hash_slot(key, map->bits)];
     while (entry && entry->key != key)
@@ -79,19 +79,19 @@ struct link {
         .next = &(link), .previous = &(link) \
     }
 
-static inline struct link *link_next(const struct link *link)
+static ALWAYS_INLINE struct link *link_next(const struct link *link)
 {
     return atomic_load_explicit(&link->next, memory_order_acquire);
 }
 
-static inline void link_init(struct link *link)
+static ALWAYS_INLINE void link_init(struct link *link)
 {
     atomic_store_explicit(&link->next, link, memory_order_relaxed);
     link->previous = link;
 }
 
 /* Puts `link` last in the ring that starts at `head`. */
-static inline void link_append(struct link *head, struct link *link)
+static ALWAYS_INLINE void link_append(struct link *head, struct link *link)
 {
     atomic_store_explicit(&link->next, head, memory_order_relaxed);
     link->previous = head->previous;
@@ -100,7 +100,7 @@ static inline void link_append(struct link *head, struct link *link)
     head->previous = link;
 }
 
-static inline void link_remove(struct link *link)
+static ALWAYS_INLINE void link_remove(struct link *link)
 {
     struct link *next = link_next(link);
     atomic_store_explicit(&link->previous->next, next, memory_order_release);

@@ -21,7 +21,7 @@ void members_copy(struct members *copy, const struct members *members);
 void members_free(struct members *members);
 
 /* The world rank of a member, or SNAPSHOT_UNKNOWN. */
-static inline int members_world_rank(const struct members *members, int rank)
+static ALWAYS_INLINE int members_world_rank(const struct members *members, int rank)
 {
     const struct member_run *run = BUFFER_ITEMS(&members->runs, struct member_run);
     if (UNLIKELY(rank < 0 || rank >= members->size))

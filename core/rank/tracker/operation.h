@@ -73,6 +73,58 @@ struct history {
 
 extern struct history history;
 
+/*
+ * The parts of operation_start and operation_end for a send and a receive. What lies between a
+ * receive's return and the next send delays the peer, so these are inlined, and a blocking send is
+ * added to the profile only when it is over.
+ */
+static ALWAYS_INLINE struct channel *operation_channel(struct comm *comm, int peer, int tag, bool sending)
+{
+    return LIKELY(comm && peer >= 0) ? channel_find(&comm->channels, peer, tag, sending) : NULL;
+}
+
+static ALWAYS_INLINE struct channel *operation_count_send(const struct operation *send, const struct start *start)
+{
+    struct channel *channel = operation_channel(send->comm, send->peer, send->tag, true);
+    if (UNLIKELY(!channel))
+        return NULL;
+    channel->counts.sent++;
+    channel->counts.send_site = start->site;
+    channel->counts.sent_tags += (uint32_t)send->tag;
+    if (UNLIKELY(send->flags & SNAPSHOT_BUFFERED)) {
+        channel->buffered_tag = send->tag;
+        channel->buffered_bytes = send->bytes;
+    }
+    return channel;
+}
+
+/* `sign` is 1, or -1 to take it back. `channel` may be NULL. */
+static ALWAYS_INLINE void operation_count_traffic(const struct operation *send, const struct channel *channel, int sign)
+{
+    if (UNLIKELY(!send->total || send->peer == SNAPSHOT_NONE))
+        return;
+    struct snapshot_traffic *traffic = LIKELY(channel) ? channel->traffic : traffic_with(send->peer);
+    uint64_t bytes = (uint64_t)sign * (uint64_t)send->bytes;
+    total_add_bytes(send->total, (int64_t)bytes);
+    ADD(traffic->messages, (uint64_t)sign);
+    ADD(traffic->bytes, bytes);
+}
+
+static ALWAYS_INLINE void operation_count_arrival(const struct operation *receive, const struct arrival *arrival)
+{
+    if (LIKELY(receive->total))
+        total_add_bytes(receive->total, arrival->bytes);
+    if (UNLIKELY(arrival->peer == SNAPSHOT_ANY || arrival->tag == SNAPSHOT_ANY)) {
+        state.incomplete |= arrival->peer != SNAPSHOT_NONE;
+        return;
+    }
+    struct channel *channel = operation_channel(receive->comm, arrival->peer, arrival->tag, false);
+    if (LIKELY(channel)) {
+        channel->counts.received++;
+        channel->counts.received_tags += (uint32_t)arrival->tag;
+    }
+}
+
 void operation_start(struct operation *operation, const struct start *start);
 
 /* `arrival` is a receive's. `blocked_ticks` is for how long the program was blocked on it. */

@@ -90,7 +90,7 @@ struct state {
 extern struct state state;
 
 /* For looking things up. */
-static inline void state_lock(void)
+static ALWAYS_INLINE void state_lock(void)
 {
     if (UNLIKELY(atomic_load_explicit(&state.reasons_to_lock, memory_order_relaxed))) {
         pthread_mutex_lock(&state.lock);
@@ -98,7 +98,7 @@ static inline void state_lock(void)
     }
 }
 
-static inline void state_unlock(void)
+static ALWAYS_INLINE void state_unlock(void)
 {
     if (UNLIKELY(state.locked)) {
         state.locked = false;
@@ -106,18 +106,18 @@ static inline void state_unlock(void)
     }
 }
 
-static inline uint64_t state_version(void)
+static ALWAYS_INLINE uint64_t state_version(void)
 {
     return atomic_load_explicit(&state.version, memory_order_acquire);
 }
 
-static inline void state_advance(uint64_t steps)
+static ALWAYS_INLINE void state_advance(uint64_t steps)
 {
     uint64_t version = atomic_load_explicit(&state.version, memory_order_relaxed);
     atomic_store_explicit(&state.version, version + steps, memory_order_release);
 }
 
-static inline void state_begin(void)
+static ALWAYS_INLINE void state_begin(void)
 {
     state_lock();
     state_advance(1);
@@ -125,25 +125,25 @@ static inline void state_begin(void)
     STATE_FENCE(memory_order_release);
 }
 
-static inline void state_end(void)
+static ALWAYS_INLINE void state_end(void)
 {
     state_advance(1);
     state_unlock();
 }
 
 /* Announces a change, made under state_lock, that leaves nothing half done. */
-static inline void state_touch(void)
+static ALWAYS_INLINE void state_touch(void)
 {
     state_advance(2);
 }
 
 /* Enough for an age, at the cost of a load. */
-static inline uint64_t ticks_at_last_look(void)
+static ALWAYS_INLINE uint64_t ticks_at_last_look(void)
 {
     return atomic_load_explicit(&rankfs_runtime_recent_ticks, memory_order_relaxed);
 }
 
-static inline uint64_t ticks_since(uint64_t from, uint64_t now)
+static ALWAYS_INLINE uint64_t ticks_since(uint64_t from, uint64_t now)
 {
     return now > from ? now - from : 0;
 }

@@ -99,18 +99,18 @@ extern __thread struct thread *own_thread __attribute__((tls_model("initial-exec
 /* Sets own_thread if it is not set, and returns it. NULL if memory has run out. */
 struct thread *thread_join(void);
 
-static inline struct call *thread_innermost_call(const struct thread *thread)
+static ALWAYS_INLINE struct call *thread_innermost_call(const struct thread *thread)
 {
     /* Pairs with the store in call_fill: the call has a type. */
     return atomic_load_explicit(&thread->innermost, memory_order_acquire);
 }
 
-static inline struct recent_site *thread_recent_site(struct thread *thread, const void *address)
+static ALWAYS_INLINE struct recent_site *thread_recent_site(struct thread *thread, const void *address)
 {
     return &thread->recent_sites[hash_slot((uintptr_t)address, RECENT_SITE_BITS)];
 }
 
-static inline void thread_stop_polling(struct thread *thread)
+static ALWAYS_INLINE void thread_stop_polling(struct thread *thread)
 {
     if (LIKELY(!thread->streak.number))
         return;

@@ -48,7 +48,7 @@ void totals_init(struct totals *totals);
 /* Never NULL. `site` may be. */
 struct total *total_find(struct totals *totals, const struct call_type *type, struct site *site);
 
-static inline void total_add_bytes(struct total *total, int64_t bytes)
+static ALWAYS_INLINE void total_add_bytes(struct total *total, int64_t bytes)
 {
     ADD(total->bytes, (uint64_t)bytes);
     POKE(total->sized, true);
