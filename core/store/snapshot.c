@@ -30,6 +30,7 @@ static const uint32_t row_sizes[SNAPSHOT_TABLE_COUNT] = {
     [SNAPSHOT_PROFILE] = 1,
     [SNAPSHOT_TOTALS] = sizeof(struct snapshot_total),
     [SNAPSHOT_TRAFFIC] = sizeof(struct snapshot_traffic),
+    [SNAPSHOT_OMISSIONS] = sizeof(struct snapshot_omissions),
     [SNAPSHOT_CAPTURE] = sizeof(struct stacks_capture),
     [SNAPSHOT_STACKS] = sizeof(struct stack),
     [SNAPSHOT_FRAMES] = sizeof(struct stack_frame),
@@ -182,6 +183,30 @@ const struct snapshot_runtime *snapshot_find_runtime(const struct snapshot *snap
         if (runtime->kind == kind)
             return runtime;
     return NULL;
+}
+
+bool snapshot_has_room_for_channel(const struct snapshot *snapshot)
+{
+    return !snapshot->limit || snapshot->tables[SNAPSHOT_CHANNELS].size < snapshot->limit / 2;
+}
+
+bool snapshot_admits_request(struct snapshot *snapshot, bool is_awaited)
+{
+    const struct buffer *tables = snapshot->tables;
+    size_t used = tables[SNAPSHOT_REQUESTS].size + tables[SNAPSHOT_TEXT].size +
+                  MIN(tables[SNAPSHOT_CHANNELS].size, snapshot->limit / 2);
+    if (!snapshot->limit || used < snapshot->limit - (is_awaited ? 0 : snapshot->limit / 8))
+        return true;
+    if (snapshot_count(snapshot, SNAPSHOT_OMISSIONS) ||
+        snapshot_add(snapshot, SNAPSHOT_OMISSIONS, &(struct snapshot_omissions){0}))
+        SNAPSHOT_ROWS(snapshot, SNAPSHOT_OMISSIONS, struct snapshot_omissions)->requests++;
+    return false;
+}
+
+uint64_t snapshot_omitted_requests(const struct snapshot *snapshot)
+{
+    const struct snapshot_omissions *omissions = snapshot_row(snapshot, SNAPSHOT_OMISSIONS, 1);
+    return omissions ? omissions->requests : 0;
 }
 
 int snapshot_add_profile(struct snapshot *snapshot, const struct snapshot *profile)

@@ -35,6 +35,7 @@ enum snapshot_table {
     SNAPSHOT_CAPTURE, /* this and the next two are in stack_rows.h */
     SNAPSHOT_STACKS,
     SNAPSHOT_FRAMES,
+    SNAPSHOT_OMISSIONS,
     SNAPSHOT_TABLE_COUNT
 };
 
@@ -279,9 +280,15 @@ struct snapshot_traffic {
     uint64_t gets, get_bytes; /* one-sided, from the peer, which does not count them itself */
 };
 
+/* One row, if the size cap has kept requests out of the snapshot. */
+struct snapshot_omissions {
+    uint64_t requests;
+};
+
 /* Zeroed, it is empty. Fill it with snapshot_add or snapshot_decode. */
 struct snapshot {
     struct buffer tables[SNAPSHOT_TABLE_COUNT];
+    size_t limit; /* while it is filled: the bytes for requests, channels and text, or 0 for any */
 };
 
 #define SNAPSHOT_ROWS(snapshot, table, type) BUFFER_ITEMS(&(snapshot)->tables[table], type)
@@ -309,6 +316,17 @@ uint32_t snapshot_add_line(struct snapshot *snapshot, const char *file, uint32_t
 /* The row of the runtime of this kind, or NULL. */
 const struct snapshot_runtime *snapshot_find_runtime(const struct snapshot *snapshot,
                                                      enum snapshot_runtime_kind kind);
+
+/* Whether the limit leaves room for another channel. Half of it is kept for requests. */
+bool snapshot_has_room_for_channel(const struct snapshot *snapshot);
+
+/*
+ * Whether to add another request. If not, it is counted as omitted. The end of the room is kept for
+ * those that a thread waits for.
+ */
+bool snapshot_admits_request(struct snapshot *snapshot, bool is_awaited);
+
+uint64_t snapshot_omitted_requests(const struct snapshot *snapshot);
 
 /* Puts `profile` inside `snapshot`, once. */
 int snapshot_add_profile(struct snapshot *snapshot, const struct snapshot *profile);

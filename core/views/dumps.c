@@ -173,10 +173,15 @@ static int put_dump(const struct dump *dump, void *context)
     put_threads(printer);
 
     uint32_t count = snapshot_count(dump->snapshot, SNAPSHOT_REQUESTS);
-    buffer_printf(printer->out, "%u pending request%s\n", count, count == 1 ? "" : "s");
+    uint64_t omitted = snapshot_omitted_requests(dump->snapshot);
+    buffer_printf(printer->out, "%" PRIu64 " pending request%s\n", count + omitted,
+                  count + omitted == 1 ? "" : "s");
     for (uint32_t row = 1; row <= count; row++)
         put_request(printer, snapshot_row(dump->snapshot, SNAPSHOT_REQUESTS, row));
-    if (is_incomplete(dump->snapshot))
+    if (omitted)
+        buffer_printf(printer->out, "  and %" PRIu64 " more, for which the size cap has no room\n",
+                      omitted);
+    else if (is_incomplete(dump->snapshot))
         buffer_puts(printer->out, "there may be more: the rank had more than rankfs can track\n");
     put_stacks(printer);
     return buffer_error(printer->out);

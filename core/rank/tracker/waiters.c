@@ -148,6 +148,8 @@ static void add_operation(struct waiters *all, struct operation operation, struc
     bool is_message = operation.kind >= SNAPSHOT_SEND && operation.kind <= SNAPSHOT_PROBE;
     if (!description_is_intact(all->description) || (is_message && operation.peer == SNAPSHOT_NONE))
         return;
+    if (!snapshot_admits_request(snapshot, waiter))
+        return;
     struct snapshot_request row = {
         .kind = operation.kind == SNAPSHOT_OTHER && operation.peer >= 0 ? SNAPSHOT_PEER
                                                                         : operation.kind,

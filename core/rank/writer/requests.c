@@ -40,23 +40,23 @@ struct waiter {
     struct wait waits[WAIT_DEPTH_SHOWN];
 };
 
-static struct book {
+static struct registry {
     pthread_mutex_t mutex; /* guards the rest, and every waiter */
     struct buffer slots;   /* of struct request */
     uint32_t first_free;
     uint64_t serial;
     LIST_HEAD(, waiter) waiters;
     struct activity activity;
-} book = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+} registry = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static pthread_key_t waiter_key;
 static __thread struct waiter *own_waiter __attribute__((tls_model("initial-exec")));
 
 static void unlock_after_change(bool progress)
 {
-    book.activity.version++;
-    book.activity.progress += progress;
-    pthread_mutex_unlock(&book.mutex);
+    registry.activity.version++;
+    registry.activity.progress += progress;
+    pthread_mutex_unlock(&registry.mutex);
 }
 
 __attribute__((format(printf, 1, 0))) static char *format_text(const char *format,
@@ -71,24 +71,24 @@ __attribute__((format(printf, 1, 0))) static char *format_text(const char *forma
 static struct request *find_request(rankfs_request handle)
 {
     size_t slot = handle % REQUEST_LIMIT;
-    struct request *slots = BUFFER_ITEMS(&book.slots, struct request);
-    return slot < BUFFER_COUNT(&book.slots, struct request) && slots[slot].handle == handle
+    struct request *slots = BUFFER_ITEMS(&registry.slots, struct request);
+    return slot < BUFFER_COUNT(&registry.slots, struct request) && slots[slot].handle == handle
                ? &slots[slot]
                : NULL;
 }
 
 static struct request *new_request(void)
 {
-    size_t slot = BUFFER_COUNT(&book.slots, struct request);
-    if (book.first_free)
-        slot = book.first_free - 1;
+    size_t slot = BUFFER_COUNT(&registry.slots, struct request);
+    if (registry.first_free)
+        slot = registry.first_free - 1;
     else if (slot < REQUEST_LIMIT)
-        buffer_append(&book.slots, &(struct request){0}, sizeof(struct request));
-    if (slot == BUFFER_COUNT(&book.slots, struct request))
+        buffer_append(&registry.slots, &(struct request){0}, sizeof(struct request));
+    if (slot == BUFFER_COUNT(&registry.slots, struct request))
         return NULL;
-    struct request *request = &BUFFER_ITEMS(&book.slots, struct request)[slot];
-    book.first_free = request->next_free;
-    *request = (struct request){.handle = ++book.serial << SLOT_BITS | slot};
+    struct request *request = &BUFFER_ITEMS(&registry.slots, struct request)[slot];
+    registry.first_free = request->next_free;
+    *request = (struct request){.handle = ++registry.serial << SLOT_BITS | slot};
     return request;
 }
 
@@ -102,7 +102,7 @@ rankfs_request rankfs_request_start(const char *format, ...)
     char *text = format_text(format, arguments);
     va_end(arguments);
 
-    pthread_mutex_lock(&book.mutex);
+    pthread_mutex_lock(&registry.mutex);
     struct request *request = new_request();
     rankfs_request handle = request ? request->handle : 0;
     if (request) {
@@ -126,7 +126,7 @@ void rankfs_request_update(rankfs_request request, const char *format, ...)
     char *text = format_text(format, arguments);
     va_end(arguments);
 
-    pthread_mutex_lock(&book.mutex);
+    pthread_mutex_lock(&registry.mutex);
     struct request *found = find_request(request);
     free(found ? found->text : text);
     if (found)
@@ -139,12 +139,12 @@ void rankfs_request_done(rankfs_request request)
     if (!request || !recorder_is_open())
         return;
     AS_GUEST;
-    pthread_mutex_lock(&book.mutex);
+    pthread_mutex_lock(&registry.mutex);
     struct request *found = find_request(request);
     if (found) {
         free(found->text);
-        *found = (struct request){.next_free = book.first_free};
-        book.first_free = (uint32_t)(request % REQUEST_LIMIT) + 1;
+        *found = (struct request){.next_free = registry.first_free};
+        registry.first_free = (uint32_t)(request % REQUEST_LIMIT) + 1;
     }
     unlock_after_change(found);
 }
@@ -154,7 +154,7 @@ static void remove_waiter(void *unused)
     (void)unused;
     if (!own_waiter)
         return;
-    pthread_mutex_lock(&book.mutex);
+    pthread_mutex_lock(&registry.mutex);
     LIST_REMOVE(own_waiter, link);
     unlock_after_change(false);
     free(own_waiter);
@@ -175,9 +175,9 @@ static bool add_waiter(void)
         return false;
     own_waiter->tid = (int)syscall(SYS_gettid);
     pthread_setspecific(waiter_key, own_waiter);
-    pthread_mutex_lock(&book.mutex);
-    LIST_INSERT_HEAD(&book.waiters, own_waiter, link);
-    pthread_mutex_unlock(&book.mutex);
+    pthread_mutex_lock(&registry.mutex);
+    LIST_INSERT_HEAD(&registry.waiters, own_waiter, link);
+    pthread_mutex_unlock(&registry.mutex);
     return true;
 }
 
@@ -188,7 +188,7 @@ void rankfs_wait_begin(const char *what)
     AS_GUEST;
     if (!own_waiter && !add_waiter())
         return;
-    pthread_mutex_lock(&book.mutex);
+    pthread_mutex_lock(&registry.mutex);
     if (own_waiter->depth < WAIT_DEPTH_SHOWN) {
         struct wait *wait = &own_waiter->waits[own_waiter->depth];
         if (!what)
@@ -204,7 +204,7 @@ void rankfs_wait_end(void)
 {
     if (!own_waiter || !recorder_is_open())
         return;
-    pthread_mutex_lock(&book.mutex);
+    pthread_mutex_lock(&registry.mutex);
     bool was_waiting = own_waiter->depth > 0;
     own_waiter->depth -= was_waiting;
     unlock_after_change(was_waiting);
@@ -213,12 +213,12 @@ void rankfs_wait_end(void)
 static struct activity look(const struct tick_scale *scale)
 {
     (void)scale;
-    pthread_mutex_lock(&book.mutex);
-    struct activity activity = book.activity;
-    for (const struct waiter *waiter = LIST_FIRST(&book.waiters); waiter;
+    pthread_mutex_lock(&registry.mutex);
+    struct activity activity = registry.activity;
+    for (const struct waiter *waiter = LIST_FIRST(&registry.waiters); waiter;
          waiter = LIST_NEXT(waiter, link))
         activity.waiting |= waiter->depth > 0;
-    pthread_mutex_unlock(&book.mutex);
+    pthread_mutex_unlock(&registry.mutex);
     return activity;
 }
 
@@ -226,38 +226,43 @@ static struct activity look(const struct tick_scale *scale)
 struct note {
     rankfs_request handle; /* 0 for a wait */
     const void *site;
-    uint32_t text;
+    uint32_t text; /* an offset in the copied texts */
     int tid;
     int64_t age;
 };
 
-static void take_notes(struct buffer *notes, struct snapshot *snapshot,
-                       const struct tick_scale *scale)
+static void copy_text(struct buffer *texts, const char *text)
 {
-    pthread_mutex_lock(&book.mutex);
-    for (const struct waiter *waiter = LIST_FIRST(&book.waiters); waiter;
+    buffer_puts(texts, text ? text : "");
+    buffer_putc(texts, '\0');
+}
+
+static void take_notes(struct buffer *notes, struct buffer *texts, const struct tick_scale *scale)
+{
+    pthread_mutex_lock(&registry.mutex);
+    for (const struct waiter *waiter = LIST_FIRST(&registry.waiters); waiter;
          waiter = LIST_NEXT(waiter, link)) {
         if (!waiter->depth)
             continue;
         const struct wait *wait = &waiter->waits[MIN(waiter->depth, WAIT_DEPTH_SHOWN) - 1];
-        struct note note = {.site = wait->site,
-                            .text = snapshot_add_text(snapshot, wait->what),
-                            .tid = waiter->tid};
+        struct note note = {.site = wait->site, .text = (uint32_t)texts->size, .tid = waiter->tid};
         buffer_append(notes, &note, sizeof(note));
+        copy_text(texts, wait->what);
     }
-    for (size_t slot = 0; slot < BUFFER_COUNT(&book.slots, struct request); slot++) {
-        const struct request *request = &BUFFER_ITEMS(&book.slots, struct request)[slot];
+    for (size_t slot = 0; slot < BUFFER_COUNT(&registry.slots, struct request); slot++) {
+        const struct request *request = &BUFFER_ITEMS(&registry.slots, struct request)[slot];
         if (!request->handle)
             continue;
         struct note note = {
             .handle = request->handle,
             .site = request->site,
-            .text = snapshot_add_text(snapshot, request->text),
+            .text = (uint32_t)texts->size,
             .age = MAX(0, ticks_between(scale, request->ticks, scale->ticks)),
         };
         buffer_append(notes, &note, sizeof(note));
+        copy_text(texts, request->text);
     }
-    pthread_mutex_unlock(&book.mutex);
+    pthread_mutex_unlock(&registry.mutex);
 }
 
 static int compare_notes(const void *left, const void *right)
@@ -282,31 +287,35 @@ static uint32_t add_site(struct snapshot *snapshot, struct known_site *known, co
 
 static bool describe(struct snapshot *snapshot, const struct tick_scale *scale)
 {
-    struct buffer notes = {0};
-    take_notes(&notes, snapshot, scale);
-    size_t count = BUFFER_COUNT(&notes, struct note);
+    struct buffer notes = {0}, texts = {0};
+    take_notes(&notes, &texts, scale);
+    bool whole = !notes.failed && !texts.failed;
+    size_t count = whole ? BUFFER_COUNT(&notes, struct note) : 0;
     if (count)
         qsort(notes.data, count, sizeof(struct note), compare_notes);
 
     struct known_site known[KNOWN_SITES] = {0};
     for (size_t i = 0; i < count; i++) {
         const struct note *note = &BUFFER_ITEMS(&notes, struct note)[i];
+        if (note->handle && !snapshot_admits_request(snapshot, false))
+            continue;
+        uint32_t text = snapshot_add_text(snapshot, texts.data + note->text);
         uint32_t site = add_site(snapshot, known, note->site);
         struct snapshot_thread thread = {
-            .tid = note->tid, .activity = SNAPSHOT_BLOCKED, .call = note->text, .site = site};
+            .tid = note->tid, .activity = SNAPSHOT_BLOCKED, .call = text, .site = site};
         struct snapshot_request request = {.kind = SNAPSHOT_OTHER,
                                            .site = site,
                                            .peer = SNAPSHOT_NONE,
                                            .tag = SNAPSHOT_NONE,
-                                           .text = note->text,
+                                           .text = text,
                                            .age = note->age};
         if (note->handle)
             snapshot_add(snapshot, SNAPSHOT_REQUESTS, &request);
         else
             snapshot_add(snapshot, SNAPSHOT_THREADS, &thread);
     }
-    bool whole = !notes.failed;
     buffer_free(&notes);
+    buffer_free(&texts);
     return whole;
 }
 
@@ -314,12 +323,12 @@ const struct observer requests_observer = {.look = look, .describe = describe};
 
 void requests_clear(void)
 {
-    pthread_mutex_lock(&book.mutex);
-    for (size_t slot = 0; slot < BUFFER_COUNT(&book.slots, struct request); slot++)
-        free(BUFFER_ITEMS(&book.slots, struct request)[slot].text);
-    buffer_free(&book.slots);
-    book.first_free = 0;
-    for (struct waiter *waiter = LIST_FIRST(&book.waiters); waiter;
+    pthread_mutex_lock(&registry.mutex);
+    for (size_t slot = 0; slot < BUFFER_COUNT(&registry.slots, struct request); slot++)
+        free(BUFFER_ITEMS(&registry.slots, struct request)[slot].text);
+    buffer_free(&registry.slots);
+    registry.first_free = 0;
+    for (struct waiter *waiter = LIST_FIRST(&registry.waiters); waiter;
          waiter = LIST_NEXT(waiter, link))
         waiter->depth = 0;
     unlock_after_change(false);
@@ -328,6 +337,6 @@ void requests_clear(void)
 void requests_forget_after_fork(void)
 {
     /* Another thread may have been half way through a change, so nothing is safe to free. */
-    book = (struct book){.mutex = PTHREAD_MUTEX_INITIALIZER, .serial = book.serial};
+    registry = (struct registry){.mutex = PTHREAD_MUTEX_INITIALIZER, .serial = registry.serial};
     own_waiter = NULL;
 }

@@ -9,7 +9,7 @@
 /* A run in which no rank lives takes no more ranks once it has been still for this long. */
 #define JOINING_TIME (60 * SECOND)
 
-/* A live rank rewrites its state file at least this often. */
+/* A live rank's heartbeat is written at least this often. */
 #define SILENCE (5 * SECOND)
 
 /* By how much the times of files and of a process's start may be off. */
@@ -35,9 +35,19 @@ static int is_recent(const char *name, void *context)
            time_from_timespec(status.st_mtim) > look->now - JOINING_TIME;
 }
 
+/* A rank's heartbeats may go to its host's file, which some live rank of that host rewrites. */
+static int64_t last_written(int run, const struct state *state)
+{
+    struct stat host = {0};
+    uint64_t relay = state->file.identity.relay;
+    int fd = relay ? file_open(run, layout_host_file(relay).text, O_RDONLY, &host) : -1;
+    file_close(&fd);
+    return MAX(time_from_timespec(state->status.st_mtim), time_from_timespec(host.st_mtim));
+}
+
 static void count_rank(struct look *look, const struct state *state)
 {
-    int64_t written = time_from_timespec(state->status.st_mtim);
+    int64_t written = last_written(look->run, state);
     bool local = state->file.identity.host_id == host_id();
     int letter = local ? host_process_state(state->file.identity.pid) : '?';
     if (state->sealed || state->file.heartbeat.phase == WRITER_EXITED || !letter || letter == 'Z' ||

@@ -38,7 +38,7 @@ static int take_snapshot(struct watch *watch, const struct tick_scale *scale, in
     int64_t start = time_now(CLOCK_THREAD_CPUTIME_ID);
     int error = -EAGAIN;
     while (error == -EAGAIN && tries--) {
-        struct snapshot snapshot = {0};
+        struct snapshot snapshot = {.limit = watch->snapshot_limit};
         pthread_mutex_lock(&describing);
         bool whole = runtimes_describe(&snapshot, scale);
         if (whole && with_profile)
