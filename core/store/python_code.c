@@ -40,8 +40,8 @@ static bool read_string(const struct python_memory *memory, const struct python_
     char data[STRING_LIMIT * sizeof(uint32_t)];
     out->size = 0;
     if (!compact || !width || width > sizeof(uint32_t) ||
-        !memory->read(memory->process, string + (ascii ? layout->ascii_data : layout->unicode_data), data,
-                      length * width))
+        !memory->read(memory->process, string + (ascii ? layout->ascii_data : layout->unicode_data),
+                      data, length * width))
         return false;
     for (size_t i = 0; i < length; i++) {
         uint32_t character = 0;

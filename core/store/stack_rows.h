@@ -15,8 +15,8 @@ enum stacks_cause {
 
 /* SNAPSHOT_CAPTURE has one row. */
 struct stacks_capture {
-    uint32_t cause;    /* enum stacks_cause */
-    uint32_t missing;  /* text: why there are no threads, or not all of them */
+    uint32_t cause;   /* enum stacks_cause */
+    uint32_t missing; /* text: why there are no threads, or not all of them */
     int64_t time;     /* Unix nanoseconds: exactly that of the dump that they belong to, if any */
     int64_t uptime;   /* of the trace, as in the heartbeat */
 };

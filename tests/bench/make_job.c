@@ -144,7 +144,10 @@ int main(int argc, char **argv)
     for (int i = 3; i < argc; i++)
         is_valid &= parse_word(&job, argv[i]);
     if (!is_valid || size <= SIMULATED_NEIGHBOURS)
-        errx(2, "usage: make_job SOURCE RANKS [events=N] [hang] [profile] [stacks], with more than %d ranks", SIMULATED_NEIGHBOURS);
+        errx(2,
+             "usage: make_job SOURCE RANKS [events=N] [hang] [profile] [stacks], with more than %d "
+             "ranks",
+             SIMULATED_NEIGHBOURS);
 
     job.size = (int)size;
     record_first_rank(&job, argv[1]);

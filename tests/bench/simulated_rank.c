@@ -41,7 +41,8 @@ static struct snapshot_collective add_steps(struct snapshot *snapshot, struct si
     };
     uint32_t world = snapshot_add(snapshot, SNAPSHOT_COMMS, &comm);
 
-    struct snapshot_channel channel = {world, 0, RIGHT_TAG, add_caller(snapshot), STEPS, .received = STEPS};
+    struct snapshot_channel channel = {
+        world, 0, RIGHT_TAG, add_caller(snapshot), STEPS, .received = STEPS};
     for (int number = 0; number < SIMULATED_NEIGHBOURS; number++) {
         channel.peer = neighbour(self, number);
         snapshot_add(snapshot, SNAPSHOT_CHANNELS, &channel);
@@ -66,7 +67,8 @@ static struct snapshot_collective add_steps(struct snapshot *snapshot, struct si
 void simulate_hang(struct snapshot *snapshot, struct simulated_rank self)
 {
     bool receives = self.rank == 1;
-    struct snapshot_collective sum = add_steps(snapshot, self, receives ? STEPS : STEPS + 1, SNAPSHOT_WORKING);
+    struct snapshot_collective sum =
+        add_steps(snapshot, self, receives ? STEPS : STEPS + 1, SNAPSHOT_WORKING);
     if (self.rank == 0) {
         struct snapshot_channel wrong = {sum.comm, 1, WRONG_TAG, add_caller(snapshot), .sent = 1};
         snapshot_add(snapshot, SNAPSHOT_CHANNELS, &wrong);
@@ -147,7 +149,8 @@ void simulate_profile(struct snapshot *snapshot, struct simulated_rank self, int
 static void add_frames(struct snapshot *stacks, struct stack *thread, enum code_owner owner,
                        const char *object, const char *const *functions, uint32_t line)
 {
-    struct stack_frame frame = {.object = snapshot_add_text(stacks, object), .owner = (uint16_t)owner};
+    struct stack_frame frame = {.object = snapshot_add_text(stacks, object),
+                                .owner = (uint16_t)owner};
     frame.file = line ? snapshot_add_text(stacks, "/home/user/solver.c") : 0;
     for (uint32_t depth = 0; functions[depth]; depth++) {
         frame.function = snapshot_add_text(stacks, functions[depth]);
@@ -160,10 +163,12 @@ static void add_frames(struct snapshot *stacks, struct stack *thread, enum code_
 
 void simulate_stacks(struct snapshot *stacks, struct simulated_rank self)
 {
-    static const char *const in_mpi[] = {"poll_queues", "make_progress", "wait_for_all", "reduce_tree", "PMPI_Allreduce", NULL};
+    static const char *const in_mpi[] = {"poll_queues", "make_progress",  "wait_for_all",
+                                         "reduce_tree", "PMPI_Allreduce", NULL};
     static const char *const own[] = {"sum_residuals", "advance", "solve", "main", NULL};
     static const char *const idle[] = {"epoll_wait", "start_thread", "clone3", NULL};
-    uint32_t group = self.rank == 1 ? 0 : 1 + (uint32_t)((int64_t)self.rank * (STACK_GROUPS - 1) / self.size);
+    uint32_t group =
+        self.rank == 1 ? 0 : 1 + (uint32_t)((int64_t)self.rank * (STACK_GROUPS - 1) / self.size);
 
     snapshot_add(stacks, SNAPSHOT_CAPTURE, &(struct stacks_capture){.cause = STACKS_STALL});
     uint32_t name = snapshot_add_text(stacks, "solver");

@@ -31,7 +31,7 @@ void datatype_load(struct datatype *datatype, MPI_Datatype handle);
 
 /* This may call MPI, so the handle must be one that the program's call makes use of. */
 static ALWAYS_INLINE const struct datatype *datatype_find(struct datatype_cache *cache,
-                                                   MPI_Datatype handle)
+                                                          MPI_Datatype handle)
 {
     struct datatype *slot = &cache->slots[hash_slot(HANDLE_KEY(handle), DATATYPE_CACHE_BITS)];
     uint64_t generation = atomic_load_explicit(&datatypes_generation, memory_order_relaxed);

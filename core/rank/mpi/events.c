@@ -118,14 +118,16 @@ static inline rankfs_type type_of(struct function *function, uint32_t shape)
     return learn_type(function, shape);
 }
 
-static NEVER_INLINE rankfs_type learn_usual_type(struct function *function, enum usual_event which, uint32_t shape)
+static NEVER_INLINE rankfs_type learn_usual_type(struct function *function, enum usual_event which,
+                                                 uint32_t shape)
 {
     rankfs_type type = type_of(function, shape | SHAPE_VALID);
     __atomic_store_n(&function->usual_events[which], type, __ATOMIC_RELEASE);
     return type;
 }
 
-static ALWAYS_INLINE rankfs_type usual_type(const struct call *call, enum usual_event which, uint32_t shape)
+static ALWAYS_INLINE rankfs_type usual_type(const struct call *call, enum usual_event which,
+                                            uint32_t shape)
 {
     struct function *function = call_function(call);
     /* Pairs with the store above: the type's definition is whole. */
@@ -270,9 +272,13 @@ void event_begin_message(struct call *call, const struct operation *message)
         begin_unusual_message(call, message);
         return;
     }
-    rankfs_value values[] = {{.i = message->peer}, {.i = message->tag}, {.i = message->bytes}, {.s = comm_name(message->comm)}};
+    rankfs_value values[] = {{.i = message->peer},
+                             {.i = message->tag},
+                             {.i = message->bytes},
+                             {.s = comm_name(message->comm)}};
     call->recorded = true;
-    rankfs_runtime_begin_at(usual_type(call, USUAL_MESSAGE, SHAPE_ARRIVAL | HAS(FIELD_COMM)), values, FIELD_COMM, call->start.ticks);
+    rankfs_runtime_begin_at(usual_type(call, USUAL_MESSAGE, SHAPE_ARRIVAL | HAS(FIELD_COMM)),
+                            values, FIELD_COMM, call->start.ticks);
 }
 
 void event_begin_open(struct call *call, const struct operation *operation, const char *filename)

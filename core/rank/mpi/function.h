@@ -80,7 +80,8 @@ static ALWAYS_INLINE struct thread_scratch *thread_scratch(const struct call *ca
     return call->thread->scratch;
 }
 
-static ALWAYS_INLINE const struct datatype *call_datatype(const struct call *call, MPI_Datatype handle)
+static ALWAYS_INLINE const struct datatype *call_datatype(const struct call *call,
+                                                          MPI_Datatype handle)
 {
     return datatype_find(&thread_scratch(call)->datatypes, handle);
 }

@@ -20,7 +20,7 @@ struct quick_poll {
 
 /* Returns false if this poll is to be followed in full. */
 static ALWAYS_INLINE bool quick_poll_begin(struct quick_poll *poll, int count,
-                                    const MPI_Request *variables)
+                                           const MPI_Request *variables)
 {
     if (UNLIKELY(!own_thread || (unsigned)count > QUICK_POLL_HANDLES || (count && !variables)))
         return false;

@@ -16,8 +16,9 @@
 #define TYPE_OF_STD_EXCEPTION "_ZTISt9exception"
 #define CLASS_CAN_CATCH "_ZNKSt17__class_type_info10__do_catchEPKSt9type_infoPPvj"
 
-#define WHAT_SLOT 2 /* in std::exception's table of virtual functions, after the two destructors \
-                     */
+#define WHAT_SLOT                                                                  \
+    2 /* in std::exception's table of virtual functions, after the two destructors \
+       */
 
 struct type_info {
     const void *functions;

@@ -197,6 +197,7 @@ void work_timed(const void *address, int64_t duration)
     struct pending *pending = work->pending;
     uint64_t ticks = (uint64_t)(((unsigned __int128)duration << 32) / rate);
     pending->is_timed = true;
+    POKE(state.timed_afterwards, true);
     pending_note_wait(pending, ticks);
     struct total *total =
         total_find(&own_thread->totals, pending->wait, pending->first->start.site);

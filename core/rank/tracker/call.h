@@ -27,8 +27,8 @@ struct call *call_enter_uncounted(const struct call_type *type, struct site *sit
 struct call *call_current(void);
 
 /* The common part of all ways to enter. `call` is the thread's next free one. */
-static ALWAYS_INLINE void call_fill(struct call *call, const struct call_type *type, struct site *site,
-                             struct total *total)
+static ALWAYS_INLINE void call_fill(struct call *call, const struct call_type *type,
+                                    struct site *site, struct total *total)
 {
     int level = PEEK(rankfs_trace_level);
     POKE(call->type, type);
@@ -49,7 +49,7 @@ void call_find_site(struct thread *thread, struct recent_site *recent, const str
 
 /* call_enter for a wrapper that has chosen `call`, whose site is its return address. */
 static ALWAYS_INLINE void call_enter_from(struct call *call, const struct call_type *type,
-                                   const void *address, const void *frame)
+                                          const void *address, const void *frame)
 {
     struct recent_site *recent = thread_recent_site(call->thread, address);
     if (UNLIKELY(recent->address != address || recent->type != type))

@@ -17,6 +17,7 @@ struct callers {
 
 /*
  * The site of a call that returns to `address`, with its callers up to the first that is in the
- * program's own file, or else with the lines of Python that made it. `frame` is that of the wrapper. Returns NULL if there is no room.
+ * program's own file, or else with the lines of Python that made it. `frame` is that of the
+ * wrapper. Returns NULL if there is no room.
  */
 struct site *callers_find(struct callers *callers, const void *address, const void *frame);

@@ -46,7 +46,7 @@ struct channel *channel_open(struct channels *channels, int peer, int tag);
 
 /* Where messages with this world rank and tag are counted, or NULL if there is no room. */
 static ALWAYS_INLINE struct channel *channel_find(struct channels *channels, int peer, int tag,
-                                           bool sending)
+                                                  bool sending)
 {
     struct channel *channel = channels->recent[sending];
     if (UNLIKELY(!channel || channel->peer != peer || channel->tag != tag))

@@ -26,7 +26,8 @@ static void add_channels(struct description *description, const struct comm *com
 {
     for (struct channel *channel = comm->channels.newest; channel; channel = channel->next) {
         struct message_counts counts = channel->counts;
-        if (channel->summed_in && (brief || !snapshot_has_room_for_channel(description->snapshot))) {
+        if (channel->summed_in &&
+            (brief || !snapshot_has_room_for_channel(description->snapshot))) {
             add_counts(&channel->summed_in->summed, &counts);
             continue;
         }
@@ -107,8 +108,10 @@ static bool waits_in_callback(void)
 static void add_runtime(struct description *description)
 {
     struct snapshot *snapshot = description->snapshot;
-    struct snapshot_runtime row = {
-        .phase = state.phase, .incomplete = state.incomplete || snapshot_omitted_requests(snapshot), .kind = runtime.kind};
+    struct snapshot_runtime row = {.phase = state.phase,
+                                   .incomplete =
+                                       state.incomplete || snapshot_omitted_requests(snapshot),
+                                   .kind = runtime.kind};
     if (row.phase == SNAPSHOT_FINALIZING && waits_in_callback())
         row.phase = SNAPSHOT_WORKING;
     const struct failure *failure = state.failure;

@@ -78,12 +78,14 @@ extern struct history history;
  * receive's return and the next send delays the peer, so these are inlined, and a blocking send is
  * added to the profile only when it is over.
  */
-static ALWAYS_INLINE struct channel *operation_channel(struct comm *comm, int peer, int tag, bool sending)
+static ALWAYS_INLINE struct channel *operation_channel(struct comm *comm, int peer, int tag,
+                                                       bool sending)
 {
     return LIKELY(comm && peer >= 0) ? channel_find(&comm->channels, peer, tag, sending) : NULL;
 }
 
-static ALWAYS_INLINE struct channel *operation_count_send(const struct operation *send, const struct start *start)
+static ALWAYS_INLINE struct channel *operation_count_send(const struct operation *send,
+                                                          const struct start *start)
 {
     struct channel *channel = operation_channel(send->comm, send->peer, send->tag, true);
     if (UNLIKELY(!channel))
@@ -99,18 +101,21 @@ static ALWAYS_INLINE struct channel *operation_count_send(const struct operation
 }
 
 /* `sign` is 1, or -1 to take it back. `channel` may be NULL. */
-static ALWAYS_INLINE void operation_count_traffic(const struct operation *send, const struct channel *channel, int sign)
+static ALWAYS_INLINE void operation_count_traffic(const struct operation *send,
+                                                  const struct channel *channel, int sign)
 {
     if (UNLIKELY(!send->total || send->peer == SNAPSHOT_NONE))
         return;
-    struct snapshot_traffic *traffic = LIKELY(channel) ? channel->traffic : traffic_with(send->peer);
+    struct snapshot_traffic *traffic =
+        LIKELY(channel) ? channel->traffic : traffic_with(send->peer);
     uint64_t bytes = (uint64_t)sign * (uint64_t)send->bytes;
     total_add_bytes(send->total, (int64_t)bytes);
     ADD(traffic->messages, (uint64_t)sign);
     ADD(traffic->bytes, bytes);
 }
 
-static ALWAYS_INLINE void operation_count_arrival(const struct operation *receive, const struct arrival *arrival)
+static ALWAYS_INLINE void operation_count_arrival(const struct operation *receive,
+                                                  const struct arrival *arrival)
 {
     if (LIKELY(receive->total))
         total_add_bytes(receive->total, arrival->bytes);

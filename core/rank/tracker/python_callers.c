@@ -77,7 +77,8 @@ struct site *python_callers_find(struct map *sites, struct site *site)
         return NULL;
     for (unsigned depth = 0; frame && depth < CALLER_LIMIT;
          depth++, frame = word_at(frame + layout.frame_previous)) {
-        if (layout.minor >= 12 && *(const uint8_t *)(frame + layout.frame_entry) >= PYTHON_OWNED_BY_C)
+        if (layout.minor >= 12 &&
+            *(const uint8_t *)(frame + layout.frame_entry) >= PYTHON_OWNED_BY_C)
             continue;
         uint64_t code = word_at(frame + layout.frame_code) & ~(uint64_t)PYTHON_REFERENCE_FLAGS;
         uint64_t instruction = word_at(frame + layout.frame_instruction);
@@ -85,7 +86,9 @@ struct site *python_callers_find(struct map *sites, struct site *site)
         if (layout.minor < 11)
             instruction = (uint32_t)instruction;
         /* Other code may come to have the same address, but hardly the same name and lines too. */
-        uint64_t key = hash_mix(code ^ instruction << 24, word_at(code + layout.code_name) ^ word_at(code + layout.code_lines) << 16);
+        uint64_t key =
+            hash_mix(code ^ instruction << 24,
+                     word_at(code + layout.code_name) ^ word_at(code + layout.code_lines) << 16);
         site = site_find(sites, site, key) ?: add_line(sites, site, key, code, instruction) ?: site;
         if (site->file && site->is_outermost)
             break;

@@ -5,7 +5,7 @@
 #include "store/snapshot.h"
 
 #define SITE_LIMIT (1 << 14) /* in one set */
-#define CALLER_LIMIT 32 /* frames in one chain */
+#define CALLER_LIMIT 32      /* frames in one chain */
 
 /*
  * A return address, or a line of Python. With callers, a site is a chain from the outermost frame

@@ -73,10 +73,11 @@ struct state {
     _Atomic uint64_t version;
     uint64_t progress; /* how many things have completed */
     _Atomic unsigned reasons_to_lock;
-    bool locked;        /* by one of the program's threads */
-    bool incomplete;    /* something was left out for want of room */
-    bool untimed;       /* the rank has waited for a time that the runtime could not measure */
-    uint64_t tick_rate; /* the helper's latest, as in struct tick_scale */
+    bool locked;           /* by one of the program's threads */
+    bool incomplete;       /* something was left out for want of room */
+    bool untimed;          /* the rank has waited for a time that the runtime could not measure */
+    bool timed_afterwards; /* it has learnt how long a wait took only when that was over */
+    uint64_t tick_rate;    /* the helper's latest, as in struct tick_scale */
     enum snapshot_phase phase;
     enum other_threads other_threads;
     int rank;

@@ -105,7 +105,8 @@ static ALWAYS_INLINE struct call *thread_innermost_call(const struct thread *thr
     return atomic_load_explicit(&thread->innermost, memory_order_acquire);
 }
 
-static ALWAYS_INLINE struct recent_site *thread_recent_site(struct thread *thread, const void *address)
+static ALWAYS_INLINE struct recent_site *thread_recent_site(struct thread *thread,
+                                                            const void *address)
 {
     return &thread->recent_sites[hash_slot((uintptr_t)address, RECENT_SITE_BITS)];
 }

@@ -2,6 +2,7 @@
 
 /* Waiting that comes to light late may be put this much later, rather than be lost. */
 #define LONGEST_DELAY (100 * MILLISECOND)
+#define LONGEST_DELAY_AFTERWARDS (10 * SECOND)
 
 static void double_periods(struct periods *periods)
 {
@@ -51,7 +52,8 @@ void periods_advance(struct periods *periods, const struct activity *activity,
         return;
     int64_t unshared = MAX(periods->waited - periods->overlap - times->waiting, 0);
     int64_t waiting = MIN(unshared, span);
-    periods->overlap += MAX(unshared - waiting - LONGEST_DELAY, 0);
+    int64_t delay = activity->timed_afterwards ? LONGEST_DELAY_AFTERWARDS : LONGEST_DELAY;
+    periods->overlap += MAX(unshared - waiting - delay, 0);
     share_out(periods, span, waiting, activity->calls - periods->calls);
     periods->calls = activity->calls;
     times->waiting += waiting;

@@ -22,6 +22,7 @@ struct activity {
     uint64_t calls;         /* how many have ended, without empty polls */
     uint64_t waited;        /* ticks, over all threads, with the waits under way */
     bool untimed;           /* `waited` lacks waits that cannot be timed, as those of a GPU */
+    bool timed_afterwards;  /* `waited` gets some waits only when they are over */
     uint64_t working_since; /* in ticks: when the runtime had started, or 0 */
     uint64_t working_until; /* when it began to end, or 0 */
 };

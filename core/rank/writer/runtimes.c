@@ -47,6 +47,7 @@ struct activity runtimes_look(const struct tick_scale *scale)
         all.calls += one.calls;
         all.waited += one.waited;
         all.untimed |= one.untimed;
+        all.timed_afterwards |= one.timed_afterwards;
         if (!one.working_since)
             continue;
         all.working_since = MIN(all.working_since ?: one.working_since, one.working_since);

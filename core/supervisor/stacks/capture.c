@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "store/layout.h"
+#include "store/python_code.h"
 #include "store/state.h"
 #include "supervisor/stacks/naming.h"
-#include "store/python_code.h"
 #include "supervisor/stacks/sample.h"
 
 struct capture {
@@ -81,8 +81,8 @@ static void put_python(struct capture *capture, const struct python_frame *frame
 {
     struct python_position position = {0};
     struct python_memory memory = {read_process, &capture->sampler.process};
-    if (python_code_position(&memory, &capture->sampler.python.layout,
-                             frame->code, frame->instruction, &position))
+    if (python_code_position(&memory, &capture->sampler.python.layout, frame->code,
+                             frame->instruction, &position))
         names_put_python(buffer_string(&position.file), position.line,
                          buffer_string(&position.function), &capture->stacks);
     buffer_free(&position.file);

@@ -22,7 +22,7 @@ static void work_together(int one, int other)
 static void one_sleeps(void)
 {
     if (rank == 1)
-        pause(); /* one_sleeps */
+        pause();        /* one_sleeps */
     MPI_Barrier(WORLD); /* barrier */
 }
 
