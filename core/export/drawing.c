@@ -178,12 +178,27 @@ static int end_span(struct drawing *drawing, struct line line, int64_t track, st
         return put_span(drawing, &span, end, crosses, line.args, out);
 
     if (drawing->rank->expired) {
-        line.ts = MIN(drawing->rank->first_time, end);
+        line.ts = MIN(MAX(drawing->rank->first_time, drawing->last_gap), end);
         put_event(drawing, 'X', track, &line, end, JSON_SPAN("{\"start_expired\":true}"), out);
     } else {
         put_event(drawing, 'i', track, &line, 0, JSON_SPAN("{\"unpaired\":\"E\"}"), out);
     }
     return 0;
+}
+
+/* The spans that are open at a gap may have ended in it. They are drawn as far as `known_until`. */
+static int cut_spans(struct drawing *drawing, int64_t track, int64_t known_until,
+                     struct buffer *out)
+{
+    int error = 0;
+    for (size_t i = spans_count(&drawing->spans); i-- && !error;) {
+        if (BUFFER_ITEMS(&drawing->spans.open, struct span)[i].track != track)
+            continue;
+        struct span span = spans_take(&drawing->spans, i);
+        error =
+            put_span(drawing, &span, known_until, false, JSON_SPAN("{\"end_expired\":true}"), out);
+    }
+    return error;
 }
 
 /* Each end lies a nanosecond inside its call, since a viewer ties it to the span around it. */
@@ -266,8 +281,14 @@ int drawing_add(struct drawing *drawing, struct line *line, struct buffer *out)
     if (track.is_new && !(line->ph == 'M' && json_equals(line->name, "\"thread_name\"")))
         name_track(drawing, track, line, out);
 
+    int64_t last_time = drawing->clock;
     settle_time(drawing, line);
-    int error = put_line(drawing, line, track.number, out);
+    int error = 0;
+    if (drawing->plan->run->format == FORMAT_RANKFS && line_is_gap(line)) {
+        drawing->last_gap = line->ts;
+        error = cut_spans(drawing, track.number, MIN(last_time, line->ts), out);
+    }
+    error = error ?: put_line(drawing, line, track.number, out);
     if (!error && drawing->plan->channels.count)
         error = put_arrows(drawing, line, track.number, out);
     return error;
@@ -288,6 +309,7 @@ int drawing_copy(struct drawing *copy, const struct drawing *drawing)
     *copy = (struct drawing){.plan = drawing->plan,
                              .rank = drawing->rank,
                              .clock = drawing->clock,
+                             .last_gap = drawing->last_gap,
                              .cycle = drawing->cycle};
     return tracks_copy(&copy->tracks, &drawing->tracks)
                ?: spans_copy(&copy->spans, &drawing->spans)

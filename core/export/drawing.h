@@ -9,8 +9,9 @@
 struct drawing {
     const struct plan *plan;
     const struct planned_rank *rank;
-    int64_t clock;  /* the time for a line that has none */
-    uint64_t cycle; /* the profiling cycles that have ended; each numbers its flows anew */
+    int64_t clock;    /* the time for a line that has none */
+    int64_t last_gap; /* its time, or 0 */
+    uint64_t cycle;   /* the profiling cycles that have ended; each numbers its flows anew */
     struct tracks tracks;
     struct spans spans;
     struct messages messages;

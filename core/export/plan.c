@@ -110,6 +110,7 @@ static int read_through(struct plan *plan, struct planned_rank *rank)
 
     while (result >= 0 && (result = rank_reader_next(&reader, &line)) > 0) {
         note_times(plan, rank, &line);
+        rank->dropped |= has_arrows && reader.offset && line_is_gap(&line);
         if (has_breaks && json_integer(line.tid, &thread) && thread != last_thread)
             buffer_append(&rank->input.breaks, &reader.offset, sizeof(reader.offset));
         last_thread = thread;

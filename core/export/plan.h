@@ -13,7 +13,7 @@ struct planned_rank {
     struct rank_input input;
     bool complete;
     bool expired;          /* its oldest lines are gone */
-    bool dropped;          /* others are */
+    bool dropped;          /* others are, so its messages cannot be numbered */
     int64_t first_time;    /* of its events */
     struct buffer host;    /* a JSON string, or empty */
     struct buffer threads; /* the header's table of threads, where the format has one */

@@ -26,3 +26,9 @@ int64_t line_end(const struct line *line);
 
 /* What a B line and its E line have in common, apart from their thread. */
 uint64_t line_span_identity(const struct line *line, enum format format);
+
+/* Whether a line of a rankfs run stands for events that record=recent has passed over. */
+static inline bool line_is_gap(const struct line *line)
+{
+    return line->ph == 'i' && json_equals(line->name, "\"rankfs.gap\"");
+}

@@ -13,6 +13,8 @@ struct index_entry {
     uint64_t doings;
 };
 
+static const char no_files[] = "there is no trace";
+
 struct likeness {
     uint64_t places, doings;
 };
@@ -62,7 +64,7 @@ static int add_absence(struct stack_groups *groups, struct table *index, struct 
     if (!entry || !buffer_reserve(&groups->without, sizeof(struct stack_absence)))
         return -ENOMEM;
     if (!entry->number) {
-        struct stack_absence absence = {0};
+        struct stack_absence absence = {.has_files = why != no_files};
         snprintf(absence.why, sizeof(absence.why), "%s", why);
         buffer_append(&groups->without, &absence, sizeof(absence));
         entry->number = BUFFER_COUNT(&groups->without, struct stack_absence);
@@ -137,7 +139,6 @@ static int compare_sizes(const void *left, const void *right)
 
 int stack_groups_take(struct stack_groups *groups, struct run *run)
 {
-    static const char no_files[] = "there is no trace";
     *groups = (struct stack_groups){0};
     struct buffer list = {0};
     struct table index = {0};

@@ -17,6 +17,7 @@ struct stack_group {
 /* Ranks that have no stacks, for one reason. */
 struct stack_absence {
     struct ranks ranks;
+    bool has_files;
     char why[256];
 };
 

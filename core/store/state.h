@@ -96,6 +96,13 @@ struct heartbeat {
 struct settings heartbeat_settings(const struct heartbeat *heartbeat);
 void heartbeat_set_settings(struct heartbeat *heartbeat, struct settings settings);
 
+/* Its progress timeout, or `abort_after` if that is sooner: a job that is ended needs a verdict. */
+static inline int64_t heartbeat_timeout(const struct heartbeat *heartbeat)
+{
+    int64_t timeout = heartbeat->progress_timeout, limit = heartbeat->abort_after;
+    return limit > 0 && (timeout <= 0 || limit < timeout) ? limit : timeout;
+}
+
 /* Written by whoever seals the rank; zeros until then. */
 struct seal {
     uint64_t checksum;

@@ -207,7 +207,9 @@ static int act_for_stopped_rank(void *context)
                   &dump);
     if (settings.ended > 0)
         return STOPPED_JOB_ENDED;
-    bool timed_out = settings.progress_timeout && rank->stopped_for > settings.progress_timeout;
+    heartbeat_set_settings(heartbeat, settings);
+    int64_t timeout = heartbeat_timeout(heartbeat);
+    bool timed_out = timeout && rank->stopped_for > timeout;
     if (rank->stopped_stacks_taken || !(dump || timed_out))
         return 0;
     struct capture_request request = supervised_capture_request(rank);

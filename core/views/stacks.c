@@ -7,6 +7,9 @@
 #include "stacks/text.h"
 #include "symbols/owner.h"
 
+/* A file may claim any size of job, so the ranks that have no trace are not all listed. */
+#define MISSING_RANKS_LISTED 10000
+
 static void put_group_text(struct buffer *out, struct stack_group *group)
 {
     size_t count = ranks_count(&group->ranks);
@@ -123,7 +126,11 @@ int stacks_json(struct run *run, struct buffer *out)
     for (size_t i = 0; i < BUFFER_COUNT(&all.without, struct stack_absence) && !error; i++) {
         struct stack_absence *absence = &BUFFER_ITEMS(&all.without, struct stack_absence)[i];
         buffer_puts(out, i ? ",{\"ranks\":" : "{\"ranks\":");
-        ranks_put_json(out, &absence->ranks, SIZE_MAX);
+        size_t count = ranks_count(&absence->ranks);
+        size_t listed = absence->has_files ? count : MIN(count, MISSING_RANKS_LISTED);
+        ranks_put_json(out, &absence->ranks, listed);
+        if (listed < count)
+            buffer_printf(out, ",\"ranks_more\":%zu", count - listed);
         put_member(out, ",\"why\":", absence->why);
         buffer_putc(out, '}');
     }

@@ -111,6 +111,18 @@ static void describe_busy(struct report *report, enum section section, const str
     statements_add(&report->statements, member->rank);
 }
 
+/* Its rankfs-run takes the stacks of a rank that is stopped. Older ones say nothing of now. */
+static void describe_silent(struct report *report, const struct member *member, size_t *looks)
+{
+    struct job *job = report->job;
+    struct place place;
+    if (job->locate && (*looks)++ < STACKS_READ && job->locate(job, member, 0, &place) &&
+        place.state == STACK_STOPPED)
+        describe_place(report, SECTION_SUSPECTS, member, &place);
+    else
+        wording_add_place(report, member, PLACE_STOPPED, "", job_site(job, &(struct place){0}));
+}
+
 static void describe_last_issued(struct report *report, const struct member *member)
 {
     const struct operation *last = job_operation(report->job, member->history, 0);
@@ -138,7 +150,7 @@ static void describe_suspect(struct report *report, const struct member *member,
         state_has(report, SECTION_SUSPECTS, member->rank, "finished");
         *accounted_for = true;
     } else if (member->state == RANK_SILENT) {
-        wording_add_place(report, member, PLACE_STOPPED, "", job_site(job, &(struct place){0}));
+        describe_silent(report, member, looks);
     } else if (member->state != RANK_ERROR && !job_has_lost(job, member) &&
                waits_member_is_active(&report->findings->waits, member)) {
         describe_busy(report, SECTION_SUSPECTS, member, looks);

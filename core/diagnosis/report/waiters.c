@@ -122,7 +122,7 @@ static void put_lock(struct buffer *out, const struct account *account)
     else
         buffer_puts(out, " for the locks of all ranks");
     wording_put_group(out, lock->group, false);
-    if (account->need->awaited)
+    if (account->need->awaited && account->need->awaited->kind == AWAITED_HOLDERS)
         wording_put_ranks(out, ", held by ", account->targets);
 }
 

@@ -227,8 +227,19 @@ static void add_holders(const struct needs *needs, const struct operation *wante
             ranks_add(holders, locks[i].holder);
 }
 
+/* A lock that nobody holds is granted once its target is in the runtime. */
+static struct need need_of_target(struct needs *needs, const struct member *member,
+                                  struct need need)
+{
+    if (need.operation->peer != SNAPSHOT_ANY)
+        return need_of_rank(needs, need, need.operation->peer, NEED_UNDER_WAY);
+    need = need_of_anyone(needs, member, need);
+    need.firmness = MIN(need.firmness, NEED_UNDER_WAY);
+    return need;
+}
+
 /* A runtime may take a lock later than it says, so of several holders any one may be the real. */
-static struct need need_of_lock(struct needs *needs, struct need need)
+static struct need need_of_lock(struct needs *needs, const struct member *member, struct need need)
 {
     const struct operation *lock = need.operation;
     enum purpose purpose = lock->flags & SNAPSHOT_EXCLUSIVE ? FOR_EXCLUSIVE_LOCK : FOR_SHARED_LOCK;
@@ -241,7 +252,7 @@ static struct need need_of_lock(struct needs *needs, struct need need)
         link_set(needs, holders, AWAITED_HOLDERS);
     }
     if (!holders || !ranks_count(&holders->ranks))
-        return need_of_rank(needs, need, lock->peer, NEED_UNDER_WAY);
+        return need_of_target(needs, member, need);
     need.awaited = holders;
     need.firmness = ranks_count(&holders->left) ? NEED_UNDER_WAY : NEED_FIRM;
     need.node = holders->any_node;
@@ -265,7 +276,7 @@ struct need need_of_operation(struct needs *needs, const struct member *member, 
     case SNAPSHOT_PEER:
         return need_of_rank(needs, need, operation->peer, NEED_UNDER_WAY);
     case SNAPSHOT_LOCK:
-        return need_of_lock(needs, need);
+        return need_of_lock(needs, member, need);
     case SNAPSHOT_SPIN:
         return need_of_anyone(needs, member, need);
     default:

@@ -27,6 +27,9 @@ struct search {
     struct buffer ranks; /* of struct rank_lateness */
     bool by_periods;     /* and not by collectives */
 
+    /* By periods. Their last collectives may be no later than that. */
+    struct ranks late_only_at_first;
+
     struct profile profile; /* taken only once there is a suspect */
     bool has_profile;
 };
@@ -39,6 +42,13 @@ static struct duration_text time_text(double time)
 static bool is_straggler(enum lateness_kind kind)
 {
     return kind == LATE_THROUGHOUT || kind == LATE_LATELY;
+}
+
+static enum lateness_kind judge_rank(struct search *search, const struct rank_lateness *row)
+{
+    return ranks_contain(&search->late_only_at_first, row->rank)
+               ? LATE_AT_FIRST
+               : lateness_judge(&row->lateness, search->least_cost);
 }
 
 /* Another tool's profile would take a second reading of all its events. */
@@ -119,7 +129,7 @@ static void declare(struct search *search)
     size_t told = 0;
     for (size_t i = 0; i < BUFFER_COUNT(&search->ranks, struct rank_lateness); i++) {
         const struct rank_lateness *row = &BUFFER_ITEMS(&search->ranks, struct rank_lateness)[i];
-        enum lateness_kind kind = lateness_judge(&row->lateness, search->least_cost);
+        enum lateness_kind kind = judge_rank(search, row);
         if (row->lateness.excess < 0 && !is_straggler(kind))
             ranks_add(&diagnosis->delayed, row->rank);
         if (!is_straggler(kind) || told++ >= RANKS_TOLD)
@@ -160,7 +170,9 @@ static int judge(struct search *search)
     int error = 0;
     for (size_t i = 0; i < BUFFER_COUNT(&search->ranks, struct rank_lateness) && !error; i++) {
         const struct rank_lateness *row = &BUFFER_ITEMS(&search->ranks, struct rank_lateness)[i];
-        enum lateness_kind kind = lateness_judge(&row->lateness, search->least_cost);
+        enum lateness_kind kind = judge_rank(search, row);
+        if (search->by_periods && kind == LATE_AT_FIRST)
+            ranks_add(&search->late_only_at_first, row->rank);
         if (is_straggler(kind)) {
             ranks_add(&suspects, row->rank);
             error = take_profile(search);
@@ -214,6 +226,7 @@ int stragglers_find(struct timings *timings, struct run *run, struct diagnosis *
     if (diagnosis->verdict == VERDICT_STRAGGLER)
         remark->size = 0;
     buffer_free(&search.ranks);
+    ranks_free(&search.late_only_at_first);
     profile_free(&search.profile);
     return periods < 0 ? periods : collectives < 0 ? collectives : periods + collectives;
 }

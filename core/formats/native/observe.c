@@ -17,7 +17,7 @@ int native_observe_profile(struct run *run, int rank, struct observation *observ
         .pid = writer->pid,
         .owner = writer->owner,
         .group = writer->group,
-        .progress_timeout = writer->heartbeat.progress_timeout,
+        .progress_timeout = heartbeat_timeout(&writer->heartbeat),
         .stalled = writer->heartbeat.stalled,
         .since_progress = writer->heartbeat.since_progress,
         .since_call = writer->heartbeat.since_call,

@@ -14,11 +14,10 @@
 
 #define TERMINATE_HANDLER "_ZN9__gnu_cxx27__verbose_terminate_handlerEv"
 #define TYPE_OF_STD_EXCEPTION "_ZTISt9exception"
-#define CLASS_CAN_CATCH "_ZNKSt17__class_type_info10__do_catchEPKSt9type_infoPPvj"
+#define CLASS_CAN_CATCH "_ZNK10__cxxabiv117__class_type_info10__do_catchEPKSt9type_infoPPvj"
 
-#define WHAT_SLOT                                                                  \
-    2 /* in std::exception's table of virtual functions, after the two destructors \
-       */
+/* In std::exception's table of virtual functions, what() follows the two destructors. */
+#define WHAT_SLOT 2
 
 struct type_info {
     const void *functions;

@@ -100,11 +100,8 @@ void rankfs_torch_leave(int keep_trace_open)
     if (!keep_trace_open)
         tracker_set_phase(SNAPSHOT_FINALIZED);
     state_end();
-    if (keep_trace_open)
-        return;
-    /* The trace level is 0 while a trace closes, so the last waits would count as not timed. */
-    rankfs_runtime_publish();
-    tracker_close();
+    if (!keep_trace_open)
+        tracker_close();
 }
 
 void rankfs_torch_begin_meeting(const char *call, const char *key, const char *shown,

@@ -54,9 +54,14 @@ void notices_close(int *channel, enum writer_phase phase, int error)
     file_close(channel);
 }
 
-void notices_send(int channel, enum notice_kind kind)
+void notices_say_overdue(int channel, int64_t abort_after)
 {
-    send_notice(channel, &(struct notice){.kind = kind});
+    send_notice(channel, &(struct notice){.kind = NOTICE_OVERDUE, .abort_after = abort_after});
+}
+
+void notices_say_ended(int channel, int64_t delay)
+{
+    send_notice(channel, &(struct notice){.kind = NOTICE_ENDED, .delay = delay});
 }
 
 void notices_ask_for_stacks(int channel, enum notice_kind kind, int64_t dump_time, int64_t uptime)

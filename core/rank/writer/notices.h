@@ -13,8 +13,9 @@ int notices_open(const char *channel_name, const struct trace *trace);
 /* Says how the trace has ended, and closes the channel. */
 void notices_close(int *channel, enum writer_phase phase, int error);
 
-/* Sends a notice that has no fields. */
-void notices_send(int channel, enum notice_kind kind);
+/* These send NOTICE_OVERDUE and NOTICE_ENDED. */
+void notices_say_overdue(int channel, int64_t abort_after);
+void notices_say_ended(int channel, int64_t delay);
 
 /* `kind` is NOTICE_STALL, NOTICE_NO_CALL or NOTICE_DUMP. */
 void notices_ask_for_stacks(int channel, enum notice_kind kind, int64_t dump_time, int64_t uptime);

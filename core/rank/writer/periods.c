@@ -57,7 +57,7 @@ void periods_advance(struct periods *periods, const struct activity *activity,
     share_out(periods, span, waiting, activity->calls - periods->calls);
     periods->calls = activity->calls;
     times->waiting += waiting;
-    if (!RANKFS_LEVEL() || activity->untimed)
+    if (activity->untimed)
         times->untimed += span;
 }
 

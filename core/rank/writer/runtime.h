@@ -21,7 +21,7 @@ struct activity {
     /* For the rank's times. An observer that leaves `working_since` at 0 may still add to them. */
     uint64_t calls;         /* how many have ended, without empty polls */
     uint64_t waited;        /* ticks, over all threads, with the waits under way */
-    bool untimed;           /* `waited` lacks waits that cannot be timed, as those of a GPU */
+    bool untimed;           /* `waited` lacks some waits, as those of a GPU or at level 0 */
     bool timed_afterwards;  /* `waited` gets some waits only when they are over */
     uint64_t working_since; /* in ticks: when the runtime had started, or 0 */
     uint64_t working_until; /* when it began to end, or 0 */

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "rank/writer/periods.h"
+#include "rank/writer/recorder.h"
 #include "rank/writer/requests.h"
 #include "rank/writer/spans.h"
 
@@ -36,7 +37,11 @@ void runtimes_forget_after_fork(void)
 
 struct activity runtimes_look(const struct tick_scale *scale)
 {
-    struct activity all = {0};
+    /* The level is 0 while a trace closes, whatever it was. */
+    static bool at_level_0;
+    at_level_0 = recorder_is_open() ? !RANKFS_LEVEL() : at_level_0;
+
+    struct activity all = {.untimed = at_level_0};
     bool working = false;
     for (size_t i = 0; i < observer_count; i++) {
         struct activity one = observers[i]->look(scale);

@@ -15,6 +15,10 @@
 #define BUSY_SHARE 500
 #define WAITING_SHARE 20
 
+/* By this long after one rank has read a line of the control file, all have. */
+#define CONTROL_DELAY SECOND
+#define SHARED_CONTROL_DELAY (4 * SECOND)
+
 #define DESCRIBE_TRIES 4
 #define INSISTENT_TRIES 64
 #define DUMP_RETRY_DELAY SECOND
@@ -62,7 +66,7 @@ static bool has_reached(int64_t duration, int64_t limit)
 
 static int64_t progress_timeout(const struct watch *watch)
 {
-    return watch->trace->state.heartbeat.progress_timeout;
+    return heartbeat_timeout(&watch->trace->state.heartbeat);
 }
 
 static bool is_stalled(const struct watch *watch)
@@ -116,10 +120,11 @@ static void ask_for_stacks_without_call(struct watch *watch)
 
 static void tell_if_overdue(struct watch *watch)
 {
-    if (has_reached(watch->progress.since_progress, watch->trace->state.heartbeat.abort_after) &&
+    int64_t abort_after = watch->trace->state.heartbeat.abort_after;
+    if (has_reached(watch->progress.since_progress, abort_after) &&
         watch->last_look - watch->overdue_told_at >= OVERDUE_INTERVAL) {
         watch->overdue_told_at = watch->last_look;
-        notices_send(watch->channel, NOTICE_OVERDUE);
+        notices_say_overdue(watch->channel, abort_after);
     }
 }
 
@@ -147,7 +152,8 @@ void watch_look(struct watch *watch, const struct tick_scale *scale, int64_t now
 void watch_end(struct watch *watch)
 {
     if (!watch->ended)
-        notices_send(watch->channel, NOTICE_ENDED);
+        notices_say_ended(watch->channel,
+                          watch->trace->shared ? SHARED_CONTROL_DELAY : CONTROL_DELAY);
     watch->ended = true;
 }
 
@@ -167,7 +173,7 @@ static bool has_crossed_a_limit(const struct watch *watch)
 {
     const struct heartbeat *told = &watch->trace->state.heartbeat;
     const struct progress *progress = &watch->progress;
-    int64_t timeout = told->progress_timeout, abort_after = told->abort_after;
+    int64_t timeout = heartbeat_timeout(told), abort_after = told->abort_after;
     return told->stalled != is_stalled(watch) ||
            has_reached(told->since_call, timeout) != has_reached(progress->since_call, timeout) ||
            has_reached(told->since_processor, timeout) !=

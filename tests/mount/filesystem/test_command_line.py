@@ -161,7 +161,7 @@ def test_a_single_file_mounts_beside_itself(tmp_path, mount):
         ("rankfs a b -o log_level=info,ex", ["info,exports"]),
         ("rankfs a b -o format=pa", ["param", "parsec"]),
         ("rankfs-cat -o run=a . --v", ["--version"]),
-        ("rankfs-cat . st", ["status", "status.json"]),
+        ("rankfs-cat . stat", ["status", "status.json"]),
         ("rankfs --pr", ["--prune"]),
         ("rankfs --prune . --older-than 3", ["30d"]),
         ("rankfs-cat --c", ["--check"]),

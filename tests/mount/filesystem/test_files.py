@@ -162,7 +162,8 @@ def test_a_finished_rank_is_read_from_the_page_cache(tracer, source, server):
 
 def test_an_empty_source_has_all_but_ranks(source, mount):
     view = mount(source)
-    names = "control diagnosis diagnosis.json dumps log runs runs.json status status.json"
+    names = """control diagnosis diagnosis.json dumps log profile profile.json runs runs.json
+        stacks stacks.json status status.json traffic.csv"""
     assert view.list() == names.split()
     assert view.list("dumps") == [] and view.ranks() == []
     assert view.json("diagnosis.json")["verdict"] == "unknown"

@@ -5,7 +5,7 @@ import time
 
 import pytest
 from harness import Cat, wait_for
-from mpi_jobs import SOURCES, each_mpi
+from mpi_jobs import MPICH, SOURCES, each_mpi
 from verdicts import TIMEOUT_OPTION, await_end, await_verdict, verdict
 
 # A scenario, its number of ranks, those that never wait, and its verdict.
@@ -62,6 +62,32 @@ def test_work_on_one_word_of_a_window_is_no_spin(mpi, source, name):
         await_end(view, job)
     dumps = view.text("dumps/rank0.txt") if list(source.glob("*/*.dumps")) else ""
     assert "polling" not in dumps
+
+
+def test_a_message_that_was_sent_and_never_arrived_is_told_as_such(source):
+    (library,) = MPICH.compile("lossy", "-shared", "-fPIC")
+    view, flags = Cat(source), ["-Wl,--no-as-needed", library]
+    with MPICH.start(source, 2, "corners", "one_message", options=TIMEOUT_OPTION, flags=flags):
+        wait_for(lambda: "which has not arrived" in view.text("diagnosis"))
+        assert "the fault may lie in MPI or the network" in view.text("diagnosis")
+        assert verdict(view)[0] == "waiting"
+
+
+@each_mpi
+def test_a_rank_that_exits_without_finalize_has_lost_no_events(mpi, source):
+    mpi.run(source, 1, "corners", "no_finalize", check=False)
+    (status,) = Cat(source).ranks()
+    assert (status["state"], status["events"]) == ("dead", 4)
+    assert status["note"] == "exited with status 0 without closing its trace"
+
+
+def test_the_size_cap_holds_with_100000_open_requests(source):
+    view, options = Cat(source), [*TIMEOUT_OPTION, "--max-size", "1M"]
+    with MPICH.start(source, 1, "corners", "many_requests", options=options):
+        wait_for(lambda: view.states() == ["stalled"] and view.text("dumps"))
+        dump = view.text("dumps/rank0.txt")
+    assert "100000 pending requests" in dump and "the size cap has no room" in dump
+    assert sum(path.stat().st_size for path in source.glob("*/*")) <= 1 << 20
 
 
 @each_mpi

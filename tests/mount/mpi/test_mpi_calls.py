@@ -57,8 +57,9 @@ def await_text(source, path):
 
 
 def timeless(dump):
-    """A dump's lines without its heading and the ages."""
-    return re.sub(r" age=[0-9.]+s", "", dump).splitlines()[1:]
+    """A dump's lines without its heading, the ages and the stacks."""
+    without_stacks = re.sub(r"^stacks:\n(  .*\n)*", "", dump, flags=re.M)
+    return re.sub(r" age=[0-9.]+s", "", without_stacks).strip().splitlines()[1:]
 
 
 @each_mpi
@@ -393,7 +394,8 @@ def test_the_manual_lists_every_call_in_the_table():
         re.findall(r"\w+", (ROOT / "docs/mpi.md").read_text().partition("## Covered calls")[2])
     )
     # The manual has these forms in a sentence each.
-    forms = [("^Isend", "Send"), ("iflush", "flush"), ("write", "read"), ("_(begin|end)$", "")]
+    forms = [("^Isend|^Send_init", "Send"), ("^Irecv|^Recv_init", "Recv"), ("iflush", "flush")]
+    forms += [("write", "read"), ("_(begin|end)$", "")]
     for name, _ in rows:
         for pattern, plain in forms:
             name = re.sub(pattern, plain, name)

@@ -104,3 +104,17 @@ def test_a_source_with_no_totals_says_so(source):
         assert view.text("profile").startswith("# no rank has a profile\n")
         assert view.json("profile.json")["calls"] == []
         assert view.text("traffic.csv") == HEADER
+
+
+def test_the_library_s_own_spans_have_rows(tracer, source):
+    rank = tracer(source, env={"RANKFS_RECORD": "recent"})
+    step, start = rank.define("step"), time.monotonic()
+    for _ in range(3):
+        rank.begin(step)
+        time.sleep(0.05)
+        rank.end(step)
+    elapsed = time.monotonic() - start
+    rank.events(100_000)
+    rank.close()
+    (row,) = Cat(source).json("profile.json")["calls"]
+    assert (row["name"], row["count"]) == ("step", 3) and 0.15 <= row["seconds"] <= elapsed

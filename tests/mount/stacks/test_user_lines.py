@@ -41,10 +41,10 @@ def test_a_hang_behind_parallel_hdf5(source, tmp_path, linking):
     name, view = "behind_hdf5.c", Cat(source)
     run("h5pcc.mpich", linking, "-g", "-O0", SOURCES / name, "-o", "solver", cwd=tmp_path)
     with MPICH.start(source, 3, tmp_path / "solver", options=TIMEOUT_OPTION, cwd=tmp_path):
-        await_stacks(view, name, ["create", "checkpoint"])
-        check_diagnosis(view, name, "create")
-    check_diagnosis(view, name, "create")
-    assert "    H5Fcreate in " in view.text("stacks")
+        await_stacks(view, name, ["collective", "checkpoint"])
+        check_diagnosis(view, name, "collective")
+    check_diagnosis(view, name, "collective")
+    assert "    H5Pset_fapl_mpio in " in view.text("stacks")
 
 
 @each_mpi
@@ -68,8 +68,8 @@ def test_the_odd_rank_comes_first_and_a_dump_ends_with_its_stacks(source, mount)
         wait_for(lambda: view.states() == ["running"] * 3)
         assert view.json("stacks.json")["groups"] == []
         assert view.text("stacks").startswith("no stacks of ranks 0-2: none were taken")
-        await_verdict(view, ("waiting", None, [1]), busy=[0, 1, 2])
-        view.write("control/dump", 1)
+        wait_for(lambda: "ranks 0 and 2 wait in MPI_Barrier" in view.text("diagnosis"))
+        view.write("control/dump", "all")
         wait_for(lambda: grouped_ranks(view) == [[1], [0, 2]])
         wait_for(lambda: "stacks:\n" in view.text("dumps/rank1.txt"))
         odd, others = view.text("stacks").split("\n\n")

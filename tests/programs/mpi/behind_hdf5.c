@@ -5,8 +5,8 @@
 static void write_checkpoint(void)
 {
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
-    H5Pset_fapl_mpio(access, MPI_COMM_WORLD, MPI_INFO_NULL);
-    H5Fclose(H5Fcreate("checkpoint.h5", H5F_ACC_TRUNC, H5P_DEFAULT, access)); /* create */
+    H5Pset_fapl_mpio(access, MPI_COMM_WORLD, MPI_INFO_NULL); /* collective */
+    H5Fclose(H5Fcreate("checkpoint.h5", H5F_ACC_TRUNC, H5P_DEFAULT, access));
 }
 
 int main(int argc, char **argv)

@@ -1,6 +1,45 @@
-/* Hangs that are easy to miss, and calls that end the job. A comment marks a line that a test
- * names. */
+/* Hangs that are easy to miss, and ways to end a job. A comment marks a line that a test names. */
 #include "scenario.h"
+
+#ifdef THREAD_LOCAL
+__thread char workspace[16 << 20];
+#endif
+
+static void one_message(void)
+{
+    if (rank == 0)
+        send_to(1, 3);
+    if (rank == 1)
+        receive_from(0, 3);
+    MPI_Barrier(WORLD);
+}
+
+/* Leaves in `total` the most KiB of address space that the process has had. */
+static void address_space(void)
+{
+    one_message();
+    usleep(1200000); /* past a heartbeat */
+    FILE *status = fopen("/proc/self/status", "r");
+    for (char line[256]; status && fgets(line, sizeof(line), status);)
+        if (!strncmp(line, "VmPeak:", strlen("VmPeak:")))
+            total = (int)strtol(line + strlen("VmPeak:"), NULL, 10);
+    if (status)
+        fclose(status);
+}
+
+static void no_finalize(void)
+{
+    MPI_Barrier(WORLD);
+    exit(0);
+}
+
+static void many_requests(void)
+{
+    static MPI_Request requests[100000];
+    for (int i = 0; i < 100000; i++)
+        MPI_Irecv(&block[i], 1, MPI_INT, rank, 1, WORLD, &requests[i]);
+    MPI_Wait(&requests[99999], MPI_STATUS_IGNORE);
+}
 
 static void many_tags(void)
 {
@@ -169,6 +208,10 @@ static void handler_is_unchanged(void)
 int main(int argc, char **argv)
 {
     const struct scenario scenarios[] = {
+        SCENARIO(one_message),
+        SCENARIO(address_space),
+        SCENARIO(no_finalize),
+        SCENARIO(many_requests),
         SCENARIO(many_tags),
         SCENARIO(slow_poll),
         SCENARIO(window_spin),

@@ -10,10 +10,10 @@
 
 static int *volatile cell;
 
-static int descend(int depth)
-{
-    return depth < 0 ? 0 : descend(depth + 1) + 1; // overflow thread_overflow
-}
+// All on one line, since the stack may run out as the function begins or as it calls.
+// clang-format off
+static int descend(int n) { return n < 0 ? 0 : descend(n + 1) + 1; } // overflow thread_overflow
+// clang-format on
 
 namespace mesh
 {
