@@ -45,6 +45,11 @@ struct profile_pair {
 /* Stands for the peers that a rank did not count one by one. */
 #define PROFILE_OTHER_PEERS RANK_LIMIT
 
+enum profile_part {
+    PROFILE_CALLS = 1 << 0,
+    PROFILE_PAIRS = 1 << 1,
+};
+
 /* Zeroed, it is empty. */
 struct profile {
     struct buffer ranks;   /* of struct profile_rank, in rising order */

@@ -4,10 +4,5 @@
 #include "formats/run.h"
 #include "profile/profile.h"
 
-enum profile_part {
-    PROFILE_CALLS = 1 << 0,
-    PROFILE_PAIRS = 1 << 1,
-};
-
 /* Gives the ranks and those `parts`, finished. `run` may be NULL. Free the profile either way. */
 int profile_take(struct profile *profile, struct run *run, unsigned parts);

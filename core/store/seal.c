@@ -40,7 +40,7 @@ static int write_seal(int run, int fd, int spool, struct state *state, const str
         file->seal = (struct seal){
             .written = file->heartbeat.synced,
             .dropped = file->heartbeat.dropped,
-            .lost = 1,
+            .lost = !state_is_settled(state),
         };
         if (spool >= 0)
             error = append_leftovers(run, spool, file, &file->seal);

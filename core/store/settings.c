@@ -148,7 +148,7 @@ static const struct description {
                              offsetof(struct settings, abort_after)},
     [SETTING_ENDED] = {"ended", "seconds", NULL, setting_parse_seconds, setting_put_seconds,
                        offsetof(struct settings, ended)},
-    [SETTING_DUMP] = {"dump", "all, or ranks such as 0,3-5"},
+    [SETTING_DUMP] = {.name = "dump", .syntax = "all, or ranks such as 0,3-5"},
 };
 
 const char *setting_name(enum setting setting)

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "formats/native/native.h"
 #include "store/layout.h"
-#include "views/node.h"
+#include "views/node_type.h"
 
 /* Paths below the source's folder, each with its NUL. */
 static int add_path(const char *path, void *paths)

@@ -45,7 +45,7 @@ int control_shown_run(struct tree *tree, struct run **run)
     return error == -ENOENT ? 0 : error;
 }
 
-bool tree_has_chosen_run(struct tree *tree)
+bool control_has_chosen_run(struct tree *tree)
 {
     struct buffer name = {0};
     struct run *run = NULL;

@@ -1,10 +1,13 @@
 /* What the files in control/ show and do. A refused write is logged and changes nothing. */
 #pragma once
 
-#include "views/node.h"
+#include "views/node_type.h"
 
 /* Makes the tree show the run called `name`, whether or not it exists yet. NULL is the latest. */
 int control_choose_run(struct tree *tree, const char *name);
+
+/* False only if a run was chosen by name and the source has none of that name. */
+bool control_has_chosen_run(struct tree *tree);
 
 /* Gives a reference to the run shown, or NULL if there is none. */
 int control_shown_run(struct tree *tree, struct run **run);

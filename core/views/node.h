@@ -1,60 +1,16 @@
-/* What the files of the tree are made of. Only the views include this. */
+/* One file or folder of the tree. */
 #pragma once
 
-#include "store/settings.h"
-#include "views/reports.h"
-#include "views/tree.h"
+#include "formats/run.h"
 
-struct tree {
-    struct source *source;
-    struct reports *reports;
-    struct rolling_texts *texts;
-    struct exports *exports; /* NULL if export/ is not shown */
+struct tree;
+struct node_type;
 
-    pthread_mutex_t mutex; /* guards the rest */
-    char *chosen_run;      /* NULL for the latest */
-};
-
-enum folder {
-    FOLDER_NONE,
-    FOLDER_ROOT,
-    FOLDER_DUMPS,
-    FOLDER_CONTROL,
-    FOLDER_EXPORT,
-    FOLDER_KINETO,
-};
-
-/* The part of SOURCE that a file shows or changes, which decides who else may use it. */
-enum scope {
-    SCOPE_SOURCE,   /* the folder itself */
-    SCOPE_RANK,     /* one rank's files */
-    SCOPE_RUN,      /* all the files of the run shown */
-    SCOPE_STATUS,   /* those, and the names of ignored files */
-    SCOPE_ALL_RUNS, /* all the files of every run */
-    SCOPE_SETTINGS, /* the file that settings go through */
-    SCOPE_MOUNT,    /* none: it is the business of whoever mounted */
-};
-
-/* One row of the tree's table. */
-struct node_type {
-    enum folder parent;
-    const char *name;
-    const char *suffix; /* if set, each rank has a file: `name`, the rank, `suffix` */
-    enum folder folder; /* which folder this is, if any */
-    enum scope scope;
-    int variant; /* tells apart the rows that share functions */
-
-    /* Optional. */
-    bool (*exists)(const struct node *node);
-
-    /* A file has one of these three. The first may return -ENOENT. */
-    int (*follow)(const struct node *node, struct stream **stream);
-    int (*generate)(const struct node *node, struct stream **stream);
-    int (*print)(const struct node *node, struct buffer *line);
-
-    /* What `generate` calls, for a file that speaks of the whole run or of all the runs. */
-    struct report report;
-    int (*from_source)(struct source *source, const struct run *shown, struct buffer *out);
-
-    int (*write)(const struct node *node, const char *value);
+/* A file or folder, as it was found. */
+struct node {
+    struct tree *tree;
+    const struct node_type *type;
+    int rank;              /* of a file that each rank has */
+    struct run *run;       /* held: the one shown when a file was found, or NULL */
+    struct stream *stream; /* held: a growing file's bytes; else NULL */
 };

@@ -10,7 +10,7 @@
 #include "formats/native/native.h"
 #include "views/control.h"
 #include "views/fixed_text.h"
-#include "views/node.h"
+#include "views/node_type.h"
 #include "views/profile.h"
 #include "views/reports.h"
 #include "views/rolling_text.h"
@@ -180,6 +180,11 @@ void tree_destroy(struct tree *tree)
     reports_destroy(tree->reports);
     free(tree->chosen_run);
     free(tree);
+}
+
+bool tree_has_chosen_run(struct tree *tree)
+{
+    return control_has_chosen_run(tree);
 }
 
 struct node tree_root(struct tree *tree)

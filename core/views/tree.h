@@ -6,19 +6,8 @@
  */
 #pragma once
 
+#include "views/node.h"
 #include "views/survey.h"
-
-struct tree;
-struct node_type;
-
-/* A file or folder, as it was found. */
-struct node {
-    struct tree *tree;
-    const struct node_type *type;
-    int rank;              /* of a file that each rank has */
-    struct run *run;       /* held: the one shown when a file was found, or NULL */
-    struct stream *stream; /* held: a growing file's bytes; else NULL */
-};
 
 enum node_kind {
     NODE_FOLDER,

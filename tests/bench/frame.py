@@ -18,6 +18,7 @@ RANKFS_RUN = BUILD / "core/supervisor/rankfs-run"
 TIMEOUT = 600
 
 Result = TypeVar("Result")
+Ask = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,21 @@ def served(source: Path, mountpoint: Path, *options: str) -> Iterator[Path]:
         finally:
             server.terminate()
             server.wait(TIMEOUT)
+
+
+@contextmanager
+def tracer(*prefix: object) -> Iterator[tuple[int, Ask]]:
+    """The tests' tracer: its pid, and a function that gives it a command."""
+    command = [str(word) for word in (*prefix, BUILD / "tests/programs/tracer")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+
+        def ask(line: str) -> None:
+            assert process.stdin and process.stdout
+            process.stdin.write(f"{line}\n".encode())
+            process.stdin.flush()
+            assert process.stdout.readline() == b"0\n"
+
+        yield process.pid, ask
 
 
 def status_number(process: Path, field: str) -> int:

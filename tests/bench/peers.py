@@ -32,7 +32,7 @@ def folder_size(folder: Path) -> int:
 def record(
     writer: str, folder: Path, count: int, *more: object, env: Mapping[str, str] | None = None
 ) -> Cost:
-    """`writer` is "rankfs" or "otf2". otf2-print reads FOLDER/trace.otf2."""
+    """`writer` is "rankfs", "otf2" or "bare". otf2-print reads FOLDER/trace.otf2."""
     before = children_cpu()
     wall = timed(PROGRAMS / f"record_{writer}", folder, count, *more, env=env)
     cpu = children_cpu() - before

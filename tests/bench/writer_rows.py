@@ -1,4 +1,4 @@
-"""What librankfs costs a job, and what it asks of a filesystem."""
+"""What librankfs costs a job."""
 
 import json
 import os
@@ -7,22 +7,19 @@ import shutil
 import signal
 import subprocess
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from frame import BUILD, RANKFS, TIMEOUT, Row, interleave, mounted, run
+from frame import RANKFS, TIMEOUT, Row, interleave, mounted, run, tracer
 from peers import Cost, lttng_daemon, record
 
 EVENTS = 20_000_000
 ROUNDS = 5
 WATCHED_SECONDS = 12
 LEVEL_0 = {"RANKFS_TRACE_LEVEL": "0"}
-
-Ask = Callable[[str], None]
 
 
 def least(costs: Sequence[Cost]) -> Cost:
@@ -39,7 +36,7 @@ def recording_rows(scratch: Path) -> Iterator[Row]:
     def afresh(rival: Callable[[], Cost]) -> Callable[[], Cost]:
         def call() -> Cost:
             cost = rival()
-            shutil.rmtree(folder)
+            shutil.rmtree(folder, ignore_errors=True)
             os.sync()
             return cost
 
@@ -52,13 +49,17 @@ def recording_rows(scratch: Path) -> Iterator[Row]:
             "lttng": lambda: lttng.record(folder, EVENTS),
             "two": lambda: record("rankfs", folder, EVENTS, 2),
             "off": lambda: record("rankfs", folder, 5 * EVENTS, env=LEVEL_0),
+            "recent": lambda: record("rankfs", folder, EVENTS, env={"RANKFS_RECORD": "recent"}),
+            "bare": lambda: record("bare", folder, EVENTS),
             "debug": lambda: record("rankfs", folder, 5 * EVENTS, "debug"),
         }
         results = interleave({name: afresh(rival) for name, rival in rivals.items()}, ROUNDS)
-    one, otf2, ltt, two, off, debug = (least(results[name]) for name in rivals)
+    one, otf2, ltt, two, off, recent, bare, debug = (least(results[name]) for name in rivals)
 
     yield ratio("Record an event, against OTF2", one.wall, otf2.wall, 0.4)
     yield ratio("Record an event, against LTTng", one.wall, ltt.wall, 0.25)
+    yield ratio("Record an event, against a bare clock reading and store", one.wall, bare.wall, 1.3)
+    yield ratio("The same with record=recent", recent.wall, bare.wall, 1.3)
     yield ratio("CPU time of all threads for it, against OTF2", one.cpu, otf2.cpu)
     yield ratio("The same events shared by two threads, against one", two.wall, one.wall)
     yield ratio("CPU time for them, against one thread's", two.cpu, one.cpu)
@@ -66,21 +67,6 @@ def recording_rows(scratch: Path) -> Iterator[Row]:
     yield ratio("A disabled RANKFS_DEBUG, against OTF2", debug.wall, otf2.wall, 0.05)
     peers = f"OTF2 {otf2.size:.1f}, LTTng {ltt.size:.1f}"
     yield Row("Bytes on disk for an event", one.size, "bytes", peers, at_most=10)
-
-
-@contextmanager
-def tracer(*prefix: object) -> Iterator[tuple[int, Ask]]:
-    """The tests' tracer: its pid, and a function that gives it a command."""
-    command = [str(word) for word in (*prefix, BUILD / "tests/programs/tracer")]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-
-        def ask(line: str) -> None:
-            assert process.stdin and process.stdout
-            process.stdin.write(f"{line}\n".encode())
-            process.stdin.flush()
-            assert process.stdout.readline() == b"0\n"
-
-        yield process.pid, ask
 
 
 def cpu_seconds(pid: int) -> float:
@@ -164,33 +150,8 @@ def stopped_rows(scratch: Path) -> Iterator[Row]:
     yield ratio("Record with a stopped mount, against no mount", mount, alone, 1.1)
 
 
-def load_row(scratch: Path, state: str, command: str) -> Row:
-    """The tracer makes the folder look like NFS, so that the library treats it as shared."""
-    source, log = scratch / f"shared-{state}", scratch / "calls"
-    with tracer("strace", "-fyttt", "-e", "trace=%file,%desc", "-o", log) as (_, ask):
-        ask("fault network 0")
-        ask(f"open {source} 0 1")
-        ask(command)
-        time.sleep(4)
-        start = time.time()
-        time.sleep(WATCHED_SECONDS)
-        files = len(list(source.glob("*/rank0.*")))
-        ask("stop")
-
-    calls: Counter[str] = Counter()
-    for line in log.read_text().splitlines():
-        _, moment, call = line.split(maxsplit=2)
-        if str(source) in call and 0 <= float(moment) - start < WATCHED_SECONDS:
-            calls[call.partition("(")[0]] += 1
-    each = ", ".join(f"{count / WATCHED_SECONDS:.2g} {name}" for name, count in calls.most_common())
-    rate = calls.total() / WATCHED_SECONDS
-    return Row(f"Calls on a shared filesystem, {state} rank", rate, "/s", f"{each}; {files} files")
-
-
 def rows(scratch: Path) -> Iterator[Row]:
     yield from recording_rows(scratch)
     yield from idle_rows(scratch)
     yield from visibility_rows(scratch)
     yield from stopped_rows(scratch)
-    yield load_row(scratch, "idle", "events 1 0")
-    yield load_row(scratch, "busy", "flood 1 1000000")

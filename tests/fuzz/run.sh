@@ -21,16 +21,27 @@ declare -A SEEDS=(
     [names]=tests/fuzz/names
 )
 
+# fuzz_native damages these files of the runs in tests/fixtures/rankfs-2.
+declare -A NATIVE_FILES=(
+    [log]=hung/rank0.0.log
+    [snapshot]=hung/rank0.state
+    [dumps]=hung/rank0.dumps
+    [stacks]=crashed/rank2.stacks
+    [crash]=crashed/rank2.crash
+    [spool]=recent/rank0.spool
+)
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
 if (($#)); then
     corpus=build-fuzz/corpus
     length=(-max_total_time="$1")
     shift
 else
-    corpus=$(mktemp -d)
-    trap 'rm -rf "$corpus"' EXIT
+    corpus=$scratch/corpus
     length=(-seed=1 -runs=3000)
 fi
-(($#)) || set -- "${!SEEDS[@]}"
+(($#)) || set -- "${!SEEDS[@]}" "${!NATIVE_FILES[@]}"
 
 [[ -e build-fuzz/build.ninja ]] || CC=clang configure build-fuzz -Db_sanitize=address,undefined \
     -Db_lundef=false -Doptimization=1 -Dc_args=-fsanitize=fuzzer-no-link
@@ -40,9 +51,16 @@ export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 status=0
 for target; do
     mkdir -p "$corpus/$target"
-    if quietly "build-fuzz/tests/fuzz/fuzz_$target" "${length[@]}" -verbosity=0 -print_funcs=0 -max_len=8192 \
-        -timeout=20 -dict=tests/fuzz/json.dict -artifact_prefix="build-fuzz/$target-" \
-        "$corpus/$target" "${SEEDS[$target]}"; then
+    if [[ ${NATIVE_FILES[$target]-} ]]; then
+        tar -xf tests/fixtures/rankfs-2/jobs.tar.gz -C "$scratch"
+        export FUZZ_FILE=$scratch/source/${NATIVE_FILES[$target]}
+        fuzzer=(build-fuzz/tests/fuzz/fuzz_native -max_len=64 "$corpus/$target")
+    else
+        fuzzer=("build-fuzz/tests/fuzz/fuzz_$target" -max_len=8192 -dict=tests/fuzz/json.dict
+            "$corpus/$target" "${SEEDS[$target]}")
+    fi
+    if quietly "${fuzzer[@]}" "${length[@]}" -verbosity=0 -print_funcs=0 -timeout=20 \
+        -artifact_prefix="build-fuzz/$target-"; then
         echo "fuzz_$target: no fault"
     else
         status=1

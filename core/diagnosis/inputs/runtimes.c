@@ -5,7 +5,7 @@
 #define MPI_PREFIX "MPI_"
 
 static const struct runtime runtimes[] = {
-    [SNAPSHOT_NO_RUNTIME] = {"its runtime", "its start", "its last call", "abort"},
+    [SNAPSHOT_NO_RUNTIME] = {"its runtime", "its start", "its last call", .abort_call = "abort"},
     [SNAPSHOT_RUNTIME_MPI] = {"MPI", "MPI_Init", "MPI_Finalize", "MPI_Abort", .must_finish = true},
     [SNAPSHOT_RUNTIME_TORCH] = {"PyTorch", "init_process_group", "destroy_process_group", "abort",
                                 .times_out = true},

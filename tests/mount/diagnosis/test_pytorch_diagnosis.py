@@ -108,10 +108,14 @@ class Job:
             self.record(rank, "0", name, "scheduled", True)
         self.record(rank, "0", "coalesced", state, True)
 
-    def verdict(self, source, ring=2000, lost=()):
+    def verdict(self, source, ring=2000, lost=(), names={}):
+        """`names` gives groups other names than their keys."""
         for rank, entries in enumerate(self.entries):
+            for entry in entries:
+                key, description = entry["process_group"]
+                entry["process_group"] = names.get(key, key), description
             config = {
-                key: {"name": key, "ranks": str(ranks)}
+                names.get(key, key): {"name": names.get(key, key), "ranks": str(ranks)}
                 for key, ranks in self.groups.items()
                 if rank in ranks
             }
@@ -138,6 +142,20 @@ def test_groups_entered_in_different_orders_are_a_cycle(source):
     job.call("all_reduce", [1], "scheduled", "b")
     job.call("all_reduce", [2, 3], "scheduled")
     assert job.verdict(source) == ("deadlock", "cycle", [0, 1])
+
+
+def test_a_cycle_is_found_though_another_awaited_rank_is_idle(source):
+    job = Job(3, a=[0, 1, 2], b=[0, 1])
+    job.call("all_reduce", [0], "scheduled", "a")
+    job.call("all_reduce", [1], "scheduled", "b")
+    assert job.verdict(source) == ("deadlock", "cycle", [0, 1])
+
+
+def test_groups_that_share_a_name_are_told_apart_by_their_members(source):
+    job = Job(4, a=[0, 1], b=[2, 3])
+    job.call("all_reduce", [0, 1], group="a")
+    job.call("broadcast", [2], "scheduled", "b")
+    assert job.verdict(source, names={"a": "tp", "b": "tp"}) == ("waiting", "missing-collective", [3])
 
 
 @pytest.mark.parametrize("odd", [{"name": "broadcast"}, {"sizes": (5,)}, {"dtype": "Half"}])

@@ -11,6 +11,7 @@ from verdicts import TIMEOUT_OPTION, await_end, await_verdict, verdict
 # A scenario, its number of ranks, those that never wait, and its verdict.
 HANGS = [
     ("many_tags", 2, [], ("deadlock", "tag-mismatch", [0, 1])),
+    ("named_like_a_window", 2, [], ("deadlock", "tag-mismatch", [0, 1])),
     ("slow_poll", 2, [0], ("waiting", None, [0])),
     ("window_spin", 3, [2], ("waiting", None, [2])),
     ("window_spin_with_locks", 3, [2], ("waiting", None, [2])),

@@ -1,6 +1,7 @@
 """The profile and the traffic of programs whose counts, bytes and times are known."""
 
 import re
+import time
 
 import pytest
 from harness import FIXTURES, Cat, wait_for

@@ -109,7 +109,7 @@ def test_a_job_is_not_ended_while_some_ranks_work_nor_for_a_suspension(source, t
         (tmp_path / "go").touch()
         result = job.wait()
     assert (result.returncode, result.stderr) == (0, "")
-    assert not list(source.glob("*/*.dumps"))
+    assert [path.name for path in source.glob("*/*.dumps")] == ["rank2.dumps"]
 
 
 def test_a_job_is_not_ended_if_an_untraced_rank_may_be_working(source, tmp_path):

@@ -185,27 +185,6 @@ def test_an_impossible_rank_is_refused(number, size, tracer, source):
     assert len(rank.warnings()) == 1 and not os.listdir(source)
 
 
-def test_a_trace_of_format_version_1_opens_whole(tmp_path):
-    source = shutil.copytree(FIXTURES / "rankfs-1/source", tmp_path / "source")
-    view = Cat(source)
-    for rank in 0, 1:
-        lines = (FIXTURES / f"rankfs-1/rank{rank}.jsonl").read_text().splitlines()
-        assert view.events(rank) == [json.loads(line) for line in lines]
-    assert view.states() == ["complete", "dead"]
-    assert "get block 7" in view.text("dumps/rank1.txt")
-
-
-@pytest.mark.parametrize("name", ["rankfs.run", "rank0.state", "rank0.0.log"])
-def test_a_future_format_version_is_named(name, tracer, source):
-    rank = tracer(source)
-    rank.events(1)
-    rank.close()
-    with (source / "run" / name).open("r+b") as file:
-        file.seek(16)
-        file.write(b"\x03")
-    assert re.search("format version.*upgrade", Cat(source).text("status.json"))
-
-
 def test_the_library_needs_only_libc_and_exports_only_its_own_names():
     rows = [line.split() for line in run("objdump", "-p", LIBRARY).stdout.splitlines()]
     assert ["SONAME", "librankfs.so.1"] in rows

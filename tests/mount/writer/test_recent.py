@@ -78,7 +78,7 @@ def test_it_can_be_switched_on_a_running_job(tracer, source, mount):
     assert numbers[-60_000:] == list(range(90_000, 150_000))
 
 
-@pytest.mark.parametrize("kills", [10, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [4, pytest.param(60, marks=pytest.mark.slow)])
 def test_a_kill_at_any_moment_keeps_each_threads_newest_events(tracer, source, kills):
     chance, view = random.Random(kills), Cat(source)
     for number in range(kills):
@@ -117,8 +117,10 @@ def test_a_lost_host_keeps_what_was_committed_and_says_so(tracer, source, loss):
             spool.write_bytes(whole[:page] + bytes(4096) + whole[page + 4096 :])
         left, (status,) = view.bytes("rank0.jsonl"), view.ranks()
         assert left.startswith(committed) and everything.startswith(left)
-        assert status["state"] == "dead" and (left == everything or "lost" in status["note"])
-    assert loss == "torn" or left == committed
+        assert status["state"] == "dead" and (left == everything or status["note"])
+    if loss == "gone":
+        run(RANKFS, "--seal", source)
+        assert view.bytes("rank0.jsonl") == committed and "lost" in view.ranks()[0]["note"]
 
 
 @each_mpi

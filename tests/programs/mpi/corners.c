@@ -53,6 +53,17 @@ static void many_tags(void)
         send_to(1, 1002);
 }
 
+static void named_like_a_window(void)
+{
+    MPI_Comm copy;
+    MPI_Comm_dup(WORLD, &copy);
+    MPI_Comm_set_name(copy, "win-x");
+    if (rank == 0)
+        MPI_Send(SMALL, 1, 7, copy);
+    if (rank == 1)
+        MPI_Recv(SMALL, 0, 8, copy, MPI_STATUS_IGNORE);
+}
+
 static void slow_poll(void)
 {
     if (rank == 0)
@@ -213,6 +224,7 @@ int main(int argc, char **argv)
         SCENARIO(no_finalize),
         SCENARIO(many_requests),
         SCENARIO(many_tags),
+        SCENARIO(named_like_a_window),
         SCENARIO(slow_poll),
         SCENARIO(window_spin),
         SCENARIO(window_spin_with_locks),

@@ -1,0 +1,102 @@
+"""The largest jobs: their load on a shared filesystem, a long run's status, and a million ranks."""
+
+import json
+import os
+import shutil
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from frame import PROGRAMS, Row, interleave, mounted, peak_megabytes, run, served, timed, tracer
+
+JOB_RANKS, HOST_RANKS = 100_000, 64
+WATCHED_SECONDS = 10
+LONG_RANKS, LONG_EVENTS = 64, 8_000_000
+SIZES = 100_000, 1_000_000
+
+
+def load_row(scratch: Path, record: str, ranks: int, at_most: float | None = None) -> Row:
+    """One host's busy ranks. The tracer makes the folder look like NFS, and strace counts."""
+    source, logs = scratch / f"shared-{record}", scratch / f"calls-{record}"
+    logs.mkdir()
+    strace = ["strace", "-fyttt", "--seccomp-bpf", "-e", "trace=%file,%desc"]
+    with ExitStack() as stack:
+        asks = []
+        for rank in range(ranks):
+            prefix = [*strace, "-o", logs / str(rank), "env", f"RANKFS_RECORD={record}"]
+            _, ask = stack.enter_context(tracer(*prefix))
+            ask("fault network 0")
+            ask(f"open {source} {rank} {ranks}")
+            asks.append(ask)
+        for ask in asks:
+            ask("flood 1 10000000")
+        time.sleep(6)
+        start = time.time()
+        time.sleep(WATCHED_SECONDS)
+        for ask in asks:
+            ask("stop")
+            ask("close")
+
+    calls: Counter[str] = Counter()
+    for line in (line for log in logs.iterdir() for line in log.read_text().splitlines()):
+        _, moment, call = line.split(maxsplit=2)
+        if str(source) in call and 0 <= float(moment) - start < WATCHED_SECONDS:
+            calls[call.partition("(")[0]] += 1
+    each = ", ".join(f"{count / WATCHED_SECONDS:.2g} {name}" for name, count in calls.most_common())
+    rate = calls.total() / WATCHED_SECONDS * JOB_RANKS / ranks
+    work = f"Filesystem calls of {JOB_RANKS:,} busy ranks, record={record}"
+    return Row(work, rate, "/s", f"scaled from a host of {ranks}: {each}", at_most)
+
+
+def first_read(source: Path, mountpoint: Path, name: str) -> float:
+    with mounted(source, mountpoint):
+        return timed("cat", mountpoint / name)
+
+
+def status_row(scratch: Path) -> Row:
+    source = scratch / "long"
+    for rank in range(LONG_RANKS):
+        with tracer() as (_, ask):
+            ask(f"open {source} {rank} {LONG_RANKS}")
+            ask(f"events {LONG_EVENTS} 0")
+            ask("close")
+    gigabytes = sum(path.stat().st_size for path in source.glob("*/*")) / 1e9
+    names = "status", "diagnosis"
+    rivals = {name: partial(first_read, source, scratch / "mount", name) for name in names}
+    status, diagnosis = map(min, interleave(rivals, 5).values())
+    shutil.rmtree(source)
+    detail = f"{status * 1e3:.1f} ms against {diagnosis * 1e3:.1f} ms, for {gigabytes:.1f} GB"
+    work = "The first status of a 2 GB run, against its diagnosis"
+    return Row(work, status / diagnosis, "x", detail, at_most=5)
+
+
+def diagnose(scratch: Path, ranks: int) -> tuple[float, float]:
+    """The seconds and the megabytes, on a new mount."""
+    source, mountpoint = scratch / "hung", scratch / "mount"
+    run(PROGRAMS / "make_job", source, ranks, "hang", "events=0")
+    os.sync()
+    with served(source, mountpoint) as process:
+        seconds = timed("cat", mountpoint / "diagnosis")
+        megabytes = peak_megabytes(process)
+        if json.loads(run("cat", mountpoint / "diagnosis.json"))["suspects"] != [0, 1]:
+            raise RuntimeError("the diagnosis is wrong")
+    run("rm", "-r", source)
+    return seconds, megabytes
+
+
+def million_rows(scratch: Path) -> Iterator[Row]:
+    (small, _), (large, megabytes) = (diagnose(scratch, ranks) for ranks in SIZES)
+    yield Row(f"Memory to mount and diagnose {SIZES[1]:,} ranks", megabytes, "MB", "", at_most=2000)
+    work = f"Its time for each rank, against {SIZES[0]:,} ranks"
+    detail = f"{large:.1f} s against {small:.2f} s"
+    yield Row(work, large / SIZES[1] / (small / SIZES[0]), "x", detail, at_most=1.5)
+
+
+def rows(scratch: Path) -> Iterator[Row]:
+    yield load_row(scratch, "recent", HOST_RANKS, at_most=10_000)
+    yield load_row(scratch, "all", 8)
+    yield status_row(scratch)
+    yield from million_rows(scratch)
