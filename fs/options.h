@@ -29,7 +29,8 @@ int options_apply(struct options *options);
 
 void options_free(struct options *options);
 
-/* Opens the source at `path` as the options say, and the tree on it. Logs the cause of a failure.
+/*
+ * Opens the source at `path` as the options say, and the tree on it. Logs the cause of a failure.
  */
 int options_open_tree(const struct options *options, const char *path, struct source **source,
                       struct tree **tree);

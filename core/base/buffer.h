@@ -36,13 +36,15 @@ static inline char *buffer_reserve(struct buffer *buffer, size_t extra)
     return buffer_grow(buffer, extra);
 }
 
-static inline void buffer_append(struct buffer *buffer, const void *data, size_t size)
+/* Returns whether it has added anything. Most callers leave that to buffer_error. */
+static inline bool buffer_append(struct buffer *buffer, const void *data, size_t size)
 {
     char *end = size ? buffer_reserve(buffer, size) : NULL;
     if (end) {
         memcpy(end, data, size);
         buffer->size += size;
     }
+    return end;
 }
 
 static inline void buffer_puts(struct buffer *buffer, const char *text)

@@ -54,7 +54,8 @@ static uint64_t add_to_key(uint64_t key, struct json_span text)
 
 uint64_t line_span_identity(const struct line *line, enum format format)
 {
-    /* In the Trace Event Format an E line ends its thread's innermost span, whatever their names.
+    /*
+     * In the Trace Event Format an E line ends its thread's innermost span, whatever their names.
      */
     if (format == FORMAT_KINETO)
         return 0;

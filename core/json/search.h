@@ -1,4 +1,5 @@
-/* Finds landmarks in JSON that is damaged or seen from the middle, where quotes cannot be trusted.
+/*
+ * Finds landmarks in JSON that is damaged or seen from the middle, where quotes cannot be trusted.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* What one event of another tool's file counts as in a profile. This is all that differs by format.
+/*
+ * What one event of another tool's file counts as in a profile. This is all that differs by format.
  */
 #pragma once
 

@@ -224,7 +224,8 @@ int profile_add_from_events(struct profile *profile, struct run *run, int rank, 
     if (pass.waits.failed || pass.profiled.failed || pass.peers.slots.failed)
         error = -ENOMEM;
 
-    /* Totals cannot be taken back, so a file that is replaced meanwhile counts as far as it went.
+    /*
+     * Totals cannot be taken back, so a file that is replaced meanwhile counts as far as it went.
      */
     if (pass.has_calls)
         finish_rank(&pass);

@@ -1,7 +1,8 @@
 /* Takes one rank's totals from the snapshot that it last published. */
 #pragma once
 
-#include "profile/take.h"
+#include "formats/run.h"
+#include "profile/profile.h"
 #include "stacks/sites.h"
 
 /*

@@ -161,7 +161,8 @@ static int guard_take(const char *path)
     if (fd < 0)
         return fd == -EEXIST ? -EAGAIN : fd;
 
-    /* Holders unlink the guard before they let go, and a lock on an unlinked file guards nothing.
+    /*
+     * Holders unlink the guard before they let go, and a lock on an unlinked file guards nothing.
      */
     int error = flock(fd, LOCK_EX | LOCK_NB) ? -errno : 0;
     if (!error && (lstat(path, &named) || named.st_ino != opened.st_ino))

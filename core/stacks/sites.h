@@ -16,7 +16,8 @@ struct site_origin {
     gid_t group;
 };
 
-/* One reader's lookups in one run. A site that it has met before costs one hash. Start it zeroed.
+/*
+ * One reader's lookups in one run. A site that it has met before costs one hash. Start it zeroed.
  */
 struct site_finder {
     struct table places;

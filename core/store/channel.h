@@ -17,7 +17,8 @@
 /* Holds the socket's name. */
 #define CHANNEL_VARIABLE "RANKFS_NOTIFY"
 
-/* Holds the path of rankfs-run, which with this option and a name serves a channel and no program.
+/*
+ * Holds the path of rankfs-run, which with this option and a name serves a channel and no program.
  */
 #define STAND_IN_VARIABLE "RANKFS_STAND_IN"
 #define STAND_IN_OPTION "stand-in"

@@ -67,7 +67,7 @@ static int64_t line_from_starts(struct line_table table, int64_t line, int64_t o
 static int64_t line_from_ranges(struct line_table table, int64_t line, int64_t offset)
 {
     for (; table.end - table.next >= 2; table.next += 2) {
-        int step = (int8_t)table.next[1];
+        int step = table.next[1] - (table.next[1] > INT8_MAX ? 256 : 0);
         line += step == INT8_MIN ? 0 : step;
         if ((offset -= table.next[0]) < 0)
             return step == INT8_MIN ? 0 : line;

@@ -11,8 +11,8 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
+#include "store/death.h"
 #include "store/header.h"
-#include "store/seal.h"
 #include "store/settings.h"
 
 #define STATE_SNAPSHOTS 2048 /* the offset from which snapshots lie */

@@ -188,8 +188,10 @@ void child_take_signals(struct child *child)
             note_changes(child);
         else if (!child->ended)
             pass_on(child, &signal);
-        /* A shell waits for this process to stop. If only the program was stopped, none would wake
-         * it. */
+        /*
+         * A shell waits for this process to stop. If only the program was stopped, none would wake
+         * it.
+         */
         if (child->asked_to_stop && child->stopped) {
             child->asked_to_stop = false;
             raise(SIGSTOP);

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "store/layout.h"
+#include "store/seal.h"
 
 /* A handler that ends the process does so within this long, backtrace and all. */
 #define RECOVERY_TIME (5 * SECOND)

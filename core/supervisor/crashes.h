@@ -1,11 +1,14 @@
 /* Stores why and where a rank failed, while its failing thread waits for that. */
 #pragma once
 
+#include "store/channel.h"
 #include "supervisor/early_crash.h"
-#include "supervisor/supervised.h"
+#include "supervisor/rank_record.h"
 
-/* Each of the next two takes a NOTICE_CRASH. Close its connection after them, to be left to a
- * worker. */
+/*
+ * Each of the next two takes a NOTICE_CRASH. Close its connection after them, to be left to a
+ * worker.
+ */
 void crashes_take(struct supervised *rank, const struct received *notice);
 
 /* For a process that has opened no trace. The worker exits with 0 if the process was a rank. */

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "store/host.h"
 #include "store/layout.h"
+#include "store/seal.h"
 #include "store/state.h"
 #include "supervisor/crashes.h"
 #include "supervisor/messages.h"
@@ -59,16 +60,6 @@ void supervised_destroy(struct supervised *rank)
     file_close(&rank->run);
     free(rank->path);
     free(rank);
-}
-
-struct capture_request supervised_capture_request(const struct supervised *rank)
-{
-    return (struct capture_request){
-        .pid = rank->gone ? 0 : rank->pid,
-        .run = rank->run,
-        .rank = rank->number,
-        .binaries = rank->binaries,
-    };
 }
 
 void supervised_want_stacks(struct supervised *rank, const struct notice *notice)

@@ -1,48 +1,13 @@
 /*
- * A rank as rankfs-run knows it, from the opening of its trace until that is sealed.
+ * What rankfs-run does for one rank: it takes its stacks, names its sites, and seals it.
  *
  * The rank may be rankfs-run's own child, or any process beneath a launcher or a script.
  */
 #pragma once
 
-#include <sys/queue.h>
-
 #include "store/channel.h"
 #include "supervisor/child.h"
-#include "supervisor/memory_kills.h"
-#include "supervisor/stacks/capture.h"
-#include "supervisor/worker.h"
-
-/* Times are on the monotonic clock, and 0 is never. */
-struct supervised {
-    LIST_ENTRY(supervised) link;
-    pid_t pid;
-    int number;
-    int run; /* the run's folder */
-    char *path;
-    struct binaries *binaries; /* shared by all ranks */
-
-    struct worker reader;          /* takes its stacks, names its sites, or stores its crash */
-    struct capture_request wanted; /* if `cause` is set, these stacks are yet to be taken */
-    int64_t name_sites_at;
-
-    struct crash crash;       /* as stored, or zeros */
-    int64_t crash_expires_at; /* if the rank lives until then, it has recovered */
-    struct memory_kills memory_kills;
-
-    int64_t disconnected_at;
-    bool needs_seal;
-    struct death death; /* as far as can be known by other than its parent */
-    bool gone;
-    struct worker sealer;
-
-    /* A rank that is stopped can neither ask for its stacks nor pass on the end of its job. */
-    int64_t stopped_for;
-    bool stopped_stacks_taken;
-    bool job_ended;
-};
-
-LIST_HEAD(supervised_list, supervised);
+#include "supervisor/rank_record.h"
 
 /* Takes a NOTICE_OPENED, and the descriptor that came with it. NULL if memory ran out. */
 struct supervised *supervised_create(pid_t pid, struct received *opened, struct binaries *binaries);
@@ -54,9 +19,6 @@ void supervised_note_closed(struct supervised *rank, const struct notice *notice
 
 /* Its connection has ended, so its trace is closed or the process is ending. */
 void supervised_note_disconnected(struct supervised *rank, const struct child *child);
-
-/* The first group of fields of a request for its stacks. */
-struct capture_request supervised_capture_request(const struct supervised *rank);
 
 /*
  * Reaps its workers, and starts the work that is due. Returns the time at which to call it again,

@@ -17,7 +17,8 @@ struct binary {
     uid_t owner;          /* of the trace */
     gid_t group;
 
-    /* Mapping spares reading large tables, but a rebuild that cuts the file short is then SIGBUS.
+    /*
+     * Mapping spares reading large tables, but a rebuild that cuts the file short is then SIGBUS.
      */
     bool mapped;
 };
@@ -38,7 +39,8 @@ struct object {
     struct buffer functions;
 };
 
-/* Copies `recorded` into `path` without the kernel's mark on a file that was deleted or replaced.
+/*
+ * Copies `recorded` into `path` without the kernel's mark on a file that was deleted or replaced.
  */
 const char *binary_plain_path(char path[PATH_MAX], const char *recorded);
 
@@ -53,7 +55,8 @@ void object_close(struct object *object); /* NULL is allowed */
 /* NULL if there is no debug information. */
 Dwarf *object_dwarf(struct object *object);
 
-/* The symbol of the function or variable that holds `address`, or NULL. It lasts until the close.
+/*
+ * The symbol of the function or variable that holds `address`, or NULL. It lasts until the close.
  */
 const char *object_symbol(struct object *object, uint64_t address);
 

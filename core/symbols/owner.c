@@ -2,7 +2,8 @@
 
 #include <fnmatch.h>
 
-/* Shell patterns, parted by spaces, in which * matches a slash too. The first rule to match holds.
+/*
+ * Shell patterns, parted by spaces, in which * matches a slash too. The first rule to match holds.
  */
 struct rule {
     enum code_owner owner;
@@ -104,7 +105,8 @@ enum code_owner owner_of_native(const char *object, const char *file, const char
     /* gfortran writes a C main of its own, which calls the program. */
     if (!strcmp(function, "main") && matches("*.[fF] *.[fF][0-9][0-9] *.for *.FOR", file))
         return CODE_SYSTEM;
-    /* A library in a lib folder that has no lines was installed, by conda or by a site's modules.
+    /*
+     * A library in a lib folder that has no lines was installed, by conda or by a site's modules.
      */
     bool installed = !*file && matches("*/lib/lib*.so* */lib64/lib*.so*", object);
     return apply(by_source_file, file)

@@ -1,4 +1,5 @@
-/* Finds the function, file and line of an address in a binary, and those that it is inlined into.
+/*
+ * Finds the function, file and line of an address in a binary, and those that it is inlined into.
  */
 #pragma once
 

@@ -94,13 +94,16 @@ given 0 do nothing.
 *RANKFS_PROGRESS_TIMEOUT*
 	In seconds, 60 by default. 0 is off.
 
+*RANKFS_RECORD*
+	*all*, the default, or *recent* to keep the newest events on the rank's host,
+	and write them only at a dump, a stall, a sync, a kill or the end.
+
 *RANKFS_MAX_SIZE*
-	The cap on a rank's log, from 64K up and 1G by default. 0 is none. The oldest
+	The cap on a rank's files, from 64K up and 1G by default. 0 is none. The oldest
 	events go first.
 
 *RANKFS_SPOOL_DIR*
-	Where a rank keeps its newest events when the folder is on a network or
-	copy-on-write filesystem: _/dev/shm_ by default.
+	Where on its own host a rank keeps its newest events: _/dev/shm_ by default.
 
 # SEE ALSO
 

@@ -10,8 +10,8 @@ from statistics import median, stdev
 
 from frame import PROGRAMS, RANKFS_RUN, ROOT, Row, interleave, run
 
-ROUND_TRIPS = 400_000
-PINGPONG_ROUNDS = 9
+ROUND_TRIPS = 200_000
+PINGPONG_ROUNDS = 21
 APPLICATION_ROUNDS = 9
 HPCC_ORDER = 1200
 MPIS = {"mpich": "MPICH", "openmpi": "Open MPI"}

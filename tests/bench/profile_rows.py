@@ -22,7 +22,7 @@ def rows(scratch: Path) -> Iterator[Row]:
         "profile": partial(timed, RANKFS_CAT, scratch / "long", "profile"),
         "short": partial(timed, RANKFS_CAT, scratch / "short", "profile"),
     }
-    diagnosis, profile, short = map(min, interleave(rivals, ROUNDS).values())
+    diagnosis, profile, short = (min(each) for each in interleave(rivals, ROUNDS).values())
     yield Row(
         f"The profile of {RANKS:,} ranks, against their diagnosis",
         profile / diagnosis,

@@ -66,7 +66,7 @@ def status_row(scratch: Path) -> Row:
     gigabytes = sum(path.stat().st_size for path in source.glob("*/*")) / 1e9
     names = "status", "diagnosis"
     rivals = {name: partial(first_read, source, scratch / "mount", name) for name in names}
-    status, diagnosis = map(min, interleave(rivals, 5).values())
+    status, diagnosis = (min(each) for each in interleave(rivals, 5).values())
     shutil.rmtree(source)
     detail = f"{status * 1e3:.1f} ms against {diagnosis * 1e3:.1f} ms, for {gigabytes:.1f} GB"
     work = "The first status of a 2 GB run, against its diagnosis"

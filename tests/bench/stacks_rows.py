@@ -55,7 +55,7 @@ def gdb_rows(scratch: Path) -> Iterator[Row]:
             run("kill", "-CONT", *others)
         finally:
             job.terminate()
-    first, later, gdb = map(median, zip(*rounds))
+    first, later, gdb = (median(each[i] for each in rounds) for i in range(3))
     for work, ours in ("the first on its host", first), ("a later one", later):
         detail = f"{ours * 1e3:.1f} ms against {gdb * 1e3:.0f} ms"
         yield Row(f"All stacks of a rank, {work}, against gdb", gdb / ours, "x", detail, at_least=20)
@@ -93,7 +93,7 @@ def merging_row(scratch: Path) -> Row:
     if len(json.loads(run(RANKFS_CAT, source, "stacks.json"))["groups"]) != 10:
         raise RuntimeError("the stacks are not in 10 groups")
     rivals = {name: partial(timed, RANKFS_CAT, source, name) for name in ("stacks", "diagnosis")}
-    stacks, diagnosis = map(min, interleave(rivals, 3).values())
+    stacks, diagnosis = (min(each) for each in interleave(rivals, 3).values())
     work = f"stacks of {RANKS:,} ranks in 10 groups, against their diagnosis"
     return Row(work, stacks / diagnosis, "x", f"{stacks:.2f} s against {diagnosis:.2f} s", at_most=2)
 

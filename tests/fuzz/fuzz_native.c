@@ -5,7 +5,6 @@
  * place. Checksums would turn nearly all of them away, so they are made to hold.
  */
 #include <fcntl.h>
-#include <libgen.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -72,7 +71,8 @@ static void load(void)
     for (size_t at = 0; at < original.size; at += LINE)
         if (memcmp(original.data + at, zeros, MIN(LINE, original.size - at)))
             buffer_append(&used_lines, &at, sizeof(at));
-    run_folder = dirname(strdup(path));
+    REQUIRE((run_folder = strdup(path)));
+    *strrchr(run_folder, '/') = '\0';
     log_level = LOG_LEVEL_ERROR;
     if (is_a(".spool"))
         move_spool_into_run();

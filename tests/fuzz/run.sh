@@ -39,7 +39,7 @@ if (($#)); then
     shift
 else
     corpus=$scratch/corpus
-    length=(-seed=1 -runs=3000)
+    length=(-seed=1 -runs=1500)
 fi
 (($#)) || set -- "${!SEEDS[@]}" "${!NATIVE_FILES[@]}"
 

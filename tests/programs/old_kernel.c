@@ -1,4 +1,5 @@
-/* old_kernel COMMAND...: runs a command as on Linux 4.18, where every later system call is ENOSYS.
+/*
+ * old_kernel COMMAND...: runs a command as on Linux 4.18, where every later system call is ENOSYS.
  */
 #include <err.h>
 #include <errno.h>

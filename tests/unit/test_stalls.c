@@ -329,7 +329,8 @@ START_TEST(clocks_of_two_hosts_do_not_order_deaths)
 }
 END_TEST
 
-/* Forty steps of `step` each, in which `late` gives the ranks, as bits, that arrive `delay` late.
+/*
+ * Forty steps of `step` each, in which `late` gives the ranks, as bits, that arrive `delay` late.
  */
 static void run_steps(const char *call, int64_t step, int64_t delay, unsigned (*late)(int step))
 {

@@ -81,7 +81,8 @@ static void drop_word(char *name, const char *word)
         memmove(found, found + length, strlen(found + length) + 1);
 }
 
-/* Members are free to differ in a call's large-count form, an explicit offset in a file, and hints.
+/*
+ * Members are free to differ in a call's large-count form, an explicit offset in a file, and hints.
  */
 static void describe_mpi_call(struct job *job, struct call_type *type)
 {

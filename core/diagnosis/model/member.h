@@ -8,7 +8,7 @@
 
 #include "diagnosis/model/group.h"
 #include "formats/run.h"
-#include "store/seal.h"
+#include "store/death.h"
 #include "store/snapshot.h"
 
 /* All that the diagnosis knows of a runtime: its words, and two habits. */

@@ -1,4 +1,5 @@
-/* Tells what the other side of a wait did instead: the calls that differ, the message gone astray.
+/*
+ * Tells what the other side of a wait did instead: the calls that differ, the message gone astray.
  */
 #pragma once
 
@@ -13,6 +14,7 @@ void evidence_say_mismatch(struct report *report, const struct group *group);
 /* Gathers statements on the waits at fault, and on messages that were sent and have not arrived. */
 void evidence_describe(struct report *report);
 
-/* A mismatch is worth knowing of even if it has hung nobody. Call it with no statements gathered.
+/*
+ * A mismatch is worth knowing of even if it has hung nobody. Call it with no statements gathered.
  */
 int evidence_say_harmless_mismatch(struct report *report);

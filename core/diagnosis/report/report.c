@@ -136,7 +136,8 @@ static void say_headline(struct report *report)
     buffer_free(&headline);
 }
 
-/* The input's blind spot matters wherever the verdict rests on ranks that seem to wait for nobody.
+/*
+ * The input's blind spot matters wherever the verdict rests on ranks that seem to wait for nobody.
  */
 static void say_notes(const struct report *report)
 {

@@ -62,10 +62,8 @@ static struct detail *find_detail(struct topic *topic, struct statement *draft)
             return &details[i];
 
     struct detail detail = {.before = strdup(before), .after = strdup(after)};
-    if (detail.before && detail.after && buffer_reserve(&topic->details, sizeof(detail))) {
-        buffer_append(&topic->details, &detail, sizeof(detail));
+    if (detail.before && detail.after && buffer_append(&topic->details, &detail, sizeof(detail)))
         return BUFFER_ITEMS(&topic->details, struct detail) + count;
-    }
     free(detail.before);
     free(detail.after);
     return NULL;

@@ -87,7 +87,8 @@ static bool can_compare(const struct job *job, const struct member *member,
            (!peer->incomplete && group_membership(operation->group, operation->peer));
 }
 
-/* How many operations from `index` on are alike. They are matched together, as a master's may be.
+/*
+ * How many operations from `index` on are alike. They are matched together, as a master's may be.
  */
 static uint32_t count_alike(const struct job *job, const struct member *member, uint32_t index)
 {

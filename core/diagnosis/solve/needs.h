@@ -1,4 +1,5 @@
-/* Works out whom one operation needs and how firmly, and gives that a node in the wait-for graph.
+/*
+ * Works out whom one operation needs and how firmly, and gives that a node in the wait-for graph.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* export/report.html: the diagnosis, the stacks and the profile on one page that needs no script.
+/*
+ * export/report.html: the diagnosis, the stacks and the profile on one page that needs no script.
  */
 #pragma once
 

@@ -190,7 +190,8 @@ int foreign_run_create(const struct decoding_context *shared, const char *name, 
     return error;
 }
 
-/* With the mutex. Gives a reference to the rank's file as it is if it can stay, else to a new one.
+/*
+ * With the mutex. Gives a reference to the rank's file as it is if it can stay, else to a new one.
  */
 static struct rank_file *follow_plan(struct foreign_run *run, const struct rank_plan *plan)
 {

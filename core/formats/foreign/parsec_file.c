@@ -121,7 +121,8 @@ static int read_block(struct parsec_file *file, struct buffer *block, uint64_t o
     return size < 0 ? (int)size : 0;
 }
 
-/* Fails if the block was met before. Only blocks in the file get here, so the bitmap stays small.
+/*
+ * Fails if the block was met before. Only blocks in the file get here, so the bitmap stays small.
  */
 static int visit_block(struct parsec_file *file, uint64_t offset)
 {

@@ -350,7 +350,8 @@ bool scanner_has_ended(const void *state)
     return ((const struct scanner *)state)->stage == STAGE_ENDED;
 }
 
-/* Takes facts from members that each follow a comma. True if the document's last brace ends them.
+/*
+ * Takes facts from members that each follow a comma. True if the document's last brace ends them.
  */
 static bool read_last_members(const struct json_layout *layout, struct json_mender *mender,
                               struct facts *facts)

@@ -1,7 +1,7 @@
 /* A cursor is one reader of a segment. It prints a page at a time, and holds no lock meanwhile. */
 #pragma once
 
-#include "formats/native/segment.h"
+#include "formats/native/segment_state.h"
 
 struct cursor;
 

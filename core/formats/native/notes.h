@@ -1,8 +1,8 @@
 /* The words in the note of a rank's status. Each call adds a clause, and may change the state. */
 #pragma once
 
-#include "formats/native/rank.h"
 #include "formats/native/segment.h"
+#include "formats/native/sighting.h"
 
 void notes_add_error(struct rank_status *status, const char *format, ...) PRINTF_LIKE(2);
 void notes_add_writer(struct rank_status *status, int rank, const struct sighting *sighting);

@@ -1,18 +1,9 @@
 /* One rank of a rankfs run: its state, and which segments are its files. Safe from any thread. */
 #pragma once
 
-#include "formats/native/writer.h"
-#include "formats/run.h"
+#include "formats/native/sighting.h"
 
 struct rank;
-
-/* What one look at a rank found, without reading its events. */
-struct sighting {
-    struct writer writer;
-    enum rank_state state;
-    bool unproven;   /* as in struct observation */
-    int64_t silence; /* at least this long has passed since its last heartbeat */
-};
 
 /* Reads nothing. What `files` points to outlives the rank. Returns NULL if memory ran out. */
 struct rank *rank_create(const struct rank_files *files);

@@ -85,7 +85,8 @@ EXPORTED _Noreturn void terminate_verbosely(void) __asm__(TERMINATE_HANDLER);
 
 void terminate_verbosely(void)
 {
-    /* The caller's libstdc++ may have been loaded with RTLD_LOCAL, or be part of another library.
+    /*
+     * The caller's libstdc++ may have been loaded with RTLD_LOCAL, or be part of another library.
      */
     Dl_info caller;
     void *library = dladdr(__builtin_return_address(0), &caller)

@@ -161,7 +161,8 @@ static void on_fault(int number, siginfo_t *info, void *context)
 
     struct turn turn;
     turn_begin(&turn, number);
-    /* A handler that was installed past this library may have called this one as its predecessor.
+    /*
+     * A handler that was installed past this library may have called this one as its predecessor.
      */
     if (!turn.was_in_front)
         next_sigaction()(number, action_of(number), NULL);

@@ -1,5 +1,7 @@
-/* What rankfs_torch.py calls: it opens and closes the rank's trace, and brackets the making of
- * groups. */
+/*
+ * What rankfs_torch.py calls: it opens and closes the rank's trace, and brackets the making of
+ * groups.
+ */
 #include <stdlib.h>
 
 #include "rank/torch/calls.h"
@@ -47,7 +49,8 @@ const struct runtime runtime = {
     .cut_short = cut_short,
 };
 
-/* A child, such as a data loader's worker, has the tracker's locks as some other thread left them.
+/*
+ * A child, such as a data loader's worker, has the tracker's locks as some other thread left them.
  */
 static void stop_after_fork(void)
 {

@@ -72,8 +72,10 @@ void request_set_handle(struct request *request, enum handle_kind kind, uint64_t
     else
         map_add(&handles[kind], &request->entry);
 
-    /* Those that ended at once cost the runtime nothing, so a program may get by without ever
-     * waiting. */
+    /*
+     * Those that ended at once cost the runtime nothing, so a program may get by without ever
+     * waiting.
+     */
     if (UNLIKELY(request_count > MANY_REQUESTS) && oldest && kind == HANDLE_REQUEST &&
         runtime.handle_has_ended && runtime.handle_has_ended(handle))
         request_destroy(oldest);

@@ -14,8 +14,10 @@
 /* The id that pthread_getcpuclockid gives, for a thread that is known only by its tid. */
 #define CPU_CLOCK_OF(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 6))
 
-/* Each is a sorted array of struct listed_thread. The first two do not change after the runtime has
- * started. */
+/*
+ * Each is a sorted array of struct listed_thread. The first two do not change after the runtime has
+ * started.
+ */
 static struct buffer before_start, after_start, current;
 
 static int compare_tids(const void *left, const void *right)

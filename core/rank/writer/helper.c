@@ -10,6 +10,7 @@
 #include "rank/writer/recorder.h"
 #include "rank/writer/wakeup.h"
 #include "store/channel.h"
+#include "store/seal.h"
 
 #define START_PATIENCE (15 * SECOND)
 #define STOP_PATIENCE (20 * SECOND)

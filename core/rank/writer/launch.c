@@ -6,6 +6,7 @@
 #include "rank/writer/process.h"
 #include "rank/writer/runtime.h"
 #include "store/channel.h"
+#include "store/seal.h"
 
 void rankfs_runtime_describe_another(int pid)
 {

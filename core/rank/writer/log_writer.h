@@ -25,7 +25,8 @@ void log_writer_close(struct log_writer *log);
  */
 int log_writer_drain(struct log_writer *log, const struct tick_scale *scale);
 
-/* Has the log define the type of a gap. Returns whether it does, so that rings may be overwritten.
+/*
+ * Has the log define the type of a gap. Returns whether it does, so that rings may be overwritten.
  */
 bool log_writer_allow_gaps(struct log_writer *log);
 

@@ -24,7 +24,8 @@ struct lease {
     int64_t seen_since;
 };
 
-/* Takes the lease or renews it. Returns 1 if this process holds it, 0 if another does, or an errno.
+/*
+ * Takes the lease or renews it. Returns 1 if this process holds it, 0 if another does, or an errno.
  */
 int lease_hold(struct lease *lease, int64_t now);
 

@@ -87,9 +87,7 @@ void binaries_hold(struct binaries *binaries, pid_t pid)
             find_held(binaries, mapping))
             continue;
         struct held_binary held = {open_mapped(pid, mapping), mapping->inode, strdup(path)};
-        if (held.fd >= 0 && held.path && buffer_reserve(&binaries->held, sizeof(held))) {
-            buffer_append(&binaries->held, &held, sizeof(held));
-        } else {
+        if (held.fd < 0 || !held.path || !buffer_append(&binaries->held, &held, sizeof(held))) {
             file_close(&held.fd);
             free(held.path);
         }

@@ -111,7 +111,8 @@ static void put_traceback(struct capture *capture)
     char *text = strdup(capture->request->traceback);
     char *end = text ? text + strlen(text) : NULL;
     for (int depth = 0; end > text && depth < STACK_DEPTH_LIMIT; depth++) {
-        end[-1] = end[-1] == '\n' ? '\0' : end[-1];
+        if (end[-1] == '\n')
+            end[-1] = '\0';
         char *previous = strrchr(text, '\n'), *line = previous ? previous + 1 : text;
         char *file = strchr(line, '\t'), *function = strrchr(line, '\t');
         if (file != function) {

@@ -139,22 +139,25 @@ struct module *process_module(struct process *process, uint64_t address)
 
     char path[PATH_MAX];
     module = calloc(1, sizeof(*module));
-    if (!module || !buffer_reserve(&process->modules, sizeof(struct module *)) ||
-        !(module->path = strdup(binary_plain_path(path, code->path)))) {
+    char *own_path = strdup(binary_plain_path(path, code->path));
+    if (!module || !own_path ||
+        !buffer_append(&process->modules, &module, sizeof(struct module *))) {
+        free(own_path);
         free(module);
         return NULL;
     }
+    module->path = own_path;
     module->code = code;
     module->object = binaries_open_mapped(process->binaries, process->pid, code)
                          ?: read_from_memory(process, code);
     Elf *elf = module->object ? module->object->main.elf : NULL;
     module->bias = find_bias(elf, code);
     module->frames = elf ? dwarf_getcfi_elf(elf) : NULL;
-    buffer_append(&process->modules, &module, sizeof(struct module *));
     return module;
 }
 
-/* A binary's data follows its code, and the part that starts as zeros has a mapping with no path.
+/*
+ * A binary's data follows its code, and the part that starts as zeros has a mapping with no path.
  */
 const char *process_variable(struct process *process, uint64_t address)
 {

@@ -118,8 +118,10 @@ static int restore(struct expression *expression, Dwarf_Frame *rules, int number
     size_t count;
     if (dwarf_frame_register(rules, number, room, &ops, &count))
         return UNWIND_NO_INFORMATION;
-    /* An undefined return address marks the outermost frame. libdw also calls rbx undefined in a
-     * function that leaves it alone, so any other register without a rule is taken as unchanged. */
+    /*
+     * An undefined return address marks the outermost frame. libdw also calls rbx undefined in a
+     * function that leaves it alone, so any other register without a rule is taken as unchanged.
+     */
     if (!count && ops && is_return_address)
         return UNWIND_WHOLE;
     expression->fault = UNWIND_WHOLE;
@@ -161,7 +163,8 @@ static int step_by_rules(const struct process *process, Dwarf_Frame *rules,
     return result;
 }
 
-/* For code that was generated at run time. Both machines keep the same pair at the frame pointer.
+/*
+ * For code that was generated at run time. Both machines keep the same pair at the frame pointer.
  */
 static int step_by_frame_pointer(struct process *process, struct registers *registers)
 {

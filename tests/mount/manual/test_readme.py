@@ -9,7 +9,7 @@ README = (ROOT / "README.md").read_text()
 
 
 def without_durations(text):
-    return re.sub(r"for [\d.]+ s", "for a while", text)
+    return re.sub(r"for [\d.]+ m?s", "for a while", text)
 
 
 def test_the_first_screen_ends_on_the_diagnosis_that_it_shows(fuse, tmp_path, monkeypatch):
@@ -21,7 +21,7 @@ def test_the_first_screen_ends_on_the_diagnosis_that_it_shows(fuse, tmp_path, mo
     )
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{RANKFS.parent}:{RANKFS_RUN.parent}", prepend=":")
-    run("mpicc.mpich", "-g", "-o", "solver", ROOT / "examples/solver.c")
+    run("mpicc.mpich", "-g", "-o", "mesh", ROOT / "examples/mesh.c")
     launcher = " ".join([*MPICH.launcher, *sanitizer_environment()])
     start = start.replace("mpirun -np 4", launcher.replace("mpich", "mpich -np 4", 1)).rstrip("&")
 

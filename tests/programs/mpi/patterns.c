@@ -1,4 +1,5 @@
-/* Jobs whose ranks wait unequally. In some there is a straggler, and in the rest it is by design.
+/*
+ * Jobs whose ranks wait unequally. In some there is a straggler, and in the rest it is by design.
  */
 #include "scenario.h"
 

@@ -1,0 +1,53 @@
+/* What is known of one log file. Its segment keeps this up to date, and cursors print from it. */
+#pragma once
+
+#include "formats/native/index.h"
+#include "formats/native/writer.h"
+#include "formats/stream.h"
+
+enum segment_fault {
+    SEGMENT_SOUND,
+    SEGMENT_BEHIND,   /* its writer has written more than this host can see yet */
+    SEGMENT_UNSEALED, /* its dead writer's spool is out of reach */
+    SEGMENT_LOST_END, /* the last events of its dead writer, which were not synced, are gone */
+    SEGMENT_DAMAGED,
+    SEGMENT_UNREADABLE,
+};
+
+struct segment_summary {
+    uint64_t first_event;
+    uint64_t events;
+    uint64_t skipped; /* the events that its gaps stand for */
+    uint64_t repaired;
+    uint64_t dropped; /* as the spool tells */
+    enum segment_fault fault;
+    int error;        /* if unreadable */
+    uint32_t version; /* if unreadable */
+    uint64_t log_size;
+};
+
+struct segment {
+    struct stream stream;
+    struct rank_files files;
+    uint32_t number;
+    uint64_t trace; /* 0 if the state file did not tell */
+    atomic_bool retired;
+    atomic_bool was_read; /* it has shown something, and so might need retiring */
+
+    pthread_mutex_t mutex; /* guards the rest */
+    struct header header;  /* fixed once `index` has a block */
+    struct index index;
+    struct log_summary counts;  /* as of the last update; they may reach past the index */
+    struct leftovers leftovers; /* fixed once `recovered` */
+    bool recovered;
+    bool final;
+    bool seen_live;
+    int64_t behind_since;
+    struct stamp stamp;    /* of the log when last read; zeros until then */
+    struct last_look look; /* once final */
+    enum segment_fault fault;
+    int error;
+    unsigned pins;
+    int pinned_log; /* a descriptor, while there are pins */
+    char run[];     /* what `files` points to */
+};
