@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import Cat, wait_for
+from harness import Cat, site_matching, wait_for
 from mpi_jobs import SOURCES, each_mpi
 from verdicts import TIMEOUT_OPTION, await_verdict, verdict
 
@@ -95,9 +95,7 @@ def test_a_hang_live_and_after_the_kill(mpi, source, mount, program, name, size,
 
 
 def site_of(comment):
-    lines = (SOURCES / "hung_messages.c").read_text().splitlines()
-    (number,) = [i + 1 for i, line in enumerate(lines) if f"/* {comment} */" in line]
-    return f"hung_messages.c:{number}"
+    return site_matching(SOURCES / "hung_messages.c", rf"/\* {comment} \*/")
 
 
 @each_mpi

@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from harness import Cat, wait_for
+from harness import Cat, site_matching, wait_for
 from mpi_jobs import MPICH, OPEN_MPI, SOURCES, each_mpi
 from verdicts import verdict, watch
 
@@ -15,9 +15,7 @@ TIMEOUT = ["-t", "1"]
 
 def line(mark):
     """The site of the one line of outside.c that holds `mark`."""
-    lines = (SOURCES / "outside.c").read_text().splitlines()
-    (number,) = [number for number, text in enumerate(lines, 1) if mark in text]
-    return f"outside.c:{number}"
+    return site_matching(SOURCES / "outside.c", re.escape(mark))
 
 
 def place(rank, state, mark, function, *callers):

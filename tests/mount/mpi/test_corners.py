@@ -4,7 +4,7 @@ import re
 import time
 
 import pytest
-from harness import Cat, wait_for
+from harness import Cat, site_matching, wait_for
 from mpi_jobs import MPICH, SOURCES, each_mpi
 from verdicts import TIMEOUT_OPTION, await_end, await_verdict, verdict
 
@@ -30,9 +30,7 @@ ERRORS = [
 
 
 def site_of(comment):
-    lines = (SOURCES / "corners.c").read_text().splitlines()
-    (number,) = [i + 1 for i, line in enumerate(lines) if f"/* {comment} */" in line]
-    return f"corners.c:{number}"
+    return site_matching(SOURCES / "corners.c", rf"/\* {comment} \*/")
 
 
 def crash_text(source):

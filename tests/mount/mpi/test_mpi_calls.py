@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, FIXTURES, ROOT, Cat, run, wait_for
+from harness import BUILD, FIXTURES, ROOT, Cat, run, site_matching, wait_for
 from mpi_jobs import MPICH, OPEN_MPI, SOURCES, each_mpi
 
 ANY, NOBODY = -1, -2
@@ -47,9 +47,7 @@ def symbols(library, prefix=""):
 
 
 def site(file, mark):
-    lines = (SOURCES / file).read_text().splitlines()
-    (number,) = (number for number, line in enumerate(lines, 1) if f"site: {mark}" in line)
-    return f"{file}:{number}"
+    return site_matching(SOURCES / file, f"site: {mark}")
 
 
 def await_text(source, path):

@@ -1,14 +1,12 @@
 """What a rank counts for the profile: sizes, and the user's line behind a library."""
 
 import pytest
-from harness import Cat, run
+from harness import Cat, run, site_matching
 from mpi_jobs import MPICH, SOURCES, each_mpi
 
 
 def site_of(file, comment):
-    lines = (SOURCES / file).read_text().splitlines()
-    (number,) = [i + 1 for i, line in enumerate(lines) if line.rstrip(" */").endswith(comment)]
-    return f"{file}:{number}"
+    return site_matching(SOURCES / file, rf"/\* {comment} \*/")
 
 
 def totals(source, name):
@@ -55,6 +53,6 @@ def test_calls_through_a_library_are_counted_at_the_user_s_lines(source, tmp_pat
     assert totals(source, "MPI_Allreduce") == {
         site_of(code.name, "every step"): (30, 240),
         site_of(code.name, "every third step"): (10, 320),
-        site_of(code.name, "/* solve"): (30, 120),
+        site_of(code.name, "solve"): (30, 120),
         site_of(code.name, "solve again"): (30, 120),
     }

@@ -4,16 +4,14 @@ import re
 import time
 
 import pytest
-from harness import FIXTURES, Cat, wait_for
+from harness import FIXTURES, Cat, site_matching, wait_for
 from mpi_jobs import MPICH, SOURCES, each_mpi
 
 HEADER = "from,to,messages,bytes\n"
 
 
 def site(mark):
-    lines = (SOURCES / "measured.c").read_text().splitlines()
-    (number,) = [n for n, line in enumerate(lines, 1) if line.endswith(f"/* {mark} */")]
-    return f"measured.c:{number}"
+    return site_matching(SOURCES / "measured.c", rf"/\* {mark} \*/$")
 
 
 def call_at(view, mark):

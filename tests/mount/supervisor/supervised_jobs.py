@@ -1,6 +1,7 @@
 """What the tests of crashes, stacks and hung jobs share."""
 
 import pytest
+from harness import site_matching
 from mpi_jobs import MPICH, OPEN_MPI, SOURCES
 
 slow = pytest.mark.slow
@@ -31,10 +32,7 @@ def setups(*cases, quick=()):
 
 def marked_site(program, mark):
     """The site of the line whose comment has the word `mark`."""
-    lines = (SOURCES / program).read_text().splitlines()
-    comments = [line.replace("/*", "//").replace("#", "//").partition("//")[2] for line in lines]
-    (number,) = [i for i, comment in enumerate(comments, 1) if mark in comment.split()]
-    return f"{program}:{number}"
+    return site_matching(SOURCES / program, rf"(//|/\*|#)( \S+)* {mark}( |$)")
 
 
 def sites_in_stacks(view, rank):

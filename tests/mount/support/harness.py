@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -38,6 +39,18 @@ def wait_for(condition, timeout=30):
         assert time.monotonic() < deadline, "the condition did not come true in time"
         time.sleep(0.02)
     return value
+
+
+def line_matching(path, pattern):
+    """The number of the one line of a source file in which `pattern` is found."""
+    lines = Path(path).read_text().splitlines()
+    (number,) = [number for number, line in enumerate(lines, 1) if re.search(pattern, line)]
+    return number
+
+
+def site_matching(path, pattern):
+    """That line as rankfs names it, such as "solver.c:88"."""
+    return f"{Path(path).name}:{line_matching(path, pattern)}"
 
 
 class View:

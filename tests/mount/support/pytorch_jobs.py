@@ -8,7 +8,7 @@ Importing torch takes seconds of processor, so the default launcher forks its ra
 
 import pytest
 from conda import conda_environment
-from harness import RANKFS_RUN, ROOT, Cat, wait_for
+from harness import RANKFS_RUN, ROOT, Cat, site_matching, wait_for
 from mpi_jobs import Job, sanitizer_environment
 from verdicts import watch
 
@@ -67,9 +67,7 @@ def finish(*arguments, check=True, **keywords):
 
 def marked_line(script, mark):
     """Such as "train.py:14", for the line that ends in the comment `mark`."""
-    lines = (SCRIPTS / script).read_text().splitlines()
-    (number,) = (number for number, line in enumerate(lines, 1) if line.endswith(f"  # {mark}"))
-    return f"{script}:{number}"
+    return site_matching(SCRIPTS / script, f"  # {mark}$")
 
 
 def await_trace(source):

@@ -7,7 +7,7 @@ import tempfile
 import zlib
 from pathlib import Path
 
-from harness import BUILD, PROGRAMS, ROOT, Cat, run, wait_for
+from harness import BUILD, PROGRAMS, ROOT, Cat, line_matching, run, wait_for
 
 SOURCES = ROOT / "tests/programs/stacks"
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".F90": "gfortran"}
@@ -42,10 +42,7 @@ def build(name, *flags, compiler=None):
 
 def line_of(source, mark):
     """The number of the line that ends in the comment `mark`."""
-    lines = Path(SOURCES, source).read_text().splitlines()
-    ending = re.compile(rf"(/\*|//|#|!) {re.escape(mark)}( \*/)?$")
-    (number,) = [number for number, line in enumerate(lines, 1) if ending.search(line)]
-    return number
+    return line_matching(SOURCES / source, rf"(/\*|//|#|!) {re.escape(mark)}( \*/)?$")
 
 
 def site_of(source, mark):
