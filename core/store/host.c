@@ -12,6 +12,9 @@
 #include "store/checksum.h"
 
 #define ZFS_SUPER_MAGIC 0x2fc12fc1
+#ifndef FUSE_SUPER_MAGIC /* before Linux 5.17 */
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
 
 /* Leaves `text` empty if the file cannot be read. */
 static void read_small_file(const char *path, char *text, size_t size)

@@ -109,6 +109,7 @@ enum snapshot_request_flag {
     SNAPSHOT_FAILED = 1 << 6,    /* it has ended, but by an error, a timeout or an abort */
     SNAPSHOT_EXCLUSIVE = 1 << 7, /* a lock that is not shared */
     SNAPSHOT_HELD = 1 << 8,      /* a lock whose call has returned; without this, it is asked for */
+    SNAPSHOT_QUEUED = 1 << 9,    /* a GPU will not begin it until an earlier operation has ended */
 };
 
 /*

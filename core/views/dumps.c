@@ -89,10 +89,15 @@ static void put_flags(struct buffer *out, uint32_t flags)
         uint32_t flag;
         const char *word;
     } words[] = {
-        {SNAPSHOT_SYNCHRONOUS, "synchronous"}, {SNAPSHOT_BUFFERED, "buffered"},
-        {SNAPSHOT_CANCELLED, "cancelled"},     {SNAPSHOT_FREED, "freed"},
-        {SNAPSHOT_MATCHED, "matched"},         {SNAPSHOT_FAILED, "failed"},
-        {SNAPSHOT_EXCLUSIVE, "exclusive"},     {SNAPSHOT_HELD, "held"},
+        {SNAPSHOT_SYNCHRONOUS, "synchronous"},
+        {SNAPSHOT_BUFFERED, "buffered"},
+        {SNAPSHOT_CANCELLED, "cancelled"},
+        {SNAPSHOT_FREED, "freed"},
+        {SNAPSHOT_MATCHED, "matched"},
+        {SNAPSHOT_FAILED, "failed"},
+        {SNAPSHOT_QUEUED, "queued"},
+        {SNAPSHOT_EXCLUSIVE, "exclusive"},
+        {SNAPSHOT_HELD, "held"},
     };
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (flags & words[i].flag)

@@ -178,14 +178,14 @@ START_TEST(a_failed_operation_stays_and_is_no_progress)
     struct request *request = post_sum(NULL, 1);
     struct call *call = begin_wait(1);
     state_begin();
-    request_fail(request, 77);
+    request_fail(request);
     state_end();
     end_call(call, OUTCOME_FAILED);
 
     struct activity activity = observe_after(0);
     ck_assert(!activity.waiting && !activity.progress);
     ck_assert(request_row(1)->flags & SNAPSHOT_FAILED);
-    ck_assert(waiter_of(1)->tid == 77 && waiter_of(1)->activity == SNAPSHOT_ACTIVE);
+    ck_assert_uint_eq(request_row(1)->waiter, 0);
 }
 
 START_TEST(a_stream_waits_for_its_first_operation_alone)

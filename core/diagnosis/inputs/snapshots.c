@@ -18,6 +18,7 @@ struct reading {
     const struct snapshot *snapshot;
     struct site_origin origin;
 
+    bool has_queued_sends;
     uint32_t last_call; /* most rows name the same call as the one before */
     const struct call_type *last_type;
 };
@@ -181,6 +182,12 @@ static void read_operations(struct reading *reading)
     const struct snapshot_request *request;
     for (uint32_t row = 1; (request = snapshot_row(reading->snapshot, SNAPSHOT_REQUESTS, row));
          row++) {
+        /* A message that has not begun is in nobody's way, and of no use to its peer. */
+        if (request->flags & SNAPSHOT_QUEUED && request->kind != SNAPSHOT_COLLECTIVE &&
+            !request->waiter) {
+            reading->has_queued_sends |= request->kind == SNAPSHOT_SEND;
+            continue;
+        }
         struct operation operation = {
             .kind = request->kind,
             .flags = request->flags,
@@ -200,6 +207,20 @@ static void read_operations(struct reading *reading)
     }
 }
 
+static uint64_t count_begun_sends(const struct reading *reading,
+                                  const struct snapshot_channel *channel)
+{
+    uint64_t sent = channel->sent;
+    const struct snapshot_request *request;
+    for (uint32_t row = 1; reading->has_queued_sends && sent &&
+                           (request = snapshot_row(reading->snapshot, SNAPSHOT_REQUESTS, row));
+         row++)
+        sent -= request->kind == SNAPSHOT_SEND && request->flags & SNAPSHOT_QUEUED &&
+                request->comm == channel->comm && request->peer == channel->peer &&
+                request->tag == channel->tag;
+    return sent;
+}
+
 static void read_messages(const struct reading *reading)
 {
     int rank = reading->member->rank;
@@ -214,7 +235,7 @@ static void read_messages(const struct reading *reading)
             .tag = channel->tag < 0 ? TAG_MIXED : channel->tag,
             .sent_tags = channel->sent_tags,
             .received_tags = channel->received_tags,
-            .sent = channel->sent,
+            .sent = count_begun_sends(reading, channel),
             .received = channel->received,
         };
         if (count.group && count.group->memberships.size && job_has_rank(reading->job, count.peer))
@@ -223,17 +244,17 @@ static void read_messages(const struct reading *reading)
     backlogs_settle(&reading->job->backlogs, rank);
 }
 
-/* Only a pending collective shows its tag. */
-static int find_tag(const struct reading *reading, const struct group *group, uint64_t sequence)
+static const struct operation *find_pending(const struct reading *reading,
+                                            const struct group *group, uint64_t sequence)
 {
     struct slice operations = reading->member->operations;
     for (uint32_t i = operations.count; i--;) {
         const struct operation *operation = job_operation(reading->job, operations, i);
         if (operation->kind == SNAPSHOT_COLLECTIVE && operation->group == group &&
             operation->sequence == sequence)
-            return operation->tag;
+            return operation;
     }
-    return SNAPSHOT_NONE;
+    return NULL;
 }
 
 static struct call read_call(struct reading *reading, const struct snapshot_collective *past,
@@ -241,6 +262,9 @@ static struct call read_call(struct reading *reading, const struct snapshot_coll
 {
     const struct call_type *type = read_type(reading, past->call);
     bool has_size = type->has_one_size && past->bytes >= 0 && !group->side.count;
+    const struct operation *pending =
+        past->duration < 0 ? find_pending(reading, group, past->sequence) : NULL;
+    bool is_queued = pending && pending->flags & SNAPSHOT_QUEUED;
     struct call call = {
         .sequence = past->sequence,
         .type = type,
@@ -248,8 +272,10 @@ static struct call read_call(struct reading *reading, const struct snapshot_coll
         .site = read_site(reading, past->site),
         .bytes = has_size ? past->bytes : -1,
         .root = past->root,
-        .tag = past->duration < 0 ? find_tag(reading, group, past->sequence) : SNAPSHOT_NONE,
-        .state = past->duration < 0 ? CALL_BEGUN : CALL_ENDED,
+        .tag = pending ? pending->tag : SNAPSHOT_NONE,
+        .state = past->duration >= 0 ? CALL_ENDED
+                 : is_queued         ? CALL_QUEUED
+                                     : CALL_BEGUN,
     };
     const char *datatype = snapshot_text(reading->snapshot, past->datatype);
     if (group->is_strict && has_size)

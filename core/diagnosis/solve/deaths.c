@@ -105,9 +105,37 @@ static void choose_first(struct deaths *deaths, const struct job *job, struct bu
         ranks_free(&earliest[i]);
 }
 
+/*
+ * Whether a rank was killed because others had given up and failed. Where no clock can tell,
+ * SIGTERM does, with which PyTorch's launchers end the rest.
+ */
+static bool follows_giving_up(const struct record *killed, const struct buffer *gave_up)
+{
+    size_t index =
+        sorted_find(gave_up, sizeof(*killed), &(struct record){killed->member, .time = INT64_MIN},
+                    compare_records);
+    const struct record *earliest = BUFFER_ITEMS(gave_up, struct record) + index;
+    if (index < BUFFER_COUNT(gave_up, struct record) &&
+        earliest->member->clock == killed->member->clock)
+        return time_between(earliest->time, killed->time) >= SAME_MOMENT;
+    return killed->member->death.signal == SIGTERM;
+}
+
+static void leave_out_effects(struct buffer *list, struct buffer *gave_up)
+{
+    sorted_sort(gave_up, sizeof(struct record), compare_records);
+    struct record *records = BUFFER_ITEMS(list, struct record);
+    size_t kept = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(list, struct record); i++)
+        if (records[i].manner != MANNER_KILLED || !gave_up->size ||
+            !follows_giving_up(&records[i], gave_up))
+            records[kept++] = records[i];
+    list->size = kept * sizeof(*records);
+}
+
 int deaths_find(struct deaths *deaths, const struct job *job)
 {
-    struct buffer list = {0};
+    struct buffer list = {0}, gave_up = {0};
     deaths->in_order = true;
     for (size_t i = 0; i < job_member_count(job); i++) {
         const struct member *member = job_member_at(job, i);
@@ -116,13 +144,16 @@ int deaths_find(struct deaths *deaths, const struct job *job)
         ranks_add(&deaths->all, member->rank);
         deaths->in_order &= member_exited_in_order(member);
         struct record record = {member, manner_of(member), time_of(member)};
-        if (member->gave_up && record.manner != MANNER_LAUNCHER)
+        bool has_given_up = member->gave_up && record.manner != MANNER_LAUNCHER;
+        if (has_given_up)
             ranks_add(&deaths->gave_up, member->rank);
-        else if (record.manner != MANNER_UNSEEN)
-            buffer_append(&list, &record, sizeof(record));
+        if (record.manner != MANNER_UNSEEN)
+            buffer_append(has_given_up ? &gave_up : &list, &record, sizeof(record));
     }
+    leave_out_effects(&list, &gave_up);
     choose_first(deaths, job, &list);
-    int error = buffer_error(&list) ?: buffer_error(&deaths->first.ranges);
+    int error = buffer_error(&list) ?: buffer_error(&gave_up) ?: buffer_error(&deaths->first.ranges);
+    buffer_free(&gave_up);
     buffer_free(&list);
     return error;
 }

@@ -44,7 +44,7 @@ static void add_death(struct rank_status *status, const struct writer *writer)
         add(status, "killed by SIG%s", signal_name(death->signal));
     else if (death->signal)
         add(status, "killed by signal %d", death->signal);
-    else if (death->time)
+    else if (death->time && death->exit_code != DEATH_STATUS_UNKNOWN)
         add(status, "exited with status %d without closing its trace", death->exit_code);
     else if (writer->heartbeat.phase == WRITER_EXITED)
         add(status, "exited without closing its trace");

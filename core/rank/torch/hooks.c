@@ -36,6 +36,7 @@ enum hook {
     HOOK_ENQUEUE,
     HOOK_IS_COMPLETED,
     HOOK_SET_EXCEPTION,
+    HOOK_STREAM_WAIT,
     /* Without this one, NCCL's operations have no times. */
     HOOK_DURATION,
     /* Then come gloo's methods and NCCL's, in the order of their entry points. */
@@ -272,6 +273,16 @@ static bool is_completed_hook(void *work)
     return completed;
 }
 
+static bool stream_wait_hook(void *work, int64_t timeout)
+{
+    if (enabled) {
+        state_begin();
+        work_awaited_on_gpu(work);
+        state_end();
+    }
+    return ORIGINAL(HOOK_STREAM_WAIT, stream_wait_hook)(work, timeout);
+}
+
 /* With TORCH_NCCL_ENABLE_TIMING=1, the watchdog times each Work that it has found complete. */
 static float duration_hook(void *start_event, void *end_event)
 {
@@ -323,6 +334,7 @@ static const struct rebinding hooks[HOOK_FIRST_METHOD] = {
                           enqueue_hook),
     [HOOK_IS_COMPLETED] = HOOK(NCCL "8WorkNCCL11isCompletedEv", is_completed_hook),
     [HOOK_SET_EXCEPTION] = HOOK(NCCL "8WorkNCCL12setException" EXCEPTION, set_exception_hook),
+    [HOOK_STREAM_WAIT] = HOOK(NCCL "8WorkNCCL" WAIT, stream_wait_hook),
     [HOOK_DURATION] =
         HOOK("_ZN4c10d20getDurationFromEventIN2at4cuda9CUDAEventEEEfRT_S5_", duration_hook),
 };

@@ -36,7 +36,6 @@ struct pending *pending_create(const struct call_type *wait, const void *reducer
         .on_gpu = on_gpu,
         .references = 1,
         .unfinished = 1,
-        .tid = own_thread->tid,
         .source = -1,
     };
     if (reducer)
@@ -50,6 +49,9 @@ struct request *pending_add(struct pending *pending, struct call *call)
     pending->first = pending->first ?: request;
     if (request)
         request->number = ++last_request;
+    /* NCCL needs collectives to run in the order issued, whatever their groups. */
+    if (request && pending->on_gpu && request->operation.kind == SNAPSHOT_COLLECTIVE)
+        request->holds_up_after = request->number;
     return request;
 }
 
@@ -112,7 +114,7 @@ static void end_request(const struct pending *pending, struct request *request,
     if (pending->source >= 0)
         arrival.peer = group_world_rank(operation->comm, pending->source);
     if (outcome == OUTCOME_FAILED)
-        request_fail(request, pending->tid);
+        request_fail(request);
     else
         request_end(request, outcome, &arrival, 0);
 }
@@ -162,6 +164,13 @@ struct pending *work_find(const void *address)
 {
     const struct work *work = (struct work *)map_find(&works, (uintptr_t)address);
     return work && !work->is_finished && !work->pending->has_ended ? work->pending : NULL;
+}
+
+void work_awaited_on_gpu(const void *address)
+{
+    const struct pending *pending = work_find(address);
+    if (pending && pending->first && !pending->first->holds_up_after)
+        pending->first->holds_up_after = last_request;
 }
 
 void work_finished(const void *address, enum outcome outcome)

@@ -21,7 +21,6 @@ struct pending {
     bool on_gpu;         /* a stream waits for it, and no thread */
     bool is_timed;       /* NCCL has said for how long its kernel ran */
     bool has_ended;
-    int tid;    /* of the thread that started it */
     int source; /* the rank in its group that a receive from any rank has heard from, or -1 */
 };
 
@@ -48,6 +47,9 @@ void work_attach(const void *address, struct pending *pending);
 
 /* NULL if the Work is not known, or has ended. */
 struct pending *work_find(const void *address);
+
+/* The program has made its stream wait for it, so all that it issues from now on comes after. */
+void work_awaited_on_gpu(const void *address);
 
 void work_finished(const void *address, enum outcome outcome);
 void work_destroyed(const void *address);

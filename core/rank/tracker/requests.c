@@ -50,6 +50,7 @@ struct request *request_create(const struct operation *operation, const struct s
     request->handle_kind = HANDLE_NONE;
     request->persistent = persistent;
     request->streak = 0;
+    request->holds_up_after = 0;
     request->partner = request->owner = NULL;
     request->start = *start;
     request->operation = *operation;
@@ -139,13 +140,12 @@ void request_end(struct request *request, enum outcome outcome, const struct arr
         request_end(request->partner, outcome, NULL, 0);
 }
 
-void request_fail(struct request *request, int tid)
+void request_fail(struct request *request)
 {
     struct operation *operation = &request->operation;
     if (operation->kind == SNAPSHOT_COLLECTIVE)
         operation_end(operation, OUTCOME_FAILED, NULL, 0);
     operation->flags |= SNAPSHOT_FAILED;
-    request->failed_waiter = tid;
     request_queue(request, 0);
 }
 

@@ -32,7 +32,7 @@ struct request {
     struct request *partner; /* the send of an exchange, which has no handle */
     struct request *owner;   /* the other way */
     uint32_t stream;         /* the GPU stream that it is queued on, or 0 */
-    int failed_waiter;       /* if it has failed, the thread that gave up waiting, or 0 */
+    int64_t holds_up_after;  /* on any stream, requests with higher numbers wait for it; or 0 */
     struct start start;
     struct operation operation;
 };
@@ -68,9 +68,9 @@ void request_end(struct request *request, enum outcome outcome, const struct arr
 
 /*
  * It has timed out or been aborted, which is no progress. It stays in the snapshot, and in the
- * counts, until it is destroyed. `tid` is the thread that waited for it, or 0.
+ * counts, until it is destroyed.
  */
-void request_fail(struct request *request, int tid);
+void request_fail(struct request *request);
 
 /* The program has freed the handle. A receive that is still active stays in view. */
 void request_abandon(struct request *request);

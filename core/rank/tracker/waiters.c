@@ -32,6 +32,10 @@ struct waiters {
     struct waiter *first, *end; /* of that list */
     struct buffer handles;      /* sorted */
     struct buffer streams;      /* those that have a row */
+
+    /* Of the requests so far, that which holds up the most. */
+    int64_t holds_up_after;
+    uint64_t holding_handle;
 };
 
 static void add_waiter(struct waiters *all, const struct thread *thread)
@@ -171,21 +175,20 @@ static void add_operation(struct waiters *all, struct operation operation, struc
 }
 
 /*
- * The row of the thread that gave the request up, or of the stream that it is first on; or 0.
- * Requests that share a handle run together, so a stream waits for them all.
+ * The row of the stream that the request is first on, or 0. Requests that share a handle run
+ * together, so a stream waits for them all.
  */
-static uint32_t add_absent_waiter(struct waiters *all, struct request request)
+static uint32_t add_stream(struct waiters *all, struct request request)
 {
     struct snapshot *snapshot = all->description->snapshot;
     const struct stream *streams = BUFFER_ITEMS(&all->streams, struct stream);
-    if (!description_is_intact(all->description) || (!request.stream && !request.failed_waiter))
+    if (!description_is_intact(all->description) || !request.stream)
         return 0;
     for (size_t i = 0; i < BUFFER_COUNT(&all->streams, struct stream); i++)
         if (streams[i].number == request.stream)
             return streams[i].handle == request.entry.key ? streams[i].row : 0;
     struct snapshot_thread row = {
-        .tid = request.stream ? 0 : request.failed_waiter,
-        .activity = request.stream ? SNAPSHOT_BLOCKED : SNAPSHOT_ACTIVE,
+        .activity = SNAPSHOT_BLOCKED,
         .call = snapshot_add_text(snapshot, request.start.call),
         .site = description_site(all->description, request.start.site),
         .stream = request.stream,
@@ -193,9 +196,22 @@ static uint32_t add_absent_waiter(struct waiters *all, struct request request)
     };
     struct stream stream = {request.stream, snapshot_add(snapshot, SNAPSHOT_THREADS, &row),
                             request.entry.key};
-    if (stream.number)
-        buffer_append(&all->streams, &stream, sizeof(stream));
+    buffer_append(&all->streams, &stream, sizeof(stream));
     return stream.row;
+}
+
+/* Whether an older request keeps the GPU from beginning this one. It takes each, oldest first. */
+static bool is_held_up(struct waiters *all, const struct request *request)
+{
+    if (all->holds_up_after && request->number > all->holds_up_after && request->stream &&
+        request->entry.key != all->holding_handle)
+        return true;
+    int64_t after = PEEK(request->holds_up_after);
+    if (after && (!all->holds_up_after || after < all->holds_up_after)) {
+        all->holds_up_after = after;
+        all->holding_handle = request->entry.key;
+    }
+    return false;
 }
 
 static void add_requests(struct waiters *all)
@@ -208,9 +224,10 @@ static void add_requests(struct waiters *all)
         uint32_t waiter = find_waiter(all, PEEK(request->owner) ?: request);
         if (!request->active)
             continue;
-        if (!waiter && (request->stream || request->operation.flags & SNAPSHOT_FAILED))
-            waiter = add_absent_waiter(all, *request);
-        add_operation(all, request->operation, request->start, waiter, 0);
+        uint32_t flags = is_held_up(all, request) ? SNAPSHOT_QUEUED : 0;
+        if (!waiter && !flags && request->stream)
+            waiter = add_stream(all, *request);
+        add_operation(all, request->operation, request->start, waiter, flags);
     }
     const struct awaited_handle *handles = BUFFER_ITEMS(&all->handles, struct awaited_handle);
     for (size_t i = 0; i < BUFFER_COUNT(&all->handles, struct awaited_handle); i++)

@@ -1,5 +1,7 @@
 #include "supervisor/hang/hang_test.h"
 
+#include <unistd.h>
+
 #include "diagnosis/diagnosis.h"
 #include "formats/native/native.h"
 

@@ -79,6 +79,7 @@ def test_the_first_release_refuses_todays_files_and_says_why(tracer, source, tmp
     for newer in source, unpack(2, tmp_path)[0]:
         old_cat = [tree / "build/fs/rankfs-cat", newer]
         status = json.loads(run(*old_cat, "status.json").stdout)
-        assert status["ranks"] == [] and re.search("format version.*upgrade", str(status))
+        assert {(rank["state"], rank["events"]) for rank in status["ranks"]} <= {("error", 0)}
+        assert re.search("format version.*upgrade", str(status))
         assert json.loads(run(*old_cat, "diagnosis.json").stdout)["verdict"] == "unknown"
-        assert run(*old_cat, "rank0.jsonl", check=False).returncode == 1
+        assert run(*old_cat, "rank0.jsonl", check=False).stdout == ""

@@ -137,12 +137,13 @@ def test_it_builds_for_aarch64_and_passes_the_unit_tests_there():
     folder = BUILD / "hosts/aarch64"
     libraries = [f"{root}{top}/lib/aarch64-linux-gnu" for top in ["", "/usr"]]
     searches = [f"{flag}{path}" for flag in ["-L", "-Wl,-rpath-link,"] for path in libraries]
-    tool = "aarch64-linux-gnu-"
+    tool, loader = "aarch64-linux-gnu-", f"{libraries[0]}/ld-linux-aarch64.so.1"
     sections = {
         "binaries": {
             **{"c": f"{tool}gcc", "cpp": f"{tool}g++", "ar": f"{tool}ar", "strip": f"{tool}strip"},
             "pkgconfig": "pkg-config",
-            "exe_wrapper": ["qemu-aarch64", "-L", str(root)],
+            # With qemu's own -L, a test that opens / would get that folder instead.
+            "exe_wrapper": ["qemu-aarch64", loader, "--library-path", ":".join(libraries)],
         },
         "host_machine": {
             "system": "linux",

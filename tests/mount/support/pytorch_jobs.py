@@ -87,7 +87,7 @@ def await_diagnosis(view, answer, *phrases):
         text = view.text("diagnosis")
         return all(phrase in text for phrase in phrases)
 
-    watch(view, is_reached, patience=120)
+    watch(view, is_reached, patience=60)
     return text
 
 
