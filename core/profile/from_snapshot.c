@@ -65,6 +65,11 @@ int profile_add_from_snapshot(struct profile *profile, struct run *run, int rank
     struct snapshot totals = {0};
     int error = native_observe_profile(run, rank, &seen, &totals);
     const struct snapshot_times *times = snapshot_row(&seen.snapshot, SNAPSHOT_TIMES, 1);
+
+    /* A rank with spans of its own, and no runtime, has totals but does not time its waits. */
+    const struct snapshot_times whole_trace = {.elapsed = seen.uptime, .untimed = 1};
+    if (!times && snapshot_count(&totals, SNAPSHOT_TOTALS))
+        times = &whole_trace;
     if (!error && times) {
         /* A rank publishes nothing while it stays in one wait, or outside any call. */
         int64_t since_taken = 0;

@@ -113,6 +113,7 @@ def await_work(view):
     wait_for(lambda: [rank["events"] > 50 for rank in view.ranks()] == [True] * 4)
 
 
+@pytest.mark.slow
 def test_lammps_with_a_stopped_rank(source, mount):
     OPEN_MPI.require("lmp", "/usr/share/lammps/examples/melt/in.melt")
     lammps = Path(shutil.which("lmp")), "-log", "none", "-in"
@@ -134,6 +135,7 @@ def test_lammps_with_a_stopped_rank(source, mount):
     assert table[0] in traced
 
 
+@pytest.mark.slow
 def test_hpcc_with_a_stopped_rank(source, mount):
     OPEN_MPI.require("hpcc", "/usr/share/doc/hpcc/examples/_hpccinf.txt")
     settings = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt").read_text()

@@ -55,7 +55,7 @@ def test_a_hang_live_and_after_the_kill(mpi, source, name, size, busy, expected)
 def test_work_on_one_word_of_a_window_is_no_spin(mpi, source, name):
     view = Cat(source)
     with mpi.start(source, 1, "corners", name, options=TIMEOUT_OPTION, cwd=source.parent) as job:
-        wait_for(lambda: list(source.glob("*/*.state")) and len(view.events(0)) > 200)
+        wait_for(lambda: any(rank["events"] > 200 for rank in view.ranks()))
         time.sleep(0.5)  # for longer than the timeout
         (source.parent / "go").touch()
         await_end(view, job)

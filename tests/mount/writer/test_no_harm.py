@@ -79,6 +79,7 @@ def test_a_job_goes_on_when_its_files_are_emptied(tracer, source, network):
         os.truncate(path, 0)
     wait_for(rank.warnings)
     rank.stop()
+    assert rank.sync() == 0
     rank.events(10)
     assert rank.close() == 0
 
