@@ -17,7 +17,7 @@ if add_languages('cpp', native: false, required: get_option('pytorch'))
       'tensors.c',
       'unseen.c',
     ),
-    'dependencies': [rankfs, store, own_heap],
+    'dependencies': [rankfs, store, own_heap, dependency('dl')],
     'c_args': '-fexceptions', # libtorch throws through the hooks
     'cpp_args': ['-std=c++17', '-fvisibility=hidden', '-fno-rtti'],
   }}

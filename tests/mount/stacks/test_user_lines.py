@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import Cat, run, wait_for
-from mpi_jobs import MPICH, OPEN_MPI, SOURCES, each_mpi
+from mpi_jobs import MPICH, OPEN_MPI, SOURCES, each_mpi, sanitizer_environment
 from stack_takers import site_of
 from verdicts import TIMEOUT_OPTION, await_verdict
 
@@ -38,6 +38,8 @@ def check_diagnosis(view, name, waiting_mark):
 @pytest.mark.parametrize("linking", ["-shlib", pytest.param("-noshlib", marks=pytest.mark.slow)])
 def test_a_hang_behind_parallel_hdf5(source, tmp_path, linking):
     MPICH.require("h5pcc.mpich")
+    if sanitizer_environment():
+        pytest.skip("with ASan preloaded, a program that links HDF5 hangs in MPI_Init, also untraced")
     name, view = "behind_hdf5.c", Cat(source)
     run("h5pcc.mpich", linking, "-g", "-O0", SOURCES / name, "-o", "solver", cwd=tmp_path)
     with MPICH.start(source, 3, tmp_path / "solver", options=TIMEOUT_OPTION, cwd=tmp_path):

@@ -20,7 +20,9 @@ def count_calls(source, calls, env):
     log = source.parent / "strace"
     strace = ["strace", "--follow-forks", "-y", "--output", log, f"--trace={calls}"]
     script = "open % -1 -1\nclose\n"
-    result = run(*strace, TRACER, input=script, env={**env, "RANKFS_DIR": str(source)})
+    # The search for leaks does not work under strace.
+    env = {**env, "RANKFS_DIR": str(source), "ASAN_OPTIONS": "detect_leaks=0"}
+    result = run(*strace, TRACER, input=script, env=env)
     assert result.stdout.split() == ["0", "0"]
     calls = [line for line in log.read_text().splitlines() if "resumed>" not in line]
     return sum(str(source) in line for line in calls)
