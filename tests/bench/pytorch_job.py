@@ -28,6 +28,14 @@ def ddp_step(rows: int) -> Callable[[], object]:
     return lambda: model(batch).sum().backward()
 
 
+def seconds_alone(rank: int) -> float:
+    """An all-reduce with no peer to wait for, whose time is steady enough to show a microsecond."""
+    group, one = dist.new_group([0]), torch.zeros(1)
+    seconds = 0 if rank else typical_seconds(lambda: dist.all_reduce(one, group=group), 20_000)
+    dist.barrier()
+    return seconds
+
+
 def private_megabytes() -> float:
     """Without the pages of libraries, which all the ranks of a host share."""
     fields = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
@@ -48,9 +56,10 @@ def main(work: str, store: str, rank: int) -> None:
         dist.all_reduce(one)
     elif work == "profiled":
         with torch.profiler.profile():
-            print("reduce", typical_seconds(lambda: dist.all_reduce(one), 5000))
+            print("alone", seconds_alone(rank))
     else:
-        print("reduce", typical_seconds(lambda: dist.all_reduce(one), 20_000))
+        print("alone", seconds_alone(rank))
+        print("reduce", typical_seconds(lambda: dist.all_reduce(one), 5000))
         print("memory", private_megabytes())
         print("step", typical_seconds(ddp_step(int(work)), 150))
     dist.destroy_process_group()

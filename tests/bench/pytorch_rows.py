@@ -88,7 +88,7 @@ def rows(scratch: Path) -> Iterator[Row]:
         at_most=round(1 + max(0.01, noise), 3),
     )
 
-    untraced, ours, theirs = (typical(rival, "reduce") * 1e6 for rival in results)
+    untraced, ours = (typical(rival, "reduce") * 1e6 for rival in ("bare", "traced"))
     yield Row(
         "The smallest all-reduce, traced over untraced",
         ours / untraced,
@@ -96,11 +96,12 @@ def rows(scratch: Path) -> Iterator[Row]:
         f"{ours:.1f} us against {untraced:.1f} us",
         at_most=1.1,
     )
+    untraced, ours, theirs = (typical(rival, "alone") * 1e6 for rival in results)
     yield Row(
-        "What tracing adds to it, over what torch.profiler adds",
+        "What tracing adds to one of a single rank, over what torch.profiler adds",
         (ours - untraced) / (theirs - untraced),
         "x",
-        f"{ours - untraced:.1f} us against {theirs - untraced:.1f} us",
+        f"{ours - untraced:.1f} us against {theirs - untraced:.1f} us, on {untraced:.1f} us",
         at_most=0.1,
     )
 
