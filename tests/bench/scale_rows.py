@@ -1,8 +1,8 @@
 """The largest jobs: their load on a shared filesystem, a long run's status, and a million ranks."""
 
 import json
-import os
 import shutil
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -74,17 +74,22 @@ def status_row(scratch: Path) -> Row:
 
 
 def diagnose(scratch: Path, ranks: int) -> tuple[float, float]:
-    """The seconds and the megabytes, on a new mount."""
-    source, mountpoint = scratch / "hung", scratch / "mount"
-    run(PROGRAMS / "make_job", source, ranks, "hang", "events=0")
-    os.sync()
-    with served(source, mountpoint) as process:
-        seconds = timed("cat", mountpoint / "diagnosis")
-        megabytes = peak_megabytes(process)
-        if json.loads(run("cat", mountpoint / "diagnosis.json"))["suspects"] != [0, 1]:
-            raise RuntimeError("the diagnosis is wrong")
-    run("rm", "-r", source)
-    return seconds, megabytes
+    """The seconds and the megabytes, on a new mount.
+
+    The traces lie in memory, 8 kB a rank. On a disk, the kernel would keep the small job in its
+    cache and maybe not the large one, and the ratio would measure the disk.
+    """
+    mountpoint = scratch / "mount"
+    with tempfile.TemporaryDirectory(prefix="rankfs-bench-", dir="/dev/shm") as folder:
+        source = Path(folder) / "hung"
+        run(PROGRAMS / "make_job", source, ranks, "hang", "events=0")
+        with served(source, mountpoint) as process:
+            start = time.monotonic()
+            diagnosis = json.loads(run("cat", mountpoint / "diagnosis.json"))
+            seconds = time.monotonic() - start
+            if diagnosis["suspects"] != [0, 1]:
+                raise RuntimeError("the diagnosis is wrong")
+            return seconds, peak_megabytes(process)
 
 
 def million_rows(scratch: Path) -> Iterator[Row]:
