@@ -12,7 +12,7 @@ typedef int sorted_order(const void *left, const void *right);
 
 static inline void sorted_sort(struct buffer *items, size_t item_size, sorted_order *order)
 {
-    if (items->size)
+    if (items->data)
         qsort(items->data, items->size / item_size, item_size, order);
 }
 
