@@ -1,12 +1,13 @@
 #include "store/python_code.h"
 
-/* The same in every version. */
+/* The same in every version, once the layout's object_shift is added. */
 #define OBJECT_LENGTH 16
 #define STRING_STATE 32
 #define BYTES_DATA 32
 
 #define STRING_LIMIT 1024
 #define LINE_TABLE_LIMIT (4 << 20)
+#define COPY_LIMIT 1024
 #define INSTRUCTION_SIZE 2
 
 /* 0 if it cannot be read. */
@@ -33,7 +34,8 @@ static void put_character(struct buffer *out, uint32_t character)
 static bool read_string(const struct python_memory *memory, const struct python_layout *layout,
                         uint64_t string, struct buffer *out)
 {
-    uint64_t state = read_word(memory, string + STRING_STATE);
+    string += layout->object_shift;
+    uint64_t state = read_word(memory, string + STRING_STATE) >> layout->string_state_shift;
     size_t length = MIN(read_word(memory, string + OBJECT_LENGTH), STRING_LIMIT);
     size_t width = state >> 2 & 7;
     bool compact = state >> 5 & 1, ascii = state >> 6 & 1;
@@ -111,14 +113,32 @@ static int64_t line_from_locations(struct line_table table, int64_t line, int64_
     return 0;
 }
 
+/* In bytes from the code's first instruction. */
+static int64_t find_offset(const struct python_memory *memory, const struct python_layout *layout,
+                           uint64_t code, uint64_t instruction)
+{
+    /* Before 3.11 the frame has a number: of bytes in 3.9, and of instructions in 3.10. */
+    if (layout->minor < 11)
+        return (int64_t)(int32_t)instruction * (layout->minor == 10 ? INSTRUCTION_SIZE : 1);
+    uint64_t start = code + layout->code_instructions;
+    if (!layout->code_copies)
+        return (int64_t)(instruction - start);
+
+    /* The copies are listed after their number. */
+    uint64_t size =
+        read_word(memory, code + layout->object_shift + OBJECT_LENGTH) * INSTRUCTION_SIZE;
+    uint64_t copies = read_word(memory, code + layout->code_copies);
+    for (uint64_t i = 1;
+         instruction - start >= size && i <= MIN(read_word(memory, copies), COPY_LIMIT); i++)
+        start = read_word(memory, copies + i * sizeof(start));
+    return (int64_t)(instruction - start);
+}
+
 static uint32_t find_line(const struct python_memory *memory, const struct python_layout *layout,
                           uint64_t code, uint64_t instruction, int32_t first_line)
 {
-    /* Before 3.11 the frame has a number: of bytes in 3.9, and of instructions in 3.10. */
-    int64_t offset = layout->minor > 10 ? (int64_t)(instruction - code - layout->code_instructions)
-                                        : (int64_t)(int32_t)instruction *
-                                              (layout->minor == 10 ? INSTRUCTION_SIZE : 1);
-    uint64_t bytes = read_word(memory, code + layout->code_lines);
+    int64_t offset = find_offset(memory, layout, code, instruction);
+    uint64_t bytes = read_word(memory, code + layout->code_lines) + layout->object_shift;
     size_t size = MIN(read_word(memory, bytes + OBJECT_LENGTH), LINE_TABLE_LIMIT);
     struct buffer copy = {0};
     int64_t line = first_line;

@@ -4,7 +4,7 @@
 
 #define FIRST_MINOR 9
 #define FIRST_PUBLISHING_MINOR 13
-#define LAST_MINOR 14
+#define LAST_MINOR 15
 
 /* These are offsetof() in each version's own headers. */
 static const struct python_layout fixed[] = {
@@ -89,15 +89,16 @@ static const struct python_layout fixed[] = {
  * structure. Sections grow from version to version, so these are the words at which they start.
  */
 static const struct sections {
-    size_t gil_holder, thread, frame, code;
-} published[] = {{18, 19, 28, 34}, {19, 22, 31, 39}};
+    size_t gil_holder, thread, thread_id, frame, code;
+} published[] = {{18, 19, 25, 28, 34}, {19, 22, 28, 31, 39}, {19, 22, 31, 39, 47}};
 
 #define GIL_HOLDER 8
 
 static bool read_published(struct python_layout *layout, const uint64_t *words)
 {
-    if (memcmp(words, "xdebugpy", 8) || words[2] /* built without the GIL */)
+    if (memcmp(words, "xdebugpy", 8))
         return false;
+    bool free_threaded = words[2];
     const struct sections *at = &published[layout->minor - FIRST_PUBLISHING_MINOR];
     const uint64_t *thread = words + at->thread, *frame = words + at->frame;
     const uint64_t *code = words + at->code;
@@ -110,7 +111,7 @@ static bool read_published(struct python_layout *layout, const uint64_t *words)
         .interpreter_threads = words[9],
         .thread_next = thread[2],
         .thread_frame = thread[4],
-        .thread_id = thread[6],
+        .thread_id = words[at->thread_id],
         .frame_previous = frame[1],
         .frame_code = frame[2],
         .frame_instruction = frame[3],
@@ -120,8 +121,11 @@ static bool read_published(struct python_layout *layout, const uint64_t *words)
         .code_lines = code[4],
         .code_first_line = code[5],
         .code_instructions = code[9],
+        .code_copies = layout->minor >= 14 ? code[10] : 0,
         .ascii_data = 40,
         .unicode_data = 56,
+        .object_shift = free_threaded ? 16 : 0,
+        .string_state_shift = free_threaded && layout->minor >= 14 ? 6 : 0,
     };
     return true;
 }

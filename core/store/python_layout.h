@@ -16,7 +16,7 @@
 
 /* Offsets in CPython's structures. They are the same on x86-64 and aarch64. */
 struct python_layout {
-    int minor;        /* of the version: 9 to 14 */
+    int minor;        /* of the version: 9 to 15 */
     uint64_t runtime; /* the address of _PyRuntime */
 
     uint64_t runtime_interpreters;
@@ -29,6 +29,11 @@ struct python_layout {
     uint64_t frame_entry; /* is_entry in 3.11, and owner from 3.12 */
     uint64_t code_file, code_name, code_first_line, code_lines, code_instructions;
     uint64_t ascii_data, unicode_data;
+
+    /* These are 0 unless it is a free-threaded build. */
+    uint64_t code_copies;        /* from 3.14, each thread runs its own copy of the instructions */
+    uint64_t object_shift;       /* how many bytes longer the head of a string or of bytes is */
+    unsigned string_state_shift; /* how many bits higher a string's flags lie */
 };
 
 /* `words` are the start of _PyRuntime, which is at `runtime`. False for an unknown version. */

@@ -36,8 +36,7 @@ static void take_samples(struct capture *capture)
         return;
     }
     if (python_open(&sampler->python, &sampler->process) < 0)
-        capture->missing = "Python's frames are missing: rankfs reads CPython 3.9 to 3.14, "
-                           "built with the GIL";
+        capture->missing = "Python's frames are missing: rankfs reads CPython 3.9 to 3.15";
     if (threads_list(request->pid, &sampler->threads) > STACK_THREAD_LIMIT)
         capture->missing = "the process has more threads than rankfs takes";
 

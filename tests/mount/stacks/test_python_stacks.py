@@ -7,10 +7,13 @@ from conda import conda_environment
 from harness import run
 from stack_takers import SOURCES, bring_to_rest, line_of, take, threads_of, user_frames
 
-RELEASES = [
-    pytest.param(release, marks=pytest.mark.slow)
-    for release in ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"]
-]
+
+def slow(*releases):
+    return [pytest.param(release, marks=pytest.mark.slow) for release in releases]
+
+
+KNOWN_TO_PY_SPY = slow("3.9", "3.10", "3.11", "3.12", "3.13", "3.14")
+RELEASES = KNOWN_TO_PY_SPY + slow("3.13t", "3.14t", "3.15")
 SCRIPT = SOURCES / "threads.py"
 ODD_NAME = "größe_計算_x"
 
@@ -18,7 +21,10 @@ ODD_NAME = "größe_計算_x"
 def python(release):
     if release == "debian":
         return "/usr/bin/python3"
-    return conda_environment(f"python-{release}", f"python={release}") / "bin/python"
+    package = f"python={release}"
+    if release.endswith("t"):
+        package = f"python={release[:-1]}=*_cp{release.replace('.', '')}"
+    return conda_environment(f"python-{release}", package) / "bin/python"
 
 
 def marked(*pairs):
@@ -35,7 +41,8 @@ def test_python_frames_stand_among_the_native_ones(spawn, tmp_path, release, hel
     assert user_frames(loader) == marked(
         (ODD_NAME, "sleep"), ("batches", "sorted"), ("__init__", "loop"), ("load", "load")
     )
-    assert [thread["holds_gil"] for thread in threads] == [bool(held), False, False]
+    has_gil = not release.endswith("t")
+    assert [thread["holds_gil"] for thread in threads] == [bool(held) and has_gil, False, False]
     assert [thread["cut"] for thread in threads] == [None] * 3
 
     order = [frame["function"] for frame in main["frames"]]
@@ -53,7 +60,7 @@ def test_python_frames_stand_among_the_native_ones(spawn, tmp_path, release, hel
     assert "    get at queue.py:" in text and "_PyEval" not in text
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", KNOWN_TO_PY_SPY)
 def test_python_frames_agree_with_py_spy(spawn, tmp_path, release):
     py_spy = conda_environment("py-spy", "py-spy") / "bin/py-spy"
     process = bring_to_rest(spawn, tmp_path, python(release), SCRIPT)
@@ -72,7 +79,7 @@ def test_python_frames_agree_with_py_spy(spawn, tmp_path, release):
 def test_another_release_gives_its_native_frames_and_a_reason(spawn, tmp_path):
     view = take(tmp_path, bring_to_rest(spawn, tmp_path, python("3.8"), SCRIPT).pid)
     assert "ffi_call" in [frame["function"] for frame in threads_of(view)[0]["frames"]]
-    assert "rankfs reads CPython 3.9 to 3.14" in view.text("stacks")
+    assert "rankfs reads CPython 3.9 to 3.15" in view.text("stacks")
 
 
 def test_a_busy_interpreter_with_threads_that_come_and_go_is_unharmed(spawn, tmp_path):
