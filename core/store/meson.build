@@ -7,6 +7,7 @@ store_sources = files(
   'header.c',
   'host.c',
   'manifest.c',
+  'owner.c',
   'part.c',
   'python_code.c',
   'python_layout.c',

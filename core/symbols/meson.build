@@ -1,7 +1,6 @@
 core_sources += files(
   'names.c',
   'object.c',
-  'owner.c',
   'place.c',
   'source.c',
 )

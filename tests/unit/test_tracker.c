@@ -48,6 +48,15 @@ static void start_runtime(void)
     state_end();
 }
 
+static struct site *site_of_line(struct site *inner, const char *file, uint32_t line,
+                                 const char *function)
+{
+    struct map *sites = &thread_join()->callers.sites;
+    uint64_t key = hash_text(line, file);
+    struct site model = {.inner = inner, .file = file, .function = function, .line = line};
+    return site_find(sites, inner, key) ?: site_add(sites, &model, key);
+}
+
 static struct request *post(const struct call_type *type, struct site *site, uint64_t handle,
                             struct operation model)
 {

@@ -8,12 +8,13 @@
 #include "rank/torch/hooks.h"
 #include "rank/torch/python_site.h"
 #include "rank/torch/unseen.h"
+#include "rank/tracker/python_callers.h"
 #include "rank/tracker/tracker.h"
 
 #pragma GCC visibility push(default)
 
-/* Returns NULL, or why the process cannot be traced. The folders are python_site_prepare's. */
-const char *rankfs_torch_attach(const char *standard_library, const char *torch);
+/* Returns NULL, or why the process cannot be traced. The folder ends in a slash. */
+const char *rankfs_torch_attach(const char *torch_folder);
 
 /* Returns 0, or a negative errno if there is no trace; librankfs has then said why. */
 int rankfs_torch_join(int rank, int size, const char *rendezvous, int is_main_thread);
@@ -66,11 +67,11 @@ static void leave_at_exit(int status, void *unused)
         rankfs_torch_leave(false);
 }
 
-const char *rankfs_torch_attach(const char *standard_library, const char *torch)
+const char *rankfs_torch_attach(const char *torch_folder)
 {
     if (!is_attached) {
         is_attached = true;
-        python_site_prepare(standard_library, torch);
+        python_callers_pass_over(torch_folder);
         tracker_allow_threads();
         problem = hooks_install();
         pthread_atfork(NULL, NULL, stop_after_fork);

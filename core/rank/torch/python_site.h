@@ -1,10 +1,7 @@
-/* Finds the line of the user's Python from which a call is made. */
+/* Finds the line of the user's Python for which one of PyTorch's threads makes a call. */
 #pragma once
 
 #include "rank/tracker/sites.h"
-
-/* The folders, each with a last slash, whose files are not the user's. They are copied. */
-void python_site_prepare(const char *standard_library, const char *torch);
 
 /*
  * Says that this thread is the one for which PyTorch's autograd threads work. They have no frames
@@ -13,7 +10,8 @@ void python_site_prepare(const char *standard_library, const char *torch);
 void python_site_set_main_thread(void);
 
 /*
- * The site with its nearest callers, or NULL. It takes the GIL for a moment, as PyTorch's Flight
- * Recorder does at the same point, so the caller must hold no lock.
+ * The site with its nearest callers, or NULL. The thread has joined the tracker. An autograd thread
+ * takes the GIL for a moment, as PyTorch's Flight Recorder does at the same point, so the caller
+ * must hold no lock.
  */
 struct site *python_site(void);

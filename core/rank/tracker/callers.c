@@ -112,7 +112,7 @@ READS_STACK struct site *callers_find(struct callers *callers, const void *addre
     struct site *innermost = frame_site(callers, NULL, (uintptr_t)address), *site = innermost;
     if (!site || site->is_outermost)
         return site;
-    struct site *from_python = python_callers_find(&callers->sites, innermost);
+    struct site *from_python = python_callers_find(&callers->sites, innermost, python_own_thread());
     if (from_python)
         return from_python;
     if (UNLIKELY(!callers->stack_high))

@@ -1,6 +1,5 @@
 #include "rank/tracker/sites.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 struct site *site_add(struct map *sites, const struct site *model, uint64_t key)
@@ -20,18 +19,6 @@ struct site *site_add(struct map *sites, const struct site *model, uint64_t key)
         site->function = memcpy(texts + file_size, model->function, function_size);
     map_add(sites, &site->entry);
     return site;
-}
-
-struct site *site_of_line(struct site *inner, const char *file, uint32_t line, const char *function)
-{
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    static struct map lines = MAP_EMPTY(lines);
-    uint64_t key = hash_text(hash_text(line, file), function);
-    struct site model = {.inner = inner, .file = file, .function = function, .line = line};
-    pthread_mutex_lock(&mutex);
-    struct site *site = site_find(&lines, inner, key) ?: site_add(&lines, &model, key);
-    pthread_mutex_unlock(&mutex);
-    return site ?: inner;
 }
 
 uint32_t site_describe(const struct site *site, struct snapshot *snapshot)

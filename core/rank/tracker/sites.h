@@ -7,6 +7,13 @@
 #define SITE_LIMIT (1 << 14) /* in one set */
 #define CALLER_LIMIT 32      /* frames in one chain */
 
+/* How much a line of Python tells the user. */
+enum site_merit {
+    MERIT_NONE, /* it is Python's own or the runtime's */
+    MERIT_PACKAGE,
+    MERIT_USER,
+};
+
 /*
  * A return address, or a line of Python. With callers, a site is a chain from the outermost frame
  * inwards, so that all the ways to one call in a library share their inner frames.
@@ -18,6 +25,7 @@ struct site {
     const char *file;
     const char *function;
     uint32_t line;
+    enum site_merit merit;
 
     /* For callers.c. */
     uint32_t caller_slot;
@@ -37,13 +45,6 @@ static inline struct site *site_find(const struct map *sites, const struct site 
 
 /* Adds a copy of `model`, with its texts. Returns NULL if there is no room. */
 struct site *site_add(struct map *sites, const struct site *model, uint64_t key);
-
-/*
- * The site of a line of Python, from any thread. To give callers, pass the result as `inner` for
- * the next frame outwards. Returns `inner` if there is no room.
- */
-struct site *site_of_line(struct site *inner, const char *file, uint32_t line,
-                          const char *function);
 
 /* For the helper: adds the site's frames, and returns the row of the innermost. */
 uint32_t site_describe(const struct site *site, struct snapshot *snapshot);

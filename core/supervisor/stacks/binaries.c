@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "symbols/owner.h"
+#include "store/owner.h"
 
 /* rankfs-run may serve all the ranks of a host, within one limit on descriptors. */
 #define HELD_LIMIT 8

@@ -68,6 +68,18 @@ def test_every_call_has_its_group_number_size_and_type(source, release):
     assert view.json("diagnosis.json")["verdict"] == "ok"
 
 
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_call_counts_at_the_users_line_whoever_makes_it(source, tmp_path, release):
+    finish(source, 1, "sites.py", tmp_path / "site-packages", release=release)
+    calls = Cat(source).json("profile.json")["calls"]
+    assert {each["bytes"]: each["site"] for each in calls if each["name"] == "gloo:all_reduce"} == {
+        4: marked_line("sites.py", "deep"),
+        8: "trainer.py:3",
+        12: marked_line("sites.py", "thread"),
+        16: marked_line("sites.py", "backward"),
+    }
+
+
 def test_a_running_job_shows_ddps_buckets_and_obeys_the_control_files(source, mount):
     with start(source, 4, "train.py", "loader", options=["-t", "0"]):
         wait_for(lambda: list(source.glob("*/rank3.state")), timeout=120)

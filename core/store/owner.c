@@ -1,4 +1,4 @@
-#include "symbols/owner.h"
+#include "store/owner.h"
 
 #include <fnmatch.h>
 
