@@ -99,4 +99,9 @@ static bool describe(struct snapshot *snapshot, const struct tick_scale *scale)
     return whole;
 }
 
-const struct observer observer = {.look = look, .describe = describe, .profile = profile_describe};
+const struct observer observer = {
+    .look = look,
+    .describe = describe,
+    .profile = profile_describe,
+    .clear = profile_clear,
+};

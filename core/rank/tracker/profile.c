@@ -83,3 +83,29 @@ void profile_describe(struct snapshot *profile, const struct tick_scale *scale)
     for (const struct traffic *traffic = newest_traffic; traffic; traffic = traffic->next)
         add_traffic(profile, &traffic->sums);
 }
+
+static void clear_thread(struct thread *thread)
+{
+    POKE(thread->waited, 0);
+    POKE(thread->calls_ended, 0);
+    for (struct total *total = thread->totals.newest; total; total = total->next) {
+        POKE(total->count, 0);
+        POKE(total->ticks, 0);
+        POKE(total->bytes, 0);
+        POKE(total->untimed, false);
+    }
+}
+
+void profile_clear(void)
+{
+    state_lock();
+    if (state.working_until) {
+        state.working_since = state.working_until = 0;
+        state.untimed = false;
+        for (struct thread *thread = threads; thread; thread = thread->next)
+            clear_thread(thread);
+        for (struct traffic *traffic = newest_traffic; traffic; traffic = traffic->next)
+            traffic->sums = (struct snapshot_traffic){.peer = traffic->sums.peer};
+    }
+    state_unlock();
+}

@@ -8,3 +8,6 @@ void profile_look(struct activity *activity, const struct tick_scale *scale);
 
 /* Adds the totals and the traffic: see `profile` in struct observer. */
 void profile_describe(struct snapshot *profile, const struct tick_scale *scale);
+
+/* Sets them all to zero, if the runtime has ended since they were counted. */
+void profile_clear(void);

@@ -52,6 +52,7 @@ static int start_trace(const char *dir, int rank, int size)
         return error;
     opener = getpid();
     last_thread_watch();
+    runtimes_clear();
     error = helper_start(&launch);
     if (error == -ENOMEM)
         guest_warn("rank %d runs without a trace: too little memory or address space is left (see "

@@ -398,10 +398,8 @@ static uint64_t new_gate(void)
 
 void recorder_set_level(int level)
 {
-    if (!is_open && level != RECORDER_CLOSED) {
+    if (!is_open && level != RECORDER_CLOSED)
         traces_opened++;
-        spans_clear();
-    }
     is_open = level != RECORDER_CLOSED;
     if (atomic_exchange(&gate, level > 0 ? new_gate() : 0) && level <= 0)
         spans_interrupt(runtime_ticks());

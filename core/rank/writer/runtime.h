@@ -43,6 +43,12 @@ struct observer {
      * text and sites, so references to them may be remembered.
      */
     void (*profile)(struct snapshot *profile, const struct tick_scale *scale);
+
+    /*
+     * Drops an earlier trace's totals and times; it may be NULL. This one call comes from the
+     * thread that opens a trace, before there is a helper.
+     */
+    void (*clear)(void);
 };
 
 /* At most 15 bytes, and only NULs after them. */

@@ -32,7 +32,14 @@ void runtimes_add(const struct observer *observer)
 void runtimes_forget_after_fork(void)
 {
     observer_count = OWN_OBSERVERS;
+}
+
+void runtimes_clear(void)
+{
     periods = (struct periods){0};
+    for (size_t i = 0; i < observer_count; i++)
+        if (observers[i]->clear)
+            observers[i]->clear();
 }
 
 struct activity runtimes_look(const struct tick_scale *scale)

@@ -7,6 +7,9 @@
 void runtimes_add(const struct observer *observer);
 void runtimes_forget_after_fork(void);
 
+/* Before a trace opens, so that its profile starts from nothing. */
+void runtimes_clear(void);
+
 /* The rest are the helper's. These two are as in struct observer, for all of them together. */
 struct activity runtimes_look(const struct tick_scale *scale);
 bool runtimes_describe(struct snapshot *snapshot, const struct tick_scale *scale);

@@ -115,7 +115,7 @@ void spans_interrupt(uint64_t ticks)
     pthread_mutex_unlock(&registry.mutex);
 }
 
-void spans_clear(void)
+static void clear(void)
 {
     pthread_mutex_lock(&registry.mutex);
     for (struct member *each = LIST_FIRST(&registry.members); each; each = LIST_NEXT(each, link))
@@ -206,7 +206,7 @@ static void add_to_profile(struct snapshot *profile, const struct tick_scale *sc
     free(sums.by_number);
 }
 
-const struct observer spans_observer = {.look = look, .profile = add_to_profile};
+const struct observer spans_observer = {.look = look, .profile = add_to_profile, .clear = clear};
 
 /* It frees nothing: another thread may have been half way through a change. */
 void spans_forget_after_fork(void)

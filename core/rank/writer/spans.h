@@ -63,10 +63,7 @@ static ALWAYS_INLINE void spans_end(rankfs_type type, uint64_t ticks)
 /* When events are turned off: ends the spans that are open, since their ends will not be seen. */
 void spans_interrupt(uint64_t ticks);
 
-/* Sets all totals to zero, for a new trace. */
-void spans_clear(void);
-
-/* Applies those two to the calling thread. It calls this before its first event after either. */
+/* A thread calls this before its first event after that, and before its first in a new trace. */
 void spans_catch_up(void);
 
 /* It adds a row to the profile for each type that has had a span. */

@@ -39,6 +39,8 @@ def test_a_rank_may_fork_start_again_and_exit_with_work_under_way(source, releas
     views = [Cat(source, f"run={name}") for name in runs]
     assert [len(view.ranks()) for view in views] == [2, 2]
     assert [view.json("diagnosis.json")["verdict"] for view in views] == ["ok", "ok"]
+    calls = [each for view in views for each in view.json("profile.json")["calls"]]
+    assert sorted(each["count"] for each in calls if each["name"] == "gloo:all_reduce") == [2, 600]
 
 
 @pytest.mark.slow
