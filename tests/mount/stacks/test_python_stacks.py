@@ -1,11 +1,13 @@
 """Python's frames, in every release that rankfs reads."""
 
 import json
+from pathlib import Path
 
 import pytest
 from conda import conda_environment
-from harness import run
-from stack_takers import SOURCES, bring_to_rest, line_of, take, threads_of, user_frames
+from harness import Cat, run
+from mpi_jobs import MPICH
+from stack_takers import SOURCES, bring_to_rest, line_of, site_of, take, threads_of, user_frames
 
 
 def slow(*releases):
@@ -76,6 +78,16 @@ def test_python_frames_agree_with_py_spy(spawn, tmp_path, release):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("release", ["debian", *RELEASES])
+def test_a_rank_reads_its_own_calling_line(source, release):
+    MPICH.run(source, 1, Path(python(release)), SOURCES / "barriers.py")
+    calls = Cat(source).json("profile.json")["calls"]
+    assert {each["site"]: each["count"] for each in calls if each["name"] == "MPI_Barrier"} == {
+        site_of("barriers.py", "own"): 500,
+        site_of("barriers.py", "behind"): 2,
+    }
+
+
 def test_another_release_gives_its_native_frames_and_a_reason(spawn, tmp_path):
     view = take(tmp_path, bring_to_rest(spawn, tmp_path, python("3.8"), SCRIPT).pid)
     assert "ffi_call" in [frame["function"] for frame in threads_of(view)[0]["frames"]]
