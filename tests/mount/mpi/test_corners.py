@@ -45,7 +45,7 @@ def crash_text(source):
 def test_a_hang_live_and_after_the_kill(mpi, source, name, size, busy, expected):
     view = Cat(source)
     with mpi.start(source, size, "corners", name, options=TIMEOUT_OPTION, cwd=source.parent):
-        wait_for(lambda: len(list(source.glob("*/*.state"))) == size)
+        wait_for(lambda: len(list(source.glob("[!.]*/*.state"))) == size)
         await_verdict(view, expected, busy, never=["crashed"])
     assert verdict(view) == expected, view.text("diagnosis")
 
@@ -108,13 +108,13 @@ def test_a_fatal_error_gives_its_call_line_and_message(mpi, source, name, call, 
 @each_mpi
 def test_a_fatal_error_ends_the_job_as_it_does_untraced(mpi, source):
     def outcome(traces):
-        """Open MPI's launcher can lose a message that goes through it."""
         env = {"OMPI_MCA_orte_base_help_aggregate": "0"}
-        arguments = "corners", "handler_is_unchanged", "truncates"
-        result = mpi.run(traces, 2, *arguments, check=False, cwd=source.parent, env=env)
+        handler = mpi.run(traces, 2, "corners", "handler_is_unchanged").stdout
+        result = mpi.run(traces, 2, "corners", "truncates", check=False, cwd=source.parent, env=env)
         said = re.findall(r"Fatal error in .*|\*\*\* MPI_ERR.*", result.stderr)
-        return result.returncode, "handler_is_unchanged 1: 11 1 " in result.stdout, said
+        return result.returncode, "handler_is_unchanged 1: 11 1 " in handler, said
 
     bare, traced = outcome(None), outcome(source)
     assert bare[:2] == traced[:2] and traced[1]
+    # Either launcher can lose the last output of a job that it aborts.
     assert not bare[2] or not traced[2] or bare[2] == traced[2]

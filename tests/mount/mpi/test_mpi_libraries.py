@@ -107,7 +107,7 @@ def test_two_intel_mpi_jobs_at_once_are_two_runs(source, tmp_path):
         return Job([prefix / "bin/mpiexec", "-n", 2, *rank], env, tmp_path)
 
     with start(0) as first, start(1) as second:
-        wait_for(lambda: len(list(source.glob("*/*.state"))) == 2)
+        wait_for(lambda: len(list(source.glob("[!.]*/*.state"))) == 2)
         assert len(list(source.glob("[!.]*"))) == 2
         (tmp_path / "go").touch()
         assert [first.wait().returncode, second.wait().returncode] == [0, 0]

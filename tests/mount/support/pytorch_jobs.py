@@ -72,7 +72,7 @@ def marked_line(script, mark):
 
 def await_trace(source):
     """Gives a view of the source, once a rank has joined."""
-    wait_for(lambda: list(source.glob("*/rank*.state")), timeout=120)
+    wait_for(lambda: list(source.glob("[!.]*/rank*.state")), timeout=120)
     return Cat(source)
 
 

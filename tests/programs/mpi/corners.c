@@ -99,6 +99,7 @@ static void spin(void (*read_cell)(MPI_Win, int *))
     MPI_Win window = window_of_int(&cell);
     if (read_cell != lock_and_get)
         MPI_Win_lock_all(0, window);
+    MPI_Barrier(WORLD); /* MPICH grants no lock while its owner only calls MPI_Win_sync */
     if (rank == 2)
         compute();
     for (; !total; usleep(500))
