@@ -218,10 +218,6 @@ struct snapshot_runtime {
     int64_t time; /* Unix time, on the rank's host */
 };
 
-/* The earlier names of the table above. */
-#define SNAPSHOT_MPI SNAPSHOT_RUNTIMES
-#define snapshot_mpi snapshot_runtime
-
 /*
  * One row: how long the rank has run and waited. The run is from the end of the first runtime's
  * start (MPI_Init) to the beginning of the last one's end (MPI_Finalize), or to the snapshot.

@@ -47,6 +47,7 @@ struct supervisor {
     struct judge judge;
     struct ending ending;
 
+    int64_t woke_at; /* in Unix time; the ends that one wake-up shows are in no order */
     int64_t look_at;
     int held_up_looks;
 };
@@ -141,7 +142,7 @@ static void read_connection(struct supervisor *supervisor, struct connection *co
         return;
     file_close(&connection->fd);
     if (connection->rank)
-        supervised_note_disconnected(connection->rank, &supervisor->child);
+        supervised_note_disconnected(connection->rank, &supervisor->child, supervisor->woke_at);
 }
 
 /* `polled` has an entry for each connection that there was before the wait. */
@@ -181,6 +182,7 @@ static void take_events(struct supervisor *supervisor, int64_t until)
     }
     struct timespec patience = time_to_timespec(MAX(until - time_now(CLOCK_MONOTONIC), 0));
     ppoll(entries, count, &patience, NULL);
+    supervisor->woke_at = time_now(CLOCK_REALTIME);
     child_take_signals(&supervisor->child);
     read_channel(supervisor, entries + COUNT_OF(own));
 }

@@ -85,11 +85,12 @@ void supervised_note_closed(struct supervised *rank, const struct notice *notice
     rank->death.exit_code = notice->closed.exit_code;
 }
 
-void supervised_note_disconnected(struct supervised *rank, const struct child *child)
+void supervised_note_disconnected(struct supervised *rank, const struct child *child,
+                                  int64_t unix_time)
 {
     rank->disconnected_at = rank->name_sites_at = time_now(CLOCK_MONOTONIC);
     rank->wanted.cause = 0;
-    rank->death.time = time_now(CLOCK_REALTIME);
+    rank->death.time = unix_time;
     rank->death.forwarded = child->death.forwarded;
     if (rank->pid != child->pid && rank->death.exit_code == DEATH_STATUS_UNKNOWN)
         rank->death.signal = process_fatal_signal(rank->pid);

@@ -18,7 +18,8 @@ void supervised_want_stacks(struct supervised *rank, const struct notice *notice
 void supervised_note_closed(struct supervised *rank, const struct notice *notice);
 
 /* Its connection has ended, so its trace is closed or the process is ending. */
-void supervised_note_disconnected(struct supervised *rank, const struct child *child);
+void supervised_note_disconnected(struct supervised *rank, const struct child *child,
+                                  int64_t unix_time);
 
 /*
  * Reaps its workers, and starts the work that is due. Returns the time at which to call it again,

@@ -70,15 +70,15 @@ void scene_start(int size)
             .heartbeat_time = 1000 * SECOND,
             .uptime = 100 * SECOND,
         };
-        add(rank, SNAPSHOT_MPI,
-            &(struct snapshot_mpi){.phase = SNAPSHOT_WORKING, .kind = SNAPSHOT_RUNTIME_MPI});
+        add(rank, SNAPSHOT_RUNTIMES,
+            &(struct snapshot_runtime){.phase = SNAPSHOT_WORKING, .kind = SNAPSHOT_RUNTIME_MPI});
     }
     scene_comm(WORLD, (struct snapshot_range){0, 1, (uint32_t)size}, (struct snapshot_range){0});
 }
 
-struct snapshot_mpi *mpi_of(int rank)
+struct snapshot_runtime *runtime_of(int rank)
 {
-    return row_of(rank, SNAPSHOT_MPI, 1);
+    return row_of(rank, SNAPSHOT_RUNTIMES, 1);
 }
 
 struct snapshot_comm *comm_of(int rank, uint32_t comm)
@@ -195,7 +195,7 @@ void in_collective(int rank, const char *call, int root)
 
 void in_finalize(int rank)
 {
-    mpi_of(rank)->phase = SNAPSHOT_FINALIZING;
+    runtime_of(rank)->phase = SNAPSHOT_FINALIZING;
     blocks_in(rank, "MPI_Finalize");
 }
 

@@ -35,7 +35,7 @@ void in_send(int rank, int peer, int tag);
 void in_collective(int rank, const char *call, int root);
 void in_finalize(int rank);
 
-struct snapshot_mpi *mpi_of(int rank);
+struct snapshot_runtime *runtime_of(int rank);
 struct snapshot_comm *comm_of(int rank, uint32_t comm);
 struct crash *crash_of(int rank); /* for the first few ranks */
 

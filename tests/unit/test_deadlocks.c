@@ -241,7 +241,7 @@ START_TEST(a_finished_rank_never_receives)
 {
     scene_start(2);
     in_send(0, 1, 0);
-    mpi_of(1)->phase = SNAPSHOT_FINALIZED;
+    runtime_of(1)->phase = SNAPSHOT_FINALIZED;
     scene[1].state = RANK_COMPLETE;
     EXPECT("deadlock missing-receive [1]");
     ck_assert_ptr_nonnull(strstr(scene_text(), "rank 1 has finished\n"));

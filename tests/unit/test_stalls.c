@@ -116,7 +116,7 @@ START_TEST(an_overflowed_snapshot_proves_nothing)
     scene_start(2);
     in_recv(0, 1, 0);
     in_finalize(1);
-    mpi_of(1)->incomplete = 1;
+    runtime_of(1)->incomplete = 1;
     ck_assert_mem_eq(scene_judge(), "waiting", strlen("waiting"));
 }
 END_TEST
@@ -143,7 +143,7 @@ START_TEST(ranks_in_init_wait_for_the_one_that_is_missing)
     scene_start(3);
     for (int rank = 0; rank < 2; rank++) {
         blocks_in(rank, "MPI_Init");
-        mpi_of(rank)->phase = SNAPSHOT_STARTING;
+        runtime_of(rank)->phase = SNAPSHOT_STARTING;
     }
     scene[2].state = RANK_MISSING;
     EXPECT("waiting null [2]");
@@ -259,7 +259,7 @@ START_TEST(a_crash_is_told_from_the_kills_that_follow)
     ck_assert_ptr_nonnull(strstr(scene_text(), "crashed: rank 2 on n0 died of SIGSEGV\n"));
 
     start_dead_job(0);
-    mpi_of(2)->phase = SNAPSHOT_ABORTING;
+    runtime_of(2)->phase = SNAPSHOT_ABORTING;
     dies(0, -SECOND, SIGKILL, false);
     dies(2, -2 * SECOND, SIGKILL, false);
     EXPECT("crashed null [2]");
@@ -274,6 +274,53 @@ START_TEST(a_stall_keeps_its_verdict_only_if_it_came_before_the_kill)
 
     start_dead_job(20 * SECOND);
     dies(2, 15 * SECOND, SIGKILL, false);
+    EXPECT("crashed null [2]");
+}
+END_TEST
+
+/* Ranks 0 and 1 gave up on rank 2, and died of `exception` or exited. It was killed `delay` later.
+ */
+static void start_given_up_job(int64_t delay, const char *exception)
+{
+    start_dead_job(0);
+    for (int rank = 0; rank < 2; rank++) {
+        SNAPSHOT_ROWS(&scene[rank].snapshot, SNAPSHOT_REQUESTS, struct snapshot_request)->flags |=
+            SNAPSHOT_FAILED;
+        dies(rank, delay, 0, false);
+        if (exception) {
+            *crash_of(rank) =
+                (struct crash){.cause = CRASH_EXCEPTION, .time = scene[rank].death.time};
+            memcpy(crash_of(rank)->text, exception, strlen(exception) + 1);
+        }
+    }
+    dies(2, 0, SIGTERM, false);
+}
+
+START_TEST(a_kill_after_others_gave_up_is_no_crash_unless_it_may_have_made_them)
+{
+    start_given_up_job(5 * MILLISECOND, "Timed out waiting 3000ms for send operation to complete");
+    EXPECT("waiting null [2]");
+    start_given_up_job(5 * MILLISECOND, "Watchdog caught collective operation timeout");
+    EXPECT("waiting null [2]");
+    start_given_up_job(5 * MILLISECOND, NULL);
+    EXPECT("waiting null [2]");
+
+    start_given_up_job(200 * MILLISECOND, "Connection closed by peer");
+    dies(0, 0, 0, false);
+    dies(1, -MILLISECOND, 0, false);
+    EXPECT("crashed null [2]");
+    start_given_up_job(-5 * MILLISECOND, NULL);
+    EXPECT("crashed null [2]");
+    start_given_up_job(-60 * SECOND, "Watchdog caught collective operation timeout");
+    EXPECT("crashed null [2]");
+}
+END_TEST
+
+START_TEST(of_kills_that_were_noticed_together_sigterm_is_the_later)
+{
+    start_dead_job(0);
+    for (int rank = 0; rank < 3; rank++)
+        dies(rank, 0, rank == 2 ? SIGKILL : SIGTERM, false);
     EXPECT("crashed null [2]");
 }
 END_TEST
@@ -416,6 +463,8 @@ void tests_add(TCase *tests)
     tcase_add_test(tests, ranks_that_exit_without_closing_their_traces_have_not_crashed);
     tcase_add_test(tests, a_crash_is_told_from_the_kills_that_follow);
     tcase_add_test(tests, a_stall_keeps_its_verdict_only_if_it_came_before_the_kill);
+    tcase_add_test(tests, a_kill_after_others_gave_up_is_no_crash_unless_it_may_have_made_them);
+    tcase_add_test(tests, of_kills_that_were_noticed_together_sigterm_is_the_later);
     tcase_add_test(tests, an_exit_during_a_stall_is_a_crash_unless_all_ranks_exit);
     tcase_add_test(tests, killing_every_rank_is_no_crash);
     tcase_add_test(tests, a_kill_on_one_host_may_have_caused_an_exit_on_another);

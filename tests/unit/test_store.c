@@ -295,12 +295,12 @@ START_TEST(the_published_snapshot_survives_a_death_while_the_next_is_written)
 
 START_TEST(a_snapshot_may_gain_tables_and_fields)
 {
-    const uint32_t later[] = {99, 4, 1, 7, SNAPSHOT_MPI, 12, 1, SNAPSHOT_FINALIZING, 1, 7};
+    const uint32_t later[] = {99, 4, 1, 7, SNAPSHOT_RUNTIMES, 12, 1, SNAPSHOT_FINALIZING, 1, 7};
     struct snapshot snapshot = {0};
     ck_assert_int_eq(snapshot_decode(&snapshot, later, sizeof(later)), 0);
-    const struct snapshot_mpi *mpi = snapshot_row(&snapshot, SNAPSHOT_MPI, 1);
+    const struct snapshot_runtime *mpi = snapshot_row(&snapshot, SNAPSHOT_RUNTIMES, 1);
     ck_assert(mpi && mpi->phase == SNAPSHOT_FINALIZING && mpi->incomplete == 1);
-    ck_assert_ptr_null(snapshot_row(&snapshot, SNAPSHOT_MPI, 2));
+    ck_assert_ptr_null(snapshot_row(&snapshot, SNAPSHOT_RUNTIMES, 2));
     ck_assert_int_eq(snapshot_decode(&snapshot, later, sizeof(later) - 1), -EBADMSG);
     snapshot_free(&snapshot);
 }

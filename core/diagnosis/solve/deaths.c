@@ -52,10 +52,11 @@ static int64_t time_of(const struct member *member)
     return member->failure ? member->failure->time : member->death.time ?: member->heartbeat;
 }
 
+/* Of deaths that were noticed together, one by SIGTERM is the launcher's answer to the other. */
 static int compare_records(const void *left, const void *right)
 {
     const struct record *a = left, *b = right;
-    return COMPARE(a->member->clock, b->member->clock) ?: COMPARE(a->time, b->time);
+    return COMPARE(a->member->clock, b->member->clock) ?: COMPARE(a->time, b->time) ?: COMPARE(a->member->death.signal == SIGTERM, b->member->death.signal == SIGTERM);
 }
 
 static bool are_alike(const struct record *one, const struct record *other)
@@ -106,6 +107,21 @@ static void choose_first(struct deaths *deaths, const struct job *job, struct bu
 }
 
 /*
+ * The time from which kills are the effect of a rank's giving up. One that has lost its connection
+ * to a killed rank may fail before that death is noticed, but does not die before. Only the words
+ * of an exception tell a timeout from that.
+ */
+static int64_t start_of_effects(const struct record *gave_up)
+{
+    const struct member *member = gave_up->member;
+    const char *text = member->failure ? member->failure->text : "";
+    if (gave_up->manner == MANNER_EXIT || strcasestr(text, "timeout") ||
+        strcasestr(text, "timed out"))
+        return gave_up->time;
+    return member->death.time ? MIN(member->death.time, INT64_MAX - 1) + 1 : INT64_MAX;
+}
+
+/*
  * Whether a rank was killed because others had given up and failed. Where no clock can tell,
  * SIGTERM does, with which PyTorch's launchers end the rest.
  */
@@ -117,7 +133,7 @@ static bool follows_giving_up(const struct record *killed, const struct buffer *
     const struct record *earliest = BUFFER_ITEMS(gave_up, struct record) + index;
     if (index < BUFFER_COUNT(gave_up, struct record) &&
         earliest->member->clock == killed->member->clock)
-        return time_between(earliest->time, killed->time) >= SAME_MOMENT;
+        return earliest->time <= killed->time;
     return killed->member->death.signal == SIGTERM;
 }
 
@@ -145,8 +161,10 @@ int deaths_find(struct deaths *deaths, const struct job *job)
         deaths->in_order &= member_exited_in_order(member);
         struct record record = {member, manner_of(member), time_of(member)};
         bool has_given_up = member->gave_up && record.manner != MANNER_LAUNCHER;
-        if (has_given_up)
+        if (has_given_up) {
             ranks_add(&deaths->gave_up, member->rank);
+            record.time = start_of_effects(&record);
+        }
         if (record.manner != MANNER_UNSEEN)
             buffer_append(has_given_up ? &gave_up : &list, &record, sizeof(record));
     }

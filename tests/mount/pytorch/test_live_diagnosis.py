@@ -58,8 +58,11 @@ def test_a_rank_that_stays_away_is_named(source, case, call):
 
 
 @slow
-def test_a_timeout_blames_the_rank_that_was_waited_for(source):
-    assert finish(source, 3, "hangs.py", "timeout", check=False).returncode
+@pytest.mark.parametrize(
+    "case, launcher", [("timeout", "fork"), ("timeout", "torchrun"), ("caught", "spawn")]
+)
+def test_a_timeout_blames_the_rank_that_was_waited_for(source, case, launcher):
+    assert finish(source, 3, "hangs.py", case, launcher=launcher, check=False).returncode
     await_diagnosis(Cat(source), ("waiting", None, [2]), marked_line("hangs.py", "timeout"))
 
 

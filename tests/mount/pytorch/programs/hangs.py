@@ -33,11 +33,14 @@ if case == "pipeline":
         dist.send(x, rank + 1)
     dist.destroy_process_group()
     sys.exit()
-if case == "timeout":
+if case in ("timeout", "caught"):
     brief = dist.new_group(timeout=datetime.timedelta(seconds=3))
     if rank == 2:
         time.sleep(1000)  # timeout
-    dist.all_reduce(x, group=brief)
+    try:
+        dist.all_reduce(x, group=brief)
+    except RuntimeError if case == "caught" else ():
+        sys.exit(1)
 if case == "killed" and rank == 2:
     os.kill(os.getpid(), signal.SIGKILL)
 if case == "finally":
