@@ -316,6 +316,25 @@ START_TEST(a_kill_after_others_gave_up_is_no_crash_unless_it_may_have_made_them)
 }
 END_TEST
 
+START_TEST(a_watchdogs_abort_during_a_stall_keeps_the_failed_wait)
+{
+    scene_start(3);
+    for (int rank = 0; rank < 3; rank++) {
+        runtime_of(rank)->kind = SNAPSHOT_RUNTIME_TORCH;
+        scene[rank].state = RANK_DEAD;
+    }
+    for (int rank = 0; rank < 2; rank++) {
+        struct snapshot_request *failed = joining(rank, WORLD, "nccl:all_reduce", SNAPSHOT_NONE);
+        failed->flags |= SNAPSHOT_FAILED;
+        failed->waiter = 0;
+        scene[rank].stalled = true;
+        dies(rank, 0, SIGABRT, false);
+    }
+    dies(2, -MILLISECOND, SIGTERM, false);
+    EXPECT("waiting null [2]");
+}
+END_TEST
+
 START_TEST(of_kills_that_were_noticed_together_sigterm_is_the_later)
 {
     start_dead_job(0);
@@ -464,6 +483,7 @@ void tests_add(TCase *tests)
     tcase_add_test(tests, a_crash_is_told_from_the_kills_that_follow);
     tcase_add_test(tests, a_stall_keeps_its_verdict_only_if_it_came_before_the_kill);
     tcase_add_test(tests, a_kill_after_others_gave_up_is_no_crash_unless_it_may_have_made_them);
+    tcase_add_test(tests, a_watchdogs_abort_during_a_stall_keeps_the_failed_wait);
     tcase_add_test(tests, of_kills_that_were_noticed_together_sigterm_is_the_later);
     tcase_add_test(tests, an_exit_during_a_stall_is_a_crash_unless_all_ranks_exit);
     tcase_add_test(tests, killing_every_rank_is_no_crash);

@@ -18,6 +18,7 @@ struct reading {
     const struct snapshot *snapshot;
     struct site_origin origin;
 
+    bool has_failed_operation;
     bool has_queued_sends;
     uint32_t last_call; /* most rows name the same call as the one before */
     const struct call_type *last_type;
@@ -172,9 +173,9 @@ static void give_up(struct reading *reading, struct operation *operation)
                             .is_stream = true,
                             .call = operation->type->name,
                             .site = operation->site};
-    if (!member->gave_up && !operation->waiter)
+    if (!reading->has_failed_operation && !operation->waiter)
         operation->waiter = job_add_waiter(reading->job, member, &waiter);
-    member->gave_up = true;
+    member->gave_up = reading->has_failed_operation = true;
 }
 
 static void read_operations(struct reading *reading)
