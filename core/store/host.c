@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/utsname.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -48,6 +49,14 @@ char host_process_state(int pid)
     read_small_file(path, line, sizeof(line));
     const char *name_end = strrchr(line, ')');
     return (char)(name_end && name_end[1] && name_end[2] ? name_end[2] : '?');
+}
+
+int64_t host_time_starved(void)
+{
+    char line[96];
+    read_small_file("/proc/self/schedstat", line, sizeof(line));
+    const char *second = strchr(line, ' ');
+    return second ? strtoll(second, NULL, 10) : 0;
 }
 
 enum filesystem host_filesystem(int fd)

@@ -233,6 +233,7 @@ struct snapshot_times {
     int64_t period;  /* the length of each row of SNAPSHOT_PERIODS */
     uint32_t running;
     uint32_t waiting_now;
+    int64_t starved; /* over the full periods, how long its main thread lacked a processor */
 };
 
 #define SNAPSHOT_PERIOD_LIMIT 64

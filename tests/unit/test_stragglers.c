@@ -12,6 +12,7 @@
 typedef double waiting_share(int rank, int period);
 
 static int slow_rank;
+static float slow_rank_starved, others_starved;
 static struct buffer text;
 
 /* Every rank is linked with rank 0, and ends calls in every period. */
@@ -23,6 +24,7 @@ static const char *judge(int size, waiting_share *share)
             .rank = rank,
             .period = PERIOD,
             .period_count = PERIODS,
+            .starved = rank == slow_rank ? slow_rank_starved : others_starved,
             .calls = 1000,
             .has_calls = UINT64_MAX,
         };
@@ -57,6 +59,22 @@ START_TEST(one_slow_rank_is_found_at_any_size)
     ck_assert_str_eq(judge(sizes[_i], slow_throughout),
                      "straggler: rank 1 keeps the others waiting\n"
                      "rank 1 has cost the job about 30 s, or 50% of its 60 s\n");
+}
+END_TEST
+
+START_TEST(a_lack_of_processors_excuses_a_rank_only_if_all_share_it)
+{
+    slow_rank = 1;
+    slow_rank_starved = others_starved = 0.6F;
+    ck_assert_str_eq(judge(8, slow_throughout),
+                     "ok: rank 1 was often late, but ranks waited for a processor for 60% of the "
+                     "time, which can explain that");
+    others_starved = 0;
+    ck_assert_ptr_nonnull(strstr(judge(8, slow_throughout), "straggler: rank 1 "));
+    slow_rank_starved = 0.2F;
+    others_starved = 0.8F;
+    ck_assert_ptr_nonnull(strstr(judge(8, slow_throughout), "straggler: rank 1 "));
+    slow_rank_starved = others_starved = 0;
 }
 END_TEST
 
@@ -152,6 +170,7 @@ END_TEST
 void tests_add(TCase *tests)
 {
     tcase_add_loop_test(tests, one_slow_rank_is_found_at_any_size, 0, 4);
+    tcase_add_test(tests, a_lack_of_processors_excuses_a_rank_only_if_all_share_it);
     tcase_add_test(tests, a_rank_that_turns_slow_is_charged_from_then_on);
     tcase_add_test(tests, a_rank_that_was_slow_only_at_first_is_mentioned);
     tcase_add_test(tests, no_rank_is_blamed_where_none_is_slower);

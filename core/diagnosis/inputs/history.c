@@ -56,6 +56,7 @@ void history_read(struct timings *timings, int rank, const struct snapshot *snap
         .rank = rank,
         .period = times->period,
         .period_count = (uint32_t)MIN(times->elapsed / times->period, stored),
+        .starved = (float)times->starved / (float)times->elapsed,
     };
     for (uint32_t i = 0; i < history.period_count; i++) {
         const struct snapshot_period *period = snapshot_row(snapshot, SNAPSHOT_PERIODS, i + 1);

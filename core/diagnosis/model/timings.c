@@ -29,15 +29,24 @@ static int compare_ranks(const void *left, const void *right)
     return COMPARE(*(const int *)left, *(const int *)right);
 }
 
+const struct history *timings_history(const struct timings *timings, int rank)
+{
+    const struct history *all = BUFFER_ITEMS(&timings->histories, struct history);
+    _Static_assert(offsetof(struct history, rank) == 0, "a rank stands for its history");
+    size_t index = sorted_find(&timings->histories, sizeof(*all), &rank, compare_ranks);
+    bool found =
+        index < BUFFER_COUNT(&timings->histories, struct history) && all[index].rank == rank;
+    return found ? &all[index] : NULL;
+}
+
 void timings_link(struct timings *timings, int rank)
 {
     struct history *all = BUFFER_ITEMS(&timings->histories, struct history);
     size_t count = BUFFER_COUNT(&timings->histories, struct history);
-    _Static_assert(offsetof(struct history, rank) == 0, "a rank stands for its history");
-    size_t index = sorted_find(&timings->histories, sizeof(*all), &rank, compare_ranks);
-    if (index == count || all[index].rank != rank)
+    const struct history *partner = timings_history(timings, rank);
+    if (!partner)
         return;
-    uint32_t one = timings_first_linked(timings, (uint32_t)index);
+    uint32_t one = timings_first_linked(timings, (uint32_t)(partner - all));
     uint32_t other = timings_first_linked(timings, (uint32_t)count - 1);
     all[MAX(one, other)].partner = MIN(one, other);
 }

@@ -27,6 +27,7 @@ struct history {
     uint32_t partner; /* an index that leads to the first of the histories that are linked */
     int64_t period;
     uint32_t period_count;
+    float starved; /* the share of the time in which it lacked a processor */
     uint64_t calls;
     uint64_t has_calls;                /* a bit for each period in which a call ended */
     uint16_t waiting[HISTORY_PERIODS]; /* shares of HISTORY_FULL */
@@ -42,6 +43,9 @@ void timings_free(struct timings *timings);
 
 /* Ranks must be added in rising order. */
 void timings_add_history(struct timings *timings, const struct history *history);
+
+/* NULL if the rank has none. */
+const struct history *timings_history(const struct timings *timings, int rank);
 
 /*
  * Notes that the rank added last keeps step with `rank`, if that has a history too. Only ranks that

@@ -51,6 +51,7 @@ enum lateness_kind {
     LATE_NEVER,
     LATE_TOO_SELDOM, /* at a real cost, but in too few rounds to say more */
     LATE_AT_FIRST,   /* from the start and not any more, as when it reads the input */
+    LATE_BY_CHANCE,  /* by no more than it lacked a processor, as most ranks did */
     LATE_LATELY,     /* a straggler, over `latest` */
     LATE_THROUGHOUT, /* a straggler, over `whole` */
 };

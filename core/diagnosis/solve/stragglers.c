@@ -22,7 +22,9 @@ struct search {
     struct diagnosis *diagnosis;
     struct buffer *remark;
     struct run *run;
+    const struct timings *timings;
     double least_cost;
+    double starved; /* as in struct history, on average */
 
     struct buffer ranks; /* of struct rank_lateness */
     bool by_periods;     /* and not by collectives */
@@ -44,11 +46,27 @@ static bool is_straggler(enum lateness_kind kind)
     return kind == LATE_THROUGHOUT || kind == LATE_LATELY;
 }
 
+static const struct lateness_stretch *late_stretch(const struct rank_lateness *row,
+                                                   enum lateness_kind kind)
+{
+    return kind == LATE_LATELY ? &row->lateness.latest : &row->lateness.whole;
+}
+
+/* Where ranks outnumber processors, the scheduler can keep any one of them last for a while. */
+static bool is_by_chance(const struct search *search, int rank, const struct lateness_sums *sums)
+{
+    const struct history *history = timings_history(search->timings, rank);
+    return history && sums->cost < sums->time * MIN(history->starved, 2 * search->starved);
+}
+
 static enum lateness_kind judge_rank(struct search *search, const struct rank_lateness *row)
 {
-    return ranks_contain(&search->late_only_at_first, row->rank)
-               ? LATE_AT_FIRST
-               : lateness_judge(&row->lateness, search->least_cost);
+    if (ranks_contain(&search->late_only_at_first, row->rank))
+        return LATE_AT_FIRST;
+    enum lateness_kind kind = lateness_judge(&row->lateness, search->least_cost);
+    return is_straggler(kind) && is_by_chance(search, row->rank, &late_stretch(row, kind)->all)
+               ? LATE_BY_CHANCE
+               : kind;
 }
 
 /* Another tool's profile would take a second reading of all its events. */
@@ -80,8 +98,7 @@ static bool has_same_role(struct search *search, const struct rank_lateness *row
 static void tell_cost(struct search *search, const struct rank_lateness *row,
                       enum lateness_kind kind)
 {
-    const struct lateness_stretch *stretch =
-        kind == LATE_LATELY ? &row->lateness.latest : &row->lateness.whole;
+    const struct lateness_stretch *stretch = late_stretch(row, kind);
     const struct lateness_sums *sums = &stretch->all;
     double cost = sums->cost - MIN(stretch->worst.cost, 0);
     double percent = 100 * cost / MAX(sums->time, cost);
@@ -156,6 +173,11 @@ static void remark_on(struct search *search, const struct rank_lateness *row,
         buffer_printf(search->remark,
                       "rank %d kept the others waiting for about %s at first, but not since",
                       row->rank, time_text(sums->cost).text);
+    else if (kind == LATE_BY_CHANCE)
+        buffer_printf(search->remark,
+                      "rank %d was often late, but ranks waited for a processor for %.0f%% of the "
+                      "time, which can explain that",
+                      row->rank, 100 * MIN(search->starved, 1));
     else if (kind == LATE_TOO_SELDOM && !search->by_periods)
         buffer_printf(search->remark,
                       "rank %d was late for %d of %d collectives, by about %s in all; that is too "
@@ -202,6 +224,15 @@ static double least_cost(const struct timings *timings)
     return MAX(MIN(run_time * LEAST_SHARE_OF_RUN, ENOUGH_COST), LEAST_COST);
 }
 
+static double average_starved(const struct timings *timings)
+{
+    size_t count = BUFFER_COUNT(&timings->histories, struct history);
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += BUFFER_ITEMS(&timings->histories, struct history)[i].starved;
+    return sum / (double)MAX(count, 1);
+}
+
 /* Returns the number of rounds, or a negative errno. */
 static int search_in(struct search *search, struct timings *timings, bool by_periods)
 {
@@ -218,7 +249,9 @@ int stragglers_find(struct timings *timings, struct run *run, struct diagnosis *
         .diagnosis = diagnosis,
         .remark = remark,
         .run = run,
+        .timings = timings,
         .least_cost = least_cost(timings),
+        .starved = average_starved(timings),
     };
     int periods = search_in(&search, timings, true), collectives = 0;
     if (periods >= 0 && diagnosis->verdict != VERDICT_STRAGGLER)

@@ -1,5 +1,7 @@
 #include "rank/writer/periods.h"
 
+#include "store/host.h"
+
 /* Waiting that comes to light late may be put this much later, rather than be lost. */
 #define LONGEST_DELAY (100 * MILLISECOND)
 #define LONGEST_DELAY_AFTERWARDS (10 * SECOND)
@@ -41,7 +43,10 @@ void periods_advance(struct periods *periods, const struct activity *activity,
     struct snapshot_times *times = &periods->times;
     if (!activity->working_since)
         return;
-    times->period = times->period ?: SNAPSHOT_FIRST_PERIOD;
+    if (!times->period) {
+        times->period = SNAPSHOT_FIRST_PERIOD;
+        periods->starved_before = host_time_starved();
+    }
     times->running = !activity->working_until;
     times->waiting_now = times->running && activity->waiting;
     periods->waited = ticks_between(scale, 0, activity->waited);
@@ -55,6 +60,8 @@ void periods_advance(struct periods *periods, const struct activity *activity,
     int64_t delay = activity->timed_afterwards ? LONGEST_DELAY_AFTERWARDS : LONGEST_DELAY;
     periods->overlap += MAX(unshared - waiting - delay, 0);
     share_out(periods, span, waiting, activity->calls - periods->calls);
+    if (times->elapsed % times->period < span) /* a period has ended */
+        times->starved = MAX(host_time_starved() - periods->starved_before, 0);
     periods->calls = activity->calls;
     times->waiting += waiting;
     if (activity->untimed)

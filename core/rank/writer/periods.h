@@ -10,6 +10,7 @@ struct periods {
     uint64_t calls;  /* that are in `rows` */
     int64_t waited;  /* the sum over all threads, at the last look */
     int64_t overlap; /* how much of that is not in `rows`, as threads waited at the same time */
+    int64_t starved_before; /* the run began */
 };
 
 /* Shares out, evenly over the time since the last look, what has happened since. */

@@ -51,7 +51,7 @@ std::shared_ptr<kernel> first_kernel()
 }
 
 void run_gpu()
-{
+try {
     for (;; std::this_thread::sleep_for(5ms)) {
         while (auto running = first_kernel()) {
             running->start.time = std::chrono::steady_clock::now();
@@ -66,6 +66,8 @@ void run_gpu()
             gpu_queue.pop_front();
         }
     }
+} catch (const c10::DistError &) {
+    /* The store went with rank 0. A kernel whose peer has died never ends. */
 }
 
 void synchronize_gpu()
