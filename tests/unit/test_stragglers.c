@@ -62,18 +62,25 @@ START_TEST(one_slow_rank_is_found_at_any_size)
 }
 END_TEST
 
+static double somewhat_slow(int rank, int period)
+{
+    (void)period;
+    return rank == slow_rank ? 0.3 : 0.6;
+}
+
 START_TEST(a_lack_of_processors_excuses_a_rank_only_if_all_share_it)
 {
     slow_rank = 1;
     slow_rank_starved = others_starved = 0.6F;
-    ck_assert_str_eq(judge(8, slow_throughout),
+    ck_assert_str_eq(judge(8, somewhat_slow),
                      "ok: rank 1 was often late, but ranks waited for a processor for 60% of the "
                      "time, which can explain that");
-    others_starved = 0;
     ck_assert_ptr_nonnull(strstr(judge(8, slow_throughout), "straggler: rank 1 "));
+    others_starved = 0;
+    ck_assert_ptr_nonnull(strstr(judge(8, somewhat_slow), "straggler: rank 1 "));
     slow_rank_starved = 0.2F;
     others_starved = 0.8F;
-    ck_assert_ptr_nonnull(strstr(judge(8, slow_throughout), "straggler: rank 1 "));
+    ck_assert_ptr_nonnull(strstr(judge(8, somewhat_slow), "straggler: rank 1 "));
     slow_rank_starved = others_starved = 0;
 }
 END_TEST

@@ -15,6 +15,10 @@
 /* A straggler also makes the calls in which the job does at least this share of its waiting. */
 #define LEAST_SHARED_WAITING 0.2
 
+/* A fair scheduler does not hold one rank back for half of the time, however crowded the host is.
+ */
+#define MOST_SHARE_BY_CHANCE 0.45
+
 #define RANKS_TOLD 32
 #define SITES_TOLD 2
 
@@ -56,7 +60,8 @@ static const struct lateness_stretch *late_stretch(const struct rank_lateness *r
 static bool is_by_chance(const struct search *search, int rank, const struct lateness_sums *sums)
 {
     const struct history *history = timings_history(search->timings, rank);
-    return history && sums->cost < sums->time * MIN(history->starved, 2 * search->starved);
+    double share = history ? MIN(history->starved, 2 * search->starved) : 0;
+    return sums->cost < sums->time * MIN(share, MOST_SHARE_BY_CHANCE);
 }
 
 static enum lateness_kind judge_rank(struct search *search, const struct rank_lateness *row)
