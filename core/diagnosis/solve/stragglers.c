@@ -15,8 +15,7 @@
 /* A straggler also makes the calls in which the job does at least this share of its waiting. */
 #define LEAST_SHARED_WAITING 0.2
 
-/* A fair scheduler does not hold one rank back for half of the time, however crowded the host is.
- */
+/* However crowded the host, a fair scheduler does not hold one rank back for half of the time. */
 #define MOST_SHARE_BY_CHANCE 0.45
 
 #define RANKS_TOLD 32
@@ -56,12 +55,19 @@ static const struct lateness_stretch *late_stretch(const struct rank_lateness *r
     return kind == LATE_LATELY ? &row->lateness.latest : &row->lateness.whole;
 }
 
+/* One round in which the rank itself waited long does not make up for its lateness in the rest. */
+static double cost_of(const struct lateness_stretch *stretch)
+{
+    return stretch->all.cost - MIN(stretch->worst.cost, 0);
+}
+
 /* Where ranks outnumber processors, the scheduler can keep any one of them last for a while. */
-static bool is_by_chance(const struct search *search, int rank, const struct lateness_sums *sums)
+static bool is_by_chance(const struct search *search, int rank,
+                         const struct lateness_stretch *stretch)
 {
     const struct history *history = timings_history(search->timings, rank);
     double share = history ? MIN(history->starved, 2 * search->starved) : 0;
-    return sums->cost < sums->time * MIN(share, MOST_SHARE_BY_CHANCE);
+    return cost_of(stretch) < stretch->all.time * MIN(share, MOST_SHARE_BY_CHANCE);
 }
 
 static enum lateness_kind judge_rank(struct search *search, const struct rank_lateness *row)
@@ -69,7 +75,7 @@ static enum lateness_kind judge_rank(struct search *search, const struct rank_la
     if (ranks_contain(&search->late_only_at_first, row->rank))
         return LATE_AT_FIRST;
     enum lateness_kind kind = lateness_judge(&row->lateness, search->least_cost);
-    return is_straggler(kind) && is_by_chance(search, row->rank, &late_stretch(row, kind)->all)
+    return is_straggler(kind) && is_by_chance(search, row->rank, late_stretch(row, kind))
                ? LATE_BY_CHANCE
                : kind;
 }
@@ -105,7 +111,7 @@ static void tell_cost(struct search *search, const struct rank_lateness *row,
 {
     const struct lateness_stretch *stretch = late_stretch(row, kind);
     const struct lateness_sums *sums = &stretch->all;
-    double cost = sums->cost - MIN(stretch->worst.cost, 0);
+    double cost = cost_of(stretch);
     double percent = 100 * cost / MAX(sums->time, cost);
     if (search->by_periods)
         diagnosis_say(search->diagnosis, "rank %d has cost the job about %s, or %.0f%% of %s %s",
