@@ -1,5 +1,6 @@
 """pytorch_job.py WORK STORE RANK: one of two gloo ranks for pytorch_rows.py. Prints its figures."""
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -30,8 +31,12 @@ def ddp_step(rows: int) -> Callable[[], object]:
 
 def seconds_alone(rank: int) -> float:
     """An all-reduce with no peer to wait for, whose time is steady enough to show a microsecond."""
+    # The group's threads inherit one processor: the time to wake another varies by 7 us between jobs.
+    processors = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(processors)})
     group, one = dist.new_group([0]), torch.zeros(1)
     seconds = 0 if rank else typical_seconds(lambda: dist.all_reduce(one, group=group), 20_000)
+    os.sched_setaffinity(0, processors)
     dist.barrier()
     return seconds
 
