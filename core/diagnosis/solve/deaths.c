@@ -56,7 +56,8 @@ static int64_t time_of(const struct member *member)
 static int compare_records(const void *left, const void *right)
 {
     const struct record *a = left, *b = right;
-    return COMPARE(a->member->clock, b->member->clock) ?: COMPARE(a->time, b->time) ?: COMPARE(a->member->death.signal == SIGTERM, b->member->death.signal == SIGTERM);
+    int order = COMPARE(a->member->clock, b->member->clock) ?: COMPARE(a->time, b->time);
+    return order ?: COMPARE(a->member->death.signal == SIGTERM, b->member->death.signal == SIGTERM);
 }
 
 static bool are_alike(const struct record *one, const struct record *other)
