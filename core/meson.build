@@ -3,9 +3,11 @@ private_libdir = get_option('libdir') / 'rankfs'
 # Used everywhere.
 subdir('base')
 subdir('store')
+subdir('protocol')
+subdir('python')
 store = declare_dependency(
-  link_with: static_library('store', base_sources, store_sources,
-    include_directories: includes, dependencies: [threads, xxhash], pic: true),
+  link_with: static_library('store', base_sources, store_sources, protocol_sources, python_sources,
+    'symbols/owner.c', include_directories: includes, dependencies: [threads, xxhash], pic: true),
   include_directories: includes,
   dependencies: [threads, xxhash])
 
@@ -28,4 +30,5 @@ core = declare_dependency(
   link_whole: static_library('core', core_sources, dependencies: core_dependencies),
   dependencies: core_dependencies)
 
+subdir('inspect')
 subdir('supervisor')

@@ -14,25 +14,36 @@ USES: dict[str, list[str]] = {
     "core/base": [],
     "core/json": ["core/base"],
     "core/store": ["core/base"],
-    "core/rank/writer": ["core/store"],
-    "core/rank/tracker": ["core/rank/writer"],
-    "core/rank/preload": ["core/rank/writer"],
+    "core/protocol": ["core/store"],
+    "core/python": ["core/base"],
+    "core/symbols/owner": ["core/store"],  # it needs only libc, so a rank can use it
+    "core/rank/guest": ["core/protocol"],
+    "core/rank/launch": ["core/rank/guest"],
+    "core/rank/log": ["core/rank/launch"],
+    "core/rank/relay": ["core/rank/log"],
+    "core/rank/api": ["core/rank/log"],
+    "core/rank/watch": ["core/rank/api"],
+    "core/rank/helper": ["core/rank/watch", "core/rank/relay"],
+    "core/rank/callsite": ["core/rank/guest", "core/python", "core/symbols/owner"],
+    "core/rank/tracker": ["core/rank/callsite"],
+    "core/rank/preload": ["core/rank/watch"],
     "core/rank": ["core/rank/tracker", "core/rank/preload", "core/json"],
     "core/formats": ["core/store", "core/json"],
-    "core/symbols": ["core/store"],
+    "core/symbols": ["core/symbols/owner"],
+    "core/inspect": ["core/symbols", "core/python", "core/protocol"],
     "core/stacks": ["core/formats", "core/symbols"],
     "core/profile": ["core/stacks"],
     "core/diagnosis": ["core/profile"],
     "core/export": ["core/diagnosis"],
     "core/views": ["core/export"],
     "core/setup": ["core/formats"],
-    "core/supervisor": ["core/diagnosis", "core/rank/preload"],
+    "core/supervisor": ["core/diagnosis", "core/inspect", "core/rank/preload"],
     "fs": ["core/views", "core/setup"],
 }
 
 
 def folder_of(file: Path) -> str:
-    for parent in file.parents:
+    for parent in (file.with_suffix(""), *file.parents):
         if str(parent) in USES:
             return str(parent)
     sys.exit(f"{file}: its folder has no row in {__file__}")

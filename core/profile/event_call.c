@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "store/owner.h"
+#include "symbols/owner.h"
 
 /* PyTorch spells a type in three ways: as in C++, as its ScalarType, and as in Python. */
 static const struct {

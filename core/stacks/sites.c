@@ -1,7 +1,7 @@
 #include "stacks/sites.h"
 
 #include "formats/native/native_run.h"
-#include "store/owner.h"
+#include "symbols/owner.h"
 
 #define CHAIN_LIMIT 64
 

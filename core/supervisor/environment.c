@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
-#include "store/channel.h"
+#include "protocol/channel.h"
 #include "supervisor/messages.h"
 
 #define PRELOAD "librankfs-preload.so"

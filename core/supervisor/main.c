@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "store/channel.h"
+#include "protocol/channel.h"
 #include "store/settings.h"
 #include "supervisor/environment.h"
 #include "supervisor/messages.h"

@@ -2,17 +2,18 @@
 libraries_from_bindir = run_command('realpath', '--canonicalize-missing', '--no-symlinks',
   '--relative-to', get_option('prefix') / get_option('bindir'), get_option('prefix') / private_libdir,
   check: true).stdout().strip()
-supervisor_sources = files(
+capture_sources = files('capture.c', 'naming.c')
+supervisor_sources = capture_sources + files(
   'child.c',
-  'crashes.c',
-  'early_crash.c',
+  'crash/crashes.c',
+  'crash/early_crash.c',
+  'crash/memory_kills.c',
   'environment.c',
   'hang/ending.c',
   'hang/hang_test.c',
   'hang/judge.c',
   'hang/lease.c',
   'main.c',
-  'memory_kills.c',
   'messages.c',
   'no_trace.c',
   'process_state.c',
@@ -20,8 +21,7 @@ supervisor_sources = files(
   'supervised.c',
   'worker.c',
 )
-subdir('stacks')
 executable('rankfs-run', supervisor_sources,
   c_args: '-DLIBRARIES_FROM_BINDIR="@0@"'.format(libraries_from_bindir),
-  dependencies: [capture, core, rankfs],
+  dependencies: [inspect, core, rankfs],
   install: true, install_rpath: '$ORIGIN' / libraries_from_bindir / '..')

@@ -5,8 +5,8 @@
 
 #include "store/crash.h"
 #include "store/death.h"
-#include "supervisor/memory_kills.h"
-#include "supervisor/stacks/capture.h"
+#include "supervisor/capture.h"
+#include "supervisor/crash/memory_kills.h"
 #include "supervisor/worker.h"
 
 /* Times are on the monotonic clock, and 0 is never. */

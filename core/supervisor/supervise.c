@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/file.h"
-#include "supervisor/crashes.h"
+#include "supervisor/crash/crashes.h"
 #include "supervisor/hang/ending.h"
 #include "supervisor/hang/judge.h"
 #include "supervisor/messages.h"

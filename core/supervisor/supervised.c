@@ -8,7 +8,7 @@
 #include "store/layout.h"
 #include "store/seal.h"
 #include "store/state.h"
-#include "supervisor/crashes.h"
+#include "supervisor/crash/crashes.h"
 #include "supervisor/messages.h"
 #include "supervisor/process_state.h"
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "store/channel.h"
+#include "protocol/channel.h"
 #include "supervisor/child.h"
 #include "supervisor/rank_record.h"
 

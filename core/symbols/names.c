@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "store/block.h"
-#include "store/owner.h"
+#include "symbols/owner.h"
 #include "symbols/source.h"
 
 struct entry {

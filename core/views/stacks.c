@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "stacks/groups.h"
 #include "stacks/text.h"
-#include "store/owner.h"
+#include "symbols/owner.h"
 
 /* A file may claim any size of job, so the ranks that have no trace are not all listed. */
 #define MISSING_RANKS_LISTED 10000

@@ -2,4 +2,4 @@ executable('tracer', 'tracer.c', 'faults.c', dependencies: rankfs, export_dynami
 executable('check_ticks', 'check_ticks.c')
 executable('old_kernel', 'old_kernel.c')
 executable('handlers', 'handlers.c', dependencies: rankfs)
-executable('take_stacks', 'take_stacks.c', dependencies: [capture, core, rankfs])
+executable('take_stacks', 'take_stacks.c', capture_sources, dependencies: [inspect, core, rankfs])

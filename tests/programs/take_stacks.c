@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 
 #include "store/layout.h"
-#include "supervisor/stacks/capture.h"
+#include "supervisor/capture.h"
 
 static int make_run(const char *source)
 {

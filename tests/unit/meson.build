@@ -33,5 +33,5 @@ test('followers', executable('test_followers', 'test_followers.c', dependencies:
   suite: ['unit', 'threads'], timeout: 300)
 
 test('tracker', executable('test_tracker', 'test_tracker.c', tracker_sources,
-    '../../core/rank/writer/periods.c', dependencies: [dependency('check'), rankfs, store]),
+    '../../core/rank/watch/periods.c', dependencies: [dependency('check'), rankfs, store]),
   suite: ['unit', 'threads'], timeout: 300)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "diagnosis/diagnosis.h"
-#include "diagnosis/inputs/snapshots.h"
+#include "diagnosis/inputs/rankfs/snapshots.h"
 #include "diagnosis/report/report.h"
 #include "support.h"
 

@@ -5,7 +5,7 @@
 
 #include "rank/tracker/observer.h"
 #include "rank/tracker/tracker.h"
-#include "rank/writer/periods.h"
+#include "rank/watch/periods.h"
 
 #define WORKERS 4
 #define ROUNDS 2000

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "rank/writer/notices.h" /* which declares rankfs_connect */
+#include "rank/watch/notices.h" /* which declares rankfs_connect */
 
 /* Reads the environment, which a handler cannot. Returns false if there is no rankfs-run. */
 bool connect_prepare(void);

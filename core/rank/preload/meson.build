@@ -1,7 +1,7 @@
 preload_sources = files(
   '../../base/buffer.c',
   '../../base/text.c',
-  '../../store/channel.c',
+  '../../protocol/channel.c',
   'connect.c',
   'cxx_exceptions.c',
   'faults.c',

@@ -14,9 +14,9 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "protocol/channel.h"
 #include "rank/preload/mpi_entry.h"
 #include "rank/preload/mpi_family.h"
-#include "store/channel.h"
 
 /* The loader's own status for a symbol that is missing. */
 #define STATUS_UNDEFINED_SYMBOL 127

@@ -4,11 +4,11 @@
  */
 #include <stdlib.h>
 
+#include "rank/callsite/python_callers.h"
 #include "rank/torch/calls.h"
 #include "rank/torch/hooks.h"
 #include "rank/torch/python_site.h"
 #include "rank/torch/unseen.h"
-#include "rank/tracker/python_callers.h"
 #include "rank/tracker/tracker.h"
 
 #pragma GCC visibility push(default)

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
+#include "protocol/channel.h"
 #include "rank/preload/origin.h"
-#include "store/channel.h"
 
 #define FOLDER "torch/site-packages"
 

@@ -1,7 +1,7 @@
 #include "rank/torch/python_site.h"
 
+#include "rank/callsite/python_callers.h"
 #include "rank/torch/thread_name.h"
-#include "rank/tracker/python_callers.h"
 #include "rank/tracker/thread.h"
 
 /* The interpreter has these, as for any extension. */

@@ -1,7 +1,7 @@
 /* Finds the line of the user's Python for which one of PyTorch's threads makes a call. */
 #pragma once
 
-#include "rank/tracker/sites.h"
+#include "rank/callsite/sites.h"
 
 /*
  * Says that this thread is the one for which PyTorch's autograd threads work. They have no frames

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "rank/tracker/sites.h"
+#include "rank/callsite/sites.h"
 
 /* Past this many, a peer's further tags are counted together. */
 #define CHANNEL_LIMIT (1 << 15)

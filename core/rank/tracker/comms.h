@@ -8,9 +8,9 @@
  */
 #pragma once
 
+#include "rank/guest/runtime.h"
 #include "rank/tracker/channels.h"
 #include "rank/tracker/members.h"
-#include "rank/writer/runtime.h"
 
 #define COMM_LIMIT (1 << 16)
 

@@ -1,6 +1,6 @@
 #include "rank/tracker/members.h"
 
-#include "rank/tracker/containers.h"
+#include "rank/guest/containers.h"
 
 /* Processes outside the world form runs of their own, with a stride of 0. */
 static bool extend(struct snapshot_range *range, int world_rank)

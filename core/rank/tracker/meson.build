@@ -1,20 +1,16 @@
 # Compiled into each runtime's module, where the common path of a call can be inlined.
-tracker_sources = files(
+tracker_sources = callsite_sources + container_sources + files(
   'call.c',
-  'callers.c',
   'channels.c',
   'comms.c',
-  'containers.c',
   'describe.c',
   'members.c',
   'observer.c',
   'operation.c',
   'polling.c',
   'profile.c',
-  'python_callers.c',
   'rebind.c',
   'requests.c',
-  'sites.c',
   'state.c',
   'thread.c',
   'thread_list.c',

@@ -1,6 +1,6 @@
 /* What librankfs's helper thread learns from the tracker. */
 #pragma once
 
-#include "rank/writer/runtime.h"
+#include "rank/guest/runtime.h"
 
 extern const struct observer observer;

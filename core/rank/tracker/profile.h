@@ -1,7 +1,7 @@
 /* Tells the helper thread where the rank's time has gone. */
 #pragma once
 
-#include "rank/writer/runtime.h"
+#include "rank/guest/runtime.h"
 
 /* Sets the fields of `activity` that are about time. */
 void profile_look(struct activity *activity, const struct tick_scale *scale);

@@ -12,8 +12,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "rank/tracker/sites.h"
-#include "rank/writer/runtime.h"
+#include "rank/callsite/sites.h"
+#include "rank/guest/runtime.h"
 
 struct call;
 

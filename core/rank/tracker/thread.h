@@ -1,7 +1,7 @@
 /* A thread of the program, with the calls that it is in and the polls that it is repeating. */
 #pragma once
 
-#include "rank/tracker/callers.h"
+#include "rank/callsite/callers.h"
 #include "rank/tracker/operation.h"
 
 #define CALL_DEPTH 4 /* the program's callbacks can call the runtime from inside it */

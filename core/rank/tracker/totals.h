@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "rank/tracker/sites.h"
+#include "rank/callsite/sites.h"
 
 enum call_mode {
     CALL_BLOCKING,

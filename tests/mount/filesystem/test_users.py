@@ -22,7 +22,7 @@ class Machine:
         for each in folder, folder / "home", self.source:
             each.chmod(0o755)
         shutil.chown(self.source, OWNER, OWNER)
-        for program in RANKFS, TRACER, BUILD / "core/rank/writer/librankfs.so.1":
+        for program in RANKFS, TRACER, BUILD / "core/rank/librankfs.so.1":
             shutil.copy(program, folder)
         self.view = Mount(self.source, folder / "mnt", "nolocks", "allow_other", "exports")
 

@@ -87,7 +87,7 @@ def test_it_builds_with_gcc_8_against_glibc_2_28_and_finds_a_hang(source):
     out = build(folder, "native", sections, "-Dtests=false", "-Dwarning_level=0")
 
     # A module may leave symbols undefined, and would then fail only where it is loaded.
-    for module in [*out.glob("core/rank/*.so"), out / "core/rank/writer/librankfs.so"]:
+    for module in out.glob("core/rank/*.so"):
         unversioned = set(re.findall(r" U (\w+)$", run("nm", "-D", module).stdout, re.M))
         assert not unversioned & glibc_symbols(), module
 

@@ -156,11 +156,11 @@ def test_a_handler_may_jump_out_of_a_call(mpi, source):
 def test_a_handler_may_throw_and_a_program_may_add_events_of_its_own(mpi, source):
     library = [
         f"-I{ROOT}/include",
-        f"-L{BUILD}/core/rank/writer",
+        f"-L{BUILD}/core/rank",
         "-lrankfs",
         "-Wl,--allow-shlib-undefined",
     ]
-    mpi.run(source, 1, "throwing", flags=library, env={"LD_LIBRARY_PATH": f"{BUILD}/core/rank/writer"})
+    mpi.run(source, 1, "throwing", flags=library, env={"LD_LIBRARY_PATH": f"{BUILD}/core/rank"})
     lines = [f"{event['ph']} {event['name']}" for event in Cat(source).events(0)]
     assert lines[2:] == [
         "B MPI_Send",

@@ -185,7 +185,7 @@ PROGRAM = "supervisor/rankfs-run"
 
 
 def copy_of_build(folder, *names):
-    for name in [PROGRAM, "rank/librankfs-preload.so", "rank/writer/librankfs.so.1", *names]:
+    for name in [PROGRAM, "rank/librankfs-preload.so", "rank/librankfs.so.1", *names]:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(BUILD / "core" / name, folder / name)
     return [*sanitizer_environment(), folder / PROGRAM]

@@ -12,7 +12,7 @@ import pytest
 from harness import BUILD, FIXTURES, ROOT, Cat, run, wait_for
 from ticks import read_ticks, whole
 
-LIBRARY = BUILD / "core/rank/writer/librankfs.so"
+LIBRARY = BUILD / "core/rank/librankfs.so"
 
 
 def test_events_show_their_values_times_and_threads(tracer, source):

@@ -1,0 +1,19 @@
+/*
+ * Finds what Flight Recorder dumps do not say outright, by comparing them: which are another
+ * launch's, which collectives ended without success, and who is in a group that lists no members.
+ */
+#pragma once
+
+#include "diagnosis/inputs/flight_recorder/dumps.h"
+
+/* Adds the ranks whose dumps were left by an earlier launch, and gives how much older they are. */
+int64_t dumps_find_stale(const struct dumps *dumps, struct ranks *stale);
+
+/*
+ * Adds to the pending entries, marked SNAPSHOT_FAILED, the collectives that ended but cannot have
+ * succeeded. Returns whether some group's members have come unequally far without that.
+ */
+bool dumps_add_failures(struct dumps *dumps);
+
+/* Gives members to the groups that list none. `lost` are the ranks with no usable dump. */
+void dumps_presume_members(struct dumps *dumps, struct ranks *lost);

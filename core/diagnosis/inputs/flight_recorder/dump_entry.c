@@ -1,0 +1,132 @@
+#include "diagnosis/inputs/flight_recorder/dump_entry.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define NANOSECOND_DIGITS_OF_MILLISECOND 6
+
+/* What follows the first `mark` in `text`, or an absent span. */
+static struct json_span after(struct json_span text, const char *mark)
+{
+    const char *found = json_search(text, mark);
+    return found ? json_between(found + strlen(mark), text.data + text.size)
+                 : (struct json_span){0};
+}
+
+static struct json_span element(struct json_span array, int index)
+{
+    struct json_span value;
+    for (struct json_walk walk = json_walk_array(array); json_next_element(&walk, &value);)
+        if (index-- == 0)
+            return value;
+    return (struct json_span){0};
+}
+
+/* A name is "nccl:all_reduce", "nccl:send 0->1" or "nccl:recv 1<-0". */
+static void parse_name(struct entry *entry, struct json_span name)
+{
+    const char *space = json_search(name, " ");
+    entry->call = space ? json_between(name.data, space) : name;
+    struct json_span operation = after(entry->call, ":");
+    if (json_equals(operation, "coalesced")) {
+        entry->kind = ENTRY_BATCH;
+    } else if (json_search(operation, "send")) {
+        entry->kind = ENTRY_SEND;
+        json_integer(after(name, "->"), &entry->peer);
+    } else if (json_search(operation, "recv")) {
+        entry->kind = ENTRY_RECEIVE;
+        json_integer(after(name, "<-"), &entry->peer);
+    }
+}
+
+/* A backend sees only how many elements there are, so shapes may differ. */
+static uint64_t count_elements(struct json_span tensors)
+{
+    uint64_t total = 0;
+    struct json_span shape, side;
+    for (struct json_walk walk = json_walk_array(tensors); json_next_element(&walk, &shape);) {
+        uint64_t count = 1;
+        int64_t length;
+        for (struct json_walk sides = json_walk_array(shape); json_next_element(&sides, &side);)
+            count *= json_integer(side, &length) ? (uint64_t)length : 1;
+        total += count;
+    }
+    return total;
+}
+
+static void take_member(struct entry *entry, struct json_span key, struct json_span value)
+{
+    if (json_equals(key, "profiling_name")) {
+        parse_name(entry, json_inside(value));
+    } else if (json_equals(key, "process_group")) {
+        entry->group = json_inside(element(value, 0));
+        entry->group_description = json_inside(element(value, 1));
+    } else if (json_equals(key, "pg_id")) {
+        json_integer(value, &entry->group_place);
+        if (!entry->group.data) /* the oldest dumps have no names */
+            entry->group = json_inside(value);
+    } else if (json_equals(key, "collective_seq_id") || json_equals(key, "seq_id")) {
+        json_integer(value, &entry->sequence);
+    } else if (json_equals(key, "record_id")) {
+        json_integer(value, &entry->record);
+    } else if (json_equals(key, "time_created_ns")) {
+        json_integer(value, &entry->created);
+    } else if (json_equals(key, "time_discovered_completed_ns")) {
+        json_integer(value, &entry->completion);
+    } else if (json_equals(key, "timeout_ms")) {
+        json_scaled(value, NANOSECOND_DIGITS_OF_MILLISECOND, &entry->timeout);
+    } else if (json_equals(key, "p2p_seq_id")) {
+        json_integer(value, &entry->message_sequence);
+    } else if (json_equals(key, "state")) {
+        entry->completed = json_equals(value, "\"completed\"");
+        entry->started = entry->completed || json_equals(value, "\"started\"");
+    } else if (json_equals(key, "retired")) {
+        entry->retired = json_equals(value, "true");
+    } else if (json_equals(key, "input_sizes")) {
+        entry->inputs = count_elements(value);
+    } else if (json_equals(key, "output_sizes")) {
+        entry->outputs = count_elements(value);
+        entry->has_outputs = true;
+    } else if (json_equals(key, "input_dtypes")) {
+        entry->type = json_inside(element(value, 0));
+    } else if (json_equals(key, "frames")) {
+        entry->frames = value;
+    }
+}
+
+bool entry_parse(struct entry *entry, struct json_span args)
+{
+    *entry = (struct entry){.call = JSON_SPAN("a collective"), .sequence = -1, .peer = -1};
+    struct json_member member;
+    for (struct json_walk walk = json_walk_object(args); json_next_member(&walk, &member);)
+        take_member(entry, member.key, member.value);
+    return entry->group.data && entry->sequence >= 0;
+}
+
+static bool is_users(struct json_span file)
+{
+    return json_search(file, ".py\"") && !json_search(file, "/torch/") &&
+           !json_search(file, "/site-packages/") && !json_search(file, "/dist-packages/") &&
+           !json_search(file, "/lib/python3");
+}
+
+void entry_find_place(const struct entry *entry, struct place *place)
+{
+    *place = (struct place){0};
+    struct json_span frame;
+    for (struct json_walk walk = json_walk_array(entry->frames);
+         !place->is_users && json_next_element(&walk, &frame);) {
+        struct json_span file = json_find(frame, "filename");
+        int64_t line;
+        bool is_better = is_users(file) || (!*place->site && json_search(file, ".py\"") &&
+                                            !json_search(file, "/torch/"));
+        if (!is_better || !json_integer(json_find(frame, "line"), &line))
+            continue;
+        struct buffer path = {0};
+        json_unquote(file, &path);
+        snprintf(place->site, sizeof(place->site), "%.128s:%" PRId64,
+                 basename(buffer_string(&path)), line);
+        buffer_free(&path);
+        place->is_users = is_users(file);
+    }
+}

@@ -1,0 +1,340 @@
+#include "diagnosis/inputs/flight_recorder/dumps.h"
+
+#include <inttypes.h>
+
+#include "diagnosis/inputs/flight_recorder/dump_entry.h"
+#include "diagnosis/inputs/runtimes.h"
+#include "formats/line.h"
+
+#define DEFAULT_GROUP "0"
+
+/* A collective that completed this soon after it was issued was not ended by an abort. */
+#define QUICK_COMPLETION SECOND
+
+/* A group as this rank knows it. */
+struct own_group {
+    uint64_t key;            /* of its name */
+    struct json_span listed; /* its ranks in its own order. Gloo lists none */
+    struct progress progress;
+};
+
+/* The reading of one rank's dump. */
+struct reading {
+    struct dumps *dumps;
+    struct job *job;
+    struct json_span config;
+    struct table groups; /* of struct own_group */
+    struct rank_dump dump;
+    bool marks_completion; /* as NCCL does, and gloo does not */
+    int64_t order;
+
+    /* A batch has several entries with one number, of which the last stands for the collective. */
+    struct group *held_group; /* or NULL */
+    struct callers held;
+};
+
+static int listed_rank(struct json_span listed, int64_t index)
+{
+    struct json_span item;
+    int64_t rank;
+    for (struct json_walk walk = json_walk_array(listed); json_next_element(&walk, &item);)
+        if (index-- == 0 && json_integer(item, &rank) && rank >= 0 && rank < RANK_LIMIT)
+            return (int)rank;
+    return -1;
+}
+
+static void fill_group(struct job *job, struct group *group, struct json_span name,
+                       struct json_span description, struct json_span listed)
+{
+    bool is_described = description.size && !json_equals(description, "undefined");
+    const char *label = texts_keep_bytes(job->texts, name.data, name.size);
+    if (is_described)
+        label = texts_format(job->texts, "%s (%s)", label,
+                             texts_keep_bytes(job->texts, description.data, description.size));
+    group->name = runtime_group_name(job, group->is_default, label);
+    group->is_strict = true;
+
+    struct json_span item;
+    int64_t rank;
+    for (struct json_walk walk = json_walk_array(listed); json_next_element(&walk, &item);)
+        if (json_integer(item, &rank) && rank >= 0 && rank < RANK_LIMIT)
+            ranks_add(&group->members, (int)rank);
+}
+
+/* Groups made by splitting can share a name, so a group is its name and its members. */
+static struct own_group *find_group(struct reading *reading, struct json_span name,
+                                    struct json_span description)
+{
+    bool is_default = json_equals(name, DEFAULT_GROUP) || json_equals(description, "default_pg");
+    uint64_t key = is_default ? 1 : table_key(name.data, name.size, 0);
+    struct own_group *own = TABLE_ADD(&reading->groups, struct own_group, key);
+    if (!own || own->progress.group)
+        return own;
+
+    struct json_span config =
+        json_find(reading->config, texts_keep_bytes(reading->job->texts, name.data, name.size));
+    if (!is_default) {
+        own->listed = json_inside(json_find(config, "ranks"));
+        struct json_span detail = listed_rank(own->listed, 0) >= 0 ? own->listed : description;
+        key = table_key(detail.data, detail.size, key);
+    }
+    bool is_new;
+    struct group *group = job_group(reading->job, key, &is_new);
+    if (!group)
+        return NULL;
+    group->is_default = is_default;
+    if (is_new)
+        fill_group(reading->job, group, name, description, own->listed);
+    if (is_default)
+        reading->dumps->default_group = group;
+    own->progress = (struct progress){reading->dump.rank, group, .group_place = -1};
+    return own;
+}
+
+static uint64_t times_key(const struct group *group, uint64_t sequence)
+{
+    return table_key(&sequence, sizeof(sequence), (uintptr_t)group);
+}
+
+struct collective_times dumps_times(const struct dumps *dumps, const struct group *group,
+                                    uint64_t sequence)
+{
+    const struct collective_times *times =
+        TABLE_FIND(&dumps->times, struct collective_times, times_key(group, sequence));
+    return times ? *times : (struct collective_times){0};
+}
+
+static void note_times(struct reading *reading, const struct operation *operation,
+                       const struct entry *entry, bool ended)
+{
+    struct collective_times *times = TABLE_ADD(&reading->dumps->times, struct collective_times,
+                                               times_key(operation->group, operation->sequence));
+    if (!times)
+        return;
+    if (entry->created > 0 && (!times->earliest || entry->created < times->earliest)) {
+        times->earliest = entry->created;
+        times->timeout = entry->timeout;
+    }
+    bool was_quick = entry->completed && entry->completion > 0 &&
+                     time_between(entry->created, entry->completion) < QUICK_COMPLETION;
+    times->may_have_failed |= ended && !was_quick;
+}
+
+static void release_held(struct reading *reading)
+{
+    struct callers *callers =
+        reading->held_group
+            ? group_add_call(reading->held_group, reading->dump.rank, &reading->held.call)
+            : NULL;
+    if (callers) {
+        callers->balance += reading->held.balance;
+        callers->sent += reading->held.sent;
+    }
+    reading->held_group = NULL;
+}
+
+static void hold_call(struct reading *reading, const struct operation *operation,
+                      const struct entry *entry, bool ended)
+{
+    if (operation->group != reading->held_group ||
+        operation->sequence != reading->held.call.sequence)
+        release_held(reading);
+    const struct call_type *type = operation->type;
+    struct texts *texts = reading->job->texts;
+    const char *elements = texts_keep_bytes(texts, entry->type.data, entry->type.size);
+    struct callers held = {.call = {
+                               .sequence = operation->sequence,
+                               .type = type,
+                               .signature = type->family,
+                               .site = operation->site,
+                               .bytes = -1,
+                               .root = SNAPSHOT_NONE,
+                               .tag = SNAPSHOT_NONE,
+                               .state = ended            ? CALL_ENDED
+                                        : entry->started ? CALL_BEGUN
+                                                         : CALL_QUEUED,
+                           }};
+    if (type->has_one_size)
+        held.call.signature = texts_format(texts, "%s of %" PRIu64 " %s", type->family,
+                                           entry->inputs, *elements ? elements : "elements");
+    if (type->shape == SHAPE_PARTNERS && *elements)
+        held.call.signature = texts_format(texts, "%s of %s", type->family, elements);
+    if (type->shape == SHAPE_PARTNERS && entry->has_outputs) {
+        held.sent = entry->inputs;
+        held.balance = entry->inputs - entry->outputs;
+    }
+    reading->held = held;
+    reading->held_group = operation->group;
+}
+
+static void note_progress(struct progress *progress, const struct entry *entry, bool ended)
+{
+    uint64_t sequence = (uint64_t)entry->sequence;
+    progress->first = progress->first ?: sequence;
+    if (sequence > progress->last) {
+        progress->time_before_last = sequence == progress->last + 1 ? progress->last_time : 0;
+        progress->last_time = entry->created;
+        progress->last = sequence;
+    }
+    if (ended)
+        progress->last_ended = MAX(progress->last_ended, sequence);
+    if (ended && progress->first_pending == sequence)
+        progress->first_pending = 0;
+    else if (!ended)
+        progress->first_pending = progress->first_pending ?: sequence;
+}
+
+/* The entries of a batch never end themselves, so they end with the entry that closes it. */
+static void end_batch(struct reading *reading, const struct issued *batch, bool of_messages)
+{
+    struct buffer *pending = &reading->dumps->pending;
+    for (size_t count = BUFFER_COUNT(pending, struct issued); count--;) {
+        const struct issued *last = BUFFER_ITEMS(pending, struct issued) + count;
+        if (last->rank != batch->rank || last->operation.group != batch->operation.group ||
+            last->operation.sequence != batch->operation.sequence ||
+            last->message_sequence != batch->message_sequence ||
+            of_messages != (last->operation.kind != SNAPSHOT_COLLECTIVE))
+            break;
+        pending->size -= sizeof(*last);
+    }
+}
+
+static struct operation read_operation(struct reading *reading, const struct own_group *own,
+                                       const struct entry *entry)
+{
+    struct place place;
+    entry_find_place(entry, &place);
+    bool is_world_rank = own->progress.group->is_default && entry->peer < RANK_LIMIT;
+    int peer = entry->peer < 0 ? -1
+               : is_world_rank ? (int)entry->peer
+                               : listed_rank(own->listed, entry->peer);
+    return (struct operation){
+        .kind = entry->kind == ENTRY_SEND      ? SNAPSHOT_SEND
+                : entry->kind == ENTRY_RECEIVE ? SNAPSHOT_RECEIVE
+                                               : SNAPSHOT_COLLECTIVE,
+        .flags = SNAPSHOT_SYNCHRONOUS,
+        .peer = peer < 0 ? SNAPSHOT_UNKNOWN : peer,
+        .tag = SNAPSHOT_ANY,
+        .type = runtime_call_type(reading->job, entry->call.data, entry->call.size),
+        .site = job_site(reading->job, &place),
+        .text = "",
+        .group = own->progress.group,
+        .sequence = (uint64_t)entry->sequence,
+    };
+}
+
+static int take_entry(struct reading *reading, const struct entry *entry)
+{
+    struct rank_dump *dump = &reading->dump;
+    struct own_group *own = find_group(reading, entry->group, entry->group_description);
+    if (!own)
+        return -ENOMEM;
+    own->progress.group_place = entry->group_place;
+    dump->is_wrapped |= reading->order == 0 && entry->record > 0;
+    dump->first_time = dump->first_time ?: entry->created;
+    dump->last_time = MAX(dump->last_time, entry->created);
+    reading->marks_completion |= entry->completed;
+    reading->dumps->hides_messages |= json_search(entry->call, "gloo:") == entry->call.data;
+
+    struct issued issued = {dump->rank, ++reading->order, entry->message_sequence,
+                            read_operation(reading, own, entry)};
+    bool ended = entry->completed || (entry->retired && !reading->marks_completion);
+    if (entry->kind == ENTRY_BATCH) {
+        bool of_messages = dump->latest.type && dump->latest.kind != SNAPSHOT_COLLECTIVE;
+        if (ended)
+            end_batch(reading, &issued, of_messages);
+        /* A ring may start with a batch whose entries are gone, and which is of either kind. */
+        if (of_messages || !dump->latest.type)
+            return 0;
+    }
+    if (issued.operation.kind == SNAPSHOT_COLLECTIVE) {
+        hold_call(reading, &issued.operation, entry, ended);
+        note_times(reading, &issued.operation, entry, ended);
+        note_progress(&own->progress, entry, ended);
+    }
+    if (!ended)
+        buffer_append(&reading->dumps->pending, &issued, sizeof(issued));
+    dump->latest = issued.operation;
+    return 0;
+}
+
+static int take_line(char *text, size_t size, void *context)
+{
+    struct line line;
+    struct entry entry;
+    line_parse(&line, (struct json_span){text, size});
+    return entry_parse(&entry, line.args) ? take_entry(context, &entry) : 0;
+}
+
+/*
+ * A dump can be asked for without its entries. The counters stand in only then, as they also count
+ * messages, and only for the default group, as they do not name theirs.
+ */
+static int take_counters(struct reading *reading, struct json_span counters)
+{
+    struct entry entry = {.call = JSON_SPAN("a collective"), .group = JSON_SPAN(DEFAULT_GROUP)};
+    int64_t completed = 0;
+    json_integer(json_find(counters, "last_completed_collective"), &completed);
+    if (!json_integer(json_find(counters, "last_enqueued_collective"), &entry.sequence) ||
+        entry.sequence <= 0)
+        return 0;
+    entry.completed = completed >= entry.sequence;
+    entry.completion = 1;
+    int error = take_entry(reading, &entry);
+    reading->held_group = NULL;
+    return error;
+}
+
+/* A rank is a member of the groups that it lists, also of those that it has not used. */
+static int join_groups(struct reading *reading)
+{
+    struct json_member each;
+    bool failed = !find_group(reading, JSON_SPAN(DEFAULT_GROUP), (struct json_span){0});
+    for (struct json_walk walk = json_walk_object(reading->config); json_next_member(&walk, &each);)
+        if (each.key.size)
+            failed |= !find_group(reading, each.key, json_inside(json_find(each.value, "desc")));
+
+    const struct own_group *groups = BUFFER_ITEMS(&reading->groups.slots, struct own_group);
+    for (size_t i = 0; i < BUFFER_COUNT(&reading->groups.slots, struct own_group); i++) {
+        const struct progress *progress = &groups[i].progress;
+        if (!progress->group)
+            continue;
+        group_join(progress->group, progress->rank, progress->last);
+        buffer_append(&reading->dumps->progress, progress, sizeof(*progress));
+        if (progress->group->is_default)
+            reading->dump.in_default = *progress;
+    }
+    return failed ? -ENOMEM : 0;
+}
+
+int dumps_add(struct dumps *dumps, struct run *run, int rank)
+{
+    struct reading reading = {.dumps = dumps, .job = dumps->job, .dump.rank = rank};
+    struct buffer text = {0};
+    struct stream *lines = NULL;
+    int error = run_header(run, rank, &text) ?: run_lines(run, rank, RANK_CURRENT, &lines);
+    struct json_span header = json_in_buffer(&text);
+    reading.config = json_find(header, "pg_config");
+    if (!error)
+        error = stream_each_line(lines, take_line, &reading);
+    if (!error && !reading.order)
+        error = take_counters(&reading, json_find(json_find(header, "pg_status"), DEFAULT_GROUP));
+    release_held(&reading);
+    error = error ?: join_groups(&reading);
+    buffer_append(&dumps->ranks, &reading.dump, sizeof(reading.dump));
+
+    stream_release(lines);
+    buffer_free(&text);
+    table_free(&reading.groups);
+    bool failed = dumps->ranks.failed || dumps->progress.failed || dumps->pending.failed ||
+                  dumps->times.slots.failed;
+    return error ?: failed ? -ENOMEM : 0;
+}
+
+void dumps_free(struct dumps *dumps)
+{
+    buffer_free(&dumps->ranks);
+    buffer_free(&dumps->progress);
+    buffer_free(&dumps->pending);
+    table_free(&dumps->times);
+}

@@ -1,0 +1,14 @@
+inspect_sources = files(
+  'binaries.c',
+  'machine.c',
+  'maps.c',
+  'process.c',
+  'python.c',
+  'python_runtime.c',
+  'sample.c',
+  'system_calls.c',
+  'threads.c',
+  'unwind.c',
+)
+inspect = declare_dependency(link_with: static_library('inspect', inspect_sources,
+  dependencies: core.partial_dependency(compile_args: true, includes: true)))

@@ -1,0 +1,32 @@
+/* Reads a thread's Python frames from outside the interpreter, so with no need of the GIL. */
+#pragma once
+
+#include "inspect/python_runtime.h"
+#include "inspect/unwind.h"
+
+struct python_frame {
+    uint64_t code, instruction;
+
+    /* An address in the native frame of the interpreter that runs it, or 0 if that is not known. */
+    uint64_t anchor;
+};
+
+struct python {
+    struct python_layout layout;
+    struct buffer threads; /* of struct python_thread */
+    uint64_t gil;          /* its address */
+};
+
+/* Returns as python_runtime_find does. Start it zeroed, and close it whatever this returns. */
+int python_open(struct python *python, struct process *process);
+void python_close(struct python *python);
+
+/* Appends to a buffer of struct python_frame, innermost first. Returns false if there are more. */
+bool python_read_frames(const struct python *python, const struct process *process, pid_t own_tid,
+                        struct buffer *frames);
+
+bool python_holds_gil(const struct python *python, const struct process *process, pid_t own_tid);
+
+/* Gives anchors to the frames of 3.9, which keeps nothing that leads to the native stack. */
+void python_anchor_frames(const struct python *python, struct buffer *frames,
+                          const struct buffer *native_frames);

@@ -1,0 +1,232 @@
+#include "inspect/system_calls.h"
+
+#include <inttypes.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "symbols/source.h"
+
+#define TEXT_LIMIT 200
+
+/* What the telling argument of a call is. */
+enum subject {
+    NOTHING,
+    PATH,
+    DESCRIPTOR,
+    POLLED, /* an array of struct pollfd */
+    CHILD,
+    FUTEX,
+};
+
+struct kind {
+    int64_t number;
+    const char *name; /* that of the C function, where the system call's differs */
+    enum subject subject;
+    int argument;
+    bool ends_short;
+};
+
+#define CALL(name, ...)                \
+    {                                  \
+        SYS_##name, #name, __VA_ARGS__ \
+    }
+
+static const struct kind kinds[] = {
+    {SYS_openat, "open", PATH, 1, false},
+    {SYS_newfstatat, "stat", PATH, 1, false},
+    {SYS_unlinkat, "unlink", PATH, 1, false},
+    {SYS_pread64, "pread", DESCRIPTOR, 0, false},
+    {SYS_pwrite64, "pwrite", DESCRIPTOR, 0, true},
+    {SYS_getdents64, "readdir", DESCRIPTOR, 0, true},
+    {SYS_clock_nanosleep, "nanosleep", NOTHING, 0, false},
+    {SYS_pselect6, "select", NOTHING, 0, false},
+    {SYS_rt_sigtimedwait, "sigtimedwait", NOTHING, 0, false},
+    {SYS_rt_sigsuspend, "sigsuspend", NOTHING, 0, false},
+    CALL(statx, PATH, 1, false),
+    CALL(faccessat, PATH, 1, false),
+    CALL(mkdirat, PATH, 1, false),
+    CALL(readlinkat, PATH, 1, false),
+    CALL(renameat2, PATH, 1, false),
+    CALL(chdir, PATH, 0, false),
+    CALL(statfs, PATH, 0, false),
+    CALL(execve, PATH, 0, false),
+    CALL(read, DESCRIPTOR, 0, false),
+    CALL(readv, DESCRIPTOR, 0, false),
+    CALL(preadv, DESCRIPTOR, 0, false),
+    CALL(write, DESCRIPTOR, 0, true),
+    CALL(writev, DESCRIPTOR, 0, true),
+    CALL(pwritev, DESCRIPTOR, 0, true),
+    CALL(sendfile, DESCRIPTOR, 0, true),
+    CALL(splice, DESCRIPTOR, 0, true),
+    CALL(close, DESCRIPTOR, 0, true),
+    CALL(fstat, DESCRIPTOR, 0, false),
+    CALL(fsync, DESCRIPTOR, 0, false),
+    CALL(fdatasync, DESCRIPTOR, 0, false),
+    CALL(ftruncate, DESCRIPTOR, 0, false),
+    CALL(fallocate, DESCRIPTOR, 0, false),
+    CALL(flock, DESCRIPTOR, 0, false),
+    CALL(fcntl, DESCRIPTOR, 0, false),
+    CALL(ioctl, DESCRIPTOR, 0, true),
+    CALL(accept, DESCRIPTOR, 0, false),
+    CALL(accept4, DESCRIPTOR, 0, false),
+    CALL(connect, DESCRIPTOR, 0, false),
+    CALL(recvfrom, DESCRIPTOR, 0, false),
+    CALL(recvmsg, DESCRIPTOR, 0, false),
+    CALL(recvmmsg, DESCRIPTOR, 0, true),
+    CALL(sendto, DESCRIPTOR, 0, true),
+    CALL(sendmsg, DESCRIPTOR, 0, true),
+    CALL(sendmmsg, DESCRIPTOR, 0, true),
+    CALL(ppoll, POLLED, 0, false),
+    CALL(epoll_pwait, NOTHING, 0, false),
+    CALL(nanosleep, NOTHING, 0, false),
+    CALL(io_getevents, NOTHING, 0, true),
+    CALL(semtimedop, NOTHING, 0, false),
+    CALL(semop, NOTHING, 0, false),
+    CALL(msgrcv, NOTHING, 0, false),
+    CALL(mmap, NOTHING, 0, false),
+    CALL(munmap, NOTHING, 0, false),
+    CALL(msync, NOTHING, 0, false),
+    CALL(sync, NOTHING, 0, false),
+    CALL(clone, NOTHING, 0, false),
+    CALL(sched_yield, NOTHING, 0, false),
+    CALL(wait4, CHILD, 0, false),
+    CALL(waitid, CHILD, 1, false),
+    CALL(futex, FUTEX, 0, false),
+#if defined(__x86_64__)
+    CALL(open, PATH, 0, false),
+    CALL(stat, PATH, 0, false),
+    CALL(lstat, PATH, 0, false),
+    CALL(access, PATH, 0, false),
+    CALL(mkdir, PATH, 0, false),
+    CALL(rename, PATH, 0, false),
+    CALL(unlink, PATH, 0, false),
+    CALL(poll, POLLED, 0, false),
+    CALL(select, NOTHING, 0, false),
+    CALL(epoll_wait, NOTHING, 0, false),
+    CALL(pause, NOTHING, 0, false),
+    CALL(vfork, NOTHING, 0, false),
+#endif
+};
+
+static const struct kind *find_kind(int64_t number)
+{
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (kinds[i].number == number)
+            return &kinds[i];
+    return NULL;
+}
+
+bool system_call_would_end_short(const struct system_call *call)
+{
+    if (call->number == SYS_recvfrom || call->number == SYS_recvmsg)
+        return call->arguments[call->number == SYS_recvfrom ? 3 : 2] & MSG_WAITALL;
+    const struct kind *kind = find_kind(call->number);
+    return kind ? kind->ends_short : call->number >= 0 && call->number != SYS_restart_syscall;
+}
+
+/* The end of a long path says most. */
+static void put_path(struct buffer *out, const char *path)
+{
+    size_t skip = strlen(path) - MIN(strlen(path), TEXT_LIMIT);
+    buffer_printf(out, "\"%s%s\"", skip ? "..." : "", path + skip);
+}
+
+static void put_descriptor(struct buffer *out, pid_t pid, const struct thread *thread, int fd)
+{
+    char link[80], path[PATH_MAX] = "";
+    snprintf(link, sizeof(link), "/proc/%d/task/%d/fd/%d", pid, thread->tid, fd);
+    if (readlink(link, path, sizeof(path) - 1) > 0)
+        put_path(out, path);
+    else
+        buffer_printf(out, "%d", fd);
+}
+
+/* With one child, that is the one, however the call names it. */
+static void put_child(struct buffer *out, pid_t pid, const struct thread *thread, pid_t child)
+{
+    struct buffer text = {0};
+    if (!proc_read(&text, "/proc/%d/task/%d/children", pid, thread->tid) && text.size &&
+        strcspn(text.data, " ") + 1 >= text.size && (child <= 0 || thread->own_tid != thread->tid))
+        child = (pid_t)strtol(text.data, NULL, 10);
+    if (child <= 0)
+        buffer_puts(out, "any child");
+    else if (proc_read(&text, "/proc/%d/comm", child))
+        buffer_printf(out, "child %d", child);
+    else
+        buffer_printf(out, "child %d, \"%.*s\"", child, (int)text.size - 1, text.data);
+    buffer_free(&text);
+}
+
+static bool is_thread(const struct buffer *threads, int64_t own_tid)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(threads, struct thread); i++)
+        if (BUFFER_ITEMS(threads, struct thread)[i].own_tid == own_tid)
+            return true;
+    return false;
+}
+
+/* glibc waits for a mutex while its word is 2, and for a thread's end while its word is the id. */
+static void put_futex(struct buffer *out, struct process *process, const struct buffer *threads,
+                      const struct thread *thread, const struct system_call *call)
+{
+    uint64_t address = call->arguments[0];
+    int operation = (int)call->arguments[1], value = (int)call->arguments[2];
+    if (!(operation & FUTEX_PRIVATE_FLAG) && value > 2 && is_thread(threads, value)) {
+        buffer_printf(out, "the end of thread %d", value);
+        return;
+    }
+    pthread_mutex_t mutex;
+    int holder = value == 2 && process_read(process, address, &mutex, sizeof(mutex)) &&
+                         mutex.__data.__nusers && is_thread(threads, mutex.__data.__owner)
+                     ? mutex.__data.__owner
+                     : 0;
+    const char *variable = process_variable(process, address);
+    buffer_puts(out, holder ? "mutex " : "");
+    if (variable)
+        buffer_printf(out, "%.*s", TEXT_LIMIT, source_plain_name(variable).text);
+    else
+        buffer_printf(out, "0x%" PRIx64, address);
+    if (holder == thread->own_tid)
+        buffer_puts(out, ", held by this very thread");
+    else if (holder)
+        buffer_printf(out, ", held by thread %d", holder);
+}
+
+void system_call_describe(struct buffer *out, struct process *process, const struct buffer *threads,
+                          const struct thread *thread, const struct system_call *call)
+{
+    int64_t number =
+        call->number == SYS_restart_syscall ? machine_resumed_call(process, call) : call->number;
+    const struct kind *kind = find_kind(number);
+    if (!kind) {
+        if (number >= 0)
+            buffer_printf(out, "system call %" PRId64, number);
+        else if (call->number < 0 && thread->state == 'D')
+            buffer_puts(out, "a page fault");
+        return;
+    }
+    uint64_t argument = call->arguments[kind->argument];
+    char path[PATH_MAX];
+    int fd;
+    buffer_printf(out, "%s(", kind->name);
+    if (kind->subject == PATH) {
+        process_read_string(process, argument, path, sizeof(path));
+        put_path(out, path);
+    } else if (kind->subject == DESCRIPTOR) {
+        put_descriptor(out, process->pid, thread, (int)argument);
+    } else if (kind->subject == POLLED && call->arguments[1] &&
+               process_read(process, argument, &fd, sizeof(fd))) {
+        put_descriptor(out, process->pid, thread, fd);
+        buffer_puts(out, call->arguments[1] > 1 ? ", ..." : "");
+    } else if (kind->subject == CHILD) {
+        put_child(out, process->pid, thread, (pid_t)argument);
+    } else if (kind->subject == FUTEX) {
+        put_futex(out, process, threads, thread, call);
+    }
+    buffer_putc(out, ')');
+}

@@ -1,0 +1,28 @@
+/*
+ * Follows a native stack outwards by its binaries' call frame information, which libdw decodes.
+ *
+ * libdw's own unwinder reports success when it stops for want of a register. This one tells that
+ * from the true end, which is what lets a sleeping thread be left asleep.
+ */
+#pragma once
+
+#include "inspect/machine.h"
+#include "store/stack_rows.h"
+
+struct native_frame {
+    struct module *module; /* NULL for code that is in no binary */
+    uint64_t pc;
+    uint64_t stack_pointer;
+    bool exact; /* see FRAME_EXACT */
+};
+
+enum unwind_end {
+    UNWIND_WHOLE,
+    UNWIND_NEEDS_REGISTERS,
+    UNWIND_NO_INFORMATION,
+    UNWIND_CORRUPT,
+    UNWIND_TOO_DEEP,
+};
+
+/* Appends the frames to a buffer of struct native_frame, innermost first. */
+enum unwind_end unwind(struct process *process, struct registers registers, struct buffer *frames);

@@ -1,0 +1,1 @@
+protocol_sources = files('channel.c')

@@ -1,0 +1,7 @@
+library_sources += files('guest.c', 'heap.c', 'last_thread.c', 'wakeup.c')
+container_sources = files('containers.c')
+
+# For each library whose code runs on the helper thread: see heap.h.
+own_heap = declare_dependency(
+  link_whole: static_library('allocation', 'allocation.c', include_directories: includes, pic: true),
+  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free,--wrap=qsort')

@@ -1,0 +1,1 @@
+library_sources += files('duties.c', 'helper.c', 'lifecycle.c')

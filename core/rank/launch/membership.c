@@ -1,0 +1,224 @@
+#include "rank/launch/membership.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "rank/launch/process.h"
+#include "rank/launch/stale_run.h"
+#include "store/host.h"
+#include "store/layout.h"
+
+/* How many launches that share a name may start at once and still be told apart. */
+#define LAUNCHES_SEARCHED 16
+
+#define CLAIM_TRIES 100
+
+/* Ranks past the first few give those a start in making the run: this much for each doubling. */
+#define FIRST_RANKS 16
+#define HEAD_START (50 * MILLISECOND)
+
+struct run_name {
+    char text[RUN_NAME_LIMIT + 24];
+};
+
+struct claim {
+    struct membership *member;
+    const struct launch *launch;
+    uint64_t random;
+    int source;
+    uint64_t last_number; /* of the runs with the launch's name; 0 if there is none */
+    uint64_t last_order;  /* the greatest of those of them that were read */
+};
+
+static struct run_name name_run(const struct launch *launch, uint64_t number)
+{
+    struct run_name name;
+    snprintf(name.text, sizeof(name.text), number > 1 ? "%s~%" PRIu64 : "%s", launch->identity.run,
+             number);
+    return name;
+}
+
+static int note_number(const char *name, void *context)
+{
+    struct claim *claim = context;
+    size_t length = strlen(claim->launch->identity.run);
+    uint64_t number = 1;
+    if (!strncmp(name, claim->launch->identity.run, length) &&
+        (!name[length] ||
+         (name[length] == '~' && !text_parse_number(name + length + 1, UINT32_MAX, &number))))
+        claim->last_number = MAX(claim->last_number, number);
+    return 0;
+}
+
+static bool run_exists(const struct claim *claim, uint64_t number)
+{
+    return !faccessat(claim->source, name_run(claim->launch, number).text, F_OK, 0);
+}
+
+/* SOURCE may hold any number of old runs, so it is listed only for a name that is used again. */
+static int find_last_number(struct claim *claim)
+{
+    /* Opening the folder makes an NFS client forget the names that it once found absent. */
+    int folder = file_open(claim->source, ".", O_RDONLY | O_DIRECTORY, NULL);
+    file_close(&folder);
+    if (!claim->launch->identity.name_is_new || run_exists(claim, 2))
+        return file_list(claim->source, note_number, claim);
+    claim->last_number = run_exists(claim, 1);
+    return 0;
+}
+
+static int open_source(const char *path)
+{
+    char partial[PATH_MAX];
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (const char *end = path; fd < 0 && errno == ENOENT && *end;) {
+        end = strchrnul(end + 1, '/');
+        snprintf(partial, sizeof(partial), "%.*s", (int)(end - path), path);
+        if (mkdir(partial, 0777) && errno != EEXIST)
+            break;
+        fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    }
+    return fd < 0 ? -errno : fd;
+}
+
+/* Runs are ordered by the one clock that all hosts share: that of the filesystem. */
+static uint64_t choose_order(const struct claim *claim, struct timespec made)
+{
+    /* Lustre and sshfs keep whole seconds. */
+    if (!made.tv_nsec)
+        made.tv_nsec = time_now(CLOCK_REALTIME) % SECOND;
+    return MAX((uint64_t)MAX(time_from_timespec(made), 0), claim->last_order + 1);
+}
+
+static int fill_run(struct claim *claim, int run)
+{
+    struct stat status;
+    struct settings kept = SETTINGS_UNSET;
+    settings_read(&kept, claim->source, LAYOUT_NEXT, &(uint64_t){0}, -1, NULL);
+    /* It is there from the start so that no NFS client remembers its absence. */
+    int control = file_open(run, LAYOUT_CONTROL, O_WRONLY | O_CREAT, &status);
+    if (control < 0)
+        return control;
+    close(control);
+    struct manifest manifest = {
+        .order = choose_order(claim, status.st_mtim),
+        .launch = claim->launch->identity.id,
+        .size = claim->launch->size,
+        .started = time_now(CLOCK_REALTIME),
+    };
+    process_describe_command(manifest.command, sizeof(manifest.command));
+    manifest_keep_settings(&manifest, kept);
+    return manifest_write(run, manifest);
+}
+
+/* In a sticky folder, the file that another user's mount made can only be emptied. */
+static void use_up_kept_settings(int source)
+{
+    if (unlinkat(source, LAYOUT_NEXT, 0) && errno != ENOENT) {
+        int fd = file_open(source, LAYOUT_NEXT, O_WRONLY | O_TRUNC, NULL);
+        file_close(&fd);
+    }
+}
+
+/* The folder appears whole, by a rename. It is no error if another rank's gets there first. */
+static int create_run(struct claim *claim, const char *name)
+{
+    char staging[64];
+    snprintf(staging, sizeof(staging), LAYOUT_STAGING "%016" PRIx64, claim->random);
+    if (mkdirat(claim->source, staging, 0777))
+        return -errno;
+
+    int run = file_open(claim->source, staging, O_RDONLY | O_DIRECTORY, NULL);
+    int error = run < 0 ? run : fill_run(claim, run);
+    if (!error && renameat(claim->source, staging, claim->source, name))
+        error = -errno;
+    if (error) {
+        unlinkat(run, LAYOUT_MANIFEST, 0);
+        unlinkat(run, LAYOUT_CONTROL, 0);
+        unlinkat(claim->source, staging, AT_REMOVEDIR);
+    } else {
+        use_up_kept_settings(claim->source);
+        fsync(claim->source);
+    }
+    file_close(&run);
+    return faccessat(claim->source, name, F_OK, AT_SYMLINK_NOFOLLOW) ? error : 0;
+}
+
+/* Returns -EEXIST if the run has no place for this rank. */
+static int claim_rank(struct claim *claim, const char *name)
+{
+    struct membership *member = claim->member;
+    struct layout_name own = layout_rank_file(claim->launch->rank, "state");
+    struct stat status;
+    member->run = file_open(claim->source, name, O_RDONLY | O_DIRECTORY, NULL);
+    if (member->run < 0)
+        return member->run;
+    member->state = file_open(member->run, own.text, O_RDWR | O_CREAT | O_EXCL, &status);
+    int error = MIN(member->state, 0);
+    /* The new file tells the time on the filesystem's own clock. */
+    if (!error && stale_run_check(member->run, &claim->launch->identity,
+                                  time_from_timespec(status.st_mtim))) {
+        unlinkat(member->run, own.text, 0);
+        error = -EEXIST;
+    }
+    if (error) {
+        file_close(&member->state);
+        file_close(&member->run);
+    }
+    return error;
+}
+
+/* Returns -EEXIST if there is no run to join. */
+static int join_run(struct claim *claim)
+{
+    struct membership *member = claim->member;
+    const struct launch *launch = claim->launch;
+    for (uint64_t back = 0; back < MIN(claim->last_number, LAUNCHES_SEARCHED); back++) {
+        struct run_name name = name_run(launch, claim->last_number - back);
+        if (manifest_read(claim->source, name.text, &member->manifest))
+            continue;
+        claim->last_order = MAX(claim->last_order, member->manifest.order);
+        if (member->manifest.launch != launch->identity.id || member->manifest.size != launch->size)
+            continue;
+        if (!realpath(launch->source, member->path))
+            return -errno;
+        size_t length = strlen(member->path);
+        snprintf(member->path + length, sizeof(member->path) - length, "/%s", name.text);
+        return claim_rank(claim, name.text);
+    }
+    return -EEXIST;
+}
+
+static int find_and_join_run(struct claim *claim)
+{
+    int error = find_last_number(claim);
+    return error ? error : join_run(claim);
+}
+
+/* Else every rank of a large job would make a folder, only to lose the race and remove it. */
+static int let_lower_ranks_go_first(struct claim *claim)
+{
+    int64_t delay = 0;
+    for (int rank = claim->launch->rank; rank >= FIRST_RANKS; rank /= 2)
+        delay += HEAD_START;
+    if (!delay || host_filesystem(claim->source) != FILESYSTEM_SHARED)
+        return -EEXIST;
+    struct timespec duration = time_to_timespec(delay);
+    nanosleep(&duration, NULL);
+    return find_and_join_run(claim);
+}
+
+int membership_claim(struct membership *member, const struct launch *launch, uint64_t random)
+{
+    member->run = member->state = -1;
+    struct claim claim = {member, launch, random, .source = open_source(launch->source)};
+    int error = claim.source < 0 ? claim.source : find_and_join_run(&claim);
+    if (error == -EEXIST)
+        error = let_lower_ranks_go_first(&claim);
+    for (int tries = 0; error == -EEXIST && tries < CLAIM_TRIES; tries++) {
+        error = create_run(&claim, name_run(launch, ++claim.last_number).text);
+        if (!error)
+            error = join_run(&claim);
+    }
+    file_close(&claim.source);
+    return error;
+}

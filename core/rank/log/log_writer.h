@@ -1,0 +1,37 @@
+/* Moves records from the rings into the rank's log, and keeps that within its size cap. */
+#pragma once
+
+#include "rank/log/segment.h"
+#include "store/spool.h"
+
+/* Only the helper uses it. */
+struct log_writer {
+    struct segment segment;
+    uint64_t max_size;
+    uint32_t types; /* how many the segment defines */
+
+    /* It counts blocks as soon as they are made, so it is saved only when all are written. */
+    struct checkpoint checkpoint;
+    struct log_summary summary; /* likewise */
+};
+
+/* Makes the first segment. Close the log even if this fails. */
+int log_writer_open(struct log_writer *log, struct trace *trace, uint64_t max_size);
+void log_writer_close(struct log_writer *log);
+
+/*
+ * Writes the new types and, if the rings are protected, all that they hold now. After a failure
+ * they still hold it.
+ */
+int log_writer_drain(struct log_writer *log, const struct tick_scale *scale);
+
+/*
+ * Has the log define the type of a gap. Returns whether it does, so that rings may be overwritten.
+ */
+bool log_writer_allow_gaps(struct log_writer *log);
+
+/* Deletes a log that someone has emptied, and begins its next segment. */
+int log_writer_start_over(struct log_writer *log);
+
+/* After a failure: the number of events, in blocks or in the rings, that no reader will find. */
+uint64_t log_writer_count_unwritten(const struct log_writer *log);

@@ -1,0 +1,11 @@
+library_sources += files(
+  'clock.c',
+  'dumps.c',
+  'log_writer.c',
+  'rings.c',
+  'segment.c',
+  'spool_file.c',
+  'syncer.c',
+  'trace.c',
+  'types.c',
+)

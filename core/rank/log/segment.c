@@ -1,0 +1,204 @@
+#include "rank/log/segment.h"
+
+#include <sys/resource.h>
+
+#include "base/file.h"
+#include "store/layout.h"
+
+#define SYNC_DELAY (3 * SECOND)
+#define SYNC_BYTES (4 << 20) /* so that closing has little left to wait for */
+
+/* With this much kept in memory, the helper waits for the disk; sooner under ulimit -v. */
+#define TAIL_LIMIT (16 << 20)
+#define SMALL_TAIL_LIMIT (1 << 20)
+#define TAIL_SPARE (1 << 20)
+
+#define LONGEST_RETRY_DELAY SECOND
+
+int segment_open(struct segment *segment, struct trace *trace)
+{
+    struct rlimit space;
+    bool is_limited = !getrlimit(RLIMIT_AS, &space) && space.rlim_cur != RLIM_INFINITY;
+    *segment = (struct segment){
+        .trace = trace,
+        .fd = -1,
+        .tail_limit = is_limited ? SMALL_TAIL_LIMIT : TAIL_LIMIT,
+    };
+    return syncer_start(&segment->syncer);
+}
+
+void segment_close(struct segment *segment)
+{
+    syncer_stop(&segment->syncer);
+    file_close(&segment->fd);
+    buffer_free(&segment->tail);
+}
+
+static int open_file(const struct segment *segment, const struct header *header, int flags)
+{
+    return file_open(segment->trace->run, layout_segment(header->rank, header->segment).text,
+                     O_RDWR | flags, NULL);
+}
+
+int segment_begin(struct segment *segment, const struct header *header, const struct buffer *blocks)
+{
+    if (blocks->failed)
+        return -ENOMEM;
+    int fd = open_file(segment, header, O_CREAT | O_TRUNC);
+    int error = fd < 0 ? fd : file_write(fd, blocks->data, blocks->size, sizeof(*header));
+    if (!error)
+        error = header_commit(fd, *header);
+    /* The magic is not in the tail, and other hosts must have it before the heartbeat. */
+    if (!error && segment->trace->shared)
+        error = file_sync(fd);
+    if (error) {
+        file_close(&fd);
+        return error;
+    }
+
+    struct heartbeat *heartbeat = &segment->trace->state.heartbeat;
+    file_close(&segment->fd);
+    segment->fd = fd;
+    segment->header = *header;
+    segment->findable = false;
+    segment->sync_end = 0;
+    heartbeat->segment = header->segment;
+    heartbeat->written = segment->tail_offset = sizeof(*header) + blocks->size;
+    heartbeat->synced = 0;
+    /* Readers and recovery follow the heartbeat, so no event may go here until it has moved. */
+    if (header->segment)
+        segment->error = trace_beat(segment->trace);
+    return segment->error;
+}
+
+static void forget_before(struct segment *segment, uint64_t offset)
+{
+    struct buffer *tail = &segment->tail;
+    if (offset <= segment->tail_offset)
+        return;
+    tail->size = segment_size(segment) - offset;
+    memmove(tail->data, tail->data + (offset - segment->tail_offset), tail->size);
+    segment->tail_offset = offset;
+    if (!tail->size && tail->capacity > TAIL_SPARE)
+        buffer_free(tail);
+}
+
+/* A failed write may have taken the report of the loss, so after one a good sync proves nothing. */
+static int note_sync(struct segment *segment, uint64_t end, int error)
+{
+    /* Only what is still in the tail can be mended. */
+    if (error && !segment->trace->shared)
+        trace_warn(error);
+    if (!segment->error)
+        segment->error = error;
+    if (!segment->error) {
+        segment->trace->state.heartbeat.synced = end;
+        forget_before(segment, end);
+    }
+    return segment->error;
+}
+
+static void collect_sync(struct segment *segment)
+{
+    int error;
+    if (!syncer_collect(&segment->syncer, &error))
+        return;
+    segment->sync_error = note_sync(segment, segment->sync_end, error);
+    segment->served = segment->requested;
+    segment->findable |= !error;
+}
+
+static void await_sync(struct segment *segment)
+{
+    syncer_wait(&segment->syncer);
+    collect_sync(segment);
+}
+
+int segment_sync(struct segment *segment)
+{
+    await_sync(segment);
+    return note_sync(segment, segment->trace->state.heartbeat.written, file_sync(segment->fd));
+}
+
+static int write_from(struct segment *segment, uint64_t offset)
+{
+    const struct buffer *tail = &segment->tail;
+    size_t skip = offset - segment->tail_offset;
+    if (tail->failed || skip == tail->size)
+        return buffer_error(tail);
+    int error = file_write(segment->fd, tail->data + skip, tail->size - skip, offset);
+    if (!error)
+        trace_push(segment->trace, segment->fd);
+    return error;
+}
+
+/* Errors such as ESTALE stick to a descriptor, and only a sync shows that storage works again. */
+static int mend(struct segment *segment)
+{
+    await_sync(segment);
+    int fd = open_file(segment, &segment->header, 0);
+    if (fd < 0)
+        return fd;
+    close(segment->fd);
+    segment->fd = fd;
+    int error = segment->findable ? 0 : trace_beat(segment->trace);
+    if (!error)
+        error = write_from(segment, segment->tail_offset);
+    return error ? error : file_sync(fd);
+}
+
+int segment_write(struct segment *segment)
+{
+    struct heartbeat *heartbeat = &segment->trace->state.heartbeat;
+    if (!segment->error)
+        segment->error = write_from(segment, heartbeat->written);
+    if (segment->error) {
+        if (time_now(CLOCK_MONOTONIC) - segment->failed_at < segment->retry_delay)
+            return segment->error;
+        segment->error = mend(segment);
+        segment->failed_at = time_now(CLOCK_MONOTONIC);
+        segment->retry_delay = MIN(2 * segment->retry_delay + MILLISECOND, LONGEST_RETRY_DELAY);
+        if (segment->error)
+            return segment->error;
+        segment->retry_delay = 0;
+        note_sync(segment, segment_size(segment), 0);
+    }
+
+    heartbeat->written = segment_size(segment);
+    if (!segment->trace->shared)
+        forget_before(segment, heartbeat->written);
+    return segment->tail.size > segment->tail_limit ? segment_sync(segment) : 0;
+}
+
+void segment_give_up(struct segment *segment)
+{
+    await_sync(segment);
+    segment->tail_offset = segment->trace->state.heartbeat.written;
+    segment->error = 0;
+    buffer_free(&segment->tail);
+}
+
+void segment_hurry(struct segment *segment)
+{
+    segment->retry_delay = 0;
+}
+
+void segment_keep_synced(struct segment *segment, uint64_t ticket, int64_t now)
+{
+    const struct trace *trace = segment->trace;
+    const struct heartbeat *heartbeat = &trace->state.heartbeat;
+    collect_sync(segment);
+    uint64_t unsynced = heartbeat->written - heartbeat->synced;
+    if (unsynced == 0 && segment->findable)
+        segment->clean_at = now;
+    bool due =
+        ticket > segment->served || unsynced >= SYNC_BYTES || now - segment->clean_at >= SYNC_DELAY;
+    if (!due || segment->error || !syncer_is_idle(&segment->syncer))
+        return;
+
+    const int files[] = {segment->fd, trace->fd, trace->run};
+    segment->sync_end = heartbeat->written;
+    segment->requested = ticket;
+    segment->clean_at = now;
+    syncer_ask(&segment->syncer, files, segment->findable ? 1 : COUNT_OF(files));
+}

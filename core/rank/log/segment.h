@@ -1,0 +1,63 @@
+/*
+ * The log file being written, and what it takes to get its bytes onto a disk.
+ *
+ * A network filesystem accepts a write into its client's cache, and may report only at the next
+ * sync that it has lost it. There the bytes are kept until they are synced, and after any failure
+ * they are written again through a new descriptor. A reader may have seen some of them, so it is
+ * always the very same bytes at the same place.
+ */
+#pragma once
+
+#include "rank/log/syncer.h"
+#include "rank/log/trace.h"
+
+/* Only the helper uses it. How much is written and synced stands in the trace's heartbeat. */
+struct segment {
+    struct trace *trace;
+    struct header header;
+    int fd;
+
+    struct buffer tail; /* the bytes from `tail_offset` on: append blocks here */
+    uint64_t tail_offset;
+    size_t tail_limit;
+
+    int error; /* of the last write or sync, until that has been mended */
+    int64_t failed_at;
+    int64_t retry_delay;
+
+    struct syncer syncer;
+    bool findable;      /* the heartbeat that names it, and its name, have been synced */
+    uint64_t sync_end;  /* what the last sync to be started covers */
+    int64_t clean_at;   /* when it last had nothing to sync, or a sync began */
+    uint64_t requested; /* the ticket of the last sync to be started */
+    uint64_t served;    /* and of the last to end */
+    int sync_error;
+};
+
+/* No file exists until segment_begin. Close it even if this fails. */
+int segment_open(struct segment *segment, struct trace *trace);
+void segment_close(struct segment *segment);
+
+/* Makes a file that starts with `header` and `blocks`. The one before it must have been synced. */
+int segment_begin(struct segment *segment, const struct header *header,
+                  const struct buffer *blocks);
+
+static inline uint64_t segment_size(const struct segment *segment)
+{
+    return segment->tail_offset + segment->tail.size;
+}
+
+/* Writes what has been appended. While storage keeps failing, it tries ever less often. */
+int segment_write(struct segment *segment);
+
+/* Forgets what is yet to be written to a file that is of no more use. Begin another next. */
+void segment_give_up(struct segment *segment);
+
+/* Has the next segment_write try, however often it has failed. */
+void segment_hurry(struct segment *segment);
+
+/* Syncs what has been written, and waits for that. */
+int segment_sync(struct segment *segment);
+
+/* Starts a sync in the background if one is due, or if `ticket` has not been served. */
+void segment_keep_synced(struct segment *segment, uint64_t ticket, int64_t now);

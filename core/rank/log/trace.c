@@ -1,0 +1,195 @@
+#include "rank/log/trace.h"
+
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include "base/file.h"
+#include "rank/guest/guest.h"
+#include "rank/launch/membership.h"
+#include "store/host.h"
+#include "store/layout.h"
+#include "store/spool.h"
+
+/* The trace that each warning is to be about, until some thread has given it. */
+static const struct launch *_Atomic unwarned, *_Atomic unwarned_of_emptying;
+
+int trace_claim(struct trace *trace, const struct launch *launch)
+{
+    unwarned = unwarned_of_emptying = launch;
+    *trace = (struct trace){
+        .run = -1,
+        .fd = -1,
+        .lock_holder = -1,
+        .state.header = {.kind = FILE_STATE, .rank = launch->rank},
+        .state.identity = {.host_id = host_id(), .pid = getpid()},
+    };
+    gethostname(trace->state.identity.host, sizeof(trace->state.identity.host) - 1);
+    if (getrandom(&trace->state.header.trace, sizeof(uint64_t), 0) < 0)
+        return -errno;
+
+    struct membership member = {0};
+    int error = membership_claim(&member, launch, trace->state.header.trace);
+    memcpy(trace->path, member.path, sizeof(trace->path));
+    trace->run = member.run;
+    trace->fd = member.state;
+    trace->manifest = member.manifest;
+    trace->shared = !error && host_filesystem(trace->run) == FILESYSTEM_SHARED;
+    trace->on_fuse = !error && host_filesystem_is_fuse(trace->run);
+    return error;
+}
+
+void trace_abandon(struct trace *trace)
+{
+    int rank = trace->state.header.rank;
+    if (trace->fd >= 0) {
+        unlinkat(trace->run, layout_segment(rank, 0).text, 0);
+        unlinkat(trace->run, layout_rank_file(rank, "state").text, 0);
+    }
+}
+
+void trace_close(struct trace *trace)
+{
+    if (trace->lock_mapping)
+        munmap(trace->lock_mapping, 1);
+    trace->lock_mapping = NULL;
+    file_close(&trace->lock_holder);
+    file_close(&trace->fd);
+    file_close(&trace->run);
+    buffer_free(&trace->unwritten_snapshot);
+}
+
+/* Unlike a descriptor, a mapping can be kept from a forked child. Nothing ever touches it. */
+static bool lock_state_file(struct trace *trace)
+{
+    struct layout_name name = layout_rank_file(trace->state.header.rank, "state");
+    int fd = file_open(trace->run, name.text, O_RDWR, NULL);
+    bool locked = fd >= 0 && !writer_lock_take(fd);
+    if (locked && !host_mappings_keep_locks(fd)) {
+        trace->lock_holder = fd;
+        return true;
+    }
+    void *mapping = locked ? mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0) : MAP_FAILED;
+    file_close(&fd);
+    if (mapping == MAP_FAILED)
+        return false;
+    madvise(mapping, 1, MADV_DONTFORK);
+    trace->lock_mapping = mapping;
+    return true;
+}
+
+int trace_announce(struct trace *trace)
+{
+    trace->state.identity.locked = !trace->shared && lock_state_file(trace);
+    return trace_restore(trace);
+}
+
+int trace_restore(struct trace *trace)
+{
+    trace->state.heartbeat.snapshot_size = 0;
+    trace->state.heartbeat.waited = 0;
+    int error = state_create(trace->fd, &trace->state);
+    trace_push(trace, trace->fd);
+    return error;
+}
+
+/* Errors such as ESTALE stick to a descriptor. */
+static void reopen_state(struct trace *trace)
+{
+    struct layout_name name = layout_rank_file(trace->state.header.rank, "state");
+    int fd = file_open(trace->run, name.text, O_RDWR, NULL);
+    if (fd >= 0) {
+        close(trace->fd);
+        trace->fd = fd;
+    }
+}
+
+void trace_set_snapshot(struct trace *trace, struct buffer *snapshot)
+{
+    buffer_free(&trace->unwritten_snapshot);
+    trace->unwritten_snapshot = *snapshot;
+    trace->has_unwritten_snapshot = true;
+    *snapshot = (struct buffer){0};
+}
+
+static int write_state(struct trace *trace)
+{
+    struct buffer *snapshot = &trace->unwritten_snapshot;
+    if (trace->has_unwritten_snapshot && state_write_snapshot(trace->fd, &trace->state, snapshot))
+        trace->state.heartbeat.waited = 0; /* the older snapshot does not describe this wait */
+    else
+        trace->has_unwritten_snapshot = false;
+    if (!trace->has_unwritten_snapshot)
+        buffer_free(snapshot);
+    return state_write_heartbeat(trace->fd, &trace->state);
+}
+
+int trace_beat(struct trace *trace)
+{
+    int error = write_state(trace);
+    if (error) {
+        reopen_state(trace);
+        error = write_state(trace);
+    }
+    trace_push(trace, trace->fd);
+    return error;
+}
+
+int64_t trace_control_size(const struct trace *trace)
+{
+    /* A FUSE daemon may answer from a cache of its own, which only an open renews. */
+    if (trace->on_fuse) {
+        struct stat status;
+        int fd = file_open(trace->run, LAYOUT_CONTROL, O_RDONLY, &status);
+        int64_t size = fd < 0 ? -1 : status.st_size;
+        file_close(&fd);
+        return size;
+    }
+    struct statx status;
+    int flags = AT_STATX_FORCE_SYNC | AT_SYMLINK_NOFOLLOW;
+    return statx(trace->run, LAYOUT_CONTROL, flags, STATX_SIZE, &status) ? -1
+                                                                         : (int64_t)status.stx_size;
+}
+
+bool trace_exists(const struct trace *trace)
+{
+    struct stat status;
+    struct layout_name name = layout_rank_file(trace->state.header.rank, "state");
+    if (!fstatat(trace->run, name.text, &status, AT_SYMLINK_NOFOLLOW) ||
+        (errno != ENOENT && errno != ESTALE))
+        return true;
+    const struct launch *launch = atomic_exchange(&unwarned, NULL);
+    if (launch)
+        guest_warn("rank %d's trace in %s has been deleted; the job goes on without one",
+                   launch->rank, launch->source);
+    return false;
+}
+
+void trace_push(const struct trace *trace, int fd)
+{
+    if (trace->shared)
+        sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
+const char *trace_strerror(int error)
+{
+    return error == -ETIMEDOUT ? "the filesystem does not answer" : strerror(-error);
+}
+
+void trace_warn(int error)
+{
+    const struct launch *launch = atomic_exchange(&unwarned, NULL);
+    if (launch)
+        guest_warn("rank %d cannot write its trace in %s: %s; the job goes on, and events that do "
+                   "not fit in memory are dropped and counted",
+                   launch->rank, launch->source, trace_strerror(error));
+}
+
+void trace_warn_emptied(void)
+{
+    const struct launch *launch = atomic_exchange(&unwarned_of_emptying, NULL);
+    if (launch)
+        guest_warn("rank %d's files in %s have been emptied, and what they held is lost; the job "
+                   "goes on, and is traced from here",
+                   launch->rank, launch->source);
+}

@@ -1,0 +1,262 @@
+#include "rank/relay/relay.h"
+
+#include "base/file.h"
+#include "store/checksum.h"
+#include "store/layout.h"
+#include "store/part.h"
+#include "store/spool.h"
+
+#define LOOK_INTERVAL (200 * MILLISECOND)
+
+/* After the last turn: its rank takes the next; then any rank does; then each goes alone. */
+#define TURN_INTERVAL SECOND
+#define TAKEOVER_DELAY (1500 * MILLISECOND)
+#define TURN_PATIENCE (2500 * MILLISECOND)
+
+#define CHECK_INTERVAL (5 * SECOND)
+
+/* The snapshots of a whole job are relayed at about so many bytes a second, and no less often. */
+#define SNAPSHOT_BUDGET (64 << 20)
+#define LONGEST_SNAPSHOT_INTERVAL (30 * SECOND)
+
+#define SNAPSHOTS_OFFSET ((uint64_t)BOARD_SLOTS * RELAYED_BEAT_SIZE)
+
+/* What one turn writes to the host's file. */
+struct delivery {
+    uint32_t slots;
+    struct buffer posts; /* of struct post; zeros for one that was not whole */
+    struct buffer beats; /* RELAYED_BEAT_SIZE bytes for each slot */
+    struct buffer snapshots;
+    bool with_snapshots;
+    uint64_t snapshots_offset;
+};
+
+/* The folder is part of it, since ranks with a private /dev/shm have boards of their own. */
+static uint64_t name_relay(const struct trace *trace, const struct stat *folder)
+{
+    const uint64_t facts[] = {trace->manifest.checksum, trace->state.identity.host_id, geteuid(),
+                              folder->st_dev, folder->st_ino};
+    return checksum(trace->path, strlen(trace->path), checksum(facts, sizeof(facts), 0)) | 1;
+}
+
+void relay_join(struct relay *relay, struct trace *trace, const char *spool_folder)
+{
+    struct identity *identity = &trace->state.identity;
+    struct stat folder;
+    *relay = (struct relay){.board.fd = -1, .host_file = -1};
+    if (!trace->shared || trace->manifest.size == 1 || stat(spool_folder, &folder))
+        return;
+    identity->relay = name_relay(trace, &folder);
+    if (board_open(&relay->board, board_path(identity).text))
+        identity->relay = 0;
+    identity->relay_offset = relay->board.slot * RELAYED_BEAT_SIZE;
+}
+
+static bool all_have_closed(const struct board *board)
+{
+    struct post post;
+    for (uint32_t slot = board_count_slots(board); slot--;)
+        if (!board_read_post(board, slot, &post) || post.heartbeat.phase == WRITER_OPEN)
+            return false;
+    return true;
+}
+
+void relay_leave(struct relay *relay, const struct trace *trace)
+{
+    const struct identity *identity = &trace->state.identity;
+    file_close(&relay->host_file);
+    if (relay->board.fd < 0)
+        return;
+    board_post(&relay->board, &trace->state, NULL);
+    bool is_needless = all_have_closed(&relay->board);
+    file_close(&relay->board.fd);
+    if (is_needless)
+        unlinkat(trace->run, layout_host_file(identity->relay).text, 0);
+    board_remove_if_unused(AT_FDCWD, board_path(identity).text);
+}
+
+static struct heartbeat last_relayed(const struct delivery *delivery, uint32_t slot)
+{
+    struct heartbeat beat;
+    part_decode(delivery->beats.data, delivery->beats.size,
+                (struct part_place){.offset = slot * RELAYED_BEAT_SIZE}, &beat, sizeof(beat),
+                BUFFER_ITEMS(&delivery->posts, struct post)[slot].trace);
+    return beat;
+}
+
+static int read_posts(const struct board *board, struct delivery *delivery)
+{
+    for (uint32_t slot = 0; slot < delivery->slots; slot++) {
+        struct post post = {0};
+        board_read_post(board, slot, &post);
+        buffer_append(&delivery->posts, &post, sizeof(post));
+    }
+    size_t size = (size_t)delivery->slots * RELAYED_BEAT_SIZE;
+    if (delivery->posts.failed || !buffer_reserve(&delivery->beats, size))
+        return -ENOMEM;
+    board_read_relayed(board, delivery->beats.data, size);
+    delivery->beats.size = size;
+    return 0;
+}
+
+/* How long to wait between snapshots, if all of the job's ranks have one of this size. */
+static int64_t snapshot_interval(uint64_t size, const struct trace *trace)
+{
+    int64_t seconds = (int64_t)size * trace->manifest.size / SNAPSHOT_BUDGET;
+    return MIN(seconds * SECOND, LONGEST_SNAPSHOT_INTERVAL);
+}
+
+/* Snapshots are written together, when one is new and the budget allows. */
+static void plan_snapshots(struct delivery *delivery, const struct turn *last,
+                           const struct trace *trace, int64_t now)
+{
+    uint64_t size = 0;
+    bool any_new = false;
+    for (uint32_t slot = 0; slot < delivery->slots; slot++) {
+        const struct post *post = &BUFFER_ITEMS(&delivery->posts, struct post)[slot];
+        size += post->snapshot_size;
+        any_new |= post->has_snapshot &&
+                   post->snapshot_checksum != last_relayed(delivery, slot).snapshot_checksum;
+    }
+    delivery->with_snapshots =
+        any_new && now - last->snapshots_at >= snapshot_interval(size / delivery->slots, trace);
+
+    /* As in a state file, the new ones never overlap those that the heartbeats point to. */
+    bool fit_before = !last->snapshots[1] || SNAPSHOTS_OFFSET + size <= last->snapshots[0];
+    delivery->snapshots_offset =
+        fit_before ? SNAPSHOTS_OFFSET : last->snapshots[0] + last->snapshots[1];
+}
+
+static void point_at_relayed(struct heartbeat *beat, uint64_t offset, uint32_t size, uint64_t sum)
+{
+    beat->snapshot_relayed = true;
+    beat->snapshot_offset = offset;
+    beat->snapshot_size = size;
+    beat->snapshot_checksum = sum;
+}
+
+static void deliver_post(const struct board *board, struct delivery *delivery, uint32_t slot)
+{
+    const struct post *post = &BUFFER_ITEMS(&delivery->posts, struct post)[slot];
+    struct heartbeat beat = post->heartbeat, before = last_relayed(delivery, slot);
+    uint64_t offset = delivery->snapshots_offset + delivery->snapshots.size;
+    if (post->has_snapshot) {
+        if (!delivery->with_snapshots && before.snapshot_relayed)
+            point_at_relayed(&beat, before.snapshot_offset, before.snapshot_size,
+                             before.snapshot_checksum);
+        if (delivery->with_snapshots &&
+            board_read_snapshot(board, slot, post, &delivery->snapshots))
+            point_at_relayed(&beat, offset, post->snapshot_size, post->snapshot_checksum);
+        if (beat.snapshot_checksum != post->snapshot_checksum)
+            beat.waited = 0; /* an older snapshot does not describe this wait */
+    }
+    if (post->trace)
+        part_store(delivery->beats.data, slot * RELAYED_BEAT_SIZE, &beat, sizeof(beat),
+                   post->trace);
+}
+
+static int write_delivery(struct relay *relay, const struct trace *trace,
+                          const struct delivery *delivery)
+{
+    const struct buffer *snapshots = &delivery->snapshots, *beats = &delivery->beats;
+    if (relay->host_file < 0)
+        relay->host_file = file_open(trace->run, layout_host_file(trace->state.identity.relay).text,
+                                     O_WRONLY | O_CREAT, NULL);
+    int fd = relay->host_file;
+    int error =
+        fd < 0 ? fd : file_write(fd, snapshots->data, snapshots->size, delivery->snapshots_offset);
+    if (!error)
+        error = file_write(fd, beats->data, beats->size, 0);
+    if (error)
+        return error;
+    trace_push(trace, fd);
+    return board_write_relayed(&relay->board, beats->data, beats->size);
+}
+
+static int take_turn(struct relay *relay, const struct trace *trace, uint32_t slots, int64_t now)
+{
+    struct turn turn = relay->turn;
+    struct delivery delivery = {.slots = slots};
+    int error = read_posts(&relay->board, &delivery);
+    if (!error) {
+        plan_snapshots(&delivery, &turn, trace, now);
+        for (uint32_t slot = 0; slot < slots; slot++)
+            deliver_post(&relay->board, &delivery, slot);
+        error = write_delivery(relay, trace, &delivery);
+    }
+    if (delivery.with_snapshots) {
+        turn.snapshots_at = now;
+        turn.snapshots[0] = delivery.snapshots_offset;
+        turn.snapshots[1] = delivery.snapshots.size;
+    }
+    buffer_free(&delivery.posts);
+    buffer_free(&delivery.beats);
+    buffer_free(&delivery.snapshots);
+    if (error)
+        return error;
+
+    turn.time = now;
+    turn.slots = slots;
+    turn.control_size = trace_control_size(trace);
+    if (now - turn.checked_at >= CHECK_INTERVAL) {
+        turn.checked_at = now;
+        turn.control_size = header_is_gone(trace->fd) ? -1 : turn.control_size;
+    }
+    relay->turn = turn;
+    return board_write_turn(&relay->board, &relay->turn);
+}
+
+static bool turn_is_due(struct relay *relay, int64_t now)
+{
+    int64_t seen = relay->turn.time;
+    board_read_turn(&relay->board, &relay->turn);
+    if (relay->turn.time != seen)
+        file_close(&relay->host_file); /* another rank has taken over */
+    return now - relay->turn.time >= (relay->host_file < 0 ? TAKEOVER_DELAY : TURN_INTERVAL);
+}
+
+void relay_work(struct relay *relay, const struct trace *trace)
+{
+    int64_t now = time_now(CLOCK_MONOTONIC);
+    if (relay->board.fd < 0 || (now - relay->looked_at < LOOK_INTERVAL && relay->host_file < 0))
+        return;
+    relay->looked_at = now;
+    uint32_t slots = turn_is_due(relay, now) ? board_count_slots(&relay->board) : 0;
+    if (slots < 2 || !board_begin_turn(&relay->board))
+        return;
+    /* Errors such as ESTALE stick to a descriptor. */
+    if (turn_is_due(relay, now) && take_turn(relay, trace, slots, now))
+        file_close(&relay->host_file);
+    board_end_turn(&relay->board);
+}
+
+bool relay_is_working(const struct relay *relay)
+{
+    return relay->board.fd >= 0 && relay->board.slot < relay->turn.slots &&
+           time_now(CLOCK_MONOTONIC) - relay->turn.time < TURN_PATIENCE;
+}
+
+bool relay_post(struct relay *relay, const struct trace *trace)
+{
+    const struct buffer *snapshot = &trace->unwritten_snapshot;
+    if (!relay_is_working(relay))
+        return false;
+    if (snapshot->size <= POSTED_SNAPSHOT_LIMIT)
+        return !board_post(&relay->board, &trace->state,
+                           trace->has_unwritten_snapshot ? snapshot : NULL);
+
+    /* The rank writes so large a snapshot itself, as often as the budget allows. */
+    int64_t now = time_now(CLOCK_MONOTONIC);
+    if (trace->state.heartbeat.waited ||
+        now - relay->large_snapshot_at >= snapshot_interval(snapshot->size, trace)) {
+        relay->large_snapshot_at = now;
+        return false;
+    }
+    return !board_post(&relay->board, &trace->state, NULL);
+}
+
+bool relay_found_no_change(const struct relay *relay, const struct trace *trace)
+{
+    return relay_is_working(relay) &&
+           relay->turn.control_size == (int64_t)trace->state.heartbeat.control_offset;
+}

@@ -1,0 +1,43 @@
+/*
+ * Takes a rank's stacks from outside it, names their frames, and stores them with the rank's files.
+ *
+ * Call these in a short-lived child with a time limit. That keeps ptrace's stops out of the
+ * supervisor's waitpid, and a slow filesystem or a damaged binary out of the supervisor altogether.
+ * Run one at a time for a rank. Under Yama, the rank must have named rankfs-run with
+ * PR_SET_PTRACER.
+ */
+#pragma once
+
+#include <sys/types.h>
+#include <sys/ucontext.h>
+
+#include "inspect/binaries.h"
+#include "store/stacks.h"
+
+struct capture_request {
+    pid_t pid; /* 0 once the process is gone */
+    int run;   /* the run's folder, which has the rank's state file */
+    int rank;
+    const struct binaries *binaries; /* optional */
+
+    enum stacks_cause cause;
+    int64_t time; /* that of the dump that the stacks belong to; 0 is now */
+    int64_t uptime;
+
+    /* A crash is taken while its thread waits in the signal handler. */
+    pid_t crashed;               /* that thread, as the process itself numbers it */
+    const mcontext_t *registers; /* optional: without them, it is taken as it stands */
+
+    /* Optional: "LINE\tFILE\tFUNCTION\n" for each frame, outermost first. It replaces its stack. */
+    const char *traceback;
+};
+
+/* Stores the stacks, or the reason why there are none. Then it does as capture_site_names. */
+int capture_stacks(const struct capture_request *request);
+
+/*
+ * Stores the names of the sites in the rank's last snapshot, so that they outlast the program's
+ * files. It uses the first group of fields, does not touch the process, and names only what no rank
+ * of this host has named yet.
+ */
+int capture_site_names(const struct capture_request *request);

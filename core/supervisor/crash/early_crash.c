@@ -1,0 +1,84 @@
+#include "supervisor/crash/early_crash.h"
+
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "protocol/channel.h"
+#include "rank/guest/runtime.h"
+#include "supervisor/process_state.h"
+#include "supervisor/worker.h"
+
+#define ANCESTORS_NOTED 8
+
+void early_crash_rule_out(struct known_ranks *known, pid_t pid)
+{
+    for (int depth = 0;
+         depth < ANCESTORS_NOTED && pid > 1 && pid != getpid() && !ranks_contain(&known->pids, pid);
+         depth++) {
+        ranks_add(&known->pids, pid);
+        pid = process_parent(pid);
+    }
+}
+
+struct place_in_job {
+    int rank;
+    int size; /* 0 if no launcher gives one */
+};
+
+/* Has librankfs take this process for `pid`. The memory of the variables is never freed. */
+static struct place_in_job take_place_of(pid_t pid)
+{
+    struct buffer variables = {0};
+    process_read_file(pid, "environ", &variables);
+    buffer_string(&variables);
+    clearenv();
+    for (size_t at = 0; !variables.failed && at < variables.size;
+         at += strlen(variables.data + at) + 1)
+        putenv(variables.data + at);
+    rankfs_runtime_describe_another(pid);
+
+    struct place_in_job place;
+    return rankfs_runtime_launcher(&place.rank, &place.size) ? place : (struct place_in_job){0};
+}
+
+static bool has_loaded_mpi(pid_t pid)
+{
+    struct buffer maps = {0};
+    process_read_file(pid, "maps", &maps);
+    bool found = strstr(buffer_string(&maps), "/libmpi");
+    buffer_free(&maps);
+    return found;
+}
+
+/* The trace is opened by a child, which then ends as a killed rank does. */
+static int open_and_abandon_trace(void)
+{
+    static struct received opened;
+    struct channel_name name = channel_new_name();
+    int listener = channel_listen(name.text);
+    pid_t opener = listener < 0 || setenv(CHANNEL_VARIABLE, name.text, true) ? -1 : worker_fork();
+    if (opener == 0)
+        _exit(rankfs_open(NULL, -1, -1) != 0);
+    if (opener > 0)
+        waitpid(opener, NULL, 0);
+    int channel = channel_accept(listener, &opener);
+    int run = channel_receive(channel, &opened) ? -1 : opened.passed;
+    file_close(&channel);
+    file_close(&listener);
+    return run;
+}
+
+int early_crash_make_trace(struct known_ranks *known, pid_t pid, pid_t program, int *number)
+{
+    if (ranks_contain(&known->pids, pid))
+        return -1;
+    struct place_in_job above = take_place_of(process_parent(pid)), own = take_place_of(pid);
+    bool launched = pid == program || above.rank != own.rank || above.size != own.size;
+    if (!own.size ||
+        !(launched || (has_loaded_mpi(pid) && !ranks_contain(&known->numbers, own.rank))))
+        return -1;
+    *number = own.rank;
+    return open_and_abandon_trace();
+}
