@@ -10,7 +10,8 @@ declare -A PACKAGES=(
     [test]="check python3-pytest python3-pytest-xdist clang libclang-rt-14-dev gfortran
         python3-mpi4py netpipe-mpich2 netpipe-openmpi hpcc lammps lammps-examples
         bash-completion jq less procps rsync strace libfaketime gdb libhdf5-mpich-dev"
-    [slow]="chromium fonts-dejavu-core gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
+    [slow]="chromium fonts-dejavu-core gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+        python3-torch"
     [lint]="clang-format clang-tidy shellcheck mypy git"
     [cluster]="iproute2 glusterfs-server sshfs socat openssh-sftp-server libfaketime
         slurmctld slurmd slurm-client munge python3-torch

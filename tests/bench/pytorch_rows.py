@@ -62,7 +62,7 @@ def seconds_to_verdict(scratch: Path, start: Sequence[object]) -> float:
 
 
 def rows(scratch: Path) -> Iterator[Row]:
-    prefix = run(ROOT / "scripts/conda", "pytorch", "pytorch-cpu", "python=3.13", "numpy").strip()
+    prefix = run(ROOT / "scripts/conda", "pytorch").strip()
     bare = [f"{prefix}/bin/python"]
     traced = [RANKFS_RUN, "-d", scratch / "job/traces", "-t", PROGRESS_TIMEOUT, *bare]
     batch = str(int(figures(scratch, bare, "calibrate")["rows"]))

@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import Mount
+from harness import Mount, missing
 from tracer import tracer  # noqa: F401 (a fixture)
 
 
@@ -30,9 +30,9 @@ def source(tmp_path):
 
 @pytest.fixture
 def fuse():
-    """Skips a test that needs a mount where there can be none; in CI, fails it."""
+    """For a test that needs a mount."""
     if not os.access("/dev/fuse", os.R_OK | os.W_OK):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("/dev/fuse cannot be opened")
+        missing("/dev/fuse cannot be opened")
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import zlib
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pytest
 from foreign import BASE, SAMPLES, append, execution_trace, kineto, names, span, summary, write
 from harness import run, wait_for
 from mounts import server  # noqa: F401
+from pytorch_jobs import pytorch_prefix
 
 
 def inode(view, rank=0):
@@ -181,10 +181,7 @@ dist.destroy_process_group()
 
 @pytest.mark.slow
 def test_tail_follows_a_real_pytorch_job(source, mount, spawn, tmp_path):
-    python = os.environ.get("TORCH_PYTHON", sys.executable)
-    trial = run(python, "-c", "from torch.profiler import ExecutionTraceObserver", check=False)
-    if trial.returncode:
-        pytest.skip("set TORCH_PYTHON to a Python that has PyTorch 2")
+    python = pytorch_prefix() / "bin/python"
     view = mount(source)
     command = [python, "-c", JOB, source, tmp_path / "store"]
     options = {"stdin": subprocess.PIPE, "bufsize": 0, "env": {"GLOO_SOCKET_IFNAME": "lo"}}

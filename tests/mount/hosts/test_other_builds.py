@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conda import CACHE, conda_environment
-from harness import BUILD, ROOT, run, wait_for
+from conda import conda_environment
+from harness import BUILD, CACHE, ROOT, run, wait_for
 from mpi_jobs import MPICH, Job
 
 pytestmark = pytest.mark.slow
@@ -107,7 +107,7 @@ def arm_root():
     """Debian's arm64 builds of what rankfs needs, unpacked in a folder and not installed."""
     needs = re.search(r"Build-Depends:(.*?)\n\S", (ROOT / "debian/control").read_text(), re.S)[1]
     wanted = [name for name in re.findall(r"[\w+-]+-dev", needs) if "mpi" not in name] + ["check"]
-    folder = CACHE.parent / "arm64"
+    folder = CACHE / "arm64"
     root, finished = folder / "root", folder / "packages"
     if finished.exists() and finished.read_text() == str(wanted):
         return root

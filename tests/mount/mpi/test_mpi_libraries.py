@@ -70,7 +70,7 @@ def build_solver(prefix, program, library="mpi", include=()):
 
 
 def intel_mpi():
-    prefix = conda_environment("intel-mpi", "impi_rt")
+    prefix = conda_environment("intel-mpi", "impi_rt=2021.17")
     return prefix, {"I_MPI_ROOT": str(prefix), "I_MPI_FABRICS": "shm", "I_MPI_PIN": "0"}
 
 
@@ -79,7 +79,7 @@ def mvapich():
 
 
 def mpich_5():
-    return conda_environment("mpich-5", "mpich=5"), {}
+    return conda_environment("mpich-5", "mpich=5.0"), {}
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """Tracing changes nothing about a PyTorch job."""
 
 import pytest
-from harness import Cat
+from harness import Cat, mentions_rankfs
 from mpi_jobs import Job
 from pytorch_jobs import ENVIRONMENT, SCRIPTS, finish, python_command, pytorch_prefix
 
@@ -34,7 +34,7 @@ def test_a_rank_may_fork_start_again_and_exit_with_work_under_way(source, releas
     env = {"TORCH_FR_BUFFER_SIZE": "3"}
     result = finish(source, 2, "lifecycle.py", env=env, release=release)
     assert result.stdout.count("recorder 3 True\n") == 2
-    assert "rankfs" not in result.stderr
+    assert not mentions_rankfs(result.stderr)
     runs = [each["run"] for each in Cat(source).json("runs.json")["runs"]]
     views = [Cat(source, f"run={name}") for name in runs]
     assert [len(view.ranks()) for view in views] == [2, 2]

@@ -1,7 +1,7 @@
 """The ranks and rank files of live PyTorch jobs."""
 
 import pytest
-from harness import Cat, wait_for
+from harness import Cat, mentions_rankfs, wait_for
 from pytorch_jobs import finish, marked_line, start
 
 RELEASES = [
@@ -44,7 +44,7 @@ def operations(view, rank, group, *keys):
 def test_every_call_has_its_group_number_size_and_type(source, release):
     result = finish(source, 3, "every_call.py", release=release)
     view = Cat(source)
-    assert "rankfs" not in result.stderr
+    assert not mentions_rankfs(result.stderr)
     assert view.states() == ["complete"] * 3
     assert len(view.json("runs.json")["runs"]) == 1
     for rank in range(3):

@@ -1,9 +1,7 @@
 """NCCL's path, on a stand-in for ProcessGroupNCCL inside real PyTorch. No GPU is involved."""
 
-import os
-
 import pytest
-from harness import BUILD, Cat, run
+from harness import Cat, compiled
 from pytorch_jobs import SCRIPTS, await_diagnosis, await_trace, finish, marked_line, pytorch_prefix, start
 from verdicts import verdict
 
@@ -13,14 +11,8 @@ pytestmark = pytest.mark.slow  # PyTorch's headers take 20 s to compile
 @pytest.fixture(scope="module")
 def stand_in():
     prefix = pytorch_prefix()
-    code, library = SCRIPTS / "nccl_stand_in.cpp", BUILD / "tests/libnccl_stand_in.so"
-    newest = max(each.stat().st_mtime for each in (code, prefix / "rankfs-packages"))
-    if not library.exists() or library.stat().st_mtime < newest:
-        draft = f"{library}.{os.getpid()}"
-        flags = ["-std=c++20", "-shared", "-fPIC", "-isystem", prefix / "include", f"-L{prefix}/lib"]
-        run("g++", *flags, code, "-ltorch_cpu", "-lc10", "-o", draft, timeout=600)
-        os.replace(draft, library)
-    return library
+    flags = ["-std=c++20", "-shared", "-fPIC", "-isystem", prefix / "include", f"-L{prefix}/lib"]
+    return compiled("g++", SCRIPTS / "nccl_stand_in.cpp", *flags, "-ltorch_cpu", "-lc10", timeout=600)
 
 
 @pytest.mark.parametrize(

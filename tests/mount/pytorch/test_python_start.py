@@ -6,7 +6,7 @@ import re
 import sys
 
 import pytest
-from harness import RANKFS_RUN, run
+from harness import RANKFS_RUN, missing, run
 
 SHOW_STATE = """
 import json, os, sys
@@ -75,7 +75,7 @@ def test_an_unknown_release_runs_untraced_with_one_line(source, tmp_path, releas
 @pytest.mark.slow
 def test_debians_old_pytorch_runs_untraced_with_one_line(source, tmp_path):
     if not importlib.util.find_spec("torch"):
-        pytest.skip("python3-torch is not installed")
+        missing("python3-torch is not installed")
     script = f"""
 import torch.distributed as dist
 dist.init_process_group("gloo", "file://{tmp_path}/store", rank=0, world_size=1)

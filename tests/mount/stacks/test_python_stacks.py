@@ -64,7 +64,7 @@ def test_python_frames_stand_among_the_native_ones(spawn, tmp_path, release, hel
 
 @pytest.mark.parametrize("release", KNOWN_TO_PY_SPY)
 def test_python_frames_agree_with_py_spy(spawn, tmp_path, release):
-    py_spy = conda_environment("py-spy", "py-spy") / "bin/py-spy"
+    py_spy = conda_environment("py-spy", "py-spy=0.4.2") / "bin/py-spy"
     process = bring_to_rest(spawn, tmp_path, python(release), SCRIPT)
     ours = [
         [(each["function"], each["path"], each["line"]) for each in thread["frames"] if each["python"]]

@@ -1,10 +1,10 @@
 """The library with which a task prolog puts rankfs-run before a program."""
 
 import pytest
-from harness import BUILD, RANKFS_RUN, Cat, run
+from harness import BUILD, RANKFS_RUN, Cat, plain_name, run
 from mpi_jobs import MPICH, sanitizer_environment
 
-AUTORUN = BUILD / "core/rank/librankfs-autorun.so"
+AUTORUN = plain_name(BUILD) / "core/rank/librankfs-autorun.so"
 PARENT = "cat /proc/$PPID/comm"
 
 
@@ -36,10 +36,9 @@ def test_a_script_keeps_its_arguments_input_and_status_and_hears_nothing(source,
 
 
 def test_only_the_first_process_is_started_again_and_other_preloads_stay(source):
-    script = f"/bin/sh -c '{PARENT}'; echo $LD_PRELOAD"
-    parent, preload = as_task(source, "/bin/sh", "-c", script, preload=":libm.so.6").stdout.split()
-    assert parent == "sh"
-    assert preload == f"{AUTORUN.with_name('librankfs-preload.so')}:libm.so.6"
+    script = f"""/bin/sh -c '{PARENT}'; IFS=:; set -- $LD_PRELOAD; realpath "$1"; shift; echo "$*" """
+    lines = as_task(source, "/bin/sh", "-c", script, preload=":libm.so.6").stdout.splitlines()
+    assert lines == ["sh", f"{BUILD}/core/rank/librankfs-preload.so", "libm.so.6"]
 
 
 def test_the_constructors_of_the_programs_libraries_run_once(source, tmp_path):

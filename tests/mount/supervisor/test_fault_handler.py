@@ -8,11 +8,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, RANKFS_RUN, TIMEOUT, Cat, run, wait_for
+from harness import PROGRAMS, RANKFS_RUN, TIMEOUT, Cat, missing, plain_name, run, wait_for
 from mpi_jobs import is_gone, sanitizer_environment
 from verdicts import verdict
 
-HANDLERS = PROGRAMS / "handlers"
+HANDLERS = plain_name(PROGRAMS) / "handlers"
 AS_RANK = {"PMI_RANK": "0", "PMI_SIZE": "1"}
 
 
@@ -117,7 +117,7 @@ def test_a_rank_that_outlives_its_rankfs_run_starts_a_stand_in(source, tmp_path)
 
 def test_the_program_s_own_choice_of_who_may_trace_it_stands(source, tmp_path):
     if not shutil.which("strace"):
-        pytest.skip("strace is missing")
+        missing("strace is missing")
     command = [RANKFS_RUN, "-d", source, HANDLERS, "admits_everyone"]
     run("strace", "-f", "-o", "calls", "-e", "trace=prctl", *command, check=False)
     lines = (tmp_path / "calls").read_text().splitlines()
@@ -161,6 +161,6 @@ def test_memory_is_blamed_only_where_the_kernel_s_count_has_risen(source, kills,
             /proc/self/cgroup)
         export counter=${{counter:-/sys/fs/cgroup/memory.events}}
         mkdir -p "$(dirname "$counter")"; printf 'oom 9\\noom_kill 3\\n' >"$counter"
-        timeout 50 {RANKFS_RUN} -d {source} -t 0.1 sh -c "$0" """
-    run("unshare", "-rm", "sh", "-ec", script, rank)
+        timeout 50 "$1" -d {source} -t 0.1 sh -c "$0" """
+    run("unshare", "-rm", "sh", "-ec", script, rank, RANKFS_RUN)
     assert ("memory" in Cat(source).text("diagnosis")) == is_blamed

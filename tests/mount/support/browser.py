@@ -8,8 +8,7 @@ import shutil
 import signal
 import subprocess
 
-import pytest
-from harness import TIMEOUT
+from harness import TIMEOUT, missing
 
 OPTIONS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
     --disable-component-update --disable-sync --hide-scrollbars --remote-debugging-pipe"""
@@ -17,7 +16,7 @@ OPTIONS = """--headless --disable-gpu --disable-quic --no-first-run --disable-ba
 
 class Browser:
     def __init__(self, profile):
-        program = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
+        program = shutil.which("chromium") or missing("chromium is not on PATH")
         options = [*OPTIONS.split(), f"--user-data-dir={profile}"]
         options += ["--no-sandbox"] * (os.geteuid() == 0)
         self.process = subprocess.Popen(

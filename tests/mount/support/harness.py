@@ -1,16 +1,38 @@
 """Runs the built programs as a user would. Every command has a timeout."""
 
+import contextlib
 import json
 import os
 import re
 import subprocess
+import tempfile
 import time
+import zlib
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[3]
-BUILD = Path(os.environ.get("RANKFS_BUILD", ROOT / "build")).resolve()
-FIXTURES = ROOT / "tests/fixtures"
-SHARED_TRACES = ROOT.parent / "shared/traces"
+import pytest
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "rankfs"
+
+
+def plain_name(path):
+    """A link to `path` in the cache, for where the name of the project's folder must not count.
+
+    Below a folder such as easybuild or site-packages, rankfs rightly takes no code for the user's
+    own. And LD_PRELOAD cannot name a library that has a space in its path.
+    """
+    link = CACHE / "links" / f"{zlib.crc32(bytes(path)):08x}"
+    link.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        link.symlink_to(path)
+    return link
+
+
+CHECKOUT = Path(__file__).resolve().parents[3]
+ROOT = plain_name(CHECKOUT)
+BUILD = Path(os.environ.get("RANKFS_BUILD", CHECKOUT / "build")).resolve()
+FIXTURES = CHECKOUT / "tests/fixtures"
+SHARED_TRACES = CHECKOUT.parent / "shared/traces"
 RANKFS = BUILD / "fs/rankfs"
 RANKFS_CAT = BUILD / "fs/rankfs-cat"
 RANKFS_RUN = BUILD / "core/supervisor/rankfs-run"
@@ -39,6 +61,31 @@ def wait_for(condition, timeout=30):
         assert time.monotonic() < deadline, "the condition did not come true in time"
         time.sleep(0.02)
     return value
+
+
+def missing(what):
+    """Skips a test for which this machine lacks something. CI must have it all, so there it fails."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+def compiled(compiler, source, *flags, timeout=TIMEOUT):
+    """Gives what the compiler makes of a source file. That is kept until the file or a header changes."""
+    texts = [each.read_text() for each in [source, *sorted(source.parent.glob("*.h"))]]
+    folder = CACHE / "programs" / f"{zlib.crc32(repr([compiler, source, flags, texts]).encode()):08x}"
+    program = folder / source.stem
+    if not program.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as draft:
+            run(compiler, "-pthread", source, *flags, "-o", source.stem, cwd=draft, timeout=timeout)
+            Path(draft, source.stem).replace(program)
+    return program
+
+
+def mentions_rankfs(output):
+    """Whether rankfs spoke or failed in a job's output. A folder that has its name does not count."""
+    for folder in BUILD, CHECKOUT, CACHE, tempfile.gettempdir():
+        output = output.replace(f"{folder}/", "")
+    return "rankfs" in output
 
 
 def line_matching(path, pattern):

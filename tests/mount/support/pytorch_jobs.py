@@ -14,11 +14,6 @@ from verdicts import watch
 
 SCRIPTS = ROOT / "tests/mount/pytorch/programs"
 ENVIRONMENT = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-PACKAGES = {
-    "pytorch": ["pytorch-cpu", "python=3.13", "numpy"],
-    "pytorch-2.8": ["pytorch-cpu=2.8", "python=3.10", "numpy"],
-    "pytorch-2.10": ["pytorch-cpu=2.10", "python=3.12", "numpy", "mpi4py", "mpich"],
-}
 
 # For each case of train.py on four ranks: the verdict, the cause if it matters, and the suspects.
 ANSWERS = {
@@ -35,7 +30,7 @@ ANSWERS = {
 
 def pytorch_prefix(release="pytorch"):
     """The folder of an installation, by default of the newest release."""
-    return conda_environment(release, *PACKAGES[release])
+    return conda_environment(release)
 
 
 def python_command(source, release="pytorch", options=("-t", "1")):

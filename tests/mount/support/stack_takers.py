@@ -4,10 +4,9 @@ import json
 import re
 import subprocess
 import tempfile
-import zlib
 from pathlib import Path
 
-from harness import BUILD, PROGRAMS, ROOT, Cat, line_matching, run, wait_for
+from harness import PROGRAMS, ROOT, Cat, compiled, line_matching, run, wait_for
 
 SOURCES = ROOT / "tests/programs/stacks"
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".F90": "gfortran"}
@@ -29,15 +28,7 @@ print("FOUND", json.dumps(found))
 
 def build(name, *flags, compiler=None):
     source = SOURCES / name
-    compiler = compiler or COMPILERS[source.suffix]
-    folder = BUILD / "tests/programs/stacks" / f"{zlib.crc32(repr([compiler, flags]).encode()):08x}"
-    program = folder / source.stem
-    if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as draft:
-            run(compiler, "-pthread", *flags, source, "-o", source.stem, cwd=draft)
-            Path(draft, source.stem).replace(program)
-    return program
+    return compiled(compiler or COMPILERS[source.suffix], source, *flags)
 
 
 def line_of(source, mark):
