@@ -1,8 +1,8 @@
 #include "request_task.h"
 
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
+
+#include "base/proc.h"
 
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 
@@ -17,22 +17,14 @@
  */
 static bool is_asked_to_end(pid_t thread)
 {
-    char line[128];
-    snprintf(line, sizeof(line), "/proc/%d/status", thread);
-    FILE *status = fopen(line, "re");
-    if (!status)
-        return true;
-    uint64_t pending = 0, blocked = 0;
-    while (fgets(line, sizeof(line), status)) {
-        char *mask = line;
-        const char *key = strsep(&mask, ":");
-        if (mask && (!strcmp(key, "SigPnd") || !strcmp(key, "ShdPnd")))
-            pending |= strtoull(mask, NULL, 16);
-        else if (mask && !strcmp(key, "SigBlk"))
-            blocked = strtoull(mask, NULL, 16);
-    }
-    fclose(status);
-    return pending & ~blocked & ENDING_SIGNALS;
+    struct buffer status = {0};
+    int error = proc_read(&status, thread, 0, "status");
+    const char *text = buffer_string(&status);
+    uint64_t pending =
+        proc_status_number(text, "SigPnd", 16) | proc_status_number(text, "ShdPnd", 16);
+    uint64_t blocked = proc_status_number(text, "SigBlk", 16);
+    buffer_free(&status);
+    return error || pending & ~blocked & ENDING_SIGNALS;
 }
 
 static bool is_unwanted(struct task *task)

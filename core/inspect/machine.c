@@ -43,7 +43,7 @@ int machine_from_tracee(struct registers *registers, pid_t tid)
     return 0;
 }
 
-void machine_restart_call(pid_t tid, const struct system_call *seen)
+void machine_restart_call(pid_t tid, const struct proc_call *seen)
 {
     (void)seen;
     struct user_regs_struct user = {0};
@@ -56,7 +56,7 @@ void machine_restart_call(pid_t tid, const struct system_call *seen)
 }
 
 /* glibc mostly has "mov $NUMBER, %eax" just before "syscall". */
-int64_t machine_resumed_call(const struct process *process, const struct system_call *call)
+int64_t machine_resumed_call(const struct process *process, const struct proc_call *call)
 {
     unsigned char code[7];
     if (!process_read(process, call->pc - sizeof(code), code, sizeof(code)) || code[0] != 0xb8 ||
@@ -108,7 +108,7 @@ int machine_from_tracee(struct registers *registers, pid_t tid)
  * Here the kernel has decided against a restart before the stop, and the result has replaced the
  * first argument. So the call can be made again only if it is the one that was seen.
  */
-void machine_restart_call(pid_t tid, const struct system_call *seen)
+void machine_restart_call(pid_t tid, const struct proc_call *seen)
 {
     struct user_regs_struct user = {0};
     if (transfer(PTRACE_GETREGSET, tid, &user) || (int64_t)user.regs[0] != -EINTR ||
@@ -122,7 +122,7 @@ void machine_restart_call(pid_t tid, const struct system_call *seen)
 }
 
 /* glibc mostly has "mov x8, #NUMBER" just before "svc". */
-int64_t machine_resumed_call(const struct process *process, const struct system_call *call)
+int64_t machine_resumed_call(const struct process *process, const struct proc_call *call)
 {
     uint32_t move;
     if (!process_read(process, call->pc - 2 * INSTRUCTION_SIZE, &move, sizeof(move)) ||

@@ -30,13 +30,6 @@ struct registers {
     uint64_t known; /* a bit for each of the values */
 };
 
-/* What /proc says of a thread that is off the processor. */
-struct system_call {
-    int64_t number; /* -1 if it is in none */
-    uint64_t arguments[6];
-    uint64_t stack_pointer, pc;
-};
-
 static inline bool registers_have(const struct registers *registers, uint64_t number)
 {
     return number < REGISTER_COUNT && registers->known >> number & 1;
@@ -57,10 +50,10 @@ int machine_from_tracee(struct registers *registers, pid_t tid);
  * A few system calls, such as epoll_wait, fail with EINTR after any stop. This has the kernel start
  * such a call again, as it does the others. `seen` is what the thread was in before the stop.
  */
-void machine_restart_call(pid_t tid, const struct system_call *seen);
+void machine_restart_call(pid_t tid, const struct proc_call *seen);
 
 /* The call that restart_syscall carries on after an earlier stop, or -1. */
-int64_t machine_resumed_call(const struct process *process, const struct system_call *call);
+int64_t machine_resumed_call(const struct process *process, const struct proc_call *call);
 
 /* Undoes a call to an address that has no code, such as that of a null function pointer. */
 void machine_undo_call(const struct process *process, struct registers *registers);

@@ -1,34 +1,6 @@
 #include "inspect/maps.h"
 
-#include <fcntl.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <unistd.h>
-
 #include "base/sorted.h"
-
-#define READ_SIZE 4096
-
-int proc_read(struct buffer *out, const char *format, ...)
-{
-    char path[128];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(path, sizeof(path), format, arguments);
-    va_end(arguments);
-
-    out->size = 0;
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t count = fd;
-    for (char *end; fd >= 0 && (end = buffer_reserve(out, READ_SIZE)) &&
-                    (count = read(fd, end, READ_SIZE)) > 0;)
-        out->size += (size_t)count;
-    int error = count < 0 ? -errno : 0;
-    if (fd >= 0)
-        close(fd);
-    buffer_string(out);
-    return error ?: buffer_error(out);
-}
 
 /* "START-END rwxp OFFSET MAJOR:MINOR INODE PATH" */
 static void add_mapping(struct maps *maps, char *line)
@@ -45,7 +17,7 @@ static void add_mapping(struct maps *maps, char *line)
 
 int maps_read(struct maps *maps, pid_t pid)
 {
-    int error = proc_read(&maps->text, "/proc/%d/maps", pid);
+    int error = proc_read(&maps->text, pid, 0, "maps");
     for (char *line = maps->text.data, *end; !error && (end = strchr(line, '\n')); line = end + 1) {
         *end = '\0';
         add_mapping(maps, line);

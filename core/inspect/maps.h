@@ -1,9 +1,9 @@
-/* Reads a process's files in /proc, and its list of mappings among them. */
+/* A process's list of mappings. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "base/buffer.h"
+#include "base/proc.h"
 
 struct mapping {
     uint64_t start, end;
@@ -17,9 +17,6 @@ struct maps {
     struct buffer text;
     struct buffer mappings; /* of struct mapping, in rising order */
 };
-
-/* Replaces the contents of `out` with the file at that path, and ends it with a NUL. */
-int proc_read(struct buffer *out, const char *format, ...) PRINTF_LIKE(2);
 
 /* Fills a zeroed `maps`. Free it whatever this returns. */
 int maps_read(struct maps *maps, pid_t pid);

@@ -17,7 +17,7 @@ static uint64_t find_entry_point(const struct process *process)
 {
     struct buffer vector = {0};
     uint64_t entry = 0;
-    proc_read(&vector, "/proc/%d/auxv", process->pid);
+    proc_read(&vector, process->pid, 0, "auxv");
     for (size_t i = 0; i < BUFFER_COUNT(&vector, Elf64_auxv_t); i++)
         if (BUFFER_ITEMS(&vector, Elf64_auxv_t)[i].a_type == AT_ENTRY)
             entry = BUFFER_ITEMS(&vector, Elf64_auxv_t)[i].a_un.a_val;

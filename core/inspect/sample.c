@@ -51,13 +51,13 @@ static enum unwind_end unwind_moment(struct moment *moment)
 }
 
 /* Copies the moment of a thread that is asleep from before until after. Fails as thread_peek. */
-static int peek(struct moment *moment, struct system_call *call)
+static int peek(struct moment *moment, struct proc_call *call)
 {
     struct sample *sample = moment->sample;
     struct sampler *sampler = moment->sampler;
     pid_t pid = sampler->process.pid;
     for (int tries = 0; tries < PEEK_TRIES; tries++) {
-        int error = thread_peek(pid, &sample->thread, call);
+        int error = proc_call(pid, sample->thread.tid, call);
         if (error)
             return error;
         struct registers registers = {.pc = call->pc};
@@ -66,15 +66,15 @@ static int peek(struct moment *moment, struct system_call *call)
         sample->doing.size = 0;
         system_call_describe(&sample->doing, &sampler->process, &sampler->threads, &sample->thread,
                              call);
-        struct system_call after;
-        if (!thread_peek(pid, &sample->thread, &after) && !memcmp(&after, call, sizeof(after)))
+        struct proc_call after;
+        if (!proc_call(pid, sample->thread.tid, &after) && !memcmp(&after, call, sizeof(after)))
             return 0;
     }
     return -EBUSY;
 }
 
 /* Why the thread is not to be stopped, or NULL. */
-static const char *reason_to_leave(const struct sample *sample, const struct system_call *call)
+static const char *reason_to_leave(const struct sample *sample, const struct proc_call *call)
 {
     if (sample->flags & STACK_RANKFS)
         return "rankfs does not stop its own threads";
@@ -87,7 +87,7 @@ static const char *reason_to_leave(const struct sample *sample, const struct sys
     return NULL;
 }
 
-static void stop_and_unwind(struct moment *moment, const struct system_call *call)
+static void stop_and_unwind(struct moment *moment, const struct proc_call *call)
 {
     struct sample *sample = moment->sample;
     if (!thread_refresh(moment->sampler->process.pid, &sample->thread))
@@ -130,7 +130,7 @@ bool sample_take(struct sample *sample, struct sampler *sampler, const mcontext_
         unwind_moment(&moment);
         return true;
     }
-    struct system_call call;
+    struct proc_call call;
     int error = peek(&moment, &call);
     if (error == -EBUSY) {
         sample->state = STACK_RUNNING;

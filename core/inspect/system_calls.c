@@ -121,7 +121,7 @@ static const struct kind *find_kind(int64_t number)
     return NULL;
 }
 
-bool system_call_would_end_short(const struct system_call *call)
+bool system_call_would_end_short(const struct proc_call *call)
 {
     if (call->number == SYS_recvfrom || call->number == SYS_recvmsg)
         return call->arguments[call->number == SYS_recvfrom ? 3 : 2] & MSG_WAITALL;
@@ -150,12 +150,12 @@ static void put_descriptor(struct buffer *out, pid_t pid, const struct thread *t
 static void put_child(struct buffer *out, pid_t pid, const struct thread *thread, pid_t child)
 {
     struct buffer text = {0};
-    if (!proc_read(&text, "/proc/%d/task/%d/children", pid, thread->tid) && text.size &&
+    if (!proc_read(&text, pid, thread->tid, "children") && text.size &&
         strcspn(text.data, " ") + 1 >= text.size && (child <= 0 || thread->own_tid != thread->tid))
         child = (pid_t)strtol(text.data, NULL, 10);
     if (child <= 0)
         buffer_puts(out, "any child");
-    else if (proc_read(&text, "/proc/%d/comm", child))
+    else if (proc_read(&text, child, 0, "comm"))
         buffer_printf(out, "child %d", child);
     else
         buffer_printf(out, "child %d, \"%.*s\"", child, (int)text.size - 1, text.data);
@@ -172,7 +172,7 @@ static bool is_thread(const struct buffer *threads, int64_t own_tid)
 
 /* glibc waits for a mutex while its word is 2, and for a thread's end while its word is the id. */
 static void put_futex(struct buffer *out, struct process *process, const struct buffer *threads,
-                      const struct thread *thread, const struct system_call *call)
+                      const struct thread *thread, const struct proc_call *call)
 {
     uint64_t address = call->arguments[0];
     int operation = (int)call->arguments[1], value = (int)call->arguments[2];
@@ -198,7 +198,7 @@ static void put_futex(struct buffer *out, struct process *process, const struct 
 }
 
 void system_call_describe(struct buffer *out, struct process *process, const struct buffer *threads,
-                          const struct thread *thread, const struct system_call *call)
+                          const struct thread *thread, const struct proc_call *call)
 {
     int64_t number =
         call->number == SYS_restart_syscall ? machine_resumed_call(process, call) : call->number;

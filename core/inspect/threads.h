@@ -18,13 +18,10 @@ size_t threads_list(pid_t pid, struct buffer *threads);
 /* Reads its name, state and time again. False if it has ended. */
 bool thread_refresh(pid_t pid, struct thread *thread);
 
-/* Without touching the thread. Returns -EBUSY if it is running. */
-int thread_peek(pid_t pid, const struct thread *thread, struct system_call *call);
-
 /*
  * Stops the thread, calls `use` with its registers, and lets it go on with no sign of the stop.
  * `seen` is from thread_peek, or has the number -1. Never do it to a thread in state D, which would
  * stop only later. Returns -ETIMEDOUT if the thread does not stop.
  */
-int thread_stop(const struct thread *thread, const struct system_call *seen,
+int thread_stop(const struct thread *thread, const struct proc_call *seen,
                 void (*use)(const struct registers *registers, void *context), void *context);

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
@@ -12,10 +11,10 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/proc.h"
 #include "base/text.h"
 
 #define PID_TEXT_LIMIT 32
-#define PROCESS_STAT_LIMIT 4096
 
 /* File times are coarse and clocks get adjusted, so "started later" needs this much to spare. */
 #define START_MARGIN (2 * SECOND)
@@ -31,12 +30,6 @@ struct holder {
     const char *stale; /* why its lock may go, or NULL */
 };
 
-struct process {
-    char state;
-    long threads;
-    int64_t started; /* Unix nanoseconds */
-};
-
 /* Whether /proc numbers processes as kill does. It may belong to another pid namespace. */
 static bool proc_is_ours(void)
 {
@@ -44,43 +37,20 @@ static bool proc_is_ours(void)
     return readlink("/proc/self", self, sizeof(self) - 1) > 0 && strtol(self, NULL, 10) == getpid();
 }
 
-static bool process_read(pid_t pid, struct process *process)
-{
-    char path[sizeof("/proc//stat") + PID_TEXT_LIMIT], text[PROCESS_STAT_LIMIT] = "";
-    snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-    int fd = proc_is_ours() ? file_open(AT_FDCWD, path, O_RDONLY, NULL) : -1;
-    if (fd < 0)
-        return false;
-    file_read(fd, text, sizeof(text) - 1, 0);
-    close(fd);
-
-    /* Fields 3, 20 and 22 of proc(5). The command's name before them may hold any character. */
-    const char *fields = strrchr(text, ')');
-    int64_t ticks;
-    if (!fields ||
-        sscanf(
-            fields,
-            ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %ld %*s %" SCNd64,
-            &process->state, &process->threads, &ticks) != 3)
-        return false;
-    int64_t boot = time_now(CLOCK_REALTIME) - time_now(CLOCK_BOOTTIME);
-    process->started = boot + ticks * (SECOND / sysconf(_SC_CLK_TCK));
-    return true;
-}
-
 static const char *why_stale(const struct holder *holder, pid_t release)
 {
-    struct process process;
+    struct proc_stat process;
     if (holder->pid == release)
         return "was released";
     if (kill(holder->pid, 0) && errno == ESRCH)
         return "is dead";
-    if (!process_read(holder->pid, &process))
+    if (!proc_is_ours() || proc_stat(holder->pid, 0, &process))
         return NULL;
     /* A process whose first thread has ended looks like a zombie while its others run. */
     if (process.state == 'Z' && process.threads <= 1)
         return "is a zombie";
-    if ((process.started - START_MARGIN) / SECOND > holder->file.st_mtime)
+    int64_t boot = time_now(CLOCK_REALTIME) - time_now(CLOCK_BOOTTIME);
+    if ((boot + process.started - START_MARGIN) / SECOND > holder->file.st_mtime)
         return "now belongs to a newer process";
     return NULL;
 }

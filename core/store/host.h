@@ -6,12 +6,6 @@
 /* Differs between boots, host names and pid namespaces. A pid means something only within one. */
 uint64_t host_id(void);
 
-/* The letter that ps shows, such as 'T' if stopped; 0 for no such process; '?' if hidden. */
-char host_process_state(int pid);
-
-/* How long this process's main thread has stood in line for a processor, or 0 if that is hidden. */
-int64_t host_time_starved(void);
-
 enum filesystem {
     FILESYSTEM_SHARED, /* or unknown: other hosts may be writing it */
     FILESYSTEM_LOCAL,

@@ -6,6 +6,7 @@
 #include <sys/file.h>
 
 #include "base/file.h"
+#include "base/proc.h"
 #include "store/host.h"
 #include "store/layout.h"
 #include "store/part.h"
@@ -143,7 +144,7 @@ static enum liveness probe_without_spool(int run, const struct state_file *file,
         liveness = writer_lock_test(fd);
         file_close(&fd);
     }
-    if (liveness == LIVENESS_UNKNOWN && same_host && !host_process_state(file->identity.pid))
+    if (liveness == LIVENESS_UNKNOWN && same_host && !proc_state(file->identity.pid))
         return LIVENESS_ENDED;
     return liveness;
 }

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/proc.h"
 #include "supervisor/worker.h"
 
 /* Slurm signals a task's processes one after another. */
@@ -197,6 +198,27 @@ void child_take_signals(struct child *child)
             raise(SIGSTOP);
         }
     }
+}
+
+/* Returns 1 for a thread that is neither the ended leader nor one of rankfs's. */
+static int is_live_thread(pid_t tid, void *context)
+{
+    const struct child *child = context;
+    struct proc_stat stat;
+    if (proc_stat(child->pid, tid, &stat))
+        return 1;
+    return tid == child->pid ? stat.state != 'Z'
+                             : strncmp(stat.name, "rankfs", strlen("rankfs")) != 0;
+}
+
+bool child_is_held_up(struct child *child, int *status)
+{
+    struct proc_stat leader;
+    if (proc_list_threads(child->pid, is_live_thread, child) ||
+        proc_stat(child->pid, child->pid, &leader))
+        return false;
+    *status = leader.status;
+    return true;
 }
 
 void child_imitate(struct child *child, const struct death *death)

@@ -26,6 +26,13 @@ void child_start_none(struct child *child);
 /* Passes on the signals that have come, and notes whether the child has ended. */
 void child_take_signals(struct child *child);
 
+/*
+ * A thread that is inside a filesystem that hangs cannot be killed, and until it is gone nobody can
+ * wait for its process. If such threads of rankfs's are all that is left of the child, this gives
+ * the status that waitpid would.
+ */
+bool child_is_held_up(struct child *child, int *status);
+
 /* Notes the end of a child that cannot be waited for. `status` is as from waitpid. */
 void child_note_end(struct child *child, int status);
 

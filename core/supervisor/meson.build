@@ -16,7 +16,6 @@ supervisor_sources = capture_sources + files(
   'main.c',
   'messages.c',
   'no_trace.c',
-  'process_state.c',
   'supervise.c',
   'supervised.c',
   'worker.c',

@@ -11,7 +11,6 @@
 #include "supervisor/hang/judge.h"
 #include "supervisor/messages.h"
 #include "supervisor/no_trace.h"
-#include "supervisor/process_state.h"
 #include "supervisor/supervised.h"
 
 /* For what no notice or signal announces. */
@@ -204,7 +203,7 @@ static void look(struct supervisor *supervisor)
 {
     int status;
     struct child *child = &supervisor->child;
-    bool held_up = !child->ended && process_is_held_up(child->pid, &status);
+    bool held_up = !child->ended && child_is_held_up(child, &status);
     supervisor->held_up_looks = held_up ? supervisor->held_up_looks + 1 : 0;
     if (supervisor->held_up_looks == HELD_UP_LOOKS) {
         child_note_end(child, status);

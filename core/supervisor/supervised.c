@@ -4,13 +4,12 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "store/host.h"
+#include "base/proc.h"
 #include "store/layout.h"
 #include "store/seal.h"
 #include "store/state.h"
 #include "supervisor/crash/crashes.h"
 #include "supervisor/messages.h"
-#include "supervisor/process_state.h"
 
 #define READER_SECONDS 30
 
@@ -93,7 +92,7 @@ void supervised_note_disconnected(struct supervised *rank, const struct child *c
     rank->death.time = unix_time;
     rank->death.forwarded = child->death.forwarded;
     if (rank->pid != child->pid && rank->death.exit_code == DEATH_STATUS_UNKNOWN)
-        rank->death.signal = process_fatal_signal(rank->pid);
+        rank->death.signal = proc_fatal_signal(rank->pid);
 }
 
 static int take_stacks(void *request)
@@ -170,7 +169,7 @@ int64_t supervised_work(struct supervised *rank, const struct child *child,
     rank->job_ended |= status > 0 && status & STOPPED_JOB_ENDED;
 
     if (rank->disconnected_at && !rank->gone) {
-        if (is_child ? child->ended : process_is_gone(rank->pid))
+        if (is_child ? child->ended : proc_is_gone(rank->pid))
             note_gone(rank, child, others);
         else if (!is_child)
             next = now + MAX(GONE_INTERVAL, (now - rank->disconnected_at) / 4);
@@ -216,12 +215,12 @@ void supervised_look(struct supervised *rank, int64_t interval)
     if (rank->disconnected_at)
         return;
     /* A kill of some other process, long before, must not be taken for this rank's. */
-    if (!process_fatal_signal(rank->pid))
+    if (!proc_fatal_signal(rank->pid))
         memory_kills_rose(&rank->memory_kills);
 
     if (rank->reader.pid)
         return;
-    char state = host_process_state(rank->pid);
+    char state = proc_state(rank->pid);
     bool stopped = state == 'T' || state == 't';
     rank->stopped_for = stopped ? rank->stopped_for + interval : 0;
     rank->stopped_stacks_taken &= stopped;

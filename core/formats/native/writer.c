@@ -1,5 +1,6 @@
 #include "formats/native/writer.h"
 
+#include "base/proc.h"
 #include "store/host.h"
 
 /* A state file, and the spool of a writer that has ended without settling its log. */
@@ -52,7 +53,7 @@ static void describe(const struct probe *probe, struct writer *writer)
     writer->group = state->status.st_gid;
     writer->look = last_look_take(&state->status);
     if (writer->liveness != LIVENESS_ENDED && identity->host_id == host_id())
-        writer->process_state = host_process_state(identity->pid);
+        writer->process_state = proc_state(identity->pid);
 }
 
 void writer_look(const struct rank_files *files, struct writer *writer, struct buffer *snapshot)

@@ -13,7 +13,7 @@ struct writer {
     bool sealed;
     bool settled; /* its log holds all that it ever will */
     enum liveness liveness;
-    char process_state; /* as from host_process_state; '?' on another host */
+    char process_state; /* as from proc_state; '?' on another host */
     int pid;
     char host[72];
     uid_t owner;

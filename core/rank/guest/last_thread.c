@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/proc.h"
 #include "rank/guest/guest.h"
-#include "store/host.h"
 
 #define LOOK_INTERVAL (200 * MILLISECOND)
 #define EXIT_STACK_SIZE (4 << 20) /* the program's exit handlers run on it */
@@ -20,7 +20,7 @@ static bool program_has_ended(void)
     const nlink_t folder = 2, ended_main = 1;
     struct stat tasks;
     struct thread_counts own = guest_count_threads();
-    return host_process_state(getpid()) == 'Z' && !stat("/proc/self/task", &tasks) &&
+    return proc_state(getpid()) == 'Z' && !stat("/proc/self/task", &tasks) &&
            guest_count_threads().ended == own.ended &&
            tasks.st_nlink == folder + ended_main + own.started - own.ended;
 }

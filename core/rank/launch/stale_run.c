@@ -1,6 +1,7 @@
 #include "rank/launch/stale_run.h"
 
 #include "base/file.h"
+#include "base/proc.h"
 #include "rank/launch/process.h"
 #include "store/host.h"
 #include "store/layout.h"
@@ -49,7 +50,7 @@ static void count_rank(struct look *look, const struct state *state)
 {
     int64_t written = last_written(look->run, state);
     bool local = state->file.identity.host_id == host_id();
-    int letter = local ? host_process_state(state->file.identity.pid) : '?';
+    int letter = local ? proc_state(state->file.identity.pid) : '?';
     if (state->sealed || state->file.heartbeat.phase == WRITER_EXITED || !letter || letter == 'Z' ||
         written < look->now - SILENCE)
         look->dead++;

@@ -1,15 +1,10 @@
 #include "rank/tracker/thread_list.h"
 
-#include <fcntl.h>
 #include <linux/futex.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
-#include "base/file.h"
-
-#define TASKS "/proc/self/task"
+#include "base/proc.h"
 
 /* The id that pthread_getcpuclockid gives, for a thread that is known only by its tid. */
 #define CPU_CLOCK_OF(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 6))
@@ -34,28 +29,18 @@ static const struct listed_thread *find(const struct buffer *list, int tid)
                : NULL;
 }
 
-static void read_task_file(int tid, const char *name, char *text, size_t capacity)
-{
-    char path[64];
-    snprintf(path, sizeof(path), TASKS "/%d/%s", tid, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd < 0 ? 0 : read(fd, text, capacity - 1);
-    text[MAX(size, 0)] = '\0';
-    file_close(&fd);
-}
-
 static bool belongs_to_program(int tid)
 {
-    char name[32];
+    struct proc_stat stat;
     if (find(&after_start, tid) && !find(&before_start, tid))
         return false;
-    read_task_file(tid, "comm", name, sizeof(name));
-    return strcmp(name, "rankfs\n") && strcmp(name, "rankfs-sync\n");
+    proc_stat(PROC_SELF, tid, &stat);
+    return strcmp(stat.name, "rankfs") && strcmp(stat.name, "rankfs-sync");
 }
 
-static int add_thread(const char *name, void *list)
+static int add_thread(pid_t tid, void *list)
 {
-    struct listed_thread entry = {.tid = (int)strtol(name, NULL, 10)};
+    struct listed_thread entry = {.tid = tid};
     if (find(&current, entry.tid) || belongs_to_program(entry.tid))
         buffer_append(list, &entry, sizeof(entry));
     return 0;
@@ -65,10 +50,8 @@ static int add_thread(const char *name, void *list)
 static struct buffer list_threads(void)
 {
     struct buffer list = {0};
-    int tasks = open(TASKS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (tasks < 0 || file_list(tasks, add_thread, &list))
-        add_thread("0", &list);
-    file_close(&tasks);
+    if (proc_list_threads(PROC_SELF, add_thread, &list))
+        buffer_append(&list, &(struct listed_thread){0}, sizeof(struct listed_thread));
     if (list.size)
         qsort(list.data, BUFFER_COUNT(&list, struct listed_thread), sizeof(struct listed_thread),
               compare_tids);
@@ -89,20 +72,17 @@ void thread_list_after_start(void)
 static bool waits_for_a_thread(int tid, const struct buffer *threads)
 {
     enum {
-        NUMBER,
         ADDRESS,
         OPERATION,
         VALUE,
-        TIMEOUT,
-        WORDS
+        TIMEOUT
     };
-    char text[256], *next = text;
-    unsigned long words[WORDS];
-    read_task_file(tid, "syscall", text, sizeof(text));
-    for (size_t i = 0; i < WORDS; i++)
-        words[i] = strtoul(next, &next, 0);
+    struct proc_call call;
+    const uint64_t *words = call.arguments;
+    if (!tid || proc_call(PROC_SELF, tid, &call))
+        return false;
     int command = (int)words[OPERATION] & FUTEX_CMD_MASK;
-    if (words[NUMBER] != SYS_futex || words[TIMEOUT] ||
+    if (call.number != SYS_futex || words[TIMEOUT] ||
         (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET))
         return false;
     /* pthread_join waits on a shared futex, which holds the other thread's tid. */

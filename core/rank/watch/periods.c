@@ -1,6 +1,6 @@
 #include "rank/watch/periods.h"
 
-#include "store/host.h"
+#include "base/proc.h"
 
 /* Waiting that comes to light late may be put this much later, rather than be lost. */
 #define LONGEST_DELAY (100 * MILLISECOND)
@@ -45,7 +45,7 @@ void periods_advance(struct periods *periods, const struct activity *activity,
         return;
     if (!times->period) {
         times->period = SNAPSHOT_FIRST_PERIOD;
-        periods->starved_before = host_time_starved();
+        periods->starved_before = proc_schedule(PROC_SELF, 0).ready;
     }
     times->running = !activity->working_until;
     times->waiting_now = times->running && activity->waiting;
@@ -61,7 +61,7 @@ void periods_advance(struct periods *periods, const struct activity *activity,
     periods->overlap += MAX(unshared - waiting - delay, 0);
     share_out(periods, span, waiting, activity->calls - periods->calls);
     if (times->elapsed % times->period < span) /* a period has ended */
-        times->starved = MAX(host_time_starved() - periods->starved_before, 0);
+        times->starved = MAX(proc_schedule(PROC_SELF, 0).ready - periods->starved_before, 0);
     periods->calls = activity->calls;
     times->waiting += waiting;
     if (activity->untimed)

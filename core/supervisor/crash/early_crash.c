@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/proc.h"
 #include "protocol/channel.h"
 #include "rank/guest/runtime.h"
-#include "supervisor/process_state.h"
 #include "supervisor/worker.h"
 
 #define ANCESTORS_NOTED 8
@@ -18,7 +18,7 @@ void early_crash_rule_out(struct known_ranks *known, pid_t pid)
          depth < ANCESTORS_NOTED && pid > 1 && pid != getpid() && !ranks_contain(&known->pids, pid);
          depth++) {
         ranks_add(&known->pids, pid);
-        pid = process_parent(pid);
+        pid = proc_parent(pid);
     }
 }
 
@@ -31,12 +31,10 @@ struct place_in_job {
 static struct place_in_job take_place_of(pid_t pid)
 {
     struct buffer variables = {0};
-    process_read_file(pid, "environ", &variables);
-    buffer_string(&variables);
+    proc_read(&variables, pid, 0, "environ");
     clearenv();
-    for (size_t at = 0; !variables.failed && at < variables.size;
-         at += strlen(variables.data + at) + 1)
-        putenv(variables.data + at);
+    for (const char *entry = NULL; (entry = proc_next_word(&variables, entry));)
+        putenv((char *)entry);
     rankfs_runtime_describe_another(pid);
 
     struct place_in_job place;
@@ -46,7 +44,7 @@ static struct place_in_job take_place_of(pid_t pid)
 static bool has_loaded_mpi(pid_t pid)
 {
     struct buffer maps = {0};
-    process_read_file(pid, "maps", &maps);
+    proc_read(&maps, pid, 0, "maps");
     bool found = strstr(buffer_string(&maps), "/libmpi");
     buffer_free(&maps);
     return found;
@@ -74,7 +72,7 @@ int early_crash_make_trace(struct known_ranks *known, pid_t pid, pid_t program, 
 {
     if (ranks_contain(&known->pids, pid))
         return -1;
-    struct place_in_job above = take_place_of(process_parent(pid)), own = take_place_of(pid);
+    struct place_in_job above = take_place_of(proc_parent(pid)), own = take_place_of(pid);
     bool launched = pid == program || above.rank != own.rank || above.size != own.size;
     if (!own.size ||
         !(launched || (has_loaded_mpi(pid) && !ranks_contain(&known->numbers, own.rank))))

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "supervisor/process_state.h"
+#include "base/proc.h"
 
 #define GROUPS "/sys/fs/cgroup"
 #define COUNT_LINE "\noom_kill "
@@ -46,17 +46,16 @@ static bool try_version_2(struct memory_kills *kills, const char *group)
 
 void memory_kills_start(struct memory_kills *kills, pid_t pid)
 {
-    static const char version_1[] = ":memory:", version_2[] = "\n0::";
+    static const char version_1[] = ":memory:", version_2[] = "0::/";
     struct buffer text = {0};
     *kills = (struct memory_kills){.count = -1};
-    buffer_putc(&text, '\n');
-    process_read_file(pid, "cgroup", &text);
+    proc_read(&text, pid, 0, "cgroup");
     const char *group;
     if ((group = strstr(buffer_string(&text), version_1))) {
         group += strlen(version_1);
         try_file(kills, GROUPS "/memory", (int)strcspn(group, "\n"), group, "memory.oom_control");
     } else if ((group = strstr(buffer_string(&text), version_2)) &&
-               !try_version_2(kills, group + strlen(version_2))) {
+               !try_version_2(kills, strchr(group, '/'))) {
         try_file(kills, "/proc", 0, "", "vmstat"); /* the top group's count is the host's */
     }
     buffer_free(&text);

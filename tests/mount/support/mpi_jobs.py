@@ -45,9 +45,10 @@ def sanitizer_environment():
 
 def descendants(pid):
     found = []
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        with contextlib.suppress(OSError):
-            found += [int(child) for child in children.read_text().split()]
+    with contextlib.suppress(OSError):  # it may end at any moment
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with contextlib.suppress(OSError):
+                found += map(int, (thread / "children").read_text().split())
     return found + [each for child in found for each in descendants(child)]
 
 
