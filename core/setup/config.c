@@ -10,8 +10,7 @@
 
 #define SYSTEM_FILE "/etc/rankfs.conf"
 #define LINE_LIMIT (16 << 10)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define BLANKS " \t"
+#define TITLE_LIMIT 48 /* inih cuts a section's title after one more byte */
 
 static int replace_text(char **field, const char *value)
 {
@@ -83,140 +82,142 @@ static int add_builtin_lock(struct config *config)
 }
 
 /* One file as it is being read. Reading stops at its first fault. */
-struct parser {
+struct config_file {
     struct config *config;
-    FILE *file;
+    FILE *stream;
     int line;
+    bool after_line; /* inih has been given the empty key that follows the line */
+    char title[TITLE_LIMIT + 2];
+    int title_line;
     const char *section; /* one of those in `keys`, "lock", or NULL before the first */
-    int section_line;
-    struct lock *lock; /* in a lock's section */
+    struct lock *lock;   /* in a lock's section */
     int fault_line;
     char *fault;
 };
 
-PRINTF_LIKE(3) static bool fail(struct parser *parser, int line, const char *format, ...)
+PRINTF_LIKE(3) static bool fail(struct config_file *file, int line, const char *format, ...)
 {
-    if (parser->fault_line)
+    if (file->fault_line)
         return false;
     va_list arguments;
     va_start(arguments, format);
-    if (vasprintf(&parser->fault, format, arguments) < 0)
-        parser->fault = NULL;
+    if (vasprintf(&file->fault, format, arguments) < 0)
+        file->fault = NULL;
     va_end(arguments);
-    parser->fault_line = line;
+    file->fault_line = line;
     return false;
 }
 
-static void end_section(struct parser *parser)
-{
-    if (parser->lock && !parser->lock->pid_file)
-        fail(parser, parser->section_line, "[lock %s] has no pid_file", parser->lock->name);
-    parser->lock = NULL;
-    parser->section = NULL;
-}
-
-static void begin_section(struct parser *parser, char *title)
-{
-    end_section(parser);
-    parser->section_line = parser->line;
-    for (char *end = title + strlen(title); end > title && isblank((unsigned char)end[-1]);)
-        *--end = '\0';
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        if (!strcasecmp(title, keys[i].section))
-            parser->section = keys[i].section;
-
-    size_t word = strcspn(title, BLANKS);
-    if (title[word] && word == strlen("lock") && !strncasecmp(title, "lock", word)) {
-        parser->section = "lock";
-        parser->lock = lock_named(parser->config, title + word + strspn(title + word, BLANKS));
-        if (!parser->lock)
-            fail(parser, parser->line, "%s", strerror(ENOMEM));
-    }
-    if (!parser->section)
-        fail(parser, parser->line, "unknown section [%s]; use [log], [source] or [lock NAME]",
-             title);
-}
-
-/* inih reports no section that has no keys, and cuts long titles, so headings are noted here. */
-static void note_heading(struct parser *parser, const char *line)
-{
-    if (parser->line == 1 && !strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-        line += strlen(BYTE_ORDER_MARK);
-    line += strspn(line, BLANKS);
-    const char *end = *line == '[' ? strchr(line, ']') : NULL;
-    if (!end)
-        return;
-    line += 1 + strspn(line + 1, BLANKS);
-    char title[LINE_LIMIT];
-    snprintf(title, sizeof(title), "%.*s", (int)(end - line), line);
-    begin_section(parser, title);
-}
-
-/* As fgets, for inih. It counts lines, and refuses those that inih would silently cut short. */
+/*
+ * As fgets, for inih. It refuses the lines that inih would silently cut short.
+ *
+ * inih tells of a section only with a key, and would take an indented key to continue the one
+ * before. An empty key after every line cures both.
+ */
 static char *read_line(char *line, int room, void *context)
 {
-    struct parser *parser = context;
-    int size = 0;
-    parser->line++;
-    for (int byte = 0; byte != '\n' && !parser->fault_line && (byte = getc(parser->file)) != EOF;) {
-        if (byte == '\0')
-            fail(parser, parser->line, "this is not text; save the file as UTF-8");
-        else if (size == room - 1)
-            fail(parser, parser->line, "the line is longer than %d bytes", room - 1);
-        else if (size && line[size - 1] == '\r' && byte != '\n' && byte != '\r')
-            fail(parser, parser->line, "lines must end with LF or CRLF, not with CR alone");
-        else
-            line[size++] = (char)byte;
+    struct config_file *file = context;
+    if (file->fault_line)
+        return NULL;
+    file->after_line = file->line && !file->after_line;
+    if (file->after_line)
+        return memcpy(line, "=", sizeof("="));
+
+    file->line++;
+    if (!fgets(line, room, file->stream)) {
+        if (ferror(file->stream))
+            fail(file, file->line, "%s", strerror(errno));
+        return NULL;
     }
-    line[size] = '\0';
-    if (ferror(parser->file))
-        fail(parser, parser->line, "%s", strerror(errno));
-    if (!parser->fault_line)
-        note_heading(parser, line);
-    return size && !parser->fault_line ? line : NULL;
+    const char *end = line + strcspn(line, "\r\n");
+    if (end[strspn(end, "\r\n")])
+        fail(file, file->line, "lines must end with LF or CRLF, not with CR alone");
+    else if (!strchr(end, '\n') && strlen(line) == (size_t)room - 1)
+        fail(file, file->line, "the line is longer than %d bytes", room - 1);
+    else if (!strchr(end, '\n') && !feof(file->stream))
+        fail(file, file->line, "this is not text; save the file as UTF-8");
+    /* After a value, inih knows only a semicolon to begin a comment. */
+    for (char *at = line; at + 1 < end; at++)
+        if (isblank((unsigned char)at[0]) && at[1] == '#')
+            at[1] = ';';
+    return file->fault_line ? NULL : line;
 }
 
-static bool read_lock_key(struct parser *parser, const char *name, const char *value)
+static void end_section(struct config_file *file)
+{
+    if (file->lock && !file->lock->pid_file)
+        fail(file, file->title_line, "[lock %s] has no pid_file", file->lock->name);
+    file->lock = NULL;
+    file->section = NULL;
+}
+
+static bool begin_section(struct config_file *file, const char *title)
+{
+    end_section(file);
+    snprintf(file->title, sizeof(file->title), "%s", title);
+    file->title_line = file->line;
+    if (strlen(title) > TITLE_LIMIT)
+        return fail(file, file->line, "the heading is longer than %d bytes", TITLE_LIMIT);
+
+    char kind[sizeof(file->title)] = "", name[sizeof(file->title)] = "";
+    sscanf(title, "%s %[^\n]", kind, name);
+    for (char *end = name + strlen(name); end > name && isblank((unsigned char)end[-1]);)
+        *--end = '\0';
+    if (*name && !strcasecmp(kind, "lock")) {
+        file->section = "lock";
+        file->lock = lock_named(file->config, name);
+        return file->lock || fail(file, file->line, "%s", strerror(ENOMEM));
+    }
+    for (size_t i = 0; !*name && i < COUNT_OF(keys); i++)
+        if (!strcasecmp(kind, keys[i].section))
+            file->section = keys[i].section;
+    return file->section || fail(file, file->line,
+                                 "unknown section [%s]; use [log], [source] or [lock NAME]", title);
+}
+
+static bool read_lock_key(struct config_file *file, const char *name, const char *value)
 {
     bool is_guard = !strcasecmp(name, "guard");
     if (!is_guard && strcasecmp(name, "pid_file"))
-        return fail(parser, parser->line, "unknown key '%s'; a lock has pid_file and guard", name);
+        return fail(file, file->line, "unknown key '%s'; a lock has pid_file and guard", name);
     if (*value != '/' && (*value || !is_guard))
-        return fail(parser, parser->line, "bad %s '%s'; use an absolute path", name, value);
+        return fail(file, file->line, "bad %s '%s'; use an absolute path", name, value);
     if (strlen(value) >= PATH_MAX)
-        return fail(parser, parser->line, "bad %s: %s", name, strerror(ENAMETOOLONG));
-    if (replace_text(is_guard ? &parser->lock->guard : &parser->lock->pid_file, value))
-        return fail(parser, parser->line, "%s", strerror(ENOMEM));
+        return fail(file, file->line, "bad %s: %s", name, strerror(ENAMETOOLONG));
+    if (replace_text(is_guard ? &file->lock->guard : &file->lock->pid_file, value))
+        return fail(file, file->line, "%s", strerror(ENOMEM));
     return true;
 }
 
 static int read_key(void *context, const char *section, const char *name, const char *written)
 {
-    (void)section;
-    struct parser *parser = context;
+    struct config_file *file = context;
+    if (file->after_line)
+        return !strcmp(section, file->title) || begin_section(file, section);
+
     size_t size = strlen(written);
     bool quoted = size >= 2 && strchr("\"'", *written) && written[size - 1] == *written;
     char value[LINE_LIMIT];
     snprintf(value, sizeof(value), "%.*s", (int)size - 2 * quoted, written + quoted);
 
-    if (!parser->section)
-        return fail(parser, parser->line, "key '%s' comes before any [section]", name);
-    if (parser->lock)
-        return read_lock_key(parser, name, value);
+    if (!file->section)
+        return fail(file, file->line, "key '%s' comes before any [section]", name);
+    if (file->lock)
+        return read_lock_key(file, name, value);
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
-        if (strcmp(parser->section, key->section) || strcasecmp(name, key->name))
+        if (strcmp(file->section, key->section) || strcasecmp(name, key->name))
             continue;
-        if (key->set(parser->config, value))
-            return fail(parser, parser->line, "bad %s '%s'; use %s", name, value, key->syntax);
+        if (key->set(file->config, value))
+            return fail(file, file->line, "bad %s '%s'; use %s", name, value, key->syntax);
         return true;
     }
-    return fail(parser, parser->line, "unknown key '%s' in [%s]", name, parser->section);
+    return fail(file, file->line, "unknown key '%s' in [%s]", name, file->section);
 }
 
 static int read_file(struct config *config, const char *path, bool required)
 {
-    struct parser parser = {.config = config, .file = fopen(path, "re")};
-    if (!parser.file) {
+    struct config_file file = {.config = config, .stream = fopen(path, "re")};
+    if (!file.stream) {
         int error = errno;
         /* Under su or sudo, HOME may still be a folder that this user cannot enter. */
         if (!required && access(path, F_OK))
@@ -224,19 +225,20 @@ static int read_file(struct config *config, const char *path, bool required)
         log_error("%s: %s", path, strerror(error));
         return -error;
     }
+#ifdef INIH_HAS_SETTINGS
     ini_max_line = ini_initial_alloc = LINE_LIMIT;
-    ini_allow_multiline = false; /* an indented key is a key */
-    ini_inline_comment_prefixes = ";#";
-    int bad_line = ini_parse_stream(read_line, &parser, read_key, &parser);
-    fclose(parser.file);
-    end_section(&parser);
+#endif
+    /* inih counts the empty keys as lines too. */
+    int bad_line = (ini_parse_stream(read_line, &file, read_key, &file) + 1) / 2;
+    fclose(file.stream);
+    end_section(&file);
 
-    if (bad_line && !(parser.fault_line == bad_line && parser.fault))
+    if (bad_line && (!file.fault_line || bad_line < file.fault_line))
         log_error("%s:%d: expected [section] or key = value", path, bad_line);
-    else if (parser.fault_line)
-        log_error("%s:%d: %s", path, parser.fault_line, parser.fault ? parser.fault : "bad line");
-    free(parser.fault);
-    return bad_line || parser.fault_line ? -EINVAL : 0;
+    else if (file.fault_line)
+        log_error("%s:%d: %s", path, file.fault_line, file.fault ? file.fault : "bad line");
+    free(file.fault);
+    return bad_line || file.fault_line ? -EINVAL : 0;
 }
 
 static int read_usual_files(struct config *config)
