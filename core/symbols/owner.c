@@ -47,11 +47,12 @@ static const struct rule by_object_path[] = {
 static const struct rule by_source_file[] = {
     {CODE_SYSTEM, "*/include/c++/* */include/bits/* */include/*-linux-gnu*/* */lib/gcc/* "
                   "*/lib/clang/* */sysdeps/* */libgfortran/* */libstdc++-v3/* */libgomp/*"},
-    {CODE_MPI, "*/mpicxx.h */ompi/mpi/* */src/mpi/* */src/mpid/*"},
+    {CODE_MPI, "*/mpicxx.h */ompi/mpi/* */mpich-*/src/mpi/* */mvapich*/src/mpi/* */src/mpi/coll/* "
+               "*/src/mpi/pt2pt/* */src/mpi/romio/* */src/mpid/*"},
     {CODE_PACKAGE, PYTHON_PACKAGES " " INSTALLED " */include/boost/* */include/eigen3/* "
                                    "*/include/pybind11/* */petsc*/src/sys/* */petsc*/src/vec/* "
                                    "*/petsc*/src/mat/* */petsc*/src/ksp/* */petsc*/src/snes/* "
-                                   "*/petsc*/src/ts/* */petsc*/src/dm/* */include/petsc* */H5*.c"},
+                                   "*/petsc*/src/ts/* */petsc*/src/dm/* */include/petsc*"},
     {0},
 };
 

@@ -1,12 +1,14 @@
 """The user's own line behind real libraries, and the stacks of a whole job."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 from harness import Cat, run, wait_for
 from mpi_jobs import MPICH, OPEN_MPI, SOURCES, each_mpi, sanitizer_environment
-from stack_takers import site_of
+from stack_takers import SOURCES as STACK_SOURCES
+from stack_takers import bring_to_rest, site_of, take, threads_of, user_frames
 from verdicts import TIMEOUT_OPTION, await_verdict
 
 
@@ -98,3 +100,13 @@ def test_a_damaged_stacks_file_gives_a_reason(source):
         assert found["without"] == [{"ranks": [1], "why": "the stacks file is damaged"}]
         assert grouped_ranks(view) == [[0, 2]]
         assert view.json("diagnosis.json")["suspects"] == [1]
+
+
+@pytest.mark.parametrize("name", ["src/mpi", "H5 tools"])
+def test_a_folder_that_is_named_after_a_library_still_holds_the_users_code(spawn, tmp_path, name):
+    folder = tmp_path / name
+    folder.mkdir(parents=True)
+    run("cc", "-g", "-pthread", shutil.copy(STACK_SOURCES / "waits.c", folder), "-o", folder / "waits")
+    process = bring_to_rest(spawn, tmp_path, folder / "waits", "sleep")
+    (thread,) = threads_of(take(tmp_path, process.pid))
+    assert [function for function, _ in user_frames(thread)] == ["in_sleep", "main"]
