@@ -38,11 +38,11 @@ def capture(scratch: Path, pid: int, count: int = 1) -> list[float]:
 def gdb_rows(scratch: Path) -> Iterator[Row]:
     """Of a real MPICH rank that hangs. The other ranks are stopped, to leave a processor free."""
     run("mpicc.mpich", "-g", "-O2", ROOT / "examples/solver.c", "-o", scratch / "solver")
+    (scratch / "hung").mkdir()
     tracer = [RANKFS_RUN, "-d", scratch / "hung", "-t", "0"]
     command = ["mpirun.mpich", "-np", "4", *tracer, scratch / "solver"]
     with subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL) as job:
         try:
-            time.sleep(1)
             while "deadlock" not in run(RANKFS_CAT, scratch / "hung", "diagnosis"):
                 time.sleep(0.5)
             ranks = json.loads(run(RANKFS_CAT, scratch / "hung", "status.json"))["ranks"]

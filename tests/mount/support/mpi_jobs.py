@@ -17,11 +17,10 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import zlib
 from pathlib import Path
 
 import pytest
-from harness import BUILD, RANKFS_RUN, ROOT, TIMEOUT, run, wait_for
+from harness import BUILD, RANKFS_RUN, ROOT, TIMEOUT, compiled, missing, run, wait_for
 
 SOURCES = ROOT / "tests/programs/mpi"
 OPEN_MPI_FOLDERS = ["btl_vader_backing_directory", "osc_sm_backing_directory", "orte_tmpdir_base"]
@@ -119,10 +118,10 @@ class Mpi:
         self.environment = environment
 
     def require(self, *tools):
-        """Skips the test if this MPI or a tool is not installed; in CI, fails it."""
+        """Checks that this MPI and the tools are installed."""
         for need in (BUILD / f"core/rank/librankfs-{self.name}.so", self.launcher[0], *tools):
             if not Path(need).exists() and not shutil.which(need):
-                (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{need} is missing")
+                missing(f"{need} is missing")
 
     def compile(self, name, *flags):
         """Gives the command that runs a program."""
@@ -133,15 +132,7 @@ class Mpi:
             return ["/usr/bin/python3", source]
         compiler = f"{COMPILERS[source.suffix]}.{self.name}"
         self.require(compiler)
-        variant = f"-{zlib.crc32(repr(flags).encode()):08x}" if flags else ""
-        program = BUILD / "tests/programs/mpi" / self.name / f"{name}{variant}"
-        newest = max(each.stat().st_mtime for each in [source, *SOURCES.glob("*.h")])
-        if not program.exists() or program.stat().st_mtime < newest:
-            program.parent.mkdir(parents=True, exist_ok=True)
-            draft = f"{program}.{os.getpid()}"
-            run(compiler, "-g", "-O0", "-pthread", source, *flags, "-o", draft, cwd=program.parent)
-            os.replace(draft, program)
-        return [program]
+        return [compiled(compiler, source, "-g", "-O0", *flags)]
 
     def start(
         self, source, size, program, *arguments, options=(), flags=(), env=None, cwd=None, once=False

@@ -36,7 +36,9 @@ def ends_with_the_newest(numbers, count):
 def test_a_healthy_rank_writes_its_events_only_at_its_end(tracer, source):
     rank, view = tracer(source, env=RECENT), Cat(source)
     rank.events(1_000_000)
-    time.sleep(0.3)  # in which record=all would have written them
+    state = source / "run/rank0.state"
+    before = state.read_bytes()
+    wait_for(lambda: state.read_bytes() != before)  # the thread that would write them has run
     assert view.events(0) == [] and (source / "run/rank0.0.log").stat().st_size < 1000
     assert "record=recent" in view.ranks()[0]["note"]
 

@@ -65,12 +65,13 @@ static void *use_recv(void *unused)
     return unused;
 }
 
+static int unread[2];
+
 /* Nobody reads the pipe, so this call is never to return. */
 static void *use_write(void *unused)
 {
     static char message[MESSAGE_SIZE];
-    int ends[2];
-    expect(!pipe(ends) && write(ends[1], message, sizeof(message)) == sizeof(message), "write");
+    expect(write(unread[1], message, sizeof(message)) == sizeof(message), "write");
     return unused;
 }
 
@@ -102,10 +103,11 @@ int main(void)
 {
     void *(*const work[])(void *) = {use_write,        use_nanosleep, use_poll, use_epoll,
                                      use_sigtimedwait, use_recv,      compute};
-    for (size_t i = 0; i < sizeof(work) / sizeof(work[0]); i++) {
+    expect(!pipe(unread), "pipe");
+    for (size_t i = 0; i < sizeof(work) / sizeof(work[0]); i++)
         pthread_create(&(pthread_t){0}, NULL, work[i], NULL);
-        usleep(i ? 0 : 100000); /* until the pipe is full */
-    }
+    while (poll(&(struct pollfd){.fd = unread[1], .events = POLLOUT}, 1, 0)) /* not yet full */
+        usleep(1000);
     puts("ready");
     fflush(stdout);
     expect(read(STDIN_FILENO, &(char){0}, 1) == 0, "read");

@@ -37,6 +37,7 @@ def load():
 
 
 def main():
+    sys.setswitchinterval(1000)  # a thread gives up the GIL only where it comes to rest
     threads = [
         threading.Thread(target=take_batch, args=[queue.Queue()], daemon=True),
         threading.Thread(target=load, daemon=True),
@@ -46,7 +47,6 @@ def main():
     resting = {"wait", größe_計算_𝑥.__name__}
     while not resting <= {frame.f_code.co_name for frame in sys._current_frames().values()}:
         time.sleep(0.01)
-    time.sleep(0.05)
     libc = (ctypes.PyDLL if "gil" in sys.argv else ctypes.CDLL)(None)
     os.write(1, b"ready\n")
     libc.pause()  # pause
