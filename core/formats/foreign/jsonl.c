@@ -1,22 +1,48 @@
-/* Reads JSON Lines: whatever program prints one JSON object a line. */
+/*
+ * Reads JSON Lines: whatever program prints one JSON object a line.
+ *
+ * A record ends at its closing brace, and what follows that is read as another line would be. So a
+ * last record needs no newline, and no later text can take it back.
+ */
 #include "formats/foreign/bounds.h"
 #include "formats/foreign/names.h"
 #include "formats/foreign/scanner.h"
 #include "json/mend.h"
 
 struct position {
-    uint64_t offset; /* of the first line not yet taken */
-    size_t wanted;   /* the size of the next view, when a usual one held no whole line */
+    uint64_t offset; /* of the first text not yet taken */
+    size_t wanted;   /* the size of the next view, when a usual one held no whole record */
 };
 
-/* Whether the line at `text` looks like an object and has its newline. Moves on to the next. */
+/* Reads the record at the mender's place. Its text has JSON_PADDING zeros after it. */
+static enum json_result read_record(struct json_mender *mender, struct json_object *object)
+{
+    enum json_result result =
+        *mender->next == '{' ? json_compact(object, mender->next, mender->end) : JSON_INVALID;
+    if (result == JSON_WHOLE || result == JSON_TOO_DEEP || object->text.failed)
+        return result;
+    return json_mend_object(mender, object);
+}
+
+static bool is_whole_record(const char *text, const char *end)
+{
+    struct json_object object = {0};
+    struct json_mender mender = {.next = text, .end = end, .unfinished = true};
+    bool is_whole = read_record(&mender, &object) == JSON_WHOLE;
+    json_object_free(&object);
+    return is_whole;
+}
+
+/* Whether the line at `text` looks like an object. Moves on to the next. */
 static bool pass_object_line(const char **text, const char *end)
 {
     const char *first = *text, *last = memchr(first, '\n', (size_t)(end - first));
     *text = last ? json_skip_space(last, end) : end;
-    while (last && last > first && json_is_space(*last))
+    if (!last)
+        return is_whole_record(first, end);
+    while (last > first && json_is_space(*last))
         last--;
-    return last && *first == '{' && *last == '}';
+    return *first == '{' && *last == '}';
 }
 
 static bool may_have_rank(const char *name)
@@ -61,64 +87,66 @@ static void emit_object(struct decoder *decoder, const struct json_event *object
     if (phase.size == strlen("\"X\""))
         event.ph = phase;
     event.has_ts =
-        json_integer(json_event_find(object, "ts"), &event.ts) && event.ts >= EARLIEST_TIME;
-    event.has_dur = event.has_ts && json_integer(json_event_find(object, "dur"), &event.dur);
+        json_scaled(json_event_find(object, "ts"), 0, &event.ts) && event.ts >= EARLIEST_TIME;
+    event.has_dur = event.has_ts && json_scaled(json_event_find(object, "dur"), 0, &event.dur);
     decoder_emit(decoder, &event);
 }
 
-/* Parses a copy, so that a line that breaks off cannot run on into the next. */
-static enum json_result take_line(struct decoder *decoder, struct json_object *object,
-                                  struct json_span text, uint64_t offset)
+/* Files joined by cat have a byte order mark at the start of each. */
+static const char *skip_to_record(const char *text, const char *end)
+{
+    return json_skip_space(scanner_skip_mark(json_skip_space(text, end), end), end);
+}
+
+/*
+ * Takes the records of the line at `offset`, and returns how many of its bytes are done with, or a
+ * negative errno. It parses a copy, so that a line that breaks off cannot run on into the next.
+ */
+static ssize_t take_line(struct decoder *decoder, struct json_object *object, struct json_span text,
+                         uint64_t offset, bool has_newline)
 {
     struct buffer *line = &decoder->scratch;
     line->size = 0;
+    if (!buffer_reserve(line, text.size + JSON_PADDING))
+        return -ENOMEM;
     json_put(line, text);
-    enum json_result result = json_compact_buffer(object, line);
-    struct json_mender mender = {.next = line->data, .end = line->data + line->size};
-    if (result == JSON_TOO_DEEP || object->text.failed)
-        return result;
-    if (result != JSON_WHOLE || json_skip_space(object->stop, mender.end) != mender.end)
-        result = json_mend_object(&mender, object);
+    memset(line->data + line->size, 0, JSON_PADDING);
 
-    if (result == JSON_WHOLE && json_skip_space(object->stop, mender.end) == mender.end) {
+    const char *next = line->data, *end = next + line->size;
+    for (const char *record; (record = skip_to_record(next, end)) < end; next = object->stop) {
+        struct json_mender mender = {.next = record, .end = end, .unfinished = !has_newline};
+        enum json_result result = read_record(&mender, object);
+        uint64_t place = offset + (uint64_t)(next - line->data);
+        if (object->text.failed)
+            return -ENOMEM;
+        if (result == JSON_TOO_DEEP)
+            return scanner_fail_depth(decoder, place);
+        if (result != JSON_WHOLE && has_newline)
+            decoder_skip(decoder, place);
+        if (result != JSON_WHOLE)
+            break;
         struct json_event event = scanner_event(object);
         emit_object(decoder, &event);
         decoder->repaired += mender.repaired;
-    } else if (result != JSON_TOO_DEEP) {
-        decoder_skip(decoder, offset);
     }
-    return result;
+    return has_newline ? (ssize_t)text.size + 1 : next - line->data;
 }
 
-/* Takes the whole lines, and returns how many bytes they have, or a negative errno. */
+/* Takes the whole records, and returns how many bytes are done with, or a negative errno. */
 static ssize_t take_lines(struct decoder *decoder, const char *start, const char *end)
 {
     const struct position *position = decoder->state;
     struct json_object object = {0};
     const char *line = start, *newline;
-    int error = 0;
-    for (; !error && (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
-        /* Files joined by cat have a byte order mark at the start of each. */
-        const char *first = json_skip_space(scanner_skip_mark(line, newline), newline);
-        uint64_t offset = position->offset + (uint64_t)(line - start);
-        if (first < newline &&
-            take_line(decoder, &object, json_between(first, newline), offset) == JSON_TOO_DEEP)
-            error = scanner_fail_depth(decoder, offset);
-    }
-    if (object.text.failed)
-        error = -ENOMEM;
+    ssize_t taken;
+    do {
+        newline = memchr(line, '\n', (size_t)(end - line));
+        taken = take_line(decoder, &object, json_between(line, newline ?: end),
+                          position->offset + (uint64_t)(line - start), newline);
+        line += MAX(taken, 0);
+    } while (newline && taken >= 0);
     json_object_free(&object);
-    return error ? error : line - start;
-}
-
-/* Says why the text after the last newline is not shown, where that can be told. */
-static const char *explain_rest(const char *rest, const char *end)
-{
-    if (json_search(json_between(rest, end), "}\r{"))
-        return "its lines end with CR alone, and must end with LF or CRLF";
-    if (rest < end && end[-1] == '}')
-        return "its last line has no newline yet, and is left out until it has";
-    return NULL;
+    return taken < 0 ? taken : line - start;
 }
 
 static int step(struct decoder *decoder)
@@ -135,8 +163,9 @@ static int step(struct decoder *decoder)
 
     if ((size_t)size < wanted) {
         const char *end = text + size;
-        decoder->complete = position->offset > 0 && json_skip_space(text + taken, end) == end;
-        decoder->why_unfinished = explain_rest(text + taken, end);
+        bool is_cut = json_skip_space(text + taken, end) < end;
+        decoder->complete = position->offset > 0 && !is_cut;
+        decoder->why_unfinished = is_cut ? "its last line is not a whole JSON object yet" : NULL;
         return STEP_DONE;
     }
     if (!taken) {

@@ -83,9 +83,26 @@ def test_json_lines_go_whole_into_args():
     assert view.ranks()[0]["note"].endswith(f"skipped is at byte {offset}")
 
 
-def test_a_json_line_counts_once_it_has_its_newline(source):
-    view = view_of(source, '{"a": 1}\n{"a": 2}', "rank0.jsonl")
-    assert summary(view) == ("partial", 1, 0, 0)
+def test_a_json_lines_time_may_be_written_as_a_float(source):
+    view = view_of(source, '{"ts": 1.7982179196415e+18, "dur": 250.0}\n', "rank0.jsonl")
+    assert [(line["ts"], line["dur"]) for line in view.events(0)] == [(1798217919641500000, 250)]
+
+
+@pytest.mark.parametrize("name", ["rank0.jsonl", "rank0.jsonl.gz", "rank0.json", "rank0.log"])
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ('{"a": 1}\n{"a": 2}', ("complete", 2, 0, 0)),
+        ('{"a": 1}', ("complete", 1, 0, 0)),
+        ('{"a": 1}\r\n{"a": NaN, "name": "x"} ', ("complete", 2, 0, 1)),
+        ('{"a": 1}\r{"a": 2}\r', ("complete", 2, 0, 0)),
+        ('{"a": 1}\n{"a": 2}{"a": 3}\n', ("complete", 3, 0, 0)),
+        ('{"a": 1}\n{"a": {"b": 2}', ("partial", 1, 0, 0)),
+        ('{"a": 1}\n{"a": "b}', ("partial", 1, 0, 0)),
+    ],
+)
+def test_a_json_line_counts_once_it_is_whole(source, name, text, expected):
+    assert summary(view_of(source, text, name)) == expected
 
 
 @pytest.mark.parametrize(

@@ -146,12 +146,9 @@ def test_a_file_that_is_not_recognised_gets_its_cause(source, content, words):
     assert why in run(RANKFS_CAT, source, "rank1.jsonl", check=False).stderr
 
 
-@pytest.mark.parametrize(
-    "text, words", [('{"a":1}\r{"a":2}\r', "CR alone"), ('{"a":1}\n{"a":2}', "no newline")]
-)
-def test_lines_that_are_held_back_get_their_cause(source, text, words):
-    (row,) = Cat(write(source, {"rank0.jsonl": text})).ranks()
-    assert row["state"] == "partial" and words in row["note"]
+def test_a_line_that_is_held_back_gets_its_cause(source):
+    (row,) = Cat(write(source, {"rank0.jsonl": '{"a":1}\n{"a":2'})).ranks()
+    assert row["state"] == "partial" and "not a whole JSON object" in row["note"]
 
 
 def test_what_options_leave_out_gets_its_cause(tracer, source, tmp_path):
