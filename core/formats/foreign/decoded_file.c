@@ -12,6 +12,15 @@
 #define HASTY_GROWTH (256 << 10)
 #define FINGERPRINT_SIZE 2048 /* at each end of a file */
 
+/*
+ * Only decoding all of a file shows that it has grown, and was not rewritten with the same bytes at
+ * both ends. A small file is decoded again at each change. A large one is followed from where it
+ * was, and checked after an interval that is longer by a second for each RECHECK_RATE bytes.
+ */
+#define SMALL_FILE (256 << 10)
+#define RECHECK_INTERVAL (10 * SECOND)
+#define RECHECK_RATE (16 << 20)
+
 /* Whole lines, as many as one step of the decoder gave. */
 struct chunk {
     uint64_t offset;
@@ -171,6 +180,14 @@ static uint64_t fingerprint(int fd, off_t size)
     return checksum(ends, sizeof(ends), 0);
 }
 
+static bool needs_recheck(const struct decoded_file *decoded, int64_t size, bool hasty)
+{
+    if (decoded->verified || size <= SMALL_FILE)
+        return !decoded->verified;
+    return !hasty && time_now(CLOCK_MONOTONIC) - decoded->decoded_at - RECHECK_INTERVAL >
+                         size / RECHECK_RATE * SECOND;
+}
+
 static int catch_up(struct decoded_file *decoded, int fd, const struct stat *status, bool hasty)
 {
     struct stamp then = decoded->stamp, now = stamp_of(status);
@@ -178,27 +195,30 @@ static int catch_up(struct decoded_file *decoded, int fd, const struct stat *sta
         return -ESTALE;
 
     /* What is written through a mapping, as PaRSEC's magic is, need not change the stamp. */
-    bool settled = stamp_if_settled(status).inode;
     bool intact =
         then.inode && !decoded->failed && fingerprint(fd, then.size) == decoded->fingerprint;
-    if (intact && stamp_matches(&then, status)) {
-        decoded->settled = settled;
+    bool unchanged = intact && stamp_matches(&then, status);
+    decoded->verified &= unchanged;
+    bool recheck = needs_recheck(decoded, now.size, hasty);
+    if (unchanged && !recheck)
         return 0;
-    }
     /* After a failure all of the file has to be decoded again. */
     int64_t new_text = intact ? now.size - then.size : now.size;
     if (hasty && (intact || decoded->failed) && new_text > HASTY_GROWTH)
         return 0;
-    if (!intact || (now.size == then.size && now.modified != then.modified))
+    if (!intact || recheck || now.size == then.size)
         drop(&decoded->decoder);
 
+    bool is_from_start = !decoded->decoder;
+    decoded->verified = is_from_start && stamp_if_settled(status).inode;
     decoded->failed = false;
     decoded->stamp = now;
-    decoded->settled = settled;
     decoded->fingerprint = fingerprint(fd, now.size);
     int error = decode_in_time(decoded, fd, now.size);
     if (error)
         return error;
+    if (is_from_start)
+        decoded->decoded_at = time_now(CLOCK_MONOTONIC);
     summarize(&decoded->summary, decoded->decoder);
     if (!decoder_pause(decoded->decoder))
         drop(&decoded->decoder);
@@ -209,7 +229,7 @@ static int catch_up(struct decoded_file *decoded, int fd, const struct stat *sta
 static bool is_finished_and_unchanged(const struct decoded_file *decoded)
 {
     struct stat status;
-    return decoded->summary.state == RANK_COMPLETE && !decoded->decoder && decoded->settled &&
+    return decoded->summary.state == RANK_COMPLETE && !decoded->decoder && decoded->verified &&
            !fstatat(decoded->shared->dir, decoded->path, &status, 0) &&
            stamp_matches(&decoded->stamp, &status);
 }

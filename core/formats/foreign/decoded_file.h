@@ -47,7 +47,8 @@ struct decoded_file {
     /* Not for callers. */
     uint64_t fingerprint;
     int64_t time_base;
-    bool settled;            /* any later change shows in the stamp */
+    int64_t decoded_at;      /* when it was last decoded from its start, on the monotonic clock */
+    bool verified;           /* it has not changed since, and any change will show in the stamp */
     bool failed;             /* the last look met an error that may pass */
     struct decoder *decoder; /* paused, or NULL */
     struct buffer chunks;

@@ -42,6 +42,23 @@ def test_tail_follows_a_file_from_its_first_byte(source, mount, spawn, tmp_path,
     assert printed() == view.events(0)
 
 
+@pytest.mark.parametrize("packed", [False, True], ids=["plain", "gzip"])
+def test_a_record_with_no_newline_is_shown_and_never_taken_back(
+    source, mount, spawn, tmp_path, packed
+):
+    path = source / "rank0.jsonl"
+    path.touch()
+    view = mount(source)
+    printed, first = follow(spawn, view, tmp_path / "tail"), inode(view)
+    packer = zlib.compressobj(wbits=31)
+    pieces = ['{"n":0}', '\n{"n":1}', "\r", '\n{"n":2}', '{"n":3}', ' and\n{"n"', ":4}"]
+    for piece, count in zip(map(str.encode, pieces), [1, 2, 2, 3, 4, 4, 5]):
+        append(path, packer.compress(piece) + packer.flush(zlib.Z_SYNC_FLUSH) if packed else piece)
+        wait_for(lambda: [event["args"]["n"] for event in printed()] == list(range(count)), 10)
+        assert inode(view) == first and printed() == view.events(0)
+    assert summary(view)[1:] == (5, 1, 0)
+
+
 def test_a_parsec_file_fills_when_its_magic_arrives(source, mount, spawn, tmp_path):
     whole = (SAMPLES / "parsec/tiny-0.prof").read_bytes()
     write(source, {"tiny-0.prof": whole[:8] + bytes(25) + whole[33:]})
@@ -94,6 +111,24 @@ def test_a_replaced_file_gets_a_new_inode(source, mount, change, count, cut):
         wait_for(lambda: names(view) == [f"new{index}" for index in range(count)])
         assert inode(view) != first
         assert old.read() == before
+
+
+@pytest.mark.parametrize(
+    "count, more",
+    [(1000, 1), (1000, 0), (50_000, 0), pytest.param(50_000, 1, marks=pytest.mark.slow)],
+)
+def test_a_file_that_is_rewritten_only_in_its_middle_is_another(source, mount, count, more):
+    text = '{"name":"same"}\n' * count + '{"name":"old"}\n' + '{"name":"same"}\n' * count
+    path = write(source, {"rank0.jsonl": text}) / "rank0.jsonl"
+    view = mount(source)
+    assert names(view)[count] == "old"
+    first, times = inode(view), path.stat()
+    with open(path, "r+") as file:
+        file.write('{"name":"same"}\n' * count + '{"name":"new"}\n')
+    append(path, "{}\n" * more)
+    os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))  # as cp -p and rsync do
+    wait_for(lambda: names(view)[count] == "new")
+    assert inode(view) != first
 
 
 def test_touching_a_file_or_ending_its_last_line_changes_nothing(source, mount):
