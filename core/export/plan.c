@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "formats/native/native.h"
 
 /*
  * Kineto counts from the start of the quarter year, so ranks agree on a base without conferring,
@@ -20,6 +21,7 @@ enum alignment {
 struct channel {
     uint64_t key;
     uint64_t sent, received;
+    uint64_t unsure_from; /* the first number that may be wrong at either end, or UINT64_MAX */
     uint64_t first_arrow;
     int sender, receiver;
 };
@@ -47,7 +49,8 @@ static enum alignment channel_alignment(const struct plan *plan, const struct ch
         return NOT_ALIGNED;
     if (!from->expired && !to->expired)
         return ALIGNED_AT_START;
-    return from->complete && to->complete ? ALIGNED_AT_END : NOT_ALIGNED;
+    bool is_sure = channel->unsure_from == UINT64_MAX;
+    return from->complete && to->complete && is_sure ? ALIGNED_AT_END : NOT_ALIGNED;
 }
 
 uint64_t plan_arrow(const struct plan *plan, const struct message *message)
@@ -59,22 +62,44 @@ uint64_t plan_arrow(const struct plan *plan, const struct message *message)
     uint64_t arrows = MIN(channel->sent, channel->received);
     uint64_t ends = message->is_send ? channel->sent : channel->received;
     uint64_t first = alignment == ALIGNED_AT_END ? ends - arrows : 0;
-    if (message->number < first || message->number >= first + arrows)
+    if (message->number < first || message->number >= MIN(first + arrows, channel->unsure_from))
         return 0;
     return channel->first_arrow + message->number - first;
 }
 
-static void count_message(struct plan *plan, int rank, const struct message *message)
+static void add_ends(struct plan *plan, int rank, const struct message_ends *ends)
 {
-    struct channel *channel = plan->channels.count < CHANNEL_LIMIT
-                                  ? TABLE_ADD(&plan->channels, struct channel, message->channel)
-                                  : TABLE_FIND(&plan->channels, struct channel, message->channel);
+    struct channel *channel = TABLE_FIND(&plan->channels, struct channel, ends->channel);
+    if (!channel && plan->channels.count < CHANNEL_LIMIT &&
+        (channel = TABLE_ADD(&plan->channels, struct channel, ends->channel)))
+        channel->unsure_from = UINT64_MAX;
     if (!channel)
         return;
-    channel->sender = message->is_send ? rank : message->peer;
-    channel->receiver = message->is_send ? message->peer : rank;
-    uint64_t *count = message->is_send ? &channel->sent : &channel->received;
-    *count = MAX(*count, message->number + 1);
+    channel->sender = ends->is_send ? rank : ends->peer;
+    channel->receiver = ends->is_send ? ends->peer : rank;
+    *(ends->is_send ? &channel->sent : &channel->received) = ends->count;
+    channel->unsure_from = MIN(channel->unsure_from, ends->unsure_from);
+}
+
+/* Calls at trace level 0 leave no line, and no mark of where they were. */
+static bool has_been_untraced(struct run *run, int rank)
+{
+    struct observation seen;
+    native_observe(run, rank, &seen);
+    const struct snapshot_times *times = snapshot_row(&seen.snapshot, SNAPSHOT_TIMES, 1);
+    bool untraced = times && times->untimed > 0;
+    snapshot_free(&seen.snapshot);
+    return untraced;
+}
+
+static void add_messages(struct plan *plan, struct planned_rank *rank, struct messages *messages)
+{
+    messages_finish(messages);
+    const struct buffer *slots = &messages->ends.slots;
+    for (size_t i = 0; i < BUFFER_COUNT(slots, struct message_ends); i++)
+        if (BUFFER_ITEMS(slots, struct message_ends)[i].key)
+            add_ends(plan, messages->rank, BUFFER_ITEMS(slots, struct message_ends) + i);
+    rank->dropped |= messages->ends.count && has_been_untraced(plan->run, messages->rank);
 }
 
 static void number_arrows(struct plan *plan)
@@ -116,9 +141,8 @@ static int read_through(struct plan *plan, struct planned_rank *rank)
         last_thread = thread;
         if (has_arrows)
             result = messages_follow(&messages, &line);
-        for (size_t i = 0; i < BUFFER_COUNT(&messages.found, struct message); i++)
-            count_message(plan, messages.rank, BUFFER_ITEMS(&messages.found, struct message) + i);
     }
+    add_messages(plan, rank, &messages);
     rank_reader_close(&reader);
     messages_free(&messages);
     return rank->input.breaks.failed || plan->channels.slots.failed ? -ENOMEM : result;

@@ -169,26 +169,34 @@ def test_a_rotated_trace_is_exported_from_both_its_files(source, tracer):
     ]
 
 
-@each_mpi
-def test_arrows_lead_from_each_send_to_its_own_receive(mpi, source):
-    mpi.run(source, 2, "arrows")
-    seen = Cat(source)
+def arrows(seen):
+    """The calls at the two ends of each."""
     events = timeline(seen)
 
     def call_at(end):
         (call,) = (
             e
             for e in of_kind(events, "X")
-            if e["pid"] == end["pid"] and e["start"] < end["start"] < e["end"]
+            if (e["pid"], e["tid"]) == (end["pid"], end["tid"])
+            and e["start"] < end["start"] < e["end"]
         )
         return call
 
-    def size_received(call):
-        return call["args"].get("bytes") or int(call["args"]["requests"].split(":")[-1])
-
     receives = {end["id"]: call_at(end) for end in of_kind(events, "f")}
-    arrows = [(call_at(end)["name"], receives.pop(end["id"])) for end in of_kind(events, "s")]
-    assert [(send, call["name"], size_received(call)) for send, call in arrows] == [
+    pairs = [(call_at(end), receives.pop(end["id"])) for end in of_kind(events, "s")]
+    assert not receives
+    return pairs
+
+
+def size_received(call):
+    return call["args"].get("bytes") or int(call["args"]["requests"].split(":")[-1])
+
+
+@each_mpi
+def test_arrows_lead_from_each_send_to_its_own_receive(mpi, source):
+    mpi.run(source, 2, "arrows")
+    pairs = arrows(Cat(source))
+    assert [(send["name"], call["name"], size_received(call)) for send, call in pairs] == [
         ("MPI_Send", "MPI_Wait", 1),
         ("MPI_Send", "MPI_Waitall", 2),
         ("MPI_Send", "MPI_Recv", 3),
@@ -200,7 +208,38 @@ def test_arrows_lead_from_each_send_to_its_own_receive(mpi, source):
         ("MPI_Start", "MPI_Wait", 9),
         ("MPI_Sendrecv", "MPI_Sendrecv", 8),
     ]
-    assert not receives
+
+
+@each_mpi
+@pytest.mark.parametrize(
+    "scenario, known",
+    [
+        ("overtaken_wildcard", {1}),
+        ("overtaken_probe", {1, 2, 3}),
+        ("cancelled_receive", set()),
+        ("cancelled_send", {1}),
+        ("truncated", {1}),
+        ("threads", {1}),
+    ],
+)
+def test_no_arrow_joins_the_ends_of_two_messages(mpi, source, scenario, known):
+    mpi.run(source, 2, "reordered", scenario)
+    sizes = [(send["args"]["bytes"], size_received(call)) for send, call in arrows(Cat(source))]
+    assert [sent for sent, _ in sizes] == [received for _, received in sizes]
+    assert known <= {sent for sent, _ in sizes}
+
+
+@each_mpi
+def test_messages_after_a_time_at_level_0_have_no_arrows(mpi, source, mount, tmp_path):
+    view = mount(source)
+    with mpi.start(source, 2, "reordered", "untraced", options=["-l", "0"], cwd=tmp_path) as job:
+        wait_for(lambda: job.output().count("sent") == 2)
+        view.write("control/trace_level", 1)
+        wait_for(lambda: view.text("control/applied").split()[0] == "2/2")
+        (tmp_path / "go").touch()
+        assert job.wait().returncode == 0
+    assert [event["name"] for event in view.events(1)].count("MPI_Recv") == 8
+    assert arrows(Cat(source)) == []
 
 
 def test_parsec_intervals_never_share_a_track_while_they_overlap(source):
