@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import pickle
 import random
 import shutil
@@ -245,6 +246,66 @@ def test_a_large_job_is_told_in_a_few_lines(source):
     job.call("all_reduce", set(range(512)) - set(range(296, 304)), "scheduled")
     assert job.verdict(source) == ("waiting", "missing-collective", [300])
     assert len(Cat(source).text("diagnosis").splitlines()) == 4
+
+
+START = 1_700_000_000 * 10**9
+
+
+def write_steps(source, backend, reached, step=0.1, copied=False, ring=2000, delay=0.01):
+    """Dumps of a job that ends an all-reduce each `step` seconds. Rank N is dumped `delay` seconds
+    after it has come to reached[N], where 7.5 is within the eighth."""
+    for rank, place in enumerate(reached):
+        entries = []
+        for number in range(1, int(place + 0.5) + 1):
+            created, ended = START + int(number * step * 1e9), number <= place
+            entries.append(
+                {
+                    "record_id": number - 1,
+                    "process_group": ("0", "default_pg"),
+                    "collective_seq_id": number,
+                    "profiling_name": f"{backend}:all_reduce",
+                    "time_created_ns": created,
+                    "timeout_ms": 600_000,
+                    "retired": ended,
+                    "state": "scheduled",
+                }
+            )
+            if ended and backend == "nccl":
+                ending = created + int(step * 0.9e9)
+                entries[-1] |= {"state": "completed", "time_discovered_completed_ns": ending}
+        path = source / f"trace_rank_{rank}"
+        path.write_bytes(pickle.dumps({"version": "2.10", "entries": entries[-ring:]}, 2))
+        if not copied:
+            os.utime(path, ns=(created + int(delay * 1e9),) * 2)
+
+
+@pytest.mark.parametrize("backend", ["gloo", "nccl"])
+@pytest.mark.parametrize("step", [0.1, 3])
+@pytest.mark.parametrize("copied", [False, True])
+@pytest.mark.parametrize(
+    "reached, ring",
+    [([20.5, 10, 20.5], 2000), ([20, 10, 20], 2000), ([20.5, 9.5, 20], 2000), ([200.5, 9.5], 5)],
+)
+def test_dumps_of_different_moments_blame_nobody(source, backend, step, copied, reached, ring):
+    write_steps(source, backend, reached, step, copied, ring)
+    assert verdict(source) == ("unknown", None, [])
+    assert "different moments" in Cat(source).text("diagnosis")
+
+
+@pytest.mark.parametrize("backend", ["gloo", "nccl"])
+def test_a_wait_that_had_only_just_begun_blames_nobody(source, backend):
+    write_steps(source, backend, [10.5, 10, 10.5])
+    assert verdict(source) == ("unknown", None, [])
+    write_steps(source, backend, [10.5, 10, 10.5], delay=5)
+    assert verdict(source) == ("waiting", "missing-collective", [1])
+
+
+@pytest.mark.parametrize("reached", [[11, 10, 11], [14, 10, 14]])
+def test_gloo_gave_up_only_if_its_timeout_had_passed(source, reached):
+    write_steps(source, "gloo", reached, delay=5)
+    assert verdict(source) == ("unknown", None, [])
+    write_steps(source, "gloo", reached, delay=601)
+    assert verdict(source) == ("waiting", "missing-collective", [1])
 
 
 def write_gpu_traces(source, groups, slow, labelled, first_steps=(0, 0, 0, 0)):

@@ -10,6 +10,12 @@
 /* Hosts' clocks may be an hour apart, and no dump is set aside for that alone. */
 #define GREATEST_SKEW (7200 * SECOND)
 
+/* Ranks of a healthy job wait for each other at every step, so a shorter wait shows nothing. */
+#define LEAST_WAIT SECOND
+
+/* A dump that is written because of a timeout is written within this time of it. */
+#define DUMP_TIME (60 * SECOND)
+
 /* Whether one rank has ended collectives well past the place where the other has stopped. */
 static bool is_past(const struct progress *one, const struct progress *other)
 {
@@ -24,7 +30,9 @@ static int64_t staleness(const struct rank_dump *dump, const struct rank_dump *n
         return 0;
     int64_t gap = newest->first_time - dump->last_time;
     bool should_overlap = !newest->is_wrapped || (other->first && own->last >= other->first);
-    bool is_impossible = is_past(own, other) || (own->first_pending && is_past(other, own));
+    bool has_moved_on = own->first_pending && is_past(other, own);
+    bool is_impossible =
+        is_past(own, other) || (has_moved_on && (should_overlap || gap > GREATEST_SKEW));
     return (gap > GREATEST_SKEW && should_overlap) || (gap > RELAUNCH_TIME && is_impossible) ? gap
                                                                                              : 0;
 }
@@ -113,7 +121,8 @@ static void fail_collective(struct dumps *dumps, struct group *group, uint64_t s
         struct issued issued = {.operation = {SNAPSHOT_COLLECTIVE, SNAPSHOT_FAILED,
                                               .peer = SNAPSHOT_NONE, .type = call->type,
                                               .site = call->site, .text = "", .group = group,
-                                              .sequence = sequence}};
+                                              .sequence = sequence},
+                                .dump_delay = INT64_MAX};
         size_t left = call->state == CALL_ENDED ? ranks_ranges(&calls[i].ranks, &ranges) : 0;
         for (; left; left--, ranges++)
             for (issued.rank = ranges->first; issued.rank <= ranges->last; issued.rank++)
@@ -121,11 +130,43 @@ static void fail_collective(struct dumps *dumps, struct group *group, uint64_t s
     }
 }
 
+/*
+ * Whether a collective that a member has not issued ended by a failure, and not because that
+ * member issued it after its dump. Gloo ends both alike, so there it must be able to have timed
+ * out. If the rank has ended later ones too, up to `most`, something must show that it did.
+ */
+static bool has_failed(const struct dumps *dumps, const struct group *group, uint64_t sequence,
+                       uint64_t most)
+{
+    struct collective_times times = dumps_times(dumps, group, sequence);
+    if (!times.is_only_retired || times.timeout <= 0)
+        return times.may_have_failed;
+    struct collective_times next = dumps_times(dumps, group, sequence + 1);
+    if (next.earliest - times.earliest >= times.timeout)
+        return true;
+    if (dumps->lacks_file_times)
+        return most == sequence;
+    double after_timeout = time_between(times.timeout, times.dump_delay);
+    return after_timeout > -FILE_TIME_STEP && (most == sequence || after_timeout < DUMP_TIME);
+}
+
+/* A member has issued every collective in which another has succeeded, whatever its dump says. */
+static void find_early(struct dumps *dumps, const struct progress *members, size_t count)
+{
+    uint64_t last_success = 0;
+    for (size_t i = 0; i < count; i++)
+        last_success = MAX(last_success, members[i].last_success);
+    for (const struct progress *each = members; each < members + count; each++)
+        if (each->last < last_success && (each->last || !is_wrapped(dumps, each->rank)))
+            ranks_add(&dumps->early, each->rank);
+}
+
 /* A collective has not succeeded if a member never issued it, or issued another in its place. */
 static bool add_group_failure(struct dumps *dumps, struct progress *members, size_t count)
 {
     struct group *group = members->group;
     group_compare(group);
+    find_early(dumps, members, count);
     set_back_latecomers(dumps, members, count);
     uint64_t least = UINT64_MAX, most = 0;
     for (size_t i = 0; i < count; i++) {
@@ -134,9 +175,10 @@ static bool add_group_failure(struct dumps *dumps, struct progress *members, siz
         most = MAX(most, members[i].last_ended);
     }
     struct mismatch mismatch = group->mismatch;
+    dumps->has_mismatch |= mismatch.cause && !mismatch.is_past;
     if (mismatch.cause && !mismatch.is_past && !mismatch.in_size_only)
         fail_collective(dumps, group, mismatch.sequence);
-    else if (least < most && dumps_times(dumps, group, least + 1).may_have_failed)
+    else if (least < most && has_failed(dumps, group, least + 1, most))
         fail_collective(dumps, group, least + 1);
     else
         return least < most;
@@ -169,6 +211,18 @@ bool dumps_add_failures(struct dumps *dumps)
         is_uneven |= add_group_failure(
             dumps, BUFFER_ITEMS(&dumps->progress, struct progress) + first, count);
     return is_uneven;
+}
+
+bool dumps_show_no_hang(const struct dumps *dumps)
+{
+    if (dumps->has_mismatch)
+        return false;
+    if (dumps->early.ranges.size)
+        return true;
+    for (size_t i = 0; i < BUFFER_COUNT(&dumps->pending, struct issued); i++)
+        if (BUFFER_ITEMS(&dumps->pending, struct issued)[i].dump_delay >= LEAST_WAIT)
+            return false;
+    return dumps->pending.size && !dumps->lacks_file_times;
 }
 
 /* The ranks that have used a group in one place among their own. */

@@ -15,5 +15,11 @@ int64_t dumps_find_stale(const struct dumps *dumps, struct ranks *stale);
  */
 bool dumps_add_failures(struct dumps *dumps);
 
+/*
+ * After that: whether the pending entries may be no more than a running job's, because the dumps
+ * were taken at different moments or every wait in them had only just begun.
+ */
+bool dumps_show_no_hang(const struct dumps *dumps);
+
 /* Gives members to the groups that list none. `lost` are the ranks with no usable dump. */
 void dumps_presume_members(struct dumps *dumps, struct ranks *lost);

@@ -104,6 +104,18 @@ struct collective_times dumps_times(const struct dumps *dumps, const struct grou
     return times ? *times : (struct collective_times){0};
 }
 
+static bool completed_quickly(const struct entry *entry)
+{
+    return entry->completed && entry->completion > 0 &&
+           time_between(entry->created, entry->completion) < QUICK_COMPLETION;
+}
+
+/* From the issuing of the entry to the writing of its file. */
+static int64_t dump_delay(const struct reading *reading, const struct entry *entry)
+{
+    return entry->created > 0 ? MAX(reading->dump.written, 0) - entry->created : 0;
+}
+
 static void note_times(struct reading *reading, const struct operation *operation,
                        const struct entry *entry, bool ended)
 {
@@ -115,9 +127,9 @@ static void note_times(struct reading *reading, const struct operation *operatio
         times->earliest = entry->created;
         times->timeout = entry->timeout;
     }
-    bool was_quick = entry->completed && entry->completion > 0 &&
-                     time_between(entry->created, entry->completion) < QUICK_COMPLETION;
-    times->may_have_failed |= ended && !was_quick;
+    times->may_have_failed |= ended && !completed_quickly(entry);
+    times->is_only_retired |= ended && !entry->completed;
+    times->dump_delay = MAX(times->dump_delay, dump_delay(reading, entry));
 }
 
 static void release_held(struct reading *reading)
@@ -184,6 +196,28 @@ static void note_progress(struct progress *progress, const struct entry *entry, 
         progress->first_pending = progress->first_pending ?: sequence;
 }
 
+/*
+ * A failure ends all that a group has queued, and the group is of no use after it. So a collective
+ * has succeeded if the group is at work again after its end.
+ */
+static void note_success(struct progress *progress, const struct operation *operation,
+                         const struct entry *entry, bool ended)
+{
+    bool is_at_work = progress->unproven_ending
+                          ? entry->completed && entry->created > progress->unproven_ending
+                          : !entry->retired;
+    if (progress->unproven && is_at_work)
+        progress->last_success = MAX(progress->last_success, progress->unproven);
+    if (!ended || operation->type->shape != SHAPE_ALL)
+        return;
+    if (completed_quickly(entry))
+        progress->last_success = MAX(progress->last_success, operation->sequence);
+    if (!entry->completed || entry->completion > 0) {
+        progress->unproven = operation->sequence;
+        progress->unproven_ending = entry->completed ? entry->completion : 0;
+    }
+}
+
 /* The entries of a batch never end themselves, so they end with the entry that closes it. */
 static void end_batch(struct reading *reading, const struct issued *batch, bool of_messages)
 {
@@ -235,9 +269,11 @@ static int take_entry(struct reading *reading, const struct entry *entry)
     dump->last_time = MAX(dump->last_time, entry->created);
     reading->marks_completion |= entry->completed;
     reading->dumps->hides_messages |= json_search(entry->call, "gloo:") == entry->call.data;
+    reading->dumps->lacks_file_times |=
+        entry->created <= 0 || dump_delay(reading, entry) < -FILE_TIME_STEP;
 
     struct issued issued = {dump->rank, ++reading->order, entry->message_sequence,
-                            read_operation(reading, own, entry)};
+                            dump_delay(reading, entry), read_operation(reading, own, entry)};
     bool ended = entry->completed || (entry->retired && !reading->marks_completion);
     if (entry->kind == ENTRY_BATCH) {
         bool of_messages = dump->latest.type && dump->latest.kind != SNAPSHOT_COLLECTIVE;
@@ -251,6 +287,7 @@ static int take_entry(struct reading *reading, const struct entry *entry)
         hold_call(reading, &issued.operation, entry, ended);
         note_times(reading, &issued.operation, entry, ended);
         note_progress(&own->progress, entry, ended);
+        note_success(&own->progress, &issued.operation, entry, ended);
     }
     if (!ended)
         buffer_append(&reading->dumps->pending, &issued, sizeof(issued));
@@ -315,6 +352,11 @@ int dumps_add(struct dumps *dumps, struct run *run, int rank)
     int error = run_header(run, rank, &text) ?: run_lines(run, rank, RANK_CURRENT, &lines);
     struct json_span header = json_in_buffer(&text);
     reading.config = json_find(header, "pg_config");
+    struct stream_extent extent = {0};
+    error = error ?: stream_measure(lines, &extent);
+    /* Lustre and tar keep only whole seconds. */
+    reading.dump.written =
+        extent.modified % SECOND ? extent.modified : extent.modified + SECOND - 1;
     if (!error)
         error = stream_each_line(lines, take_line, &reading);
     if (!error && !reading.order)
@@ -337,4 +379,5 @@ void dumps_free(struct dumps *dumps)
     buffer_free(&dumps->progress);
     buffer_free(&dumps->pending);
     table_free(&dumps->times);
+    ranks_free(&dumps->early);
 }

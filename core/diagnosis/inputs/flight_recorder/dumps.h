@@ -8,11 +8,15 @@
 
 #include "diagnosis/model/job.h"
 
+/* File times move in steps, of up to this. */
+#define FILE_TIME_STEP (20 * MILLISECOND)
+
 /* One entry of one rank. */
 struct issued {
     int rank;
     int64_t order; /* among the rank's entries; an operation that failed comes before them all */
     int64_t message_sequence; /* which the messages of a batch share */
+    int64_t dump_delay;       /* from its issuing to the writing of the rank's file */
     struct operation operation;
 };
 
@@ -23,6 +27,11 @@ struct progress {
     int64_t group_place; /* among the groups of this rank; -1 if it has not used the group */
     uint64_t first, last, last_ended, first_pending; /* numbers of collectives, or 0 */
     int64_t last_time, time_before_last;             /* when those two were issued */
+
+    /* The last collective that needs every member and is known to have succeeded, or 0. */
+    uint64_t last_success;
+    uint64_t unproven;       /* a later one that has ended, perhaps by a failure; or 0 */
+    int64_t unproven_ending; /* when it completed, if the backend says */
 };
 
 /* What all the dumps say of the timing of one collective. */
@@ -31,12 +40,15 @@ struct collective_times {
     int64_t earliest;     /* when the first rank issued it */
     int64_t timeout;      /* that rank's */
     bool may_have_failed; /* on some rank it ended, and not by completing at once */
+    bool is_only_retired; /* and there the backend does not say when */
+    int64_t dump_delay;   /* the longest from a rank's issuing it to the writing of its file */
 };
 
 struct rank_dump {
     int rank;
     bool is_wrapped;               /* its oldest entries are gone */
     int64_t first_time, last_time; /* of its entries; 0 if it has none */
+    int64_t written;               /* its file's time, which a copy makes later than the dump */
     struct progress in_default;
     struct operation latest; /* its `type` is NULL if there is none */
 };
@@ -48,7 +60,10 @@ struct dumps {
     struct buffer progress; /* of struct progress, by rank */
     struct buffer pending;  /* of struct issued: the entries that have not ended */
     struct table times;
+    bool lacks_file_times;       /* a file is older than its entries, or they have no times */
     struct group *default_group; /* it holds every rank */
+    struct ranks early;          /* they have gone on since their dumps, as others' dumps show */
+    bool has_mismatch;           /* that the job has not got past */
     bool hides_messages;         /* a backend was used that records no sends and receives */
 };
 

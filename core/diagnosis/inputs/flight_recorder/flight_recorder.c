@@ -178,6 +178,19 @@ static struct conclusion conclude(struct dumps *dumps, bool is_uneven)
     return (struct conclusion){VERDICT_OK, "every rank ended every operation in its dump", NULL};
 }
 
+static struct conclusion conclude_without_hang(struct dumps *dumps)
+{
+    struct job *job = dumps->job;
+    job_note(job, &dumps->early,
+             "had not yet issued a collective that has succeeded in other ranks' dumps");
+    return (struct conclusion){
+        ranks_count(&job->lost) ? VERDICT_WAITING : VERDICT_UNKNOWN,
+        ranks_count(&dumps->early)
+            ? "the dumps were taken at different moments, so they do not show who is behind"
+            : "no operation had been under way for a second when the dumps were written",
+        "if the job hangs, have every rank dump again while it does"};
+}
+
 int flight_recorder_read(struct job *job, struct run *run)
 {
     struct dumps dumps = {.job = job};
@@ -188,8 +201,12 @@ int flight_recorder_read(struct job *job, struct run *run)
         find_lost(&dumps, &losses);
         dumps_presume_members(&dumps, &job->lost);
         bool is_uneven = dumps_add_failures(&dumps);
+        bool shows_no_hang = dumps_show_no_hang(&dumps);
+        if (shows_no_hang)
+            dumps.pending.size = 0;
         error = add_members(&dumps);
-        job->otherwise = conclude(&dumps, is_uneven);
+        job->otherwise =
+            shows_no_hang ? conclude_without_hang(&dumps) : conclude(&dumps, is_uneven);
         if (!dumps.ranks.size)
             ranks_free(&job->lost);
         if (dumps.hides_messages)
