@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "rank/guest/rebind.h"
 #include "rank/mpi/abi.h"
 #include "rank/preload/report.h"
-#include "rank/tracker/rebind.h"
 #include "rank/tracker/tracker.h"
 
 /* `function` is MPI's name for the call that failed, which matters if rankfs does not follow it. */

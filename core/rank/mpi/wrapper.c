@@ -2,6 +2,16 @@
 
 #include <stdarg.h>
 
+#include "rank/preload/mpi_entry.h"
+
+/* glibc runs this older kind of clean-up handler when a longjmp leaves the frame that has it. */
+void on_jump_push(struct _pthread_cleanup_buffer *buffer, void (*handler)(void *),
+                  void *argument) __asm__("_pthread_cleanup_push");
+void on_jump_pop(struct _pthread_cleanup_buffer *buffer,
+                 int execute) __asm__("_pthread_cleanup_pop");
+
+_Atomic bool wrapper_expects_jumps;
+
 static bool handle_has_ended(uint64_t handle)
 {
     return handle == HANDLE_KEY(MPI_REQUEST_NULL) || abi_request_is_done((MPI_Request)handle);
@@ -19,12 +29,41 @@ const struct runtime runtime = {
 
 NEVER_INLINE void wrapper_cut_short(struct call *call)
 {
+    /* A thread that is cancelled runs both kinds of clean-up handler. */
+    if (call != call_current())
+        return;
     call_returned(call);
     state_begin();
     call_stop(call, OUTCOME_REFUSED, NULL);
     state_end();
     event_end(call, MPI_ERR_OTHER);
     call_leave(call);
+}
+
+static void cut_short_by_jump(void *call)
+{
+    wrapper_cut_short(call);
+}
+
+static void stop_expecting_jump(struct _pthread_cleanup_buffer *buffer)
+{
+    on_jump_pop(buffer, false);
+}
+
+NEVER_INLINE int wrapper_forward(struct call *call, const void *next, ...)
+{
+    word w[CALL_PARAMETERS] = {0};
+    va_list arguments;
+    va_start(arguments, next);
+    for (size_t i = 0; call_function(call)->parameters[i].name; i++)
+        w[i] = (word)va_arg(arguments, intptr_t);
+    va_end(arguments);
+
+    __attribute__((cleanup(stop_expecting_jump))) struct _pthread_cleanup_buffer buffer;
+    on_jump_push(&buffer, cut_short_by_jump, call);
+    int (*function)(ALL_PARAMETERS) = next;
+    return function(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12],
+                    0);
 }
 
 /*

@@ -29,6 +29,17 @@ static inline void wrapper_check_finished(struct call **unfinished)
         wrapper_cut_short(*unfinished);
 }
 
+/* Set once the program has an error handler of its own, which may leave a call by longjmp. */
+extern _Atomic bool wrapper_expects_jumps;
+
+static inline void wrapper_expect_jumps(void)
+{
+    wrapper_expects_jumps = true;
+}
+
+/* Calls `next` with an intptr_t for each parameter, so that a longjmp cuts the call short. */
+int wrapper_forward(struct call *call, const void *next, ...);
+
 static inline MPI_Status *wrapper_status(struct call *call, MPI_Status *status)
 {
     return status == MPI_STATUS_IGNORE ? &call_scratch(call)->status : status;

@@ -13,6 +13,7 @@ HANGS = [
     ("many_tags", 2, [], ("deadlock", "tag-mismatch", [0, 1])),
     ("named_like_a_window", 2, [], ("deadlock", "tag-mismatch", [0, 1])),
     ("slow_poll", 2, [0], ("waiting", None, [0])),
+    ("computes_after_a_jump", 2, [0], ("waiting", None, [0])),
     ("window_spin", 3, [2], ("waiting", None, [2])),
     ("window_spin_with_locks", 3, [2], ("waiting", None, [2])),
     ("window_spin_with_sync", 3, [2], ("waiting", None, [2])),

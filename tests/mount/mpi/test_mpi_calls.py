@@ -16,6 +16,7 @@ BINDINGS = ["-DMPIF_H", "-DUSE_MPI", "-DUSE_MPI_F08"]
 # These are not recorded, or need a second job, or another program makes them.
 NOT_IN_EVERY_CALL = {
     *["MPI_Comm_get_parent", "MPI_Comm_set_name", "MPI_Type_free", "MPI_Type_set_name"],
+    *[f"MPI_{kind}_create_errhandler" for kind in ["Comm", "Win", "File", "Session"]],
     *["MPI_Session_init", "MPI_Init_thread", "MPI_Abort", "MPI_Comm_join", "MPI_Win_sync"],
     *["MPI_Comm_accept", "MPI_Comm_connect", "MPI_Comm_spawn", "MPI_Comm_spawn_multiple"],
 }

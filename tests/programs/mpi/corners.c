@@ -1,4 +1,6 @@
 /* Hangs that are easy to miss, and ways to end a job. A comment marks a line that a test names. */
+#include <setjmp.h>
+
 #include "scenario.h"
 
 #ifdef THREAD_LOCAL
@@ -217,6 +219,27 @@ static void handler_is_unchanged(void)
     total = handler == MPI_ERRORS_ARE_FATAL;
 }
 
+static jmp_buf escape;
+
+static void jump_out(MPI_Comm *comm, int *code, ...)
+{
+    (void)comm, (void)code;
+    longjmp(escape, 1);
+}
+
+/* Rank 0 leaves a receive by longjmp, and computes while rank 1 waits for it. */
+static void computes_after_a_jump(void)
+{
+    MPI_Errhandler handler;
+    MPI_Comm_create_errhandler(jump_out, &handler);
+    MPI_Comm_set_errhandler(WORLD, handler);
+    if (rank == 1)
+        receive_from(0, 0);
+    else if (!setjmp(escape))
+        MPI_Recv(&word, -1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+    compute();
+}
+
 int main(int argc, char **argv)
 {
     const struct scenario scenarios[] = {
@@ -227,6 +250,7 @@ int main(int argc, char **argv)
         SCENARIO(many_tags),
         SCENARIO(named_like_a_window),
         SCENARIO(slow_poll),
+        SCENARIO(computes_after_a_jump),
         SCENARIO(window_spin),
         SCENARIO(window_spin_with_locks),
         SCENARIO(window_spin_with_sync),
