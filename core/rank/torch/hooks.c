@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
+#include "rank/guest/rebind.h"
 #include "rank/torch/calls.h"
 #include "rank/torch/entries.h"
 #include "rank/torch/unseen.h"
-#include "rank/tracker/rebind.h"
 
 #define GLOO "_ZN4c10d16ProcessGroupGloo"
 #define NCCL "_ZN4c10d16ProcessGroupNCCL"

@@ -1,5 +1,5 @@
 # Compiled into each runtime's module, where the common path of a call can be inlined.
-tracker_sources = callsite_sources + container_sources + files(
+tracker_sources = callsite_sources + container_sources + rebind_sources + files(
   'call.c',
   'channels.c',
   'comms.c',
@@ -9,7 +9,6 @@ tracker_sources = callsite_sources + container_sources + files(
   'operation.c',
   'polling.c',
   'profile.c',
-  'rebind.c',
   'requests.c',
   'state.c',
   'thread.c',

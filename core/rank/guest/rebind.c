@@ -1,4 +1,4 @@
-#include "rank/tracker/rebind.h"
+#include "rank/guest/rebind.h"
 
 #include <errno.h>
 #include <link.h>
@@ -14,6 +14,7 @@ struct library {
     const ElfW(Dyn) * dynamic;
     const ElfW(Sym) * symbols;
     const char *names;
+    uintptr_t data_start;                     /* below this, nothing can be written */
     uintptr_t protected_start, protected_end; /* the pages that the loader has made read-only */
 };
 
@@ -43,7 +44,8 @@ static const void *dynamic_address(const struct library *library, ElfW(Sxword) t
 static bool read_library(struct library *library, const struct dl_phdr_info *loaded)
 {
     uintptr_t page_mask = ~((uintptr_t)getpagesize() - 1);
-    *library = (struct library){.base = loaded->dlpi_addr, .start = UINTPTR_MAX};
+    *library = (struct library){
+        .base = loaded->dlpi_addr, .start = UINTPTR_MAX, .data_start = UINTPTR_MAX};
     for (int i = 0; i < loaded->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &loaded->dlpi_phdr[i];
         uintptr_t start = library->base + segment->p_vaddr;
@@ -51,6 +53,8 @@ static bool read_library(struct library *library, const struct dl_phdr_info *loa
             library->start = MIN(library->start, start);
             library->end = MAX(library->end, start + segment->p_memsz);
         }
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
+            library->data_start = MIN(library->data_start, start);
         if (segment->p_type == PT_DYNAMIC)
             library->dynamic = (const void *)start;
         if (segment->p_type == PT_GNU_RELRO) {
@@ -65,11 +69,15 @@ static bool read_library(struct library *library, const struct dl_phdr_info *loa
     return library->symbols && library->names;
 }
 
+static bool holds(const struct library *library, const void *address)
+{
+    return (uintptr_t)address >= library->start && (uintptr_t)address < library->end;
+}
+
 static bool is_in_scope(const struct library *library, const struct rebind_scope *scope)
 {
     if (!scope->soname)
-        return (uintptr_t)scope->address >= library->start &&
-               (uintptr_t)scope->address < library->end;
+        return !scope->address || holds(library, scope->address);
     for (const ElfW(Dyn) *entry = library->dynamic; entry->d_tag != DT_NULL; entry++)
         if ((entry->d_tag == DT_NEEDED || entry->d_tag == DT_SONAME) &&
             !strcmp(library->names + entry->d_un.d_val, scope->soname))
@@ -145,4 +153,78 @@ int rebind_apply(const struct rebind_scope *scope, struct rebinding *rebindings,
         .scope = scope, .rebindings = rebindings, .count = count, .apply = true};
     dl_iterate_phdr(visit_library, &search);
     return search.error;
+}
+
+static bool is_definition(const struct library *library, uint32_t index, const char *name)
+{
+    const ElfW(Sym) *symbol = &library->symbols[index];
+    return symbol->st_shndx != SHN_UNDEF && !strcmp(library->names + symbol->st_name, name);
+}
+
+static bool defines(const struct library *library, const char *name)
+{
+    const struct {
+        uint32_t bucket_count, first_symbol, filter_words, filter_shift;
+        ElfW(Addr) filter[];
+    } *table = dynamic_address(library, DT_GNU_HASH);
+    if (!table) {
+        /* The second word of the older kind of table is the number of symbols. */
+        const uint32_t *old_table = dynamic_address(library, DT_HASH);
+        for (uint32_t index = 0; old_table && index < old_table[1]; index++)
+            if (is_definition(library, index, name))
+                return true;
+        return false;
+    }
+    uint32_t hash = 5381;
+    for (const char *next = name; *next; next++)
+        hash = hash * 33 + (unsigned char)*next;
+    const uint32_t *buckets = (const uint32_t *)(table->filter + table->filter_words);
+    const uint32_t *chains = buckets + table->bucket_count;
+    for (uint32_t index = table->bucket_count ? buckets[hash % table->bucket_count] : 0; index;
+         index++) {
+        if (is_definition(library, index, name))
+            return true;
+        if (chains[index - table->first_symbol] & 1) /* which ends a bucket's chain */
+            break;
+    }
+    return false;
+}
+
+static int look_for_definition(struct dl_phdr_info *loaded, size_t size, void *name)
+{
+    (void)size;
+    struct library library;
+    return read_library(&library, loaded) && !holds(&library, (const void *)defines) &&
+           defines(&library, name);
+}
+
+bool rebind_others_define(const char *symbol)
+{
+    return dl_iterate_phdr(look_for_definition, (void *)symbol);
+}
+
+static int clear_weak_slots(struct dl_phdr_info *loaded, size_t size, void *context)
+{
+    (void)size;
+    const struct rebind_scope *scope = context;
+    struct library library;
+    if (!read_library(&library, loaded) || !is_in_scope(&library, scope))
+        return 0;
+    /* A test of an address never goes through the slots for calls, which are in DT_JMPREL. */
+    const ElfW(Rela) *slots = dynamic_address(&library, DT_RELA);
+    size_t end = dynamic_value(&library, DT_RELASZ) / sizeof(*slots);
+    for (size_t i = dynamic_value(&library, DT_RELACOUNT); i < end; i++) {
+        const ElfW(Sym) *symbol = &library.symbols[ELF64_R_SYM(slots[i].r_info)];
+        const char *name = library.names + symbol->st_name;
+        uintptr_t slot = library.base + slots[i].r_offset;
+        if (ELF64_ST_BIND(symbol->st_info) == STB_WEAK && scope->may_match(name) &&
+            slot >= library.data_start && *(void **)slot && !rebind_others_define(name))
+            write_slot(&library, slot, NULL);
+    }
+    return 0;
+}
+
+void rebind_clear_weak(const struct rebind_scope *scope)
+{
+    dl_iterate_phdr(clear_weak_slots, (void *)scope);
 }

@@ -18,7 +18,7 @@ struct rebinding {
     bool wanted;    /* whether rebind_apply changes its slots */
 };
 
-/* Whose slots are meant. Set one of the first two. */
+/* Whose slots are meant. With neither of the first two, those of every library. */
 struct rebind_scope {
     const char *soname;  /* this library, and all that need it */
     const void *address; /* the library that holds this */
@@ -32,3 +32,12 @@ void rebind_find(const struct rebind_scope *scope, struct rebinding *rebindings,
 
 /* Returns 0, or a negative errno if some slots could not be made writable. */
 int rebind_apply(const struct rebind_scope *scope, struct rebinding *rebindings, size_t count);
+
+/*
+ * Whether the program, or a library other than the one that has this code, defines `symbol`. Unlike
+ * a search with dlopen and dlsym, it runs no constructor and leaves dlerror alone.
+ */
+bool rebind_others_define(const char *symbol);
+
+/* Sets to null each weak reference that `may_match`, unless others define its symbol. */
+void rebind_clear_weak(const struct rebind_scope *scope);
