@@ -2,6 +2,9 @@
 
 #include "base/sorted.h"
 
+/* A rank and its calls are timed at slightly different moments. */
+#define OVERLAP_WORTH_TELLING 1.05
+
 struct call_number {
     uint64_t key;
     uint32_t number; /* counted from 1; 0 is what a failure gives */
@@ -37,6 +40,17 @@ bool profile_has_call(const struct profile *profile, const char *name, const cha
     return TABLE_FIND(&profile->call_numbers, struct call_number, call_key(name, site));
 }
 
+/* A rank's time runs from the end of its runtime's start to the beginning of the runtime's end. */
+static bool lies_outside_rank_time(const char *name)
+{
+    static const char *const names[] = {"MPI_Init", "MPI_Init_thread", "MPI_Finalize",
+                                        "init_process_group"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!strcmp(name, names[i]))
+            return true;
+    return false;
+}
+
 uint32_t profile_call_number(struct profile *profile, const char *name, const char *site)
 {
     uint64_t key = call_key(name, site);
@@ -46,7 +60,9 @@ uint32_t profile_call_number(struct profile *profile, const char *name, const ch
 
     struct profile_call *call = (void *)buffer_reserve(&profile->calls, sizeof(*call));
     if (entry && call) {
-        *call = (struct profile_call){.name = strdup(name), .site = strdup(site)};
+        *call = (struct profile_call){.name = strdup(name),
+                                      .site = strdup(site),
+                                      .lies_outside = lies_outside_rank_time(name)};
         profile->calls.size += sizeof(*call);
         if (call->name && call->site)
             return entry->number = (uint32_t)BUFFER_COUNT(&profile->calls, struct profile_call);
@@ -98,8 +114,16 @@ static void call_add_rank(struct profile_call *call, int rank)
 
 void profile_add_rank(struct profile *profile, const struct profile_rank *rank)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&profile->called, uint32_t); i++)
-        call_add_rank(call_at(profile, BUFFER_ITEMS(&profile->called, uint32_t)[i]), rank->rank);
+    double whole = (double)MAX(rank->time, 0), in_calls = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&profile->called, uint32_t); i++) {
+        struct profile_call *call = call_at(profile, BUFFER_ITEMS(&profile->called, uint32_t)[i]);
+        double time = (double)MAX(call->rank_time, 0);
+        in_calls += time;
+        whole += call->lies_outside ? time : 0;
+        call_add_rank(call, rank->rank);
+    }
+    profile->whole_time += MAX(whole, in_calls);
+    profile->calls_overlap |= in_calls > whole * OVERLAP_WORTH_TELLING;
     profile->called.size = 0;
     buffer_append(&profile->ranks, rank, sizeof(*rank));
 }
@@ -147,4 +171,9 @@ int profile_finish(struct profile *profile)
     sorted_sort(&profile->calls, sizeof(struct profile_call), compare_calls);
     merge_pairs(&profile->pairs);
     return 0;
+}
+
+double profile_share(const struct profile *profile, const struct profile_call *call)
+{
+    return (double)(int)(1000 * MAX(call->time, 0) / MAX(profile->whole_time, 1)) / 10;
 }

@@ -17,8 +17,9 @@ struct profile_call {
     char *site; /* "" if unknown. Both are as found in the trace: escape them before showing. */
     uint64_t count;
     int64_t bytes;
-    double time; /* nanoseconds, or PROFILE_UNKNOWN; a large job's would overflow 64 bits */
-    bool waits;  /* its time counts as waiting */
+    double time;       /* nanoseconds, or PROFILE_UNKNOWN; a large job's would overflow 64 bits */
+    bool waits;        /* its time counts as waiting */
+    bool lies_outside; /* of the ranks' times */
     struct ranks callers;
     struct profile_extreme {
         int rank;
@@ -57,6 +58,13 @@ struct profile {
     struct buffer pairs;   /* of struct profile_pair; once finished, in order, and each pair once */
     struct ranks left_out; /* those of the job's ranks whose totals are not known */
 
+    /*
+     * What a call's share is of, summed over the ranks: a rank's time with that of its runtime's
+     * start and end; or, where its calls overlap and so add up to more, their sum.
+     */
+    double whole_time;
+    bool calls_overlap;
+
     struct table call_numbers;
     struct buffer called; /* of uint32_t: the calls of the rank that is being added */
     bool failed;
@@ -84,3 +92,7 @@ void profile_add_total(struct profile *profile, uint32_t number, const struct pr
 void profile_add_rank(struct profile *profile, const struct profile_rank *rank);
 void profile_add_pair(struct profile *profile, const struct profile_pair *pair);
 int profile_finish(struct profile *profile);
+
+/* In per cent, and rounded down to a tenth, so that even as printed the shares sum to 100 at most.
+ */
+double profile_share(const struct profile *profile, const struct profile_call *call);

@@ -2,7 +2,7 @@
 
 #include "base/duration.h"
 
-double profile_job_time(const struct profile *profile)
+static double sum_times(const struct profile *profile)
 {
     double sum = 0;
     for (size_t i = 0; i < BUFFER_COUNT(&profile->ranks, struct profile_rank); i++)
@@ -10,11 +10,17 @@ double profile_job_time(const struct profile *profile)
     return sum;
 }
 
+/* Another tool's waits may reach outside the time for which it says that it profiled. */
+static double percent(double waiting, double time)
+{
+    return MIN(100 * waiting / MAX(time, 1), 100);
+}
+
 static void put_extreme(struct buffer *out, const char *which, const struct profile_rank *rank)
 {
     buffer_printf(out, "rank %d %s, %s (%.0f%%)", rank->rank, which,
                   duration_text(rank->waiting).text,
-                  100 * (double)rank->waiting / (double)MAX(rank->time, 1));
+                  percent((double)rank->waiting, (double)rank->time));
 }
 
 static void put_times(struct buffer *out, const struct profile *profile)
@@ -41,8 +47,7 @@ static void put_times(struct buffer *out, const struct profile *profile)
         buffer_puts(out, "; the time spent waiting is not known");
         return;
     }
-    buffer_printf(out, " and waited for %.0f%% of it",
-                  100 * waiting / MAX(profile_job_time(profile), 1));
+    buffer_printf(out, " and waited for %.0f%% of it", percent(waiting, sum_times(profile)));
     if (most != least) {
         buffer_puts(out, ": ");
         put_extreme(out, "most", most);
@@ -58,6 +63,8 @@ void profile_put_summary(struct buffer *out, struct profile *profile)
         return;
     }
     put_times(out, profile);
+    if (profile->calls_overlap)
+        buffer_puts(out, "; calls overlap, so shares are of their sum");
     if (ranks_count(&profile->left_out)) {
         buffer_puts(out, "; left out for want of data: ");
         ranks_put_text(out, &profile->left_out);

@@ -3,8 +3,5 @@
 
 #include "profile/profile.h"
 
-/* The sum of the ranks' times, in nanoseconds. */
-double profile_job_time(const struct profile *profile);
-
 /* Appends one line, with no newline: the job's time, and its most and least waiting ranks. */
 void profile_put_summary(struct buffer *out, struct profile *profile);

@@ -248,9 +248,6 @@ struct snapshot_period {
     uint64_t calls; /* that ended in it, without empty polls */
 };
 
-#define SNAPSHOT_TOTAL_LIMIT 4096
-#define SNAPSHOT_TRAFFIC_LIMIT 16384
-
 enum snapshot_total_flag {
     SNAPSHOT_WAITS = 1 << 0,   /* its time is time spent waiting: it blocks or polls */
     SNAPSHOT_UNTIMED = 1 << 1, /* some of the calls were not timed, so `time` is not known */

@@ -24,12 +24,13 @@ static void add_if_known(struct columns *table, int64_t number)
         columns_add_number(table, (uint64_t)number);
 }
 
-static void add_call(struct columns *table, const struct profile_call *call, double job_time)
+static void add_call(struct columns *table, const struct profile *profile,
+                     const struct profile_call *call)
 {
     bool is_timed = call->time >= 0;
     char share[48] = "";
-    if (is_timed && job_time > 0)
-        snprintf(share, sizeof(share), "%.1f%%", 100 * call->time / job_time);
+    if (is_timed && profile->whole_time > 0)
+        snprintf(share, sizeof(share), "%.1f%%", profile_share(profile, call));
     add_seconds(table, call->time);
     columns_add_text(table, share);
     columns_add_number(table, call->count);
@@ -54,9 +55,8 @@ static void put_text(struct buffer *out, struct profile *profile)
 
     struct columns table;
     columns_init(&table, columns, COUNT_OF(columns));
-    double job_time = profile_job_time(profile);
     for (size_t i = 0; i < BUFFER_COUNT(&profile->calls, struct profile_call); i++)
-        add_call(&table, &BUFFER_ITEMS(&profile->calls, struct profile_call)[i], job_time);
+        add_call(&table, profile, &BUFFER_ITEMS(&profile->calls, struct profile_call)[i]);
     columns_finish(&table, out);
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "rank/tracker/observer.h"
+#include "rank/tracker/profile.h"
 #include "rank/tracker/tracker.h"
 #include "rank/watch/periods.h"
 
@@ -216,12 +217,38 @@ START_TEST(a_stream_waits_for_its_first_operation_alone)
 
 START_TEST(sites_past_the_limit_are_summed)
 {
-    for (uint32_t line = 1; line <= SNAPSHOT_TOTAL_LIMIT + 10; line++)
+    for (uint32_t line = 1; line <= PROFILE_ROW_LIMIT + 10; line++)
         complete(post_send(site_of_line(NULL, "long.py", line, "f"), 1, 1, 0));
     observe_after(0);
-    ck_assert_uint_eq(snapshot_count(&profile, SNAPSHOT_TOTALS), SNAPSHOT_TOTAL_LIMIT + 1);
-    ck_assert_uint_eq(total_of("send", 0).count, SNAPSHOT_TOTAL_LIMIT + 10);
+    ck_assert_uint_eq(snapshot_count(&profile, SNAPSHOT_TOTALS), PROFILE_ROW_LIMIT + 1);
+    ck_assert_uint_eq(total_of("send", 0).count, PROFILE_ROW_LIMIT + 10);
     ck_assert_uint_eq(total_of("send", SNAPSHOT_REST).bytes, UINT64_C(10) * BYTES);
+}
+
+START_TEST(the_costliest_site_and_peer_keep_their_rows_though_they_come_last)
+{
+    const int last = PROFILE_ROW_LIMIT + 10;
+    for (int peer = 1; peer <= last; peer++)
+        complete(post_send(site_of_line(NULL, "long.py", (uint32_t)peer, "f"), 1, peer, 0));
+    for (int i = 0; i < 1000; i++)
+        complete(post_send(site_of_line(NULL, "long.py", (uint32_t)last, "f"), 1, last, 0));
+    observe_after(0);
+
+    uint64_t at_last_site = 0, to_last_peer = 0, to_others = 0;
+    const struct snapshot_total *total;
+    for (uint32_t row = 1; (total = snapshot_row(&profile, SNAPSHOT_TOTALS, row)); row++) {
+        const struct snapshot_site *site = snapshot_row(&profile, SNAPSHOT_SITES, total->site);
+        at_last_site += site && site->line == (uint32_t)last ? total->count : 0;
+    }
+    const struct snapshot_traffic *traffic;
+    for (uint32_t row = 1; (traffic = snapshot_row(&profile, SNAPSHOT_TRAFFIC, row)); row++) {
+        to_last_peer += traffic->peer == last ? traffic->messages : 0;
+        to_others += traffic->peer == SNAPSHOT_UNKNOWN ? traffic->messages : 0;
+    }
+    ck_assert_uint_eq(at_last_site, 1001);
+    ck_assert_uint_eq(to_last_peer, 1001);
+    ck_assert_uint_eq(to_others, 10);
+    ck_assert_uint_eq(snapshot_count(&profile, SNAPSHOT_TRAFFIC), PROFILE_ROW_LIMIT + 1);
 }
 
 static uint64_t messages_sent(void)
@@ -342,6 +369,7 @@ int main(void)
     tcase_add_test(tests, a_failed_operation_stays_and_is_no_progress);
     tcase_add_test(tests, a_stream_waits_for_its_first_operation_alone);
     tcase_add_test(tests, sites_past_the_limit_are_summed);
+    tcase_add_test(tests, the_costliest_site_and_peer_keep_their_rows_though_they_come_last);
     tcase_add_test(tests, each_tag_has_a_row_once_the_rank_holds_still);
     tcase_add_test(tests, a_poller_waits_while_it_sleeps_but_not_while_it_computes);
     tcase_add_test(tests, threads_count_exactly_while_the_helper_looks);

@@ -107,7 +107,8 @@ static void put_times_by_rank(struct buffer *out, struct profile *profile)
     rank_chart_put(out, profile);
 }
 
-static void put_call(struct buffer *out, const struct profile_call *call, double job_time)
+static void put_call(struct buffer *out, const struct profile *profile,
+                     const struct profile_call *call)
 {
     buffer_puts(out, "<tr><td class=\"code\">");
     html_put_text(out, call->name, NAME_CHARACTERS);
@@ -120,7 +121,7 @@ static void put_call(struct buffer *out, const struct profile_call *call, double
         buffer_puts(out, "<td><td><td>\n");
         return;
     }
-    buffer_printf(out, "<td>%.1f%%", 100 * call->time / MAX(job_time, 1));
+    buffer_printf(out, "<td>%.1f%%", profile_share(profile, call));
     buffer_printf(out, "<td>%s, rank %d", duration_text(call->least.time).text, call->least.rank);
     buffer_printf(out, "<td>%s, rank %d\n", duration_text(call->most.time).text, call->most.rank);
 }
@@ -135,9 +136,8 @@ static void put_calls(struct buffer *out, const struct profile *profile)
     buffer_puts(out,
                 "<div class=\"table\"><table>\n<tr><th class=\"code\">call<th class=\"code\">site"
                 "<th>count<th>bytes<th>of all time<th>least<th>most\n");
-    double job_time = profile_job_time(profile);
     for (size_t i = 0; i < MIN(count, CALL_LIMIT); i++)
-        put_call(out, &BUFFER_ITEMS(&profile->calls, struct profile_call)[i], job_time);
+        put_call(out, profile, &BUFFER_ITEMS(&profile->calls, struct profile_call)[i]);
     buffer_puts(out, "</table></div>\n");
     put_rest(out, count, CALL_LIMIT, "profile");
 }

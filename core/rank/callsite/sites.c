@@ -12,7 +12,7 @@ struct site *site_add(struct map *sites, const struct site *model, uint64_t key)
         return NULL;
     char *texts = (char *)(site + 1);
     *site = *model;
-    site->entry.key = hash_mix((uintptr_t)model->inner, key);
+    site->entry.key = hash_mix(site_key(model->inner), key);
     if (model->file)
         site->file = memcpy(texts, model->file, file_size);
     if (model->function)

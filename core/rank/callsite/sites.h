@@ -4,7 +4,7 @@
 #include "rank/guest/containers.h"
 #include "store/snapshot.h"
 
-#define SITE_LIMIT (1 << 14) /* in one set */
+#define SITE_LIMIT (1 << 18) /* in one set */
 #define CALLER_LIMIT 32      /* frames in one chain */
 
 /* How much a line of Python tells the user. */
@@ -36,11 +36,17 @@ struct site {
     uint64_t row_serial;
 };
 
+/* It is the same in every set, so it tells that two threads have called from one site. */
+static inline uint64_t site_key(const struct site *site)
+{
+    return site ? site->entry.key : 0;
+}
+
 /* For these two, the caller makes sure that one thread at a time uses the set `sites`. */
 static inline struct site *site_find(const struct map *sites, const struct site *inner,
                                      uint64_t key)
 {
-    return (struct site *)map_find(sites, hash_mix((uintptr_t)inner, key));
+    return (struct site *)map_find(sites, hash_mix(site_key(inner), key));
 }
 
 /* Adds a copy of `model`, with its texts. Returns NULL if there is no room. */

@@ -1,7 +1,18 @@
 #include "rank/tracker/profile.h"
 
+#include "base/sorted.h"
 #include "rank/tracker/state.h"
 #include "rank/tracker/thread.h"
+
+/* About what a total takes in a snapshot, with its site. */
+#define ROW_BYTES 64
+
+/* A row of the profile, before it is given its name and site. */
+struct summed_total {
+    uint64_t key;
+    struct total *first; /* of the totals that are in it */
+    struct snapshot_total row;
+};
 
 static uint64_t ticks_so_far(const struct call *call, uint64_t now)
 {
@@ -29,8 +40,8 @@ void profile_look(struct activity *activity, const struct tick_scale *scale)
     activity->working_until = PEEK(state.working_until);
 }
 
-static void add_total(struct snapshot *profile, const struct tick_scale *scale,
-                      const struct thread *thread, struct total *total)
+static void read_total(struct buffer *sums, const struct tick_scale *scale,
+                       const struct thread *thread, struct total *total)
 {
     struct snapshot_total row = {.count = PEEK(total->count), .bytes = PEEK(total->bytes)};
     uint64_t ticks = PEEK(total->ticks);
@@ -48,19 +59,89 @@ static void add_total(struct snapshot *profile, const struct tick_scale *scale,
     if (!row.count && !ticks && !row.under_way)
         return;
 
-    if (!total->name)
-        total->name = snapshot_add_text(profile, total->type->name);
-    if (total->site && !total->site->profile_row)
-        total->site->profile_row = site_describe(total->site, profile);
-    row.call = total->name;
-    row.site = total->site ? total->site->profile_row : 0;
     row.time = ticks_between(scale, 0, ticks + pause);
     row.flags = (total->type->waits ? SNAPSHOT_WAITS : 0) | (untimed ? SNAPSHOT_UNTIMED : 0) |
                 (PEEK(total->sized) ? SNAPSHOT_SIZED : 0) | (total->is_rest ? SNAPSHOT_REST : 0);
-    snapshot_add(profile, SNAPSHOT_TOTALS, &row);
+    buffer_append(sums, &(struct summed_total){total->entry.key, total, row},
+                  sizeof(struct summed_total));
 }
 
-static void add_traffic(struct snapshot *profile, const struct snapshot_traffic *sums)
+static int compare_keys(const void *left, const void *right)
+{
+    const struct summed_total *a = left, *b = right;
+    return COMPARE(a->key, b->key);
+}
+
+/* Leaves one sum for each key. */
+static void merge_sums(struct buffer *sums)
+{
+    sorted_sort(sums, sizeof(struct summed_total), compare_keys);
+    struct summed_total *all = BUFFER_ITEMS(sums, struct summed_total);
+    size_t kept = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(sums, struct summed_total); i++) {
+        if (!kept || all[kept - 1].key != all[i].key) {
+            all[kept++] = all[i];
+            continue;
+        }
+        struct snapshot_total *sum = &all[kept - 1].row;
+        sum->flags |= all[i].row.flags;
+        sum->under_way += all[i].row.under_way;
+        sum->count += all[i].row.count;
+        sum->bytes += all[i].row.bytes;
+        sum->time += all[i].row.time;
+    }
+    sums->size = kept * sizeof(*all);
+}
+
+/* A call that has not returned goes first, since its time grows after it is published. */
+static int compare_costs(const void *left, const void *right)
+{
+    const struct snapshot_total *a = &((const struct summed_total *)left)->row;
+    const struct snapshot_total *b = &((const struct summed_total *)right)->row;
+    return COMPARE(!a->under_way, !b->under_way)
+               ?: COMPARE(b->time, a->time) ?: COMPARE(b->count, a->count);
+}
+
+/* Past the `limit` costliest, leaves one sum for each call. */
+static void keep_costliest(struct buffer *sums, size_t limit)
+{
+    if (BUFFER_COUNT(sums, struct summed_total) <= limit)
+        return;
+    sorted_sort(sums, sizeof(struct summed_total), compare_costs);
+    for (size_t i = limit; i < BUFFER_COUNT(sums, struct summed_total); i++) {
+        struct summed_total *sum = &BUFFER_ITEMS(sums, struct summed_total)[i];
+        sum->key = (uintptr_t)sum->first->type;
+        sum->row.flags |= SNAPSHOT_REST;
+    }
+    merge_sums(sums);
+}
+
+static void add_totals(struct snapshot *profile, const struct tick_scale *scale, size_t limit)
+{
+    struct buffer sums = {0};
+    for (const struct thread *thread = threads; thread; thread = thread->next)
+        for (struct total *total = thread->totals.newest; total; total = total->next)
+            read_total(&sums, scale, thread, total);
+    merge_sums(&sums);
+    keep_costliest(&sums, limit);
+
+    for (size_t i = 0; i < BUFFER_COUNT(&sums, struct summed_total); i++) {
+        struct summed_total *sum = &BUFFER_ITEMS(&sums, struct summed_total)[i];
+        struct total *total = sum->first;
+        struct site *site = sum->row.flags & SNAPSHOT_REST ? NULL : total->site;
+        if (!total->name)
+            total->name = snapshot_add_text(profile, total->type->name);
+        if (site && !site->profile_row)
+            site->profile_row = site_describe(site, profile);
+        sum->row.call = total->name;
+        sum->row.site = site ? site->profile_row : 0;
+        snapshot_add(profile, SNAPSHOT_TOTALS, &sum->row);
+    }
+    profile->tables[SNAPSHOT_TOTALS].failed |= sums.failed;
+    buffer_free(&sums);
+}
+
+static void read_traffic(struct buffer *rows, const struct snapshot_traffic *sums)
 {
     struct snapshot_traffic row = {
         .peer = sums->peer,
@@ -72,16 +153,50 @@ static void add_traffic(struct snapshot *profile, const struct snapshot_traffic 
         .get_bytes = PEEK(sums->get_bytes),
     };
     if (row.messages || row.puts || row.gets)
-        snapshot_add(profile, SNAPSHOT_TRAFFIC, &row);
+        buffer_append(rows, &row, sizeof(row));
+}
+
+static int compare_volumes(const void *left, const void *right)
+{
+    const struct snapshot_traffic *a = left, *b = right;
+    return COMPARE(b->bytes + b->put_bytes + b->get_bytes, a->bytes + a->put_bytes + a->get_bytes)
+               ?: COMPARE(b->messages + b->puts + b->gets, a->messages + a->puts + a->gets);
+}
+
+static void add_traffic(struct snapshot *profile, size_t limit)
+{
+    struct buffer rows = {0};
+    for (const struct traffic *traffic = newest_traffic; traffic; traffic = traffic->next)
+        read_traffic(&rows, &traffic->sums);
+    size_t count = BUFFER_COUNT(&rows, struct snapshot_traffic);
+    if (count > limit)
+        sorted_sort(&rows, sizeof(struct snapshot_traffic), compare_volumes);
+
+    struct snapshot_traffic rest = {.peer = SNAPSHOT_UNKNOWN};
+    for (size_t i = 0; i < count; i++) {
+        const struct snapshot_traffic *row = &BUFFER_ITEMS(&rows, struct snapshot_traffic)[i];
+        if (i < limit) {
+            snapshot_add(profile, SNAPSHOT_TRAFFIC, row);
+            continue;
+        }
+        rest.messages += row->messages;
+        rest.bytes += row->bytes;
+        rest.puts += row->puts;
+        rest.put_bytes += row->put_bytes;
+        rest.gets += row->gets;
+        rest.get_bytes += row->get_bytes;
+    }
+    if (count > limit)
+        snapshot_add(profile, SNAPSHOT_TRAFFIC, &rest);
+    profile->tables[SNAPSHOT_TRAFFIC].failed |= rows.failed;
+    buffer_free(&rows);
 }
 
 void profile_describe(struct snapshot *profile, const struct tick_scale *scale)
 {
-    for (const struct thread *thread = threads; thread; thread = thread->next)
-        for (struct total *total = thread->totals.newest; total; total = total->next)
-            add_total(profile, scale, thread, total);
-    for (const struct traffic *traffic = newest_traffic; traffic; traffic = traffic->next)
-        add_traffic(profile, &traffic->sums);
+    size_t limit = MIN((profile->limit ?: SIZE_MAX) / ROW_BYTES, PROFILE_ROW_LIMIT);
+    add_totals(profile, scale, limit);
+    add_traffic(profile, limit);
 }
 
 static void clear_thread(struct thread *thread)

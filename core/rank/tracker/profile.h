@@ -3,6 +3,9 @@
 
 #include "rank/guest/runtime.h"
 
+/* A profile has rows for this many sites and peers, the costliest ones, and sums the rest. */
+#define PROFILE_ROW_LIMIT 16384
+
 /* Sets the fields of `activity` that are about time. */
 void profile_look(struct activity *activity, const struct tick_scale *scale);
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#define PEER_LIMIT (1 << 20)
+
 static struct map traffic_by_peer = MAP_EMPTY(traffic_by_peer);
 static struct traffic other_traffic = {.sums.peer = SNAPSHOT_UNKNOWN};
 struct traffic *_Atomic newest_traffic = &other_traffic;
@@ -28,12 +30,12 @@ static struct total *add_total(struct totals *totals, struct total model)
 
 struct total *total_find(struct totals *totals, const struct call_type *type, struct site *site)
 {
-    struct total model = {.entry.key = hash_mix((uintptr_t)type, (uintptr_t)site)};
+    struct total model = {.entry.key = hash_mix((uintptr_t)type, site_key(site))};
     struct map_entry *known = map_find(&totals->by_site, model.entry.key);
     if (LIKELY(known))
         return (struct total *)known;
     model.type = type;
-    model.is_rest = totals->by_site.count >= SNAPSHOT_TOTAL_LIMIT;
+    model.is_rest = totals->by_site.count >= SITE_LIMIT;
     if (model.is_rest)
         model.entry.key = (uintptr_t)type;
     else
@@ -46,8 +48,7 @@ struct snapshot_traffic *traffic_with(int peer)
     struct traffic *traffic = (struct traffic *)map_find(&traffic_by_peer, (uint64_t)peer);
     if (LIKELY(traffic))
         return &traffic->sums;
-    if (peer < 0 || traffic_by_peer.count >= SNAPSHOT_TRAFFIC_LIMIT ||
-        !(traffic = malloc(sizeof(*traffic))))
+    if (peer < 0 || traffic_by_peer.count >= PEER_LIMIT || !(traffic = malloc(sizeof(*traffic))))
         return &other_traffic.sums;
     *traffic =
         (struct traffic){.entry.key = (uint64_t)peer, .sums.peer = peer, .next = newest_traffic};

@@ -85,6 +85,7 @@ bool runtimes_describe(struct snapshot *snapshot, const struct tick_scale *scale
 
 void runtimes_add_profile(struct snapshot *snapshot, const struct tick_scale *scale)
 {
+    profile.limit = snapshot->limit;
     profile.tables[SNAPSHOT_TOTALS].size = profile.tables[SNAPSHOT_TRAFFIC].size = 0;
     for (size_t i = 0; i < observer_count; i++)
         if (observers[i]->profile)

@@ -1,11 +1,13 @@
 """The profile and the traffic of programs whose counts, bytes and times are known."""
 
+import collections
 import re
 import time
 
 import pytest
+from foreign import kineto, span, write
 from harness import FIXTURES, Cat, site_matching, wait_for
-from mpi_jobs import MPICH, SOURCES, each_mpi
+from mpi_jobs import MPICH, OPEN_MPI, SOURCES, each_mpi
 
 HEADER = "from,to,messages,bytes\n"
 
@@ -117,3 +119,60 @@ def test_the_library_s_own_spans_have_rows(tracer, source):
     rank.close()
     (row,) = Cat(source).json("profile.json")["calls"]
     assert (row["name"], row["count"]) == ("step", 3) and 0.15 <= row["seconds"] <= elapsed
+
+
+@pytest.mark.parametrize("lines", [5000, 20000])
+def test_the_costliest_site_keeps_its_row_among_many(source, lines):
+    OPEN_MPI.run(source, 2, "many_sites", lines)
+    calls = Cat(source).json("profile.json")["calls"]
+    (barrier,) = (call for call in calls if call["name"] == "MPI_Barrier")
+    assert barrier["site"] == site_matching(SOURCES / "many_sites.py", "# costliest")
+    sends = [call for call in calls if call["name"] == "MPI_Send"]
+    assert sum(call["count"] for call in sends) == 2 * lines
+    assert ("other" in {call["site"] for call in sends}) == (lines > 16384)
+
+
+def shares(view):
+    """By call, in tenths of a per cent."""
+    _, header, *rows = view.text("profile").splitlines()
+    found = collections.Counter()
+    for row in (dict(zip(header.split(), row.split())) for row in rows):
+        found[row["call"]] += int(re.sub(r"[.%]", "", row["share"]))
+    return found
+
+
+def test_shares_of_a_short_run_are_of_a_time_that_has_its_start_and_end(source):
+    MPICH.run(source, 2, "measured", "messages")
+    view = Cat(source)
+    profile, found = view.json("profile.json"), shares(view)
+    seconds = {call["name"]: call["seconds"] for call in profile["calls"]}
+    whole = sum(rank["seconds"] for rank in profile["ranks"])
+    whole += seconds["MPI_Init_thread"] + seconds["MPI_Finalize"]
+    assert found["MPI_Init_thread"] == pytest.approx(1000 * seconds["MPI_Init_thread"] / whole, abs=2)
+    assert found.total() <= 1000 and "overlap" not in view.text("profile")
+
+
+def test_shares_of_threads_that_wait_at_once_sum_to_100(source):
+    MPICH.run(source, 2, "measured", "threads_wait_at_once")
+    view = Cat(source)
+    assert call_at(view, "thread")["count"] == 16
+    assert 990 <= shares(view).total() <= 1000
+    assert "calls overlap, so shares are of their sum" in view.text("profile")
+
+
+def test_shares_of_nested_spans_sum_to_100(tracer, source):
+    rank = tracer(source)
+    types = [rank.define(name) for name in ["epoch", "step", "forward"]]
+    for each in types:
+        rank.begin(each)
+    time.sleep(0.2)  # the time to be shared
+    for each in reversed(types):
+        rank.end(each)
+    rank.close()
+    assert 0 < shares(Cat(source)).total() <= 1000
+
+
+def test_shares_of_another_tool_s_nested_spans_sum_to_100(source):
+    spans = [span(0, name="step", dur=600), span(100, name="forward", dur=200)]
+    write(source, {"rank0.json": kineto(spans)})
+    assert shares(Cat(source)) == {"step": 750, "forward": 250}

@@ -86,6 +86,25 @@ static void many_calls(void)
         MPI_Send(SMALL, MPI_PROC_NULL, i % 1000, WORLD); /* many */
 }
 
+static void *wait_for_message(void *tag)
+{
+    int value, peer = previous_rank();
+    MPI_Recv(&value, 1, MPI_INT, peer, (int)(size_t)tag, WORLD, MPI_STATUS_IGNORE); /* thread */
+    return NULL;
+}
+
+static void threads_wait_at_once(void)
+{
+    pthread_t threads[8];
+    for (size_t tag = 0; tag < 8; tag++)
+        pthread_create(&threads[tag], NULL, wait_for_message, (void *)tag);
+    usleep(300000);
+    for (int tag = 0; tag < 8; tag++)
+        send_to(next_rank(), tag);
+    for (size_t tag = 0; tag < 8; tag++)
+        pthread_join(threads[tag], NULL);
+}
+
 static void hang(void)
 {
     if (rank == 1)
@@ -96,8 +115,15 @@ static void hang(void)
 int main(int argc, char **argv)
 {
     const struct scenario scenarios[] = {
-        SCENARIO(timed_sums),  SCENARIO(timed_polling), SCENARIO(messages), SCENARIO(one_sided),
-        SCENARIO(partitioned), SCENARIO(many_calls),    SCENARIO(hang),     {0},
+        SCENARIO(timed_sums),
+        SCENARIO(timed_polling),
+        SCENARIO(messages),
+        SCENARIO(one_sided),
+        SCENARIO(partitioned),
+        SCENARIO(many_calls),
+        SCENARIO(threads_wait_at_once),
+        SCENARIO(hang),
+        {0},
     };
     return scenario_main(argc, argv, scenarios);
 }
