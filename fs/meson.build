@@ -1,6 +1,8 @@
-fuse = declare_dependency(
-  dependencies: dependency('fuse3', version: '>= 3.12', include_type: 'system'),
-  compile_args: '-DFUSE_USE_VERSION=312')
+libfuse = dependency('fuse3', version: '>= 3.2', include_type: 'system')
+# Some releases' headers give a wrong minor version.
+fuse = declare_dependency(dependencies: libfuse, compile_args: [
+  '-DLIBFUSE_MINOR=' + libfuse.version().split('.')[1],
+  '-DFUSE_USE_VERSION=' + (libfuse.version().version_compare('>= 3.12') ? '312' : '32')])
 
 # rankfs-cat is for hosts without FUSE, so it does not link libfuse.
 command_line = static_library('command_line', 'options.c', 'program.c', dependencies: core)

@@ -18,6 +18,8 @@
 #define THREAD_LIMIT 4096
 #define IDLE_THREAD_LIMIT 64
 
+/* An older libfuse writes its messages to standard error itself. */
+#if LIBFUSE_MINOR >= 7
 __attribute__((format(printf, 2, 0))) static void
 log_for_libfuse(enum fuse_log_level level, const char *format, va_list values)
 {
@@ -26,6 +28,7 @@ log_for_libfuse(enum fuse_log_level level, const char *format, va_list values)
     line[strcspn(line, "\n")] = '\0';
     LOG_AT(level <= FUSE_LOG_ERR ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG, "%s", line);
 }
+#endif
 
 static bool may_mount(const struct options *options)
 {
@@ -81,6 +84,7 @@ static struct fuse_session *session_create(struct filesystem *filesystem, const 
 
 static bool answer_requests(struct fuse_session *session)
 {
+#if LIBFUSE_MINOR >= 12
     struct fuse_loop_config *loop = fuse_loop_cfg_create();
     if (!loop)
         return false;
@@ -88,6 +92,11 @@ static bool answer_requests(struct fuse_session *session)
     fuse_loop_cfg_set_idle_threads(loop, IDLE_THREAD_LIMIT);
     int ended_by = fuse_session_loop_mt(session, loop); /* a signal's number, 0 or an error */
     fuse_loop_cfg_destroy(loop);
+#else
+    /* An older libfuse sets no limit on the threads that are at work. */
+    struct fuse_loop_config loop = {.max_idle_threads = IDLE_THREAD_LIMIT};
+    int ended_by = fuse_session_loop_mt(session, &loop);
+#endif
     if (ended_by < 0)
         log_error("the mount failed: %s", strerror(-ended_by));
     return ended_by >= 0;
@@ -124,7 +133,9 @@ int server_run(const struct options *options, const char *path, const char *moun
     struct tree *tree;
     if (options_open_tree(options, path, &source, &tree))
         return EXIT_FAILURE;
+#if LIBFUSE_MINOR >= 7
     fuse_set_log_func(log_for_libfuse);
+#endif
     share_freed_memory();
 
     const struct source_place *place = source_place(source);

@@ -1,14 +1,15 @@
-"""rankfs builds for the hosts that clusters have: Enterprise Linux 8, and 64-bit Arm."""
+"""rankfs builds for the hosts that clusters have: Enterprise Linux, 64-bit Arm, and no FUSE."""
 
 import json
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from conda import conda_environment
-from harness import BUILD, CACHE, ROOT, run, wait_for
+from harness import BUILD, CACHE, RANKFS, ROOT, run, wait_for
 from mpi_jobs import MPICH, Job
 
 pytestmark = pytest.mark.slow
@@ -63,10 +64,36 @@ def flags(compiling, linking):
     }
 
 
-def test_it_builds_with_gcc_8_against_glibc_2_28_and_finds_a_hang(source):
+def build_with_packages(name, fuse=None):
+    """Builds with this machine's compiler and libraries, but with libfuse from `fuse` or none."""
+    folder = BUILD / "hosts" / name
+    folders = run("pkg-config", "--variable=pc_path", "pkg-config").stdout.strip().split(":")
+    files = [file for each in folders for file in Path(each).glob("*.pc") if file.stem != "fuse3"]
+    files += [fuse / "lib/pkgconfig/fuse3.pc"] if fuse else []
+    sections = {"properties": {"pkg_config_libdir": [str(link_into(folder / "pkgconfig", *files))]}}
+    return build(folder, "native", sections, "-Dwerror=true", "-Dtests=false", "-Dpytorch=disabled")
+
+
+def check_mounts(out, prefix, tmp_path):
+    """The build in `out`, which has the libfuse in `prefix`, passes the main tests of the mount."""
+    assert f"{prefix}/lib/libfuse3.so" in run("ldd", out / RANKFS.relative_to(BUILD)).stdout
+    link_into(out, BUILD / "tests")  # the programs that write their traces
+    names = ["files", "control", "slow_readers", "mount_command", "mount_faults"]
+    tests = [ROOT / f"tests/mount/filesystem/test_{name}.py" for name in names]
+    command = [sys.executable, "-m", "pytest", f"--basetemp={tmp_path}/inner", "-m", "not slow"]
+    result = run(*command, *tests, env={"RANKFS_BUILD": str(out)}, check=False, timeout=600)
+    assert result.returncode == 0, result.stdout
+
+
+def test_the_mount_works_with_the_libfuse_of_enterprise_linux_9(fuse, tmp_path):
+    prefix = conda_environment("libfuse-3.10", "libfuse=3.10.4")
+    check_mounts(build_with_packages("libfuse-3.10", prefix), prefix, tmp_path)
+
+
+def test_it_builds_with_gcc_8_against_glibc_2_28_and_finds_a_hang(fuse, source, tmp_path):
     MPICH.require()
-    packages = ["gxx_impl_linux-64=8", "sysroot_linux-64=2.28", "libfuse3", "elfutils", "xxhash"]
-    prefix = conda_environment("enterprise-linux-8", *packages, "zlib", "xz", "zstd", "bzip2")
+    packages = ["gxx_impl_linux-64=8", "sysroot_linux-64=2.28", "libfuse=3.9.2", "elfutils=0.194"]
+    prefix = conda_environment("enterprise-linux-8", *packages, *"xxhash zlib xz zstd bzip2".split())
     folder = BUILD / "hosts/enterprise-linux-8"
     # conda-forge has neither of these two, and they ask little of the C library.
     libraries = package_variable("inih", "libdir")
@@ -96,6 +123,7 @@ def test_it_builds_with_gcc_8_against_glibc_2_28_and_finds_a_hang(source):
     with Job([*MPICH.launcher, "-np", 4, *traced], {}, None):
         diagnosis = [out / "fs/rankfs-cat", source, "diagnosis"]
         wait_for(lambda: re.search("(?s)^deadlock.*solver.c:", run(*diagnosis).stdout), 120)
+    check_mounts(out, prefix, tmp_path)
 
 
 def glibc_symbols():
