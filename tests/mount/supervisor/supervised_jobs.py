@@ -1,8 +1,10 @@
 """What the tests of crashes, stacks and hung jobs share."""
 
+import shutil
+
 import pytest
-from harness import site_matching
-from mpi_jobs import MPICH, OPEN_MPI, SOURCES
+from harness import BUILD, site_matching
+from mpi_jobs import MPICH, OPEN_MPI, SOURCES, sanitizer_environment
 
 slow = pytest.mark.slow
 
@@ -28,6 +30,15 @@ def setups(*cases, quick=()):
             if case in quick or (mpi, once) in (ways[0], ways[-1])
         ],
     )
+
+
+def copy_of_build(folder, *names):
+    """The command of a rankfs-run in `folder`, which has of the modules only those named."""
+    program = "supervisor/rankfs-run"
+    for name in [program, "rank/librankfs-preload.so", "rank/librankfs.so.1", *names]:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(BUILD / "core" / name, folder / name)
+    return [*sanitizer_environment(), folder / program]
 
 
 def marked_site(program, mark):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from harness import PROGRAMS, RANKFS_RUN, TIMEOUT, Cat, missing, plain_name, run, wait_for
 from mpi_jobs import is_gone, sanitizer_environment
+from supervised_jobs import copy_of_build
 from verdicts import verdict
 
 HANDLERS = plain_name(PROGRAMS) / "handlers"
@@ -107,7 +108,8 @@ def test_a_rank_still_dies_while_its_rankfs_run_is_stopped(source, spawn):
 
 def test_a_rank_that_outlives_its_rankfs_run_starts_a_stand_in(source, tmp_path):
     script = f"(until [ -e go ]; do sleep 0.02; done; {HANDLERS} fault; echo $? >status) >log 2>&1 &"
-    traced(source, "sh", "-c", script)
+    # From a folder with a space in its path, the preload can be found only while rankfs-run lives.
+    run(*copy_of_build(tmp_path / "plain"), "--quiet", "-d", source, "sh", "-c", script)
     (tmp_path / "go").touch()
     status = tmp_path / "status"
     assert wait_for(lambda: status.exists() and status.read_text()) == "139\n"

@@ -1,13 +1,13 @@
 """rankfs-run stands between a launcher and a program, and neither should notice."""
 
 import os
-import shutil
 import signal
 from pathlib import Path
 
 import pytest
-from harness import BUILD, RANKFS_RUN, TIMEOUT, Cat, run, wait_for
+from harness import RANKFS_RUN, TIMEOUT, Cat, run, wait_for
 from mpi_jobs import MPICH, OPEN_MPI, each_mpi, is_gone, sanitizer_environment
+from supervised_jobs import copy_of_build
 
 # Prints its pid, then the number of each signal that it gets. SIGTERM ends it.
 LISTENER = """
@@ -179,16 +179,6 @@ def test_under_the_other_mpi_s_launcher_each_process_is_a_job_of_its_own(source)
     OPEN_MPI.run(source, 2, *MPICH.compile("scenarios"), "none")
     assert Cat(source).states() == ["complete"]
     assert len(list(source.glob("*/rank0.state"))) == 2
-
-
-PROGRAM = "supervisor/rankfs-run"
-
-
-def copy_of_build(folder, *names):
-    for name in [PROGRAM, "rank/librankfs-preload.so", "rank/librankfs.so.1", *names]:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(BUILD / "core" / name, folder / name)
-    return [*sanitizer_environment(), folder / PROGRAM]
 
 
 def test_it_works_from_a_folder_that_ld_preload_cannot_name(source, tmp_path):
