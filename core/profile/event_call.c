@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "symbols/owner.h"
-
 /* PyTorch spells a type in three ways: as in C++, as its ScalarType, and as in Python. */
 static const struct {
     int64_t size;
@@ -119,27 +117,37 @@ static void read_kineto(struct event_call *call, const struct line *line)
         read_kineto_communication(call, line);
 }
 
-/* The innermost of the frames that is the user's own. */
-static void put_site(struct buffer *site, struct json_span frames)
+void flight_recorder_place(struct json_span frames, struct place *place)
 {
-    struct buffer file = {0};
+    struct line_choice choice = {.fit = FIT_PYTHON_PACKAGE};
+    struct buffer path = {0};
     struct json_span frame;
     int64_t line;
+    *place = (struct place){0};
     for (struct json_walk walk = json_walk_array(frames);
-         !site->size && json_next_element(&walk, &frame); file.size = 0)
-        if (json_unquote(json_find(frame, "filename"), &file) &&
-            json_integer(json_find(frame, "line"), &line) &&
-            owner_of_python(buffer_string(&file)) == CODE_USER)
-            buffer_printf(site, "%s:%" PRId64, basename(buffer_string(&file)), line);
-    site->failed |= file.failed;
-    buffer_free(&file);
+         !place->is_users && json_next_element(&walk, &frame); path.size = 0) {
+        if (!json_unquote(json_find(frame, "filename"), &path) ||
+            !json_integer(json_find(frame, "line"), &line))
+            continue;
+        /* Frames of C++ may be among them, and nothing but the file's name tells. */
+        const char *file = buffer_string(&path);
+        if (*file != '<' && fnmatch("*.py", file, 0))
+            continue;
+        line_choice_offer(&choice, frame.data, line_fit_of_python(file));
+        if (choice.frames[0] == frame.data)
+            snprintf(place->site, sizeof(place->site), "%.128s:%" PRId64, basename(file), line);
+        place->is_users = choice.fit == FIT_USER;
+    }
+    buffer_free(&path);
 }
 
 static void read_flight_recorder(struct event_call *call, const struct line *line)
 {
     struct json_span args = line->args, description = {0};
     call->bytes = tensor_bytes(json_find(args, "input_sizes"), json_find(args, "input_dtypes"));
-    put_site(&call->site, json_find(args, "frames"));
+    struct place place;
+    flight_recorder_place(json_find(args, "frames"), &place);
+    buffer_puts(&call->site, place.site);
 
     /* A send is named as in "nccl:send 0->1", and a group by its name and then its description. */
     const char *arrow = strstr(buffer_string(&call->name), "->");

@@ -6,6 +6,7 @@
 #include "formats/line.h"
 #include "formats/run.h"
 #include "profile/profile.h"
+#include "symbols/place.h"
 
 #define NO_DESTINATION (-1)
 
@@ -26,3 +27,6 @@ struct event_call {
 
 int event_call_read(struct event_call *call, enum format format, const struct line *line);
 void event_call_free(struct event_call *call);
+
+/* The user's line among the `frames` of a Flight Recorder entry. It sets `site` and `is_users`. */
+void flight_recorder_place(struct json_span frames, struct place *place);

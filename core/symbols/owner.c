@@ -64,9 +64,16 @@ static const struct rule by_function[] = {
     {0},
 };
 
+/* PyTorch is installed, or else it is run from its source tree, whose name a user's may have. */
+#define PYTORCH                                                                                \
+    "*-packages/torch/* */torch/distributed/* */torch/nn/modules/* */torch/nn/parallel/* "     \
+    "*/torch/autograd/* */torch/optim/* */torch/amp/* */torch/cuda/* */torch/fx/* */torch/_* " \
+    "*/torch/utils/_* */torch/utils/data/* */torch/utils/checkpoint.py */torch/multiprocessing/*"
+#define GENERATED_PYTHON "*/torchinductor_*/* <eval_with_key>*"
+
 static const struct rule by_python_file[] = {
     {CODE_RANKFS, "*/site-packages/rankfs_*.py */torch/site-packages/sitecustomize.py"},
-    {CODE_PACKAGE, PYTHON_PACKAGES " */torchinductor_*/* <eval_with_key>*"},
+    {CODE_PACKAGE, PYTHON_PACKAGES " " PYTORCH " " GENERATED_PYTHON},
     {CODE_INTERPRETER, "*/lib/python3.* */lib64/python3.* <frozen*"},
     {0},
 };
@@ -124,4 +131,46 @@ const char *owner_name(uint32_t owner)
     static const char *const names[] = {"unknown", "user",        "package", "mpi",
                                         "system",  "interpreter", "rankfs"};
     return names[owner < COUNT_OF(names) ? owner : CODE_UNKNOWN];
+}
+
+static enum line_fit fit_of(enum code_owner owner, const char *python_file)
+{
+    if (owner == CODE_USER)
+        return FIT_USER;
+    if (owner != CODE_PACKAGE)
+        return owner == CODE_RANKFS ? FIT_NONE : FIT_SYSTEM;
+    return python_file && !matches(PYTORCH " " GENERATED_PYTHON, python_file) ? FIT_PYTHON_PACKAGE
+                                                                              : FIT_LIBRARY;
+}
+
+enum line_fit line_fit_of_python(const char *file)
+{
+    return fit_of(owner_of_python(file), file);
+}
+
+static bool has_line(const struct stack_frame *frame)
+{
+    return frame->file && frame->line;
+}
+
+/* Code with no lines, in a program whose outer frames have them, is most likely a library's. */
+static bool is_linked_in_statically(const struct snapshot *names, const struct stack_frame *frames,
+                                    size_t count)
+{
+    const char *object = snapshot_text(names, frames->object);
+    for (size_t i = 1; i < count && !has_line(frames); i++)
+        if (frames[i].owner == CODE_USER && has_line(&frames[i]) &&
+            !strcmp(snapshot_text(names, frames[i].object), object))
+            return true;
+    return false;
+}
+
+enum line_fit line_fit_of_frame(const struct snapshot *names, const struct stack_frame *frames,
+                                size_t count)
+{
+    enum line_fit fit = fit_of(
+        frames->owner, frames->flags & FRAME_PYTHON ? snapshot_text(names, frames->file) : NULL);
+    if (fit == FIT_USER && is_linked_in_statically(names, frames, count))
+        fit = FIT_SYSTEM;
+    return fit == FIT_USER || frames->function || has_line(frames) ? fit : FIT_NONE;
 }

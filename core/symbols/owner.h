@@ -1,4 +1,7 @@
-/* Tells whose code a frame runs, from its names and paths alone. */
+/*
+ * Tells whose code a frame runs, from its names and paths alone, and so which frame of a chain is
+ * the user's line. This is the one rule for that: in a rank, in stacks, and in other tools' files.
+ */
 #pragma once
 
 #include "store/stacks.h"
@@ -12,3 +15,40 @@ enum code_owner owner_of_native(const char *object, const char *file, const char
 enum code_owner owner_of_python(const char *file);
 
 const char *owner_name(uint32_t owner); /* "user", "package", "mpi" and so on */
+
+/* How well a frame would serve as the user's line. Each is better than the one before. */
+enum line_fit {
+    FIT_NONE,           /* it has no name, or is rankfs's own */
+    FIT_SYSTEM,         /* it is in MPI, the C library or the interpreter */
+    FIT_LIBRARY,        /* in an installed binary, in PyTorch itself, or in generated code */
+    FIT_PYTHON_PACKAGE, /* where only Python's frames are known, nothing less is worth showing */
+    FIT_USER,
+};
+
+enum line_fit line_fit_of_python(const char *file);
+
+/* Of the first of `count` frames, innermost first, whose text is in `names`. */
+enum line_fit line_fit_of_frame(const struct snapshot *names, const struct stack_frame *frames,
+                                size_t count);
+
+#define LINE_CALLERS 3
+
+/* The innermost of the frames that fit best, and its nearest callers that fit as well. */
+struct line_choice {
+    enum line_fit fit; /* start it at the least that will do, and the rest at zero */
+    size_t count;
+    const void *frames[1 + LINE_CALLERS];
+};
+
+/* Takes each frame in turn, innermost first. Returns false once no further one can matter. */
+static inline bool line_choice_offer(struct line_choice *choice, const void *frame,
+                                     enum line_fit fit)
+{
+    if (fit > choice->fit) {
+        choice->fit = fit;
+        choice->count = 0;
+    }
+    if (fit == choice->fit && choice->count < (fit > FIT_SYSTEM ? COUNT_OF(choice->frames) : 1))
+        choice->frames[choice->count++] = frame;
+    return choice->fit != FIT_USER || choice->count < COUNT_OF(choice->frames);
+}

@@ -3,43 +3,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static bool has_line(const struct stack_frame *frame)
-{
-    return frame->file && frame->line;
-}
-
 void place_name_frame(char name[160], const struct snapshot *names, const struct stack_frame *frame)
 {
     const char *object = basename(snapshot_text(names, frame->object));
-    if (has_line(frame))
+    if (frame->file && frame->line)
         snprintf(name, 160, "%.128s:%u", basename(snapshot_text(names, frame->file)), frame->line);
     else
         snprintf(name, 160, "%.128s%s0x%" PRIx64, object, *object ? "+" : "", frame->offset);
-}
-
-/*
- * Code that has no lines, in a program whose outer frames have them, is most likely a library that
- * was linked in statically.
- */
-static bool is_users(const struct snapshot *names, const struct stack_frame *frames, size_t count)
-{
-    if (frames->owner != CODE_USER || has_line(frames))
-        return frames->owner == CODE_USER;
-    const char *object = snapshot_text(names, frames->object);
-    for (size_t i = 1; i < count; i++)
-        if (frames[i].owner == CODE_USER && has_line(&frames[i]) &&
-            !strcmp(snapshot_text(names, frames[i].object), object))
-            return false;
-    return true;
-}
-
-/* Where no frame is the user's, the program is itself an installed one, such as LAMMPS. */
-static int merit(const struct snapshot *names, const struct stack_frame *frames, size_t count)
-{
-    if (is_users(names, frames, count))
-        return 3;
-    bool named = frames->function || has_line(frames);
-    return !named ? 0 : frames->owner == CODE_PACKAGE ? 2 : frames->owner != CODE_RANKFS;
 }
 
 void place_of_frames(struct place *place, const struct snapshot *names,
@@ -49,22 +19,17 @@ void place_of_frames(struct place *place, const struct snapshot *names,
     if (!count)
         return;
     count = MIN(count, 4 * (size_t)STACK_DEPTH_LIMIT);
-    size_t site = 0;
-    int best = 0;
-    for (size_t i = 0; i < count && best < 3; i++) {
-        int own = merit(names, frames + i, count - i);
-        if (own > best) {
-            best = own;
-            site = i;
-        }
-    }
-    place->is_users = best == 3;
-    place_name_frame(place->site, names, &frames[site]);
-    snprintf(place->function, sizeof(place->function), "%s",
-             snapshot_text(names, frames[site].function));
-    for (size_t i = site + 1; best > 1 && i < count && place->caller_count < PLACE_CALLERS; i++)
-        if (merit(names, frames + i, count - i) == best)
-            place_name_frame(place->callers[place->caller_count++], names, &frames[i]);
+    struct line_choice choice = {0};
+    for (size_t i = 0; i < count; i++)
+        if (!line_choice_offer(&choice, &frames[i],
+                               line_fit_of_frame(names, frames + i, count - i)))
+            break;
+    const struct stack_frame *site = choice.frames[0];
+    place->is_users = choice.fit == FIT_USER;
+    place_name_frame(place->site, names, site);
+    snprintf(place->function, sizeof(place->function), "%s", snapshot_text(names, site->function));
+    for (size_t i = 1; i < choice.count; i++)
+        place_name_frame(place->callers[place->caller_count++], names, choice.frames[i]);
 }
 
 void place_of_thread(struct place *place, const struct snapshot *stacks, const struct stack *thread)

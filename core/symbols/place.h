@@ -1,12 +1,9 @@
-/*
- * Picks the user's own line out of a chain of frames. This is the one rule for what a site is, for
- * stacks and for the call sites in snapshots alike.
- */
+/* The user's line in a chain of frames, as owner.h chooses it, in words that can be shown. */
 #pragma once
 
-#include "store/stacks.h"
+#include "symbols/owner.h"
 
-#define PLACE_CALLERS 3
+#define PLACE_CALLERS LINE_CALLERS
 
 /* Zeroed, nothing is known. Its text is as found in a trace or a binary: escape it to show it. */
 struct place {

@@ -4,13 +4,11 @@
 #include <stdlib.h>
 
 #include "python/code.h"
-#include "symbols/owner.h"
 
 #define LINES_KEPT 3 /* the site and its callers */
 #define FRAMES_SEARCHED 256
 
 static struct python_layout layout;
-static char *runtime_folder;
 static int (*is_initialized)(void);
 static void *(*thread_state)(void); /* NULL if the process has no Python of a known version */
 
@@ -25,11 +23,6 @@ __attribute__((constructor)) static void find_python(void)
         python_layout_fill(&layout, (int)strtol(text + 2, NULL, 10), (uintptr_t)runtime, runtime))
         thread_state = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
     dlerror();
-}
-
-void python_callers_pass_over(const char *folder)
-{
-    runtime_folder = strdup(folder);
 }
 
 const void *python_own_thread(void)
@@ -59,17 +52,6 @@ static uint64_t innermost_frame(uint64_t thread)
     return holder ? word_at(holder + layout.thread_frame) : 0;
 }
 
-static enum site_merit merit_of(const char *file)
-{
-    if (runtime_folder && !strncmp(file, runtime_folder, strlen(runtime_folder)))
-        return MERIT_NONE;
-    enum code_owner owner = owner_of_python(file);
-    if (owner == CODE_USER)
-        return MERIT_USER;
-    /* The rest of packages' code is what they have generated. */
-    return owner == CODE_PACKAGE && strstr(file, "-packages/") ? MERIT_PACKAGE : MERIT_NONE;
-}
-
 static NEVER_INLINE struct site *add_line(struct map *sites, uint64_t key, uint64_t code,
                                           uint64_t instruction)
 {
@@ -81,7 +63,7 @@ static NEVER_INLINE struct site *add_line(struct map *sites, uint64_t key, uint6
             .file = buffer_string(&position.file),
             .function = buffer_string(&position.function),
             .line = position.line,
-            .merit = merit_of(buffer_string(&position.file)),
+            .fit = line_fit_of_python(buffer_string(&position.file)),
         };
     struct site *line = site_add(sites, &model, key);
     buffer_free(&position.file);
@@ -113,34 +95,25 @@ static struct site *add_caller(struct map *sites, struct site *inner, const stru
         .file = line->file,
         .function = line->function,
         .line = line->line,
-        .merit = line->merit,
+        .fit = line->fit,
     };
     return site_add(sites, &model, line->entry.key) ?: inner;
 }
 
 struct site *python_callers_find(struct map *sites, struct site *site, const void *thread)
 {
-    struct site *lines[LINES_KEPT];
-    unsigned count = 0;
-    enum site_merit best = MERIT_PACKAGE;
+    struct line_choice choice = {.fit = FIT_PYTHON_PACKAGE};
     uint64_t frame = innermost_frame((uintptr_t)thread);
-    for (unsigned depth = 0;
-         frame && depth < FRAMES_SEARCHED && (best != MERIT_USER || count < LINES_KEPT);
+    for (unsigned depth = 0; frame && depth < FRAMES_SEARCHED;
          depth++, frame = word_at(frame + layout.frame_previous)) {
         if (layout.minor >= 12 &&
             *(const uint8_t *)(frame + layout.frame_entry) >= PYTHON_OWNED_BY_C)
             continue;
         struct site *line = find_line(sites, frame);
-        if (!line)
+        if (!line || !line_choice_offer(&choice, line, line->fit))
             break;
-        if (line->merit > best) {
-            best = line->merit;
-            count = 0;
-        }
-        if (line->merit == best && count < LINES_KEPT)
-            lines[count++] = line;
     }
-    for (unsigned i = 0; i < count; i++)
-        site = site ? add_caller(sites, site, lines[i]) : lines[i];
-    return count ? site : NULL;
+    for (size_t i = 0; i < MIN(choice.count, LINES_KEPT); i++)
+        site = site ? add_caller(sites, site, choice.frames[i]) : (struct site *)choice.frames[i];
+    return choice.count ? site : NULL;
 }

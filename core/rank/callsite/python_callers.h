@@ -8,15 +8,12 @@
 
 #include "rank/callsite/sites.h"
 
-/* Says that the files under `folder`, which is copied, are the runtime's and never a site. */
-void python_callers_pass_over(const char *folder);
-
 /* The calling thread's PyThreadState, or NULL. */
 const void *python_own_thread(void);
 
 /*
- * `site`, which may be NULL, with the thread's innermost lines of the user's as its callers. If it
- * has none, they are those of installed packages, and failing that the result is NULL.
+ * `site`, which may be NULL, with the user's line and its callers as its callers. The result is
+ * NULL if the thread has no line that is worth showing.
  *
  * `thread` may be NULL. If it is another thread's state, the caller must hold the GIL.
  */

@@ -2,17 +2,10 @@
 #pragma once
 
 #include "rank/guest/containers.h"
-#include "store/snapshot.h"
+#include "symbols/owner.h"
 
 #define SITE_LIMIT (1 << 18) /* in one set */
 #define CALLER_LIMIT 32      /* frames in one chain */
-
-/* How much a line of Python tells the user. */
-enum site_merit {
-    MERIT_NONE, /* it is Python's own or the runtime's */
-    MERIT_PACKAGE,
-    MERIT_USER,
-};
 
 /*
  * A return address, or a line of Python. With callers, a site is a chain from the outermost frame
@@ -25,7 +18,7 @@ struct site {
     const char *file;
     const char *function;
     uint32_t line;
-    enum site_merit merit;
+    enum line_fit fit;
 
     /* For callers.c. */
     uint32_t caller_slot;

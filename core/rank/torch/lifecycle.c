@@ -4,7 +4,6 @@
  */
 #include <stdlib.h>
 
-#include "rank/callsite/python_callers.h"
 #include "rank/torch/calls.h"
 #include "rank/torch/hooks.h"
 #include "rank/torch/python_site.h"
@@ -13,8 +12,8 @@
 
 #pragma GCC visibility push(default)
 
-/* Returns NULL, or why the process cannot be traced. The folder ends in a slash. */
-const char *rankfs_torch_attach(const char *torch_folder);
+/* Returns NULL, or why the process cannot be traced. */
+const char *rankfs_torch_attach(void);
 
 /* Returns 0, or a negative errno if there is no trace; librankfs has then said why. */
 int rankfs_torch_join(int rank, int size, const char *rendezvous, int is_main_thread);
@@ -67,11 +66,10 @@ static void leave_at_exit(int status, void *unused)
         rankfs_torch_leave(false);
 }
 
-const char *rankfs_torch_attach(const char *torch_folder)
+const char *rankfs_torch_attach(void)
 {
     if (!is_attached) {
         is_attached = true;
-        python_callers_pass_over(torch_folder);
         tracker_allow_threads();
         problem = hooks_install();
         pthread_atfork(NULL, NULL, stop_after_fork);

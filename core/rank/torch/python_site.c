@@ -22,8 +22,8 @@ struct site *python_site(void)
     struct map *sites = &own_thread->callers.sites;
     const void *thread = python_own_thread();
     struct site *site = python_callers_find(sites, NULL, thread);
-    if (!own_thread->is_runtimes || !thread || !main_thread ||
-        (site && site->merit == MERIT_USER) || !thread_name_begins("pt_autograd"))
+    if (!own_thread->is_runtimes || !thread || !main_thread || (site && site->fit == FIT_USER) ||
+        !thread_name_begins("pt_autograd"))
         return site;
     int gil = PyGILState_Ensure();
     site = python_callers_find(sites, NULL, main_thread);

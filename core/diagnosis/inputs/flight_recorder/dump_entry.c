@@ -1,7 +1,6 @@
 #include "diagnosis/inputs/flight_recorder/dump_entry.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+#include "profile/event_call.h"
 
 #define NANOSECOND_DIGITS_OF_MILLISECOND 6
 
@@ -103,30 +102,7 @@ bool entry_parse(struct entry *entry, struct json_span args)
     return entry->group.data && entry->sequence >= 0;
 }
 
-static bool is_users(struct json_span file)
-{
-    return json_search(file, ".py\"") && !json_search(file, "/torch/") &&
-           !json_search(file, "/site-packages/") && !json_search(file, "/dist-packages/") &&
-           !json_search(file, "/lib/python3");
-}
-
 void entry_find_place(const struct entry *entry, struct place *place)
 {
-    *place = (struct place){0};
-    struct json_span frame;
-    for (struct json_walk walk = json_walk_array(entry->frames);
-         !place->is_users && json_next_element(&walk, &frame);) {
-        struct json_span file = json_find(frame, "filename");
-        int64_t line;
-        bool is_better = is_users(file) || (!*place->site && json_search(file, ".py\"") &&
-                                            !json_search(file, "/torch/"));
-        if (!is_better || !json_integer(json_find(frame, "line"), &line))
-            continue;
-        struct buffer path = {0};
-        json_unquote(file, &path);
-        snprintf(place->site, sizeof(place->site), "%.128s:%" PRId64,
-                 basename(buffer_string(&path)), line);
-        buffer_free(&path);
-        place->is_users = is_users(file);
-    }
+    flight_recorder_place(entry->frames, place);
 }
