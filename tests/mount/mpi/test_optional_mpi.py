@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from harness import BUILD, RANKFS_RUN, Cat, run
+from harness import BUILD, RANKFS_RUN, Cat, plain_name, run
 from mpi_jobs import SOURCES, each_mpi, sanitizer_environment
 
 CODE = SOURCES / "optional.c"
@@ -43,7 +43,7 @@ def test_a_serial_task_finds_no_mpi_in_the_site_wide_set_up(source, tmp_path):
     if sanitizer_environment():
         pytest.skip("a sanitizer's runtime must be first in LD_PRELOAD, as autorun must")
     command = build(tmp_path)
-    autorun = BUILD / "core/rank/librankfs-autorun.so"
+    autorun = plain_name(BUILD) / "core/rank/librankfs-autorun.so"
     variables = [f"RANKFS_DIR={source}", f"RANKFS_AUTORUN={RANKFS_RUN}", f"LD_PRELOAD={autorun}"]
     result = run("env", *variables, *command)
     assert (result.stdout, result.stderr) == (run(*command).stdout, "")

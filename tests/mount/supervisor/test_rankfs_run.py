@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import RANKFS_RUN, TIMEOUT, Cat, run, wait_for
-from mpi_jobs import MPICH, OPEN_MPI, each_mpi, is_gone, sanitizer_environment
+from mpi_jobs import MPICH, OPEN_MPI, each_mpi, is_gone
 from supervised_jobs import copy_of_build
 
 # Prints its pid, then the number of each signal that it gets. SIGTERM ends it.
