@@ -1,7 +1,6 @@
 core_sources += files(
   'event_call.c',
   'from_events.c',
-  'from_snapshot.c',
   'profile.c',
   'summary.c',
   'take.c',

@@ -1,8 +1,100 @@
 #include "profile/take.h"
-
 #include "base/task.h"
+#include "formats/native/native.h"
 #include "profile/from_events.h"
-#include "profile/from_snapshot.h"
+#include "stacks/sites.h"
+
+/* A trace may hold any numbers. Two times up to this can be added. */
+#define TIME_LIMIT (INT64_MAX / 2)
+
+static int64_t clamp_time(double time)
+{
+    return time < (double)TIME_LIMIT ? (int64_t)MAX(time, 0) : TIME_LIMIT;
+}
+
+static int64_t sum_times(int64_t time, int64_t more)
+{
+    return MIN(MAX(time, 0), TIME_LIMIT) + more;
+}
+
+static void add_total(struct profile *profile, const char *name, const char *site,
+                      const struct snapshot_total *row, int64_t since_taken)
+{
+    struct profile_total total = {
+        .count = row->count,
+        .bytes =
+            row->flags & SNAPSHOT_SIZED ? (int64_t)MIN(row->bytes, INT64_MAX) : PROFILE_UNKNOWN,
+        .time = sum_times(row->time, clamp_time((double)since_taken * row->under_way)),
+        .waits = row->flags & SNAPSHOT_WAITS,
+    };
+    if (row->flags & SNAPSHOT_UNTIMED)
+        total.time = PROFILE_UNKNOWN;
+    profile_add_total(profile, profile_call_number(profile, name, site), &total);
+}
+
+static void add_totals(struct profile *profile, const struct snapshot *totals, int64_t since_taken,
+                       struct site_finder *finder, const struct site_origin *origin)
+{
+    const struct snapshot_total *row;
+    for (uint32_t i = 1; (row = snapshot_row(totals, SNAPSHOT_TOTALS, i)); i++) {
+        struct place place;
+        site_place(finder, origin, totals, row->site, &place);
+        add_total(profile, snapshot_text(totals, row->call),
+                  row->flags & SNAPSHOT_REST ? "other" : place.site, row, since_taken);
+    }
+}
+
+static void add_pair(struct profile *profile, int from, int to, uint64_t messages, uint64_t bytes)
+{
+    if (messages)
+        profile_add_pair(profile, &(struct profile_pair){from, to, messages, bytes});
+}
+
+static void add_traffic(struct profile *profile, int rank, const struct snapshot *totals)
+{
+    const struct snapshot_traffic *row;
+    for (uint32_t i = 1; (row = snapshot_row(totals, SNAPSHOT_TRAFFIC, i)); i++) {
+        int peer = row->peer >= 0 && row->peer < RANK_LIMIT ? row->peer : PROFILE_OTHER_PEERS;
+        add_pair(profile, rank, peer, row->messages + row->puts, row->bytes + row->put_bytes);
+        add_pair(profile, peer, rank, row->gets, row->get_bytes);
+    }
+}
+
+/* Returns -ENODATA, adding nothing, if it has no totals. One `finder` names each site once. */
+static int add_from_snapshot(struct profile *profile, struct run *run, int rank, unsigned parts,
+                             struct site_finder *finder)
+{
+    struct observation seen;
+    struct snapshot totals = {0};
+    int error = native_observe_profile(run, rank, &seen, &totals);
+    const struct snapshot_times *times = snapshot_row(&seen.snapshot, SNAPSHOT_TIMES, 1);
+
+    /* A rank with spans of its own, and no runtime, has totals but does not time its waits. */
+    const struct snapshot_times whole_trace = {.elapsed = seen.uptime, .untimed = 1};
+    if (!times && snapshot_count(&totals, SNAPSHOT_TOTALS))
+        times = &whole_trace;
+    if (!error && times) {
+        /* A rank publishes nothing while it stays in one wait, or outside any call. */
+        int64_t since_taken = 0;
+        if (times->running)
+            since_taken = clamp_time((double)((__int128)seen.heartbeat_time - times->taken));
+
+        struct site_origin origin = {run, seen.host, seen.owner, seen.group};
+        if (parts & PROFILE_CALLS)
+            add_totals(profile, &totals, since_taken, finder, &origin);
+        if (parts & PROFILE_PAIRS)
+            add_traffic(profile, rank, &totals);
+        int64_t waiting = sum_times(times->waiting, times->waiting_now ? since_taken : 0);
+        profile_add_rank(profile, &(struct profile_rank){
+                                      .rank = rank,
+                                      .time = sum_times(times->elapsed, since_taken),
+                                      .waiting = times->untimed ? PROFILE_UNKNOWN : waiting,
+                                  });
+    }
+    snapshot_free(&seen.snapshot);
+    snapshot_free(&totals);
+    return error ?: times ? 0 : -ENODATA;
+}
 
 static int add_ranks(struct profile *profile, struct run *run, unsigned parts)
 {
@@ -14,7 +106,7 @@ static int add_ranks(struct profile *profile, struct run *run, unsigned parts)
         int rank = BUFFER_ITEMS(&list, int)[i];
         size = MAX(size, rank + 1);
         if (run->format == FORMAT_RANKFS)
-            error = profile_add_from_snapshot(profile, run, rank, parts, &finder);
+            error = add_from_snapshot(profile, run, rank, parts, &finder);
         else
             error = profile_add_from_events(profile, run, rank, parts);
         if (!error)

@@ -10,13 +10,6 @@
 #define COPY_LIMIT 1024
 #define INSTRUCTION_SIZE 2
 
-/* 0 if it cannot be read. */
-static uint64_t read_word(const struct python_memory *memory, uint64_t address)
-{
-    uint64_t word;
-    return memory->read(memory->process, address, &word, sizeof(word)) ? word : 0;
-}
-
 static void put_character(struct buffer *out, uint32_t character)
 {
     /* Python keeps a byte of a path that is not UTF-8 as a lone surrogate. */
@@ -35,8 +28,8 @@ static bool read_string(const struct python_memory *memory, const struct python_
                         uint64_t string, struct buffer *out)
 {
     string += layout->object_shift;
-    uint64_t state = read_word(memory, string + STRING_STATE) >> layout->string_state_shift;
-    size_t length = MIN(read_word(memory, string + OBJECT_LENGTH), STRING_LIMIT);
+    uint64_t state = python_read_word(memory, string + STRING_STATE) >> layout->string_state_shift;
+    size_t length = MIN(python_read_word(memory, string + OBJECT_LENGTH), STRING_LIMIT);
     size_t width = state >> 2 & 7;
     bool compact = state >> 5 & 1, ascii = state >> 6 & 1;
     char data[STRING_LIMIT * sizeof(uint32_t)];
@@ -126,11 +119,11 @@ static int64_t find_offset(const struct python_memory *memory, const struct pyth
 
     /* The copies are listed after their number. */
     uint64_t size =
-        read_word(memory, code + layout->object_shift + OBJECT_LENGTH) * INSTRUCTION_SIZE;
-    uint64_t copies = read_word(memory, code + layout->code_copies);
+        python_read_word(memory, code + layout->object_shift + OBJECT_LENGTH) * INSTRUCTION_SIZE;
+    uint64_t copies = python_read_word(memory, code + layout->code_copies);
     for (uint64_t i = 1;
-         instruction - start >= size && i <= MIN(read_word(memory, copies), COPY_LIMIT); i++)
-        start = read_word(memory, copies + i * sizeof(start));
+         instruction - start >= size && i <= MIN(python_read_word(memory, copies), COPY_LIMIT); i++)
+        start = python_read_word(memory, copies + i * sizeof(start));
     return (int64_t)(instruction - start);
 }
 
@@ -138,8 +131,8 @@ static uint32_t find_line(const struct python_memory *memory, const struct pytho
                           uint64_t code, uint64_t instruction, int32_t first_line)
 {
     int64_t offset = find_offset(memory, layout, code, instruction);
-    uint64_t bytes = read_word(memory, code + layout->code_lines) + layout->object_shift;
-    size_t size = MIN(read_word(memory, bytes + OBJECT_LENGTH), LINE_TABLE_LIMIT);
+    uint64_t bytes = python_read_word(memory, code + layout->code_lines) + layout->object_shift;
+    size_t size = MIN(python_read_word(memory, bytes + OBJECT_LENGTH), LINE_TABLE_LIMIT);
     struct buffer copy = {0};
     int64_t line = first_line;
     if (offset >= 0 && size && buffer_reserve(&copy, size) &&
@@ -156,11 +149,11 @@ static uint32_t find_line(const struct python_memory *memory, const struct pytho
 bool python_code_position(const struct python_memory *memory, const struct python_layout *layout,
                           uint64_t code, uint64_t instruction, struct python_position *position)
 {
-    int32_t first_line = (int32_t)read_word(memory, code + layout->code_first_line);
+    int32_t first_line = (int32_t)python_read_word(memory, code + layout->code_first_line);
     if (first_line <= 0 ||
-        !read_string(memory, layout, read_word(memory, code + layout->code_file),
+        !read_string(memory, layout, python_read_word(memory, code + layout->code_file),
                      &position->file) ||
-        !read_string(memory, layout, read_word(memory, code + layout->code_name),
+        !read_string(memory, layout, python_read_word(memory, code + layout->code_name),
                      &position->function))
         return false;
     position->line = find_line(memory, layout, code, instruction, first_line);

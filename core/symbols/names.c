@@ -5,7 +5,7 @@
 #include "symbols/owner.h"
 #include "symbols/source.h"
 
-struct entry {
+struct names_entry {
     uint64_t key;
     uint32_t first; /* row */
     uint32_t count;
@@ -38,7 +38,7 @@ static uint64_t key_of(const struct code_address *address)
 
 bool names_have(const struct names *names, const struct code_address *address)
 {
-    return TABLE_FIND(&names->index, struct entry, key_of(address));
+    return TABLE_FIND(&names->index, struct names_entry, key_of(address));
 }
 
 static void put_frame(struct snapshot *out, const struct code_address *address,
@@ -65,7 +65,7 @@ static void copy_frames(struct snapshot *out, const struct code_address *address
 /* The caller adds the address's `count` frames next. */
 static void add_entry(struct names *names, const struct code_address *address, size_t count)
 {
-    struct entry *entry = TABLE_ADD(&names->index, struct entry, key_of(address));
+    struct names_entry *entry = TABLE_ADD(&names->index, struct names_entry, key_of(address));
     if (entry) {
         entry->first = snapshot_count(&names->known, SNAPSHOT_FRAMES) + 1;
         entry->count = (uint32_t)count;
@@ -93,7 +93,8 @@ void names_learn(struct names *names, const struct code_address *address, struct
 void names_put_frames(const struct names *names, const struct code_address *address,
                       struct snapshot *out)
 {
-    const struct entry *entry = TABLE_FIND(&names->index, struct entry, key_of(address));
+    const struct names_entry *entry =
+        TABLE_FIND(&names->index, struct names_entry, key_of(address));
     if (entry) {
         copy_frames(out, address, &names->known, entry->first, entry->count);
     } else {

@@ -6,16 +6,16 @@
 #include "rank/guest/guest.h"
 
 /* A thread that has begun a span. */
-struct member {
-    LIST_ENTRY(member) link;
+struct span_thread {
+    LIST_ENTRY(span_thread) link;
     struct span_totals totals;
     bool cleared;         /* its totals are an earlier trace's */
     uint64_t interrupted; /* the ticks at which its open spans ended, or 0 */
 };
 
-static struct registry {
-    pthread_mutex_t mutex; /* guards the rest, and every member but for what its totals hold */
-    LIST_HEAD(, member) members;
+static struct span_registry {
+    pthread_mutex_t mutex; /* guards the rest, and every thread but for what its totals hold */
+    LIST_HEAD(, span_thread) threads;
     struct span_totals ended; /* the sums of the threads that have ended */
 } registry = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
@@ -23,7 +23,7 @@ static _Atomic uint64_t interruptions;
 static pthread_key_t exit_key;
 
 __thread struct span_totals spans_own __attribute__((tls_model("initial-exec")));
-static __thread struct member *own_member __attribute__((tls_model("initial-exec")));
+static __thread struct span_thread *own_thread __attribute__((tls_model("initial-exec")));
 static __thread uint64_t own_interruptions __attribute__((tls_model("initial-exec")));
 
 /* Returns false if memory ran out. */
@@ -55,34 +55,34 @@ static void add_total(struct span_total *sum, const struct span_total *total, ui
     sum->depth += is_open ? depth : 0;
 }
 
-static void add_member(struct span_totals *sums, const struct member *member, uint64_t now,
+static void add_thread(struct span_totals *sums, const struct span_thread *thread, uint64_t now,
                        bool lives)
 {
-    if (member->cleared || !grow(sums, member->totals.size))
+    if (thread->cleared || !grow(sums, thread->totals.size))
         return;
-    for (uint32_t number = 0; number < member->totals.size; number++)
-        add_total(&sums->by_number[number], &member->totals.by_number[number],
-                  member->interrupted ? member->interrupted : now, lives && !member->interrupted);
+    for (uint32_t number = 0; number < thread->totals.size; number++)
+        add_total(&sums->by_number[number], &thread->totals.by_number[number],
+                  thread->interrupted ? thread->interrupted : now, lives && !thread->interrupted);
 }
 
-static void remove_own_member(void *unused)
+static void remove_own_thread(void *unused)
 {
     (void)unused;
-    if (!own_member)
+    if (!own_thread)
         return;
     pthread_mutex_lock(&registry.mutex);
-    add_member(&registry.ended, own_member, runtime_ticks(), false);
-    LIST_REMOVE(own_member, link);
+    add_thread(&registry.ended, own_thread, runtime_ticks(), false);
+    LIST_REMOVE(own_thread, link);
     pthread_mutex_unlock(&registry.mutex);
-    free(own_member->totals.by_number);
-    free(own_member);
-    own_member = NULL;
+    free(own_thread->totals.by_number);
+    free(own_thread);
+    own_thread = NULL;
     spans_own = (struct span_totals){0};
 }
 
 static void create_exit_key(void)
 {
-    pthread_key_create(&exit_key, remove_own_member);
+    pthread_key_create(&exit_key, remove_own_thread);
 }
 
 void spans_begin_first(rankfs_type type, uint64_t ticks)
@@ -91,13 +91,13 @@ void spans_begin_first(rankfs_type type, uint64_t ticks)
     AS_GUEST;
     pthread_once(&once, create_exit_key);
     pthread_mutex_lock(&registry.mutex);
-    if (!own_member && (own_member = calloc(1, sizeof(*own_member)))) {
-        LIST_INSERT_HEAD(&registry.members, own_member, link);
-        pthread_setspecific(exit_key, own_member);
+    if (!own_thread && (own_thread = calloc(1, sizeof(*own_thread)))) {
+        LIST_INSERT_HEAD(&registry.threads, own_thread, link);
+        pthread_setspecific(exit_key, own_thread);
     }
-    bool grown = own_member && grow(&own_member->totals, type_span_number(type) + 1);
+    bool grown = own_thread && grow(&own_thread->totals, type_span_number(type) + 1);
     if (grown) {
-        spans_own = own_member->totals;
+        spans_own = own_thread->totals;
         struct span_total *total = &spans_own.by_number[type_span_number(type)];
         total->since = ticks;
         total->depth = total->count = 1;
@@ -108,7 +108,8 @@ void spans_begin_first(rankfs_type type, uint64_t ticks)
 void spans_interrupt(uint64_t ticks)
 {
     pthread_mutex_lock(&registry.mutex);
-    for (struct member *each = LIST_FIRST(&registry.members); each; each = LIST_NEXT(each, link))
+    for (struct span_thread *each = LIST_FIRST(&registry.threads); each;
+         each = LIST_NEXT(each, link))
         if (!each->interrupted)
             each->interrupted = ticks;
     interruptions++;
@@ -118,7 +119,8 @@ void spans_interrupt(uint64_t ticks)
 static void clear(void)
 {
     pthread_mutex_lock(&registry.mutex);
-    for (struct member *each = LIST_FIRST(&registry.members); each; each = LIST_NEXT(each, link))
+    for (struct span_thread *each = LIST_FIRST(&registry.threads); each;
+         each = LIST_NEXT(each, link))
         each->cleared = true;
     if (registry.ended.size)
         memset(registry.ended.by_number, 0, registry.ended.size * sizeof(struct span_total));
@@ -128,20 +130,20 @@ static void clear(void)
 
 void spans_catch_up(void)
 {
-    if (!own_member || own_interruptions == interruptions)
+    if (!own_thread || own_interruptions == interruptions)
         return;
     pthread_mutex_lock(&registry.mutex);
     own_interruptions = interruptions;
-    if (own_member->cleared || own_member->interrupted) {
+    if (own_thread->cleared || own_thread->interrupted) {
         for (uint32_t number = 0; number < spans_own.size; number++) {
             struct span_total closed = {0};
-            if (!own_member->cleared)
-                add_total(&closed, &spans_own.by_number[number], own_member->interrupted, false);
+            if (!own_thread->cleared)
+                add_total(&closed, &spans_own.by_number[number], own_thread->interrupted, false);
             memcpy(&spans_own.by_number[number], &closed, sizeof(closed));
         }
     }
-    own_member->cleared = false;
-    own_member->interrupted = 0;
+    own_thread->cleared = false;
+    own_thread->interrupted = 0;
     pthread_mutex_unlock(&registry.mutex);
 }
 
@@ -158,7 +160,8 @@ static struct activity look(const struct tick_scale *scale)
 {
     pthread_mutex_lock(&registry.mutex);
     struct activity activity = {.totals = count_changes(&registry.ended, 0)};
-    for (struct member *each = LIST_FIRST(&registry.members); each; each = LIST_NEXT(each, link))
+    for (struct span_thread *each = LIST_FIRST(&registry.threads); each;
+         each = LIST_NEXT(each, link))
         activity.totals +=
             count_changes(&each->totals, each->interrupted ? 0 : (uint64_t)(scale->time / SECOND));
     pthread_mutex_unlock(&registry.mutex);
@@ -184,9 +187,10 @@ static void add_to_profile(struct snapshot *profile, const struct tick_scale *sc
 {
     struct span_totals sums = {0};
     pthread_mutex_lock(&registry.mutex);
-    add_member(&sums, &(struct member){.totals = registry.ended}, 0, false);
-    for (struct member *each = LIST_FIRST(&registry.members); each; each = LIST_NEXT(each, link))
-        add_member(&sums, each, scale->ticks, true);
+    add_thread(&sums, &(struct span_thread){.totals = registry.ended}, 0, false);
+    for (struct span_thread *each = LIST_FIRST(&registry.threads); each;
+         each = LIST_NEXT(each, link))
+        add_thread(&sums, each, scale->ticks, true);
     pthread_mutex_unlock(&registry.mutex);
 
     for (uint32_t type = 1, types = sums.size ? types_count() : 0; type <= types; type++) {
@@ -211,7 +215,7 @@ const struct observer spans_observer = {.look = look, .profile = add_to_profile,
 /* It frees nothing: another thread may have been half way through a change. */
 void spans_forget_after_fork(void)
 {
-    registry = (struct registry){.mutex = PTHREAD_MUTEX_INITIALIZER};
-    own_member = NULL;
+    registry = (struct span_registry){.mutex = PTHREAD_MUTEX_INITIALIZER};
+    own_thread = NULL;
     spans_own = (struct span_totals){0};
 }

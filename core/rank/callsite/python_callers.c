@@ -38,27 +38,14 @@ static bool read_own(const void *unused, uint64_t address, void *data, size_t si
     return true;
 }
 
-static uint64_t word_at(uint64_t address)
-{
-    uint64_t word;
-    read_own(NULL, address, &word, sizeof(word));
-    return word;
-}
-
-static uint64_t innermost_frame(uint64_t thread)
-{
-    bool in_c_frame = layout.minor == 11 || layout.minor == 12;
-    uint64_t holder = thread && in_c_frame ? word_at(thread + layout.thread_c_frame) : thread;
-    return holder ? word_at(holder + layout.thread_frame) : 0;
-}
+static const struct python_memory memory = {.read = read_own};
 
 static NEVER_INLINE struct site *add_line(struct map *sites, uint64_t key, uint64_t code,
                                           uint64_t instruction)
 {
     struct python_position position = {0};
     struct site model = {0};
-    if (python_code_position(&(struct python_memory){.read = read_own}, &layout, code, instruction,
-                             &position))
+    if (python_code_position(&memory, &layout, code, instruction, &position))
         model = (struct site){
             .file = buffer_string(&position.file),
             .function = buffer_string(&position.function),
@@ -72,16 +59,12 @@ static NEVER_INLINE struct site *add_line(struct map *sites, uint64_t key, uint6
 }
 
 /* The frame's line as a site with no inner frames, or NULL if there is no room. */
-static struct site *find_line(struct map *sites, uint64_t frame)
+static struct site *find_line(struct map *sites, uint64_t code, uint64_t instruction)
 {
-    uint64_t code = word_at(frame + layout.frame_code) & ~(uint64_t)PYTHON_REFERENCE_FLAGS;
-    uint64_t instruction = word_at(frame + layout.frame_instruction);
-    /* Before 3.11 it is an int, beside another that changes. */
-    if (layout.minor < 11)
-        instruction = (uint32_t)instruction;
     /* Other code may come to have the same address, but hardly the same name and lines too. */
-    uint64_t key = hash_mix(code ^ instruction << 24, word_at(code + layout.code_name) ^
-                                                          word_at(code + layout.code_lines) << 16);
+    uint64_t name = python_read_word(&memory, code + layout.code_name);
+    uint64_t lines = python_read_word(&memory, code + layout.code_lines);
+    uint64_t key = hash_mix(code ^ instruction << 24, name ^ lines << 16);
     return site_find(sites, NULL, key) ?: add_line(sites, key, code, instruction);
 }
 
@@ -103,14 +86,15 @@ static struct site *add_caller(struct map *sites, struct site *inner, const stru
 struct site *python_callers_find(struct map *sites, struct site *site, const void *thread)
 {
     struct line_choice choice = {.fit = FIT_PYTHON_PACKAGE};
-    uint64_t frame = innermost_frame((uintptr_t)thread);
-    for (unsigned depth = 0; frame && depth < FRAMES_SEARCHED;
-         depth++, frame = word_at(frame + layout.frame_previous)) {
-        if (layout.minor >= 12 &&
-            *(const uint8_t *)(frame + layout.frame_entry) >= PYTHON_OWNED_BY_C)
+    struct python_walk walk = python_walk_start(&memory, &layout, (uintptr_t)thread);
+    for (unsigned depth = 0; depth < FRAMES_SEARCHED && python_walk_next(&memory, &layout, &walk);
+         depth++) {
+        if (!walk.code)
             continue;
-        struct site *line = find_line(sites, frame);
-        if (!line || !line_choice_offer(&choice, line, line->fit))
+        struct site *line = find_line(sites, walk.code, walk.instruction);
+        if (line)
+            line_choice_offer(&choice, line, line->fit);
+        if (!line || (choice.fit == FIT_USER && choice.count == LINES_KEPT))
             break;
     }
     for (size_t i = 0; i < MIN(choice.count, LINES_KEPT); i++)

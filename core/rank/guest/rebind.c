@@ -9,7 +9,7 @@
 #include "base/common.h"
 
 /* What the dynamic loader knows of one library. */
-struct library {
+struct rebind_library {
     uintptr_t base, start, end;
     const ElfW(Dyn) * dynamic;
     const ElfW(Sym) * symbols;
@@ -18,7 +18,7 @@ struct library {
     uintptr_t protected_start, protected_end; /* the pages that the loader has made read-only */
 };
 
-struct search {
+struct rebind_search {
     const struct rebind_scope *scope;
     struct rebinding *rebindings;
     size_t count;
@@ -26,7 +26,7 @@ struct search {
     int error;
 };
 
-static uintptr_t dynamic_value(const struct library *library, ElfW(Sxword) tag)
+static uintptr_t dynamic_value(const struct rebind_library *library, ElfW(Sxword) tag)
 {
     for (const ElfW(Dyn) *entry = library->dynamic; entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag == tag)
@@ -35,16 +35,16 @@ static uintptr_t dynamic_value(const struct library *library, ElfW(Sxword) tag)
 }
 
 /* The loader adds the base to these in place, unless the dynamic section is read-only. */
-static const void *dynamic_address(const struct library *library, ElfW(Sxword) tag)
+static const void *dynamic_address(const struct rebind_library *library, ElfW(Sxword) tag)
 {
     uintptr_t value = dynamic_value(library, tag);
     return (const void *)(value && value < library->base ? library->base + value : value);
 }
 
-static bool read_library(struct library *library, const struct dl_phdr_info *loaded)
+static bool read_library(struct rebind_library *library, const struct dl_phdr_info *loaded)
 {
     uintptr_t page_mask = ~((uintptr_t)getpagesize() - 1);
-    *library = (struct library){
+    *library = (struct rebind_library){
         .base = loaded->dlpi_addr, .start = UINTPTR_MAX, .data_start = UINTPTR_MAX};
     for (int i = 0; i < loaded->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &loaded->dlpi_phdr[i];
@@ -69,12 +69,12 @@ static bool read_library(struct library *library, const struct dl_phdr_info *loa
     return library->symbols && library->names;
 }
 
-static bool holds(const struct library *library, const void *address)
+static bool holds(const struct rebind_library *library, const void *address)
 {
     return (uintptr_t)address >= library->start && (uintptr_t)address < library->end;
 }
 
-static bool is_in_scope(const struct library *library, const struct rebind_scope *scope)
+static bool is_in_scope(const struct rebind_library *library, const struct rebind_scope *scope)
 {
     if (!scope->soname)
         return !scope->address || holds(library, scope->address);
@@ -85,7 +85,7 @@ static bool is_in_scope(const struct library *library, const struct rebind_scope
     return false;
 }
 
-static int write_slot(const struct library *library, uintptr_t slot, void *value)
+static int write_slot(const struct rebind_library *library, uintptr_t slot, void *value)
 {
     size_t page_size = (size_t)getpagesize();
     void *page = (void *)(slot & ~(page_size - 1));
@@ -99,7 +99,7 @@ static int write_slot(const struct library *library, uintptr_t slot, void *value
     return 0;
 }
 
-static struct rebinding *find_rebinding(const struct search *search, const char *name)
+static struct rebinding *find_rebinding(const struct rebind_search *search, const char *name)
 {
     if (search->scope->may_match && !search->scope->may_match(name))
         return NULL;
@@ -109,7 +109,7 @@ static struct rebinding *find_rebinding(const struct search *search, const char 
     return NULL;
 }
 
-static void visit_slots(struct search *search, const struct library *library,
+static void visit_slots(struct rebind_search *search, const struct rebind_library *library,
                         const ElfW(Rela) * slots, size_t first, size_t end)
 {
     for (size_t i = first; i < end; i++) {
@@ -128,8 +128,8 @@ static void visit_slots(struct search *search, const struct library *library,
 static int visit_library(struct dl_phdr_info *loaded, size_t size, void *context)
 {
     (void)size;
-    struct search *search = context;
-    struct library library;
+    struct rebind_search *search = context;
+    struct rebind_library library;
     if (!read_library(&library, loaded) || !is_in_scope(&library, search->scope))
         return 0;
     /* The first DT_RELACOUNT name no symbol, and are most of them. */
@@ -143,25 +143,25 @@ static int visit_library(struct dl_phdr_info *loaded, size_t size, void *context
 
 void rebind_find(const struct rebind_scope *scope, struct rebinding *rebindings, size_t count)
 {
-    dl_iterate_phdr(visit_library,
-                    &(struct search){.scope = scope, .rebindings = rebindings, .count = count});
+    dl_iterate_phdr(visit_library, &(struct rebind_search){
+                                       .scope = scope, .rebindings = rebindings, .count = count});
 }
 
 int rebind_apply(const struct rebind_scope *scope, struct rebinding *rebindings, size_t count)
 {
-    struct search search = {
+    struct rebind_search search = {
         .scope = scope, .rebindings = rebindings, .count = count, .apply = true};
     dl_iterate_phdr(visit_library, &search);
     return search.error;
 }
 
-static bool is_definition(const struct library *library, uint32_t index, const char *name)
+static bool is_definition(const struct rebind_library *library, uint32_t index, const char *name)
 {
     const ElfW(Sym) *symbol = &library->symbols[index];
     return symbol->st_shndx != SHN_UNDEF && !strcmp(library->names + symbol->st_name, name);
 }
 
-static bool defines(const struct library *library, const char *name)
+static bool defines(const struct rebind_library *library, const char *name)
 {
     const struct {
         uint32_t bucket_count, first_symbol, filter_words, filter_shift;
@@ -193,7 +193,7 @@ static bool defines(const struct library *library, const char *name)
 static int look_for_definition(struct dl_phdr_info *loaded, size_t size, void *name)
 {
     (void)size;
-    struct library library;
+    struct rebind_library library;
     return read_library(&library, loaded) && !holds(&library, (const void *)defines) &&
            defines(&library, name);
 }
@@ -207,7 +207,7 @@ static int clear_weak_slots(struct dl_phdr_info *loaded, size_t size, void *cont
 {
     (void)size;
     const struct rebind_scope *scope = context;
-    struct library library;
+    struct rebind_library library;
     if (!read_library(&library, loaded) || !is_in_scope(&library, scope))
         return 0;
     /* A test of an address never goes through the slots for calls, which are in DT_JMPREL. */

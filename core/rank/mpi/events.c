@@ -35,7 +35,7 @@ static const struct {
     [FIELD_ERROR] = {"error", "int"},
 };
 
-/* An event's args. They are put in the order of enum field. */
+/* An event's args. They are put in the order of enum event_field. */
 struct args {
     uint32_t shape;
     unsigned count;
@@ -49,7 +49,7 @@ static inline void args_init(struct args *args)
     args->count = args->comm = 0;
 }
 
-static inline void put(struct args *args, enum field field, rankfs_value value)
+static inline void put(struct args *args, enum event_field field, rankfs_value value)
 {
     args->shape |= HAS(field);
     if (field == FIELD_COMM)
@@ -57,7 +57,7 @@ static inline void put(struct args *args, enum field field, rankfs_value value)
     args->values[args->count++] = value;
 }
 
-static inline void put_number(struct args *args, enum field field, int64_t number)
+static inline void put_number(struct args *args, enum event_field field, int64_t number)
 {
     put(args, field, (rankfs_value){.i = number});
 }
@@ -65,7 +65,7 @@ static inline void put_number(struct args *args, enum field field, int64_t numbe
 /* Whether the event already has a field of the parameter's name, which then stands for it. */
 static bool is_shown(uint32_t shape, const struct parameter *parameter)
 {
-    for (enum field field = 0; field < FIELD_COUNT; field++)
+    for (enum event_field field = 0; field < FIELD_COUNT; field++)
         if (shape & HAS(field) && !strcmp(fields[field].name, parameter->name))
             return true;
     return false;
@@ -77,10 +77,10 @@ static const char *suffix_of(const struct parameter *parameter)
     return is_shown(~0U, parameter) ? "_arg" : "";
 }
 
-static rankfs_type define(const struct function *function, uint32_t shape)
+static rankfs_type define(const struct mpi_function *function, uint32_t shape)
 {
     struct buffer list = {0};
-    for (enum field field = 0; field < FIELD_COUNT; field++)
+    for (enum event_field field = 0; field < FIELD_COUNT; field++)
         if (shape & HAS(field))
             buffer_printf(&list, " %s:%s", fields[field].name, fields[field].type);
     for (const struct parameter *each = function->parameters; shape & SHAPE_DETAILED && each->name;
@@ -94,7 +94,7 @@ static rankfs_type define(const struct function *function, uint32_t shape)
     return defined;
 }
 
-static NEVER_INLINE rankfs_type learn_type(struct function *function, uint32_t shape)
+static NEVER_INLINE rankfs_type learn_type(struct mpi_function *function, uint32_t shape)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     rankfs_type defined = define(function, shape);
@@ -110,7 +110,7 @@ static NEVER_INLINE rankfs_type learn_type(struct function *function, uint32_t s
     return defined;
 }
 
-static inline rankfs_type type_of(struct function *function, uint32_t shape)
+static inline rankfs_type type_of(struct mpi_function *function, uint32_t shape)
 {
     for (size_t i = 0; i < EVENT_SHAPES; i++)
         if (LIKELY(atomic_load_explicit(&function->events[i].shape, memory_order_acquire) == shape))
@@ -118,8 +118,8 @@ static inline rankfs_type type_of(struct function *function, uint32_t shape)
     return learn_type(function, shape);
 }
 
-static NEVER_INLINE rankfs_type learn_usual_type(struct function *function, enum usual_event which,
-                                                 uint32_t shape)
+static NEVER_INLINE rankfs_type learn_usual_type(struct mpi_function *function,
+                                                 enum usual_event which, uint32_t shape)
 {
     rankfs_type type = type_of(function, shape | SHAPE_VALID);
     __atomic_store_n(&function->usual_events[which], type, __ATOMIC_RELEASE);
@@ -129,7 +129,7 @@ static NEVER_INLINE rankfs_type learn_usual_type(struct function *function, enum
 static ALWAYS_INLINE rankfs_type usual_type(const struct call *call, enum usual_event which,
                                             uint32_t shape)
 {
-    struct function *function = call_function(call);
+    struct mpi_function *function = call_function(call);
     /* Pairs with the store above: the type's definition is whole. */
     rankfs_type type = __atomic_load_n(&function->usual_events[which], __ATOMIC_ACQUIRE);
     return LIKELY(type) ? type : learn_usual_type(function, which, shape);
@@ -213,7 +213,7 @@ void event_begin(struct call *call)
     begin(call, &args);
 }
 
-void event_begin_with(struct call *call, enum field field, rankfs_value value)
+void event_begin_with(struct call *call, enum event_field field, rankfs_value value)
 {
     if (!call->level)
         return;
@@ -317,7 +317,7 @@ void event_end(struct call *call, int result)
         event_end_with(call, FIELD_ERROR, (rankfs_value){.i = result});
 }
 
-void event_end_with(struct call *call, enum field field, rankfs_value value)
+void event_end_with(struct call *call, enum event_field field, rankfs_value value)
 {
     if (!call->recorded)
         return;
@@ -342,7 +342,7 @@ void event_end_arrival(struct call *call, const struct arrival *arrival)
     rankfs_runtime_end_at(usual_type(call, USUAL_ARRIVAL, SHAPE_ARRIVAL), values, call->end);
 }
 
-void event_end_request(struct call *call, const struct ending *ending)
+void event_end_request(struct call *call, const struct event_request_end *ending)
 {
     if (!call->recorded)
         return;
@@ -373,7 +373,7 @@ static ALWAYS_INLINE char *list_number(char *next, char before, int64_t number)
     return end;
 }
 
-void event_list_add(struct buffer *list, const struct ending *ending)
+void event_list_add(struct buffer *list, const struct event_request_end *ending)
 {
     bool fits = ending->number && list->size <= LIST_LIMIT;
     char *next = fits ? buffer_reserve(list, (size_t)4 * NUMBER_SIZE) : NULL;

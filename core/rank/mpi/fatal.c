@@ -1,13 +1,16 @@
-#include "rank/mpi/fatal.h"
-
+/*
+ * Learns of an error for which MPI is about to end the job.
+ *
+ * An error handler of rankfs's would show in MPI_Comm_get_errhandler, and could not make MPI print
+ * what it prints otherwise. So MPI's own handler stays, and is only watched.
+ */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "rank/guest/rebind.h"
-#include "rank/mpi/abi.h"
+#include "rank/mpi/hooks.h"
 #include "rank/preload/report.h"
-#include "rank/tracker/tracker.h"
 
 /* `function` is MPI's name for the call that failed, which matters if rankfs does not follow it. */
 static void report(int code, const char *function, const char *message)

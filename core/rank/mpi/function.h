@@ -26,7 +26,7 @@ enum usual_event {
 };
 
 /* One function of MPI. */
-struct function {
+struct mpi_function {
     struct call_type type;
     bool file;
     const struct parameter *parameters; /* up to one with no name */
@@ -65,9 +65,9 @@ struct thread_scratch {
     struct rereading rereading;
 };
 
-static ALWAYS_INLINE struct function *call_function(const struct call *call)
+static ALWAYS_INLINE struct mpi_function *call_function(const struct call *call)
 {
-    return CONTAINER_OF(call->type, struct function, type);
+    return CONTAINER_OF(call->type, struct mpi_function, type);
 }
 
 static ALWAYS_INLINE struct call_scratch *call_scratch(const struct call *call)

@@ -167,7 +167,7 @@ def write_entries(calls: list[Call]) -> Iterator[str]:
 
 def write_type(call: Call) -> Iterator[str]:
     waits = str(call.mode in "bt" and not call.own_time).lower()
-    yield f"static struct function function_{call.symbol} = {{"
+    yield f"static struct mpi_function function_{call.symbol} = {{"
     yield f'    .type = {{.name = "{call.symbol}", .mode = {MODES[call.mode]}, .waits = {waits}}},'
     yield f"    .file = {str(call.file).lower()},"
     yield "    .parameters = (const struct parameter[]){"

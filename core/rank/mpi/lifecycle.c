@@ -1,7 +1,6 @@
 /* The hooks of MPI_Init, MPI_Finalize and MPI_Abort, which open and close the rank's trace. */
 #include <stdlib.h>
 
-#include "rank/mpi/fatal.h"
 #include "rank/mpi/hooks.h"
 #include "rank/preload/report.h"
 #include "rank/tracker/thread_list.h"

@@ -7,19 +7,16 @@ foreach what : ['entries', 'wrappers']
 endforeach
 
 interposer_sources = files(
-  'balance.c',
   'collective.c',
-  'completion.c',
   'construct.c',
   'datatypes.c',
   'epoch.c',
   'events.c',
   'fatal.c',
-  'handle.c',
   'lifecycle.c',
   'lookup.c',
   'point.c',
-  'probe.c',
+  'requests.c',
   'window.c',
   'wrapper.c',
 )

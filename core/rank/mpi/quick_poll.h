@@ -11,7 +11,7 @@
 
 /* What the hooks need to know of the moment before the call. */
 struct quick_poll {
-    struct origin origin;
+    struct call_origin origin;
     struct total *total;
     int result;
     MPI_Request handles[QUICK_POLL_HANDLES];
@@ -25,8 +25,8 @@ static ALWAYS_INLINE bool quick_poll_begin(struct quick_poll *poll, int count,
     if (UNLIKELY(!own_thread || (unsigned)count > QUICK_POLL_HANDLES || (count && !variables)))
         return false;
     /* Word by word. A wide load of words that were just stored stalls, and memcpy is a call. */
-    poll->origin = (struct origin){PEEK(rankfs_origin.binding), PEEK(rankfs_origin.site),
-                                   rankfs_origin.fortran_site};
+    poll->origin = (struct call_origin){PEEK(rankfs_origin.binding), PEEK(rankfs_origin.site),
+                                        rankfs_origin.fortran_site};
     poll->total = polling_take_quick(own_thread, poll->origin.fortran_site ?: poll->origin.site);
     if (UNLIKELY(!poll->total))
         return false;

@@ -73,7 +73,7 @@ NEVER_INLINE int wrapper_forward(struct call *call, const void *next, ...)
  */
 static NEVER_INLINE struct call *admit(const void *frame)
 {
-    struct origin *origin = &rankfs_origin;
+    struct call_origin *origin = &rankfs_origin;
     bool profiling = origin->binding->profiling && !origin->fortran_site;
     origin->site = origin->fortran_site ?: origin->site;
     origin->fortran_site = NULL;
@@ -94,7 +94,7 @@ static NEVER_INLINE struct call *admit(const void *frame)
                : outer + 1;
 }
 
-struct call *wrapper_enter(struct function *function, const void *frame)
+struct call *wrapper_enter(struct mpi_function *function, const void *frame)
 {
     bool ordinary = own_thread && !thread_innermost_call(own_thread) &&
                     !rankfs_origin.fortran_site && !rankfs_origin.binding->profiling;

@@ -12,7 +12,7 @@
 #include "rank/preload/origin.h"
 
 /* NULL if the call is MPI's own, and so is passed straight on. */
-struct call *wrapper_enter(struct function *function, const void *frame);
+struct call *wrapper_enter(struct mpi_function *function, const void *frame);
 
 /* Takes an intptr_t for each of the call's parameters. */
 void wrapper_keep_arguments(struct call *call, ...);

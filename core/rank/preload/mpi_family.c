@@ -13,13 +13,13 @@
 /* MPI_MAX_LIBRARY_VERSION_STRING, in the interface that makes it largest. */
 #define VERSION_SIZE 8192
 
-struct library {
+struct mpi_library {
     void *handle;
     const void *base;
 };
 
 /* A library that only translates to another's interface may have the other as a dependency. */
-static void *find_own(struct library library, const char *name)
+static void *find_own(struct mpi_library library, const char *name)
 {
     Dl_info found;
     void *symbol = dlsym(library.handle, name);
@@ -27,7 +27,7 @@ static void *find_own(struct library library, const char *name)
 }
 
 /* MPI 5 added this call. A library with an interface of its own answers -1. */
-static bool has_standard_interface(struct library library)
+static bool has_standard_interface(struct mpi_library library)
 {
     int (*get_version)(int *major, int *minor) = find_own(library, "PMPI_Abi_get_version");
     int major = -1, minor = -1;
@@ -38,13 +38,13 @@ static bool has_standard_interface(struct library library)
  * MPICH's mpi.h makes programs refer to these symbols. In the standard interface they are numbers,
  * which also tells the builds of it that are too early to say so.
  */
-static bool has_mpich_interface(struct library library)
+static bool has_mpich_interface(struct mpi_library library)
 {
     return find_own(library, "MPIR_Dup_fn") && find_own(library, "MPI_UNWEIGHTED") &&
            find_own(library, "MPI_WEIGHTS_EMPTY");
 }
 
-static bool is_known_open_mpi(struct library library)
+static bool is_known_open_mpi(struct mpi_library library)
 {
     static const char vendor[] = "Open MPI v";
     int (*get_version)(char *text, int *length) = find_own(library, "PMPI_Get_library_version");
@@ -58,7 +58,7 @@ static bool is_known_open_mpi(struct library library)
 
 struct mpi_family mpi_family_find(void *handle, const void *base)
 {
-    struct library library = {handle, base};
+    struct mpi_library library = {handle, base};
     if (has_standard_interface(library))
         return (struct mpi_family){.why_not = "it has the standard binary interface of MPI 5"};
     if (has_mpich_interface(library))

@@ -24,7 +24,7 @@
 /* Every MPI has this, and rankfs does not intercept it. */
 #define MARK_OF_MPI "PMPI_Comm_rank"
 
-__thread struct origin rankfs_origin;
+__thread struct call_origin rankfs_origin;
 
 static pthread_once_t interposer_once = PTHREAD_ONCE_INIT;
 static void *interposer;

@@ -18,13 +18,14 @@ struct binding {
 };
 
 /* The thread's latest call. A wrapper reads it before it calls anything. */
-struct origin {
+struct call_origin {
     struct binding *binding;
     const void *site;         /* where the call returns to */
     const void *fortran_site; /* where the Fortran binding that makes it returns to, or NULL */
 };
 
-EXPORTED extern __thread struct origin rankfs_origin __attribute__((tls_model("initial-exec")));
+EXPORTED extern __thread struct call_origin rankfs_origin
+    __attribute__((tls_model("initial-exec")));
 
 /* Whether `site` is in the MPI library itself. */
 EXPORTED bool rankfs_is_in_mpi(const void *site);

@@ -1,7 +1,48 @@
 #include "rank/torch/calls.h"
+#include "rank/callsite/python_callers.h"
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
-#include "rank/torch/python_site.h"
-#include "rank/torch/thread_name.h"
+/* PyTorch's own threads are told from the program's by the names that it gives them. */
+static bool thread_name_begins(const char *prefix)
+{
+    char name[16] = "";
+    prctl(PR_GET_NAME, name);
+    return !strncmp(name, prefix, strlen(prefix));
+}
+
+/* The interpreter has these, as for any extension. */
+#pragma GCC visibility push(default)
+int PyGILState_Ensure(void);
+void PyGILState_Release(int state);
+#pragma GCC visibility pop
+
+static const void *main_thread;
+
+void python_site_set_main_thread(void)
+{
+    main_thread = python_own_thread();
+}
+
+/*
+ * The site with its nearest callers, or NULL. The thread has joined the tracker. An autograd thread
+ * takes the GIL for a moment, as PyTorch's Flight Recorder does at the same point, so the caller
+ * must hold no lock.
+ */
+static struct site *python_site(void)
+{
+    struct map *sites = &own_thread->callers.sites;
+    const void *thread = python_own_thread();
+    struct site *site = python_callers_find(sites, NULL, thread);
+    if (!own_thread->is_runtimes || !thread || !main_thread || (site && site->fit == FIT_USER) ||
+        !thread_name_begins("pt_autograd"))
+        return site;
+    int gil = PyGILState_Ensure();
+    site = python_callers_find(sites, NULL, main_thread);
+    PyGILState_Release(gil);
+    return site;
+}
 
 #define TYPE(title, mode, form)                                                               \
     {                                                                                         \
@@ -31,10 +72,10 @@ static struct torch_type method_types[BACKEND_KIND_COUNT][TORCH_CALL_COUNT] = {
     [BACKEND_NCCL] = TYPES_OF("nccl"),
 };
 
-static struct torch_type meeting_types[] = {
-    TYPE("init_process_group", CALL_BLOCKING, FORM_MEETING),
-    TYPE("new_group", CALL_BLOCKING, FORM_MEETING),
-    TYPE("split_group", CALL_BLOCKING, FORM_MEETING),
+static struct torch_type new_group_types[] = {
+    TYPE("init_process_group", CALL_BLOCKING, FORM_NEW_GROUP),
+    TYPE("new_group", CALL_BLOCKING, FORM_NEW_GROUP),
+    TYPE("split_group", CALL_BLOCKING, FORM_NEW_GROUP),
 };
 
 struct torch_thread *torch_thread_join(void)
@@ -163,13 +204,13 @@ void method_end(bool returned)
     finish(open, returned ? OUTCOME_DONE : refused ? OUTCOME_REFUSED : OUTCOME_FAILED, !goes_on);
 }
 
-void meeting_begin(const char *call, const struct group_name *name)
+void new_group_begin(const char *call, const struct group_name *name)
 {
-    struct open_call *open = torch_thread_join() ? &torch_thread()->meeting : NULL;
+    struct open_call *open = torch_thread_join() ? &torch_thread()->new_group : NULL;
     if (!open || open->call)
         return;
-    open->type = meeting_types;
-    while (open->type < &meeting_types[COUNT_OF(meeting_types) - 1] &&
+    open->type = new_group_types;
+    while (open->type < &new_group_types[COUNT_OF(new_group_types) - 1] &&
            strcmp(open->type->call.name, call))
         open->type++;
     if (!(open->call = call_enter(&open->type->call, python_site())))
@@ -177,19 +218,20 @@ void meeting_begin(const char *call, const struct group_name *name)
 
     state_begin();
     backends_name(own_thread, NULL);
-    struct comm *meeting = groups_add_meeting(name);
-    struct operation *operation = call_add(open->call, SNAPSHOT_COLLECTIVE, meeting, SNAPSHOT_NONE);
-    comm_release(meeting);
+    struct comm *founders = groups_add_founders(name);
+    struct operation *operation =
+        call_add(open->call, SNAPSHOT_COLLECTIVE, founders, SNAPSHOT_NONE);
+    comm_release(founders);
     open->pending = pending_create(&open->type->wait, NULL, false);
     start(open);
     state_end();
     event_begin_operation(&open->type->event, open->call, operation, 0, 0);
 }
 
-void meeting_end(bool returned)
+void new_group_end(bool returned)
 {
     if (torch_thread())
-        finish(&torch_thread()->meeting, returned ? OUTCOME_DONE : OUTCOME_FAILED, true);
+        finish(&torch_thread()->new_group, returned ? OUTCOME_DONE : OUTCOME_FAILED, true);
 }
 
 /* Gloo's barrier has a thread of gloo's wait for the operations before it. */
@@ -199,7 +241,7 @@ static bool is_programs_thread(void)
 }
 
 /* Between state_begin and state_end. The wait has the site of the oldest operation. */
-static uint64_t *enter_wait(struct wait *wait, struct pending *oldest, size_t count)
+static uint64_t *enter_wait(struct torch_wait *wait, struct pending *oldest, size_t count)
 {
     /* A wait inside another call is part of that call. */
     if (!oldest || !oldest->first || oldest->on_gpu || call_current())
@@ -215,9 +257,9 @@ static uint64_t *enter_wait(struct wait *wait, struct pending *oldest, size_t co
     return handles;
 }
 
-struct wait wait_begin_for_work(const void *work)
+struct torch_wait wait_begin_for_work(const void *work)
 {
-    struct wait wait = {.work = work, .source = -1};
+    struct torch_wait wait = {.work = work, .source = -1};
     if (!is_programs_thread())
         return wait;
     state_begin();
@@ -230,9 +272,9 @@ struct wait wait_begin_for_work(const void *work)
     return wait;
 }
 
-struct wait wait_begin_for_reducer(const void *reducer)
+struct torch_wait wait_begin_for_reducer(const void *reducer)
 {
-    struct wait wait = {.source = -1};
+    struct torch_wait wait = {.source = -1};
     if (!is_programs_thread())
         return wait;
     size_t count = 0;
@@ -248,7 +290,7 @@ struct wait wait_begin_for_reducer(const void *reducer)
     return wait;
 }
 
-void wait_end(struct wait *wait)
+void wait_end(struct torch_wait *wait)
 {
     enum outcome outcome = wait->returned ? OUTCOME_DONE : OUTCOME_FAILED;
     int source = -1;
@@ -277,4 +319,28 @@ void wait_end(struct wait *wait)
     call_leave(wait->call);
     if (!wait->returned)
         rankfs_runtime_publish();
+}
+
+static _Atomic bool expects_unseen;
+static _Atomic uint64_t unseen_total;
+
+void unseen_expect(const char *backend)
+{
+    if (atomic_exchange(&expects_unseen, true))
+        return;
+    state_begin();
+    state.incomplete = true;
+    state_end();
+    if (state.rank == 0)
+        dprintf(STDERR_FILENO, "rankfs: operations of %.64s are counted, but not traced\n",
+                backend);
+}
+
+/* Works with no title also stand for Python's futures, and for what torch.compile only traces. */
+void unseen_count(const char *title)
+{
+    if (title)
+        unseen_expect(title);
+    if (expects_unseen)
+        event_unseen(title ?: "", ++unseen_total);
 }

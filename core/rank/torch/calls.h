@@ -22,7 +22,7 @@ struct open_call {
 
 /* The tracker's scratch space for each thread, which only that thread uses. */
 struct torch_thread {
-    struct open_call method, meeting;
+    struct open_call method, new_group;
     unsigned depth;        /* of backends' methods, which may call each other */
     unsigned work_depth;   /* the greatest at which the open method has made a Work */
     bool is_launching;     /* NCCL is handing a Work to its watchdog */
@@ -48,11 +48,11 @@ void method_end(bool returned);
 void coalescing_begin_launch(void);
 
 /* Around a call that makes the group `name`, and waits for its members. */
-void meeting_begin(const char *call, const struct group_name *name);
-void meeting_end(bool returned);
+void new_group_begin(const char *call, const struct group_name *name);
+void new_group_end(bool returned);
 
 /* A thread's wait for operations. */
-struct wait {
+struct torch_wait {
     struct call *call;       /* NULL if there is nothing to wait for */
     struct pending *pending; /* the oldest of them */
     const void *work;        /* NULL if a reducer waits */
@@ -60,6 +60,20 @@ struct wait {
     int source;              /* and this, to the rank in the group that a receive heard from */
 };
 
-struct wait wait_begin_for_work(const void *work);
-struct wait wait_begin_for_reducer(const void *reducer);
-void wait_end(struct wait *wait);
+struct torch_wait wait_begin_for_work(const void *work);
+struct torch_wait wait_begin_for_reducer(const void *reducer);
+void wait_end(struct torch_wait *wait);
+
+/*
+ * Says that this thread is the one for which PyTorch's autograd threads work. They have no frames
+ * of the user's, so their calls get this thread's line: that of its backward().
+ */
+void python_site_set_main_thread(void);
+
+/*
+ * The operations of a backend that has no hooks are known only by their Works, and only counted.
+ * unseen_expect says that a group has such a backend, and tells the user once. unseen_count is for
+ * a Work that is made outside any hook; `title` is the profiler's, or NULL.
+ */
+void unseen_expect(const char *backend);
+void unseen_count(const char *title);

@@ -5,7 +5,7 @@
 #define DATA PLACE " bytes:int dtype:str"
 
 static const char *const fields[] = {
-    [FORM_MEETING] = "group:str",
+    [FORM_NEW_GROUP] = "group:str",
     [FORM_BARRIER] = PLACE,
     [FORM_COLLECTIVE] = DATA,
     [FORM_ROOTED] = DATA " root:int",

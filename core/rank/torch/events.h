@@ -5,7 +5,7 @@
 
 /* The keys of an event. */
 enum event_form {
-    FORM_MEETING,
+    FORM_NEW_GROUP,
     FORM_BARRIER,
     FORM_COLLECTIVE,
     FORM_ROOTED,

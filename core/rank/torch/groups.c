@@ -68,12 +68,12 @@ void backends_name(const void *maker, const struct group_name *name)
 }
 
 /* It stays in view as one of the last few, for members that are slower to leave it. */
-struct comm *groups_add_meeting(const struct group_name *name)
+struct comm *groups_add_founders(const struct group_name *name)
 {
-    struct comm *meeting = add_group(name, 0);
-    comm_hold(meeting);
-    comm_retire(meeting);
-    return meeting;
+    struct comm *founders = add_group(name, 0);
+    comm_hold(founders);
+    comm_retire(founders);
+    return founders;
 }
 
 void groups_start_again(void)

@@ -37,7 +37,7 @@ void backend_destroyed(const void *address);
 void backends_name(const void *maker, const struct group_name *name);
 
 /* A group whose one collective is the making of the group `name`. It is held for the caller. */
-struct comm *groups_add_meeting(const struct group_name *name);
+struct comm *groups_add_founders(const struct group_name *name);
 
 /* The default group has been destroyed, so later groups may have the names of earlier ones. */
 void groups_start_again(void);

@@ -5,7 +5,6 @@
 #include "rank/guest/rebind.h"
 #include "rank/torch/calls.h"
 #include "rank/torch/entries.h"
-#include "rank/torch/unseen.h"
 
 #define GLOO "_ZN4c10d16ProcessGroupGloo"
 #define NCCL "_ZN4c10d16ProcessGroupNCCL"
@@ -60,7 +59,7 @@ static void backend_created_hook(void *backend, int rank, int size)
     if (!enabled)
         return;
     state_begin();
-    backend_created(backend, torch_thread() && torch_thread()->meeting.call ? own_thread : NULL);
+    backend_created(backend, torch_thread() && torch_thread()->new_group.call ? own_thread : NULL);
     state_end();
 }
 
@@ -141,7 +140,7 @@ static bool wait_for_work(enum hook hook, void *work, int64_t timeout)
     int (*source_of)(void *) = rebindings[HOOK_RECV_SOURCE].original;
     if (!enabled)
         return original(work, timeout);
-    __attribute__((cleanup(wait_end))) struct wait wait = wait_begin_for_work(work);
+    __attribute__((cleanup(wait_end))) struct torch_wait wait = wait_begin_for_work(work);
     wait.returned = original(work, timeout);
     if (wait.returned && hook == HOOK_RECV_WAIT)
         wait.source = source_of(work);
@@ -235,7 +234,7 @@ static void finalize_backward_hook(void *reducer)
         original(reducer);
         return;
     }
-    __attribute__((cleanup(wait_end))) struct wait wait = wait_begin_for_reducer(reducer);
+    __attribute__((cleanup(wait_end))) struct torch_wait wait = wait_begin_for_reducer(reducer);
     original(reducer);
     wait.returned = true;
 }

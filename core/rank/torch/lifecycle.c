@@ -6,8 +6,6 @@
 
 #include "rank/torch/calls.h"
 #include "rank/torch/hooks.h"
-#include "rank/torch/python_site.h"
-#include "rank/torch/unseen.h"
 #include "rank/tracker/tracker.h"
 
 #pragma GCC visibility push(default)
@@ -20,9 +18,9 @@ int rankfs_torch_join(int rank, int size, const char *rendezvous, int is_main_th
 void rankfs_torch_leave(int keep_trace_open);
 
 /* See struct group_name. */
-void rankfs_torch_begin_meeting(const char *call, const char *key, const char *shown,
-                                const int *members, int size);
-void rankfs_torch_end_meeting(int met);
+void rankfs_torch_begin_new_group(const char *call, const char *key, const char *shown,
+                                  const int *members, int size);
+void rankfs_torch_end_new_group(int met);
 void rankfs_torch_name_backends(const char *key, const char *shown, const int *members, int size);
 
 void rankfs_torch_expect_unseen(const char *backend);
@@ -106,15 +104,15 @@ void rankfs_torch_leave(int keep_trace_open)
         tracker_close();
 }
 
-void rankfs_torch_begin_meeting(const char *call, const char *key, const char *shown,
-                                const int *members, int size)
+void rankfs_torch_begin_new_group(const char *call, const char *key, const char *shown,
+                                  const int *members, int size)
 {
-    meeting_begin(call, &(struct group_name){key, shown, members, size});
+    new_group_begin(call, &(struct group_name){key, shown, members, size});
 }
 
-void rankfs_torch_end_meeting(int met)
+void rankfs_torch_end_new_group(int met)
 {
-    meeting_end(met);
+    new_group_end(met);
 }
 
 void rankfs_torch_name_backends(const char *key, const char *shown, const int *members, int size)

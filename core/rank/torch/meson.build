@@ -13,9 +13,7 @@ if add_languages('cpp', native: false, required: get_option('pytorch'))
       'lifecycle.c',
       'methods.c',
       'pending.c',
-      'python_site.c',
       'tensors.c',
-      'unseen.c',
     ),
     'dependencies': [rankfs, store, own_heap, dependency('dl')],
     'c_args': '-fexceptions', # libtorch throws through the hooks

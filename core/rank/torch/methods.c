@@ -23,7 +23,7 @@ enum peer_place {
     TAG_ONLY,
 };
 
-struct method {
+struct method_form {
     const char *symbol;
     enum torch_call call;
     unsigned data;         /* the argument that is measured: what the rank gives, or else gets */
@@ -34,7 +34,7 @@ struct method {
 };
 
 /* PyTorch 2.14 has the names with "single" in place of those with "base" and "tensor". */
-static const struct method methods[] = {
+static const struct method_form methods[] = {
     {"4send" LIST "ii", TORCH_SEND, 0, TENSOR_LIST, false, PEER_AND_TAG, 1},
     {"4recv" LIST "ii", TORCH_RECV, 0, TENSOR_LIST, false, PEER_AND_TAG, 1},
     {"13recvAnysource" LIST "i", TORCH_RECV, 0, TENSOR_LIST, false, TAG_ONLY, 1},
@@ -100,7 +100,7 @@ static int valid_rank(int64_t rank)
 struct method_call method_read(unsigned number, enum backend_kind backend_kind, const void *backend,
                                const uintptr_t *arguments)
 {
-    const struct method *method = &methods[number];
+    const struct method_form *method = &methods[number];
     const uintptr_t *rest = arguments + method->peer_argument;
     struct method_call asked = {
         .backend_kind = backend_kind,

@@ -4,14 +4,14 @@
 
 #define FAILURES_KEPT 16
 
-struct work {
+struct pending_work {
     struct map_entry entry; /* by its address in libtorch */
     struct pending *pending;
     bool is_finished;
 };
 
 static struct map works = MAP_EMPTY(works);
-static struct pool work_pool = {.size = sizeof(struct work), .limit = REQUEST_LIMIT};
+static struct pool work_pool = {.size = sizeof(struct pending_work), .limit = REQUEST_LIMIT};
 static struct pool pending_pool = {.size = sizeof(struct pending), .limit = REQUEST_LIMIT};
 static struct link of_reducers = LINK_ALONE(of_reducers);
 
@@ -149,12 +149,12 @@ void pending_issued(struct pending *pending, enum outcome outcome)
 void work_attach(const void *address, struct pending *pending)
 {
     work_destroyed(address);
-    struct work *work = pool_take(&work_pool);
+    struct pending_work *work = pool_take(&work_pool);
     if (!work) {
         state.incomplete = true;
         return;
     }
-    *work = (struct work){.entry.key = (uintptr_t)address, .pending = pending};
+    *work = (struct pending_work){.entry.key = (uintptr_t)address, .pending = pending};
     map_add(&works, &work->entry);
     pending_hold(pending);
     pending->unfinished++;
@@ -162,7 +162,7 @@ void work_attach(const void *address, struct pending *pending)
 
 struct pending *work_find(const void *address)
 {
-    const struct work *work = (struct work *)map_find(&works, (uintptr_t)address);
+    const struct pending_work *work = (struct pending_work *)map_find(&works, (uintptr_t)address);
     return work && !work->is_finished && !work->pending->has_ended ? work->pending : NULL;
 }
 
@@ -175,7 +175,7 @@ void work_awaited_on_gpu(const void *address)
 
 void work_finished(const void *address, enum outcome outcome)
 {
-    struct work *work = (struct work *)map_find(&works, (uintptr_t)address);
+    struct pending_work *work = (struct pending_work *)map_find(&works, (uintptr_t)address);
     if (!work || work->is_finished)
         return;
     work->is_finished = true;
@@ -187,7 +187,7 @@ void work_finished(const void *address, enum outcome outcome)
 /* With its last Work goes the last chance to hear of an operation's end. */
 void work_destroyed(const void *address)
 {
-    struct work *work = (struct work *)map_find(&works, (uintptr_t)address);
+    struct pending_work *work = (struct pending_work *)map_find(&works, (uintptr_t)address);
     if (!work)
         return;
     if (!work->is_finished && !--work->pending->unfinished)
@@ -199,7 +199,7 @@ void work_destroyed(const void *address)
 
 void work_timed(const void *address, int64_t duration)
 {
-    const struct work *work = (struct work *)map_find(&works, (uintptr_t)address);
+    const struct pending_work *work = (struct pending_work *)map_find(&works, (uintptr_t)address);
     uint64_t rate = PEEK(state.tick_rate);
     if (!work || !work->pending->first || work->pending->is_timed || !rate)
         return;

@@ -1,13 +1,13 @@
 /*
- * The hooks of the wait and test families.
+ * The hooks of the calls that start, wait for, test, cancel and free requests.
  *
- * On entry a call only copies its handles, as MPI will overwrite them. The helper looks them up if
+ * On entry a wait only copies its handles, as MPI will overwrite them. The helper looks them up if
  * it needs to, so a wait costs nothing for the requests that do not complete.
  */
 #include "rank/mpi/hooks.h"
 
 /* Some of a call's requests, which have completed unless their statuses say otherwise. */
-struct batch {
+struct completed_requests {
     int count;
     const int *indices;         /* NULL for 0, 1, 2 and so on */
     const MPI_Status *statuses; /* NULL if there was no memory for them */
@@ -104,11 +104,11 @@ static void record_poll(struct call *call)
         event_begin(call);
 }
 
-static struct ending end_request(struct call *call, struct request *request, enum outcome outcome,
-                                 const MPI_Status *status)
+static struct event_request_end end_request(struct call *call, struct request *request,
+                                            enum outcome outcome, const MPI_Status *status)
 {
     const struct operation *operation = &request->operation;
-    struct ending ending = {.number = request->number};
+    struct event_request_end ending = {.number = request->number};
     if (UNLIKELY(operation->flags & SNAPSHOT_CANCELLED) && status && abi_status_cancelled(status)) {
         outcome = OUTCOME_CANCELLED;
         ending.cancelled = true;
@@ -122,10 +122,10 @@ static struct ending end_request(struct call *call, struct request *request, enu
     return ending;
 }
 
-static struct ending complete(struct call *call, int index, enum outcome outcome,
-                              const MPI_Status *status)
+static struct event_request_end complete(struct call *call, int index, enum outcome outcome,
+                                         const MPI_Status *status)
 {
-    struct ending ending = {0};
+    struct event_request_end ending = {0};
     if (index < 0 || index >= handle_count(call) || is_null_at(call, index))
         return ending;
     struct request *request = request_at(call, index);
@@ -154,7 +154,7 @@ void completion_end_one(struct call *call, int result, const int *flag, const in
     record_poll(call);
     enum outcome outcome = outcome_of(result);
     state_begin();
-    struct ending ending = complete(call, index ? *index : 0, outcome, status);
+    struct event_request_end ending = complete(call, index ? *index : 0, outcome, status);
     call_stop(call, outcome, NULL);
     state_end();
     if (LIKELY(result == MPI_SUCCESS))
@@ -171,7 +171,7 @@ static bool has_errors_in_statuses(int result)
     return class == MPI_ERR_IN_STATUS;
 }
 
-static void end_batch(struct call *call, int result, struct batch batch)
+static void end_batch(struct call *call, int result, struct completed_requests batch)
 {
     struct buffer *list = &thread_scratch(call)->list;
     int64_t completed = 0;
@@ -188,7 +188,7 @@ static void end_batch(struct call *call, int result, struct batch batch)
             outcome = outcome_of(status->MPI_ERROR);
             state_begin();
         }
-        struct ending ending =
+        struct event_request_end ending =
             complete(call, batch.indices ? batch.indices[i] : i, outcome, status);
         completed += ending.number != 0;
         if (call->recorded)
@@ -202,9 +202,9 @@ static void end_batch(struct call *call, int result, struct batch batch)
         event_end(call, result);
 }
 
-static struct batch batch_of(int result, const MPI_Status *statuses)
+static struct completed_requests batch_of(int result, const MPI_Status *statuses)
 {
-    return (struct batch){
+    return (struct completed_requests){
         .statuses = statuses == MPI_STATUSES_IGNORE ? NULL : statuses,
         .has_errors = has_errors_in_statuses(result),
     };
@@ -216,7 +216,7 @@ void completion_end_all(struct call *call, int result, const int *flag, const MP
         end_empty_poll(call);
         return;
     }
-    struct batch batch = batch_of(result, statuses);
+    struct completed_requests batch = batch_of(result, statuses);
     if (result == MPI_SUCCESS || batch.has_errors)
         batch.count = handle_count(call);
     end_batch(call, result, batch);
@@ -229,7 +229,7 @@ void completion_end_some(struct call *call, int result, const int *count, const 
         end_empty_poll(call);
         return;
     }
-    struct batch batch = batch_of(result, statuses);
+    struct completed_requests batch = batch_of(result, statuses);
     batch.indices = indices;
     if ((result == MPI_SUCCESS || batch.has_errors) && *count != MPI_UNDEFINED)
         batch.count = *count;
@@ -243,7 +243,7 @@ void completion_end_peek(struct call *call, int result, const int *flag, const M
         return;
     }
     record_poll(call);
-    struct ending ending = {0};
+    struct event_request_end ending = {0};
     state_begin();
     struct request *request =
         result == MPI_SUCCESS && handle_count(call) ? request_at(call, 0) : NULL;
@@ -257,4 +257,75 @@ void completion_end_peek(struct call *call, int result, const int *flag, const M
         event_end_request(call, &ending);
     else
         event_end(call, result);
+}
+
+static struct request *find(const MPI_Request *variable)
+{
+    return variable ? request_find(HANDLE_REQUEST, HANDLE_KEY(*variable), variable) : NULL;
+}
+
+static void restart(struct call *call, struct request *request)
+{
+    if (request->operation.kind == SNAPSHOT_COLLECTIVE)
+        call_time(call);
+    request_restart(request, call->start.ticks, call->total);
+}
+
+static void cancel(struct call *call, struct request *request)
+{
+    (void)call;
+    request->operation.flags |= SNAPSHOT_CANCELLED;
+}
+
+static void abandon(struct call *call, struct request *request)
+{
+    (void)call;
+    request_abandon(request);
+}
+
+static void act_on_one(struct call *call, const MPI_Request *variable,
+                       void (*act)(struct call *, struct request *))
+{
+    state_begin();
+    struct request *request = find(variable);
+    int64_t number = request ? request->number : 0;
+    if (request)
+        act(call, request);
+    state_end();
+    if (number)
+        event_begin_with(call, FIELD_REQUEST, (rankfs_value){.i = number});
+    else
+        event_begin(call);
+}
+
+void handle_start(struct call *call, const MPI_Request *variable)
+{
+    act_on_one(call, variable, restart);
+}
+
+void handle_cancel(struct call *call, const MPI_Request *variable)
+{
+    act_on_one(call, variable, cancel);
+}
+
+void handle_free(struct call *call, const MPI_Request *variable)
+{
+    act_on_one(call, variable, abandon);
+}
+
+void handle_start_all(struct call *call, int count, const MPI_Request *variables)
+{
+    struct buffer *list = &thread_scratch(call)->list;
+    list->size = 0;
+    state_begin();
+    for (int i = 0; variables && i < count; i++) {
+        struct request *request = find(&variables[i]);
+        if (!request)
+            continue;
+        restart(call, request);
+        if (call->level)
+            event_list_add(list, &(struct event_request_end){.number = request->number});
+    }
+    state_end();
+    event_begin_with(call, FIELD_REQUESTS, (rankfs_value){.s = buffer_string(list)});
 }
