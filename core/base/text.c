@@ -70,15 +70,6 @@ bool text_put_json(struct buffer *out, const char *text, size_t size)
     return replaced;
 }
 
-void text_put_json_member(struct buffer *out, const char *before, const char *text)
-{
-    buffer_puts(out, before);
-    if (text)
-        text_put_json(out, text, strlen(text));
-    else
-        buffer_puts(out, "null");
-}
-
 void text_put_printable(struct buffer *out, const char *text)
 {
     for (const char *end = text + strlen(text); text < end;) {

@@ -15,9 +15,6 @@ static inline bool text_is_plain(char byte)
 /* Appends a quoted JSON string. Returns true if invalid UTF-8 had to become U+FFFD. */
 bool text_put_json(struct buffer *out, const char *text, size_t size);
 
-/* Appends `before`, then `text` as a JSON string, or null if it is NULL. */
-void text_put_json_member(struct buffer *out, const char *before, const char *text);
-
 /* Appends `text` with control characters and invalid UTF-8 spelled out as \n or \x1b. */
 void text_put_printable(struct buffer *out, const char *text);
 

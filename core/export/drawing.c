@@ -1,6 +1,14 @@
 #include "export/drawing.h"
 
-#include "export/trace_event.h"
+#include "json/write.h"
+
+#define NANOSECONDS_PER_MICROSECOND 1000
+
+/* With this many open, the oldest is given up before another begins. */
+#define OPEN_SPAN_LIMIT 8192
+
+/* Larger args are joined with no search for repeated keys, of which JSON readers take the last. */
+#define SEARCHED_ARGS_LIMIT 4096
 
 /* In a run with no times at all, events are this far apart. */
 #define UNTIMED_STEP 1000
@@ -9,16 +17,73 @@
 #define ID_BITS 53
 
 #define END_OF_CYCLE "\"Record Window End\""
+#define END_EXPIRED JSON_SPAN("{\"end_expired\":true}")
 #define UNFINISHED JSON_SPAN("{\"unfinished\":true}")
 
 static const struct json_span absent;
 
+/* Writes the microseconds from `from` to `to`, with three decimals if it has a fraction. */
+static ALWAYS_INLINE void write_time(struct buffer *out, const char *key, int64_t from, int64_t to)
+{
+    uint64_t time = (uint64_t)MAX(from, to) - (uint64_t)MIN(from, to);
+    json_write_key(out, key);
+    buffer_append(out, "-", to < from);
+    json_put_unsigned(out, time / NANOSECONDS_PER_MICROSECOND);
+    unsigned rest = (unsigned)(time % NANOSECONDS_PER_MICROSECOND);
+    char fraction[] = {'.', (char)('0' + rest / 100), (char)('0' + rest / 10 % 10),
+                       (char)('0' + rest % 10)};
+    if (rest)
+        buffer_append(out, fraction, sizeof(fraction));
+}
+
+static bool has_member(struct json_span object, struct json_span key)
+{
+    struct json_member member;
+    for (struct json_walk walk = json_walk_object(object); json_next_member(&walk, &member);)
+        if (member.key.size == key.size && !memcmp(member.key.data, key.data, key.size))
+            return true;
+    return false;
+}
+
+/* Writes the members of both objects. Where both have one, `later` wins. */
+static void write_args(struct buffer *out, struct json_span earlier, struct json_span later)
+{
+    if (earlier.size && earlier.data[0] == '{' && !later.size) {
+        json_write_raw(out, "args", earlier);
+        return;
+    }
+    struct json_member member;
+    json_begin_object(out, "args");
+    for (struct json_walk walk = json_walk_object(earlier); json_next_member(&walk, &member);)
+        if (later.size > SEARCHED_ARGS_LIMIT || !has_member(later, member.key))
+            json_write_member(out, &member);
+    for (struct json_walk walk = json_walk_object(later); json_next_member(&walk, &member);)
+        json_write_member(out, &member);
+    json_end_object(out);
+}
+
+/* Appends the line of a Kineto source as the event that it was, with `ts` counted from `base`. */
+static void put_restored(struct buffer *out, const struct line *line, int64_t base)
+{
+    struct json_member member;
+    buffer_puts(out, ",\n{");
+    for (struct json_walk walk = json_walk_object(line->text); json_next_member(&walk, &member);) {
+        if (line->has_ts && json_equals(member.key, "ts"))
+            write_time(out, "ts", base, line->ts);
+        else if (line->has_dur && json_equals(member.key, "dur"))
+            write_time(out, "dur", 0, line->dur);
+        else if (!json_equals(member.key, "rank"))
+            json_write_member(out, &member);
+    }
+    json_end_object(out);
+}
+
 static void open_event(const struct drawing *drawing, char ph, int64_t track, struct buffer *out)
 {
-    buffer_puts(out, ",\n{\"ph\":\"");
-    buffer_putc(out, ph);
-    trace_event_put_number(out, "\",\"pid\":", (uint64_t)drawing->rank->input.rank);
-    trace_event_put_number(out, ",\"tid\":", (uint64_t)track);
+    buffer_puts(out, ",\n{");
+    json_write_raw(out, "ph", (struct json_span){(char[]){'"', ph, '"'}, 3});
+    json_write_integer(out, "pid", drawing->rank->input.rank);
+    json_write_integer(out, "tid", track);
 }
 
 /* The caller goes on with the value of the one argument `key`, and two closing braces. */
@@ -26,7 +91,10 @@ static void open_metadata(const struct drawing *drawing, const char *name, int64
                           const char *key, struct buffer *out)
 {
     open_event(drawing, 'M', track, out);
-    buffer_printf(out, ",\"ts\":0,\"name\":\"%s\",\"args\":{\"%s\":", name, key);
+    json_write_integer(out, "ts", 0);
+    json_write_text(out, "name", name);
+    json_begin_object(out, "args");
+    json_write_key(out, key);
 }
 
 void drawing_start(struct drawing *drawing, const struct plan *plan,
@@ -105,11 +173,11 @@ static void put_others(const struct drawing *drawing, const struct line *line, s
     struct json_member member;
     for (struct json_walk walk = json_walk_object(line->text); json_next_member(&walk, &member);) {
         if (json_equals(member.key, "id") && line->ph != 'C') /* there it is part of the name */
-            trace_event_put_number(out, ",\"id\":", unique_id(drawing, line->cat, member.value));
+            json_write_unsigned(out, "id", unique_id(drawing, line->cat, member.value));
         else if (json_equals(member.key, "bind_id"))
-            trace_event_put_number(out, ",\"bind_id\":", unique_id(drawing, absent, member.value));
+            json_write_unsigned(out, "bind_id", unique_id(drawing, absent, member.value));
         else if (line_is_other(&member))
-            trace_event_put_member(out, &member);
+            json_write_member(out, &member);
     }
 }
 
@@ -119,63 +187,74 @@ static void put_event(const struct drawing *drawing, char ph, int64_t track,
                       struct buffer *out)
 {
     open_event(drawing, ph, track, out);
-    trace_event_put_time(out, ",\"ts\":", drawing->plan->base, line->ts);
+    write_time(out, "ts", drawing->plan->base, line->ts);
     if (ph == 'X')
-        trace_event_put_time(out, ",\"dur\":", line->ts, MAX(end, line->ts));
-    trace_event_put_json(out, ",\"name\":", line->name.size ? line->name : JSON_SPAN("\"\""));
+        write_time(out, "dur", line->ts, MAX(end, line->ts));
+    json_write_raw(out, "name", line->name.size ? line->name : JSON_SPAN("\"\""));
     if (line->cat.size)
-        trace_event_put_json(out, ",\"cat\":", line->cat);
+        json_write_raw(out, "cat", line->cat);
     else if (ph != 'M')
-        buffer_printf(out, ",\"cat\":\"%s\"", format_name(drawing->plan->run->format));
+        json_write_text(out, "cat", format_name(drawing->plan->run->format));
     if (line->has_others)
         put_others(drawing, line, out);
     if (line->args.size || more_args.size || ph == 'X')
-        trace_event_put_args(out, line->args, more_args);
-    buffer_putc(out, '}');
+        write_args(out, line->args, more_args);
+    json_end_object(out);
 }
 
-/* Draws a span that has been taken out, as far as `end`. */
-static int put_span(struct drawing *drawing, struct span *span, int64_t end, bool crosses,
+static void parse_begin(struct line *line, const struct open_span *span)
+{
+    line_parse(line, (struct json_span){span->data, span->size});
+    line->ts = span->time;
+}
+
+/* Draws a span as far as `end`, and removes it. It `crosses` one that began inside it. */
+static int put_span(struct drawing *drawing, struct open_span *span, int64_t end, bool crosses,
                     struct json_span more_args, struct buffer *out)
 {
     struct line line;
-    line_parse(&line, json_in_buffer(&span->text));
-    line.ts = span->start;
-    end = MAX(end, span->start);
+    parse_begin(&line, span);
+    end = MAX(end, line.ts);
 
     /* PaRSEC's intervals have no parents, so two share no track even if one holds the other. */
     bool is_flat = drawing->plan->run->format == FORMAT_PARSEC;
-    struct track track = {.number = span->track};
+    struct track track = {.number = span->thread};
     if (is_flat || crosses)
-        track = tracks_book_lane(&drawing->tracks, span->track, !is_flat, span->start, end);
+        track = tracks_book_lane(&drawing->tracks, span->thread, !is_flat, line.ts, end);
     if (track.is_new)
         name_track(drawing, track, &line, out);
     put_event(drawing, 'X', track.number, &line, end, more_args, out);
-    buffer_free(&span->text);
+    open_spans_remove(&drawing->spans, span);
     return track.number < 0 ? -ENOMEM : 0;
 }
 
 static int begin_span(struct drawing *drawing, const struct line *line, int64_t track,
                       struct buffer *out)
 {
-    if (spans_count(&drawing->spans) == OPEN_SPAN_LIMIT) {
-        struct span oldest = spans_take(&drawing->spans, 0);
+    if (drawing->spans.count == OPEN_SPAN_LIMIT) {
+        struct open_span *oldest = drawing->spans.oldest;
         struct line begin;
-        line_parse(&begin, json_in_buffer(&oldest.text));
-        begin.ts = oldest.start;
-        put_event(drawing, 'i', oldest.track, &begin, 0, JSON_SPAN("{\"unpaired\":\"B\"}"), out);
-        buffer_free(&oldest.text);
+        parse_begin(&begin, oldest);
+        put_event(drawing, 'i', oldest->thread, &begin, 0, JSON_SPAN("{\"unpaired\":\"B\"}"), out);
+        open_spans_remove(&drawing->spans, oldest);
     }
-    return spans_begin(&drawing->spans, line, track);
+    return open_spans_add(&drawing->spans, line, track, line->text.data, line->text.size);
+}
+
+static bool has_newer_on_track(const struct open_span *span)
+{
+    for (const struct open_span *newer = span->newer; newer; newer = newer->newer)
+        if (newer->thread == span->thread)
+            return true;
+    return false;
 }
 
 static int end_span(struct drawing *drawing, struct line line, int64_t track, struct buffer *out)
 {
-    struct span span;
-    bool crosses;
+    struct open_span *span = open_spans_find(&drawing->spans, &line, track);
     int64_t end = line.ts;
-    if (spans_end(&drawing->spans, &line, track, &span, &crosses))
-        return put_span(drawing, &span, end, crosses, line.args, out);
+    if (span)
+        return put_span(drawing, span, end, has_newer_on_track(span), line.args, out);
 
     if (drawing->rank->expired) {
         line.ts = MIN(MAX(drawing->rank->first_time, drawing->last_gap), end);
@@ -191,12 +270,10 @@ static int cut_spans(struct drawing *drawing, int64_t track, int64_t known_until
                      struct buffer *out)
 {
     int error = 0;
-    for (size_t i = spans_count(&drawing->spans); i-- && !error;) {
-        if (BUFFER_ITEMS(&drawing->spans.open, struct span)[i].track != track)
-            continue;
-        struct span span = spans_take(&drawing->spans, i);
-        error =
-            put_span(drawing, &span, known_until, false, JSON_SPAN("{\"end_expired\":true}"), out);
+    for (struct open_span *span = drawing->spans.newest, *older; span && !error; span = older) {
+        older = span->older;
+        if (span->thread == track)
+            error = put_span(drawing, span, known_until, false, END_EXPIRED, out);
     }
     return error;
 }
@@ -216,9 +293,13 @@ static int put_arrows(struct drawing *drawing, const struct line *line, int64_t 
         int64_t time = message->is_send ? line->ts + (line->ts < plan->last_time)
                                         : line->ts - (line->ts > plan->first_time);
         open_event(drawing, message->is_send ? 's' : 'f', track, out);
-        trace_event_put_time(out, ",\"ts\":", plan->base, time);
-        trace_event_put_number(out, ",\"name\":\"message\",\"cat\":\"mpi\",\"id\":", id);
-        buffer_puts(out, message->is_send ? "}" : ",\"bp\":\"e\"}");
+        write_time(out, "ts", plan->base, time);
+        json_write_raw(out, "name", JSON_SPAN("\"message\""));
+        json_write_raw(out, "cat", JSON_SPAN("\"mpi\""));
+        json_write_unsigned(out, "id", id);
+        if (!message->is_send)
+            json_write_raw(out, "bp", JSON_SPAN("\"e\""));
+        json_end_object(out);
     }
     return error;
 }
@@ -269,8 +350,7 @@ static bool describes_process(const struct line *line)
 int drawing_add(struct drawing *drawing, struct line *line, struct buffer *out)
 {
     if (plan_is_round_trip(drawing->plan)) {
-        buffer_puts(out, ",\n");
-        trace_event_put_restored(out, line, drawing->plan->base);
+        put_restored(out, line, drawing->plan->base);
         return 0;
     }
     if (describes_process(line)) /* the rank stands for all of its source's processes */
@@ -297,10 +377,9 @@ int drawing_add(struct drawing *drawing, struct line *line, struct buffer *out)
 int drawing_finish(struct drawing *drawing, struct buffer *out)
 {
     int error = 0;
-    while (spans_count(&drawing->spans) && !error) {
-        struct span span = spans_take(&drawing->spans, spans_count(&drawing->spans) - 1);
-        error = put_span(drawing, &span, end_of_run(drawing), false, UNFINISHED, out);
-    }
+    while (drawing->spans.newest && !error)
+        error =
+            put_span(drawing, drawing->spans.newest, end_of_run(drawing), false, UNFINISHED, out);
     return error;
 }
 
@@ -312,19 +391,19 @@ int drawing_copy(struct drawing *copy, const struct drawing *drawing)
                              .last_gap = drawing->last_gap,
                              .cycle = drawing->cycle};
     return tracks_copy(&copy->tracks, &drawing->tracks)
-               ?: spans_copy(&copy->spans, &drawing->spans)
+               ?: open_spans_copy(&copy->spans, &drawing->spans)
                ?: messages_copy(&copy->messages, &drawing->messages);
 }
 
 void drawing_free(struct drawing *drawing)
 {
     tracks_free(&drawing->tracks);
-    spans_free(&drawing->spans);
+    open_spans_free(&drawing->spans);
     messages_free(&drawing->messages);
 }
 
 size_t drawing_weight(const struct drawing *drawing)
 {
-    return tracks_weight(&drawing->tracks) + spans_weight(&drawing->spans) +
+    return tracks_weight(&drawing->tracks) + drawing->spans.weight +
            messages_weight(&drawing->messages);
 }

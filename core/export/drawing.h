@@ -2,8 +2,8 @@
 #pragma once
 
 #include "export/plan.h"
-#include "export/spans.h"
 #include "export/tracks.h"
+#include "formats/open_spans.h"
 
 /* Every event is appended with ",\n" before it. */
 struct drawing {
@@ -13,7 +13,7 @@ struct drawing {
     int64_t last_gap; /* its time, or 0 */
     uint64_t cycle;   /* the profiling cycles that have ended; each numbers its flows anew */
     struct tracks tracks;
-    struct spans spans;
+    struct open_spans spans; /* each with its B line, and its track as its thread */
     struct messages messages;
 };
 

@@ -1,17 +1,11 @@
 core_sources += files(
-  'document.c',
   'drawing.c',
   'export.c',
   'messages.c',
   'plan.c',
   'rank_input.c',
-  'report/heat_map.c',
+  'report/charts.c',
   'report/html.c',
-  'report/rank_chart.c',
   'report/report.c',
-  'report/style.c',
-  'report/wait_graph.c',
-  'spans.c',
-  'trace_event.c',
   'tracks.c',
 )

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "base/text.h"
 #include "formats/native/native.h"
+#include "json/write.h"
 
 /*
  * Kineto counts from the start of the quarter year, so ranks agree on a base without conferring,
@@ -18,7 +18,7 @@ enum alignment {
     NOT_ALIGNED,
 };
 
-struct channel {
+struct plan_channel {
     uint64_t key;
     uint64_t sent, received;
     uint64_t unsure_from; /* the first number that may be wrong at either end, or UINT64_MAX */
@@ -41,7 +41,7 @@ static struct planned_rank *find_rank(const struct plan *plan, int rank)
     return NULL;
 }
 
-static enum alignment channel_alignment(const struct plan *plan, const struct channel *channel)
+static enum alignment channel_alignment(const struct plan *plan, const struct plan_channel *channel)
 {
     const struct planned_rank *from = find_rank(plan, channel->sender);
     const struct planned_rank *to = find_rank(plan, channel->receiver);
@@ -55,7 +55,8 @@ static enum alignment channel_alignment(const struct plan *plan, const struct ch
 
 uint64_t plan_arrow(const struct plan *plan, const struct message *message)
 {
-    const struct channel *channel = TABLE_FIND(&plan->channels, struct channel, message->channel);
+    const struct plan_channel *channel =
+        TABLE_FIND(&plan->channels, struct plan_channel, message->channel);
     enum alignment alignment = channel ? channel_alignment(plan, channel) : NOT_ALIGNED;
     if (alignment == NOT_ALIGNED)
         return 0;
@@ -69,9 +70,9 @@ uint64_t plan_arrow(const struct plan *plan, const struct message *message)
 
 static void add_ends(struct plan *plan, int rank, const struct message_ends *ends)
 {
-    struct channel *channel = TABLE_FIND(&plan->channels, struct channel, ends->channel);
+    struct plan_channel *channel = TABLE_FIND(&plan->channels, struct plan_channel, ends->channel);
     if (!channel && plan->channels.count < CHANNEL_LIMIT &&
-        (channel = TABLE_ADD(&plan->channels, struct channel, ends->channel)))
+        (channel = TABLE_ADD(&plan->channels, struct plan_channel, ends->channel)))
         channel->unsure_from = UINT64_MAX;
     if (!channel)
         return;
@@ -105,8 +106,8 @@ static void add_messages(struct plan *plan, struct planned_rank *rank, struct me
 static void number_arrows(struct plan *plan)
 {
     uint64_t next = 1;
-    for (size_t i = 0; i < BUFFER_COUNT(&plan->channels.slots, struct channel); i++) {
-        struct channel *channel = BUFFER_ITEMS(&plan->channels.slots, struct channel) + i;
+    for (size_t i = 0; i < BUFFER_COUNT(&plan->channels.slots, struct plan_channel); i++) {
+        struct plan_channel *channel = BUFFER_ITEMS(&plan->channels.slots, struct plan_channel) + i;
         channel->first_arrow = next;
         next += MIN(channel->sent, channel->received);
     }
@@ -173,7 +174,7 @@ static int add_rank(struct plan *plan, int number)
     rank_input_take(&rank->input, plan->run, number, rank_state_is_live(status.state));
     plan->modified = MAX(plan->modified, rank->input.modified);
     if (*status.host)
-        text_put_json(&rank->host, status.host, strlen(status.host));
+        json_write_text(&rank->host, NULL, status.host);
 
     struct buffer header = {0};
     int error = plan->run->format == FORMAT_PARSEC ? read_header(plan->run, number, &header) : 0;
@@ -200,11 +201,15 @@ int plan_timeline(struct plan *plan, struct run *run)
     plan->base = plan->first_time;
 
     struct buffer *out = &plan->preamble;
-    buffer_puts(out, "{\"otherData\":{\"run\":");
-    text_put_json(out, run->name, strlen(run->name));
-    buffer_printf(out, ",\"format\":\"%s\",\"timed\":%s},\n", format_name(run->format),
-                  plan->timed ? "true" : "false");
-    buffer_printf(out, "\"baseTimeNanoseconds\":%" PRId64 ",\n\"traceEvents\":[", plan->base);
+    json_begin_object(out, NULL);
+    json_begin_object(out, "otherData");
+    json_write_text(out, "run", run->name);
+    json_write_text(out, "format", format_name(run->format));
+    json_write_boolean(out, "timed", plan->timed);
+    buffer_puts(out, "},\n");
+    json_write_integer(out, "baseTimeNanoseconds", plan->base);
+    buffer_puts(out, ",\n");
+    json_begin_array(out, "traceEvents");
     return error ? error : buffer_error(out);
 }
 

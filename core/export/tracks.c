@@ -3,7 +3,7 @@
 /* Linux gives no thread an id this high. */
 #define FIRST_INVENTED 10000000
 
-struct thread {
+struct thread_track {
     uint64_t key;
     int64_t number;
 };
@@ -31,11 +31,11 @@ struct track tracks_of_line(struct tracks *tracks, const struct line *line)
 {
     uint64_t process = table_key(line->pid.data, line->pid.size, 0);
     uint64_t key = table_key(line->tid.data, line->tid.size, process);
-    struct thread *thread = TABLE_FIND(&tracks->threads, struct thread, key);
+    struct thread_track *thread = TABLE_FIND(&tracks->threads, struct thread_track, key);
     if (thread)
         return (struct track){.number = thread->number};
 
-    thread = TABLE_ADD(&tracks->threads, struct thread, key);
+    thread = TABLE_ADD(&tracks->threads, struct thread_track, key);
     if (!thread)
         return no_memory;
     thread->number = choose_number(tracks, line->tid);

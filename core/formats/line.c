@@ -1,7 +1,5 @@
 #include "formats/line.h"
 
-#include "base/table.h"
-
 /* Returns false for a member that `line` has no place for. */
 static inline bool take_member(struct line *line, const struct json_member *member)
 {
@@ -45,24 +43,4 @@ int64_t line_end(const struct line *line)
 {
     int64_t end;
     return __builtin_add_overflow(line->ts, MAX(line->dur, 0), &end) ? INT64_MAX : end;
-}
-
-static uint64_t add_to_key(uint64_t key, struct json_span text)
-{
-    return table_key(text.data, text.size, key);
-}
-
-uint64_t line_span_identity(const struct line *line, enum format format)
-{
-    /*
-     * In the Trace Event Format an E line ends its thread's innermost span, whatever their names.
-     */
-    if (format == FORMAT_KINETO)
-        return 0;
-    uint64_t identity = add_to_key(0, line->name);
-    if (format == FORMAT_PARSEC) {
-        identity = add_to_key(identity, json_find(line->args, "event_id"));
-        identity = add_to_key(identity, json_find(line->args, "taskpool"));
-    }
-    return identity;
 }

@@ -24,9 +24,6 @@ bool line_is_other(const struct json_member *member);
 /* When its event ends: `ts`, plus `dur` where that is positive. */
 int64_t line_end(const struct line *line);
 
-/* What a B line and its E line have in common, apart from their thread. */
-uint64_t line_span_identity(const struct line *line, enum format format);
-
 /* Whether a line of a rankfs run stands for events that record=recent has passed over. */
 static inline bool line_is_gap(const struct line *line)
 {

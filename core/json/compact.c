@@ -13,7 +13,7 @@ typedef signed char block __attribute__((vector_size(16)));
 /* Every helper is inlined, so that the cursor stays in registers. */
 #define INLINE static inline __attribute__((always_inline))
 
-struct cursor {
+struct json_cursor {
     const char *in;
     char *out;
 };
@@ -41,7 +41,7 @@ INLINE size_t block_first(block matches)
 #endif
 }
 
-INLINE void copy(struct cursor *cursor, size_t size)
+INLINE void copy(struct json_cursor *cursor, size_t size)
 {
     memcpy(cursor->out, cursor->in, size);
     cursor->in += size;
@@ -49,7 +49,7 @@ INLINE void copy(struct cursor *cursor, size_t size)
 }
 
 /* Stores the whole block, and keeps what precedes the first stop. False if there was none. */
-INLINE bool copy_until(struct cursor *cursor, block bytes, block stops)
+INLINE bool copy_until(struct json_cursor *cursor, block bytes, block stops)
 {
     size_t count = block_first(stops);
     memcpy(cursor->out, &bytes, sizeof(bytes));
@@ -59,7 +59,7 @@ INLINE bool copy_until(struct cursor *cursor, block bytes, block stops)
 }
 
 /* Returns the first byte after any white space. */
-INLINE char skip_space(struct cursor *cursor)
+INLINE char skip_space(struct json_cursor *cursor)
 {
     if (*cursor->in > ' ')
         return *cursor->in;
@@ -88,7 +88,7 @@ static size_t special_length(const char *text)
     return 6;
 }
 
-INLINE bool copy_string(struct cursor *cursor)
+INLINE bool copy_string(struct json_cursor *cursor)
 {
     copy(cursor, 1);
     for (;;) {
@@ -108,7 +108,7 @@ INLINE bool copy_string(struct cursor *cursor)
 }
 
 /* Copies a run of digits, of which there must be at least one. */
-INLINE bool copy_digits(struct cursor *cursor)
+INLINE bool copy_digits(struct json_cursor *cursor)
 {
     if (!json_is_digit(*cursor->in))
         return false;
@@ -119,7 +119,7 @@ INLINE bool copy_digits(struct cursor *cursor)
     }
 }
 
-INLINE bool copy_byte(struct cursor *cursor, char byte)
+INLINE bool copy_byte(struct json_cursor *cursor, char byte)
 {
     if (*cursor->in != byte)
         return false;
@@ -127,7 +127,7 @@ INLINE bool copy_byte(struct cursor *cursor, char byte)
     return true;
 }
 
-INLINE bool copy_number(struct cursor *cursor)
+INLINE bool copy_number(struct json_cursor *cursor)
 {
     copy_byte(cursor, '-');
     if (!copy_byte(cursor, '0') && !copy_digits(cursor))
@@ -142,7 +142,7 @@ INLINE bool copy_number(struct cursor *cursor)
     return copy_digits(cursor);
 }
 
-INLINE bool copy_word(struct cursor *cursor, const char *word)
+INLINE bool copy_word(struct json_cursor *cursor, const char *word)
 {
     if (memcmp(cursor->in, word, strlen(word)))
         return false;
@@ -150,7 +150,7 @@ INLINE bool copy_word(struct cursor *cursor, const char *word)
     return true;
 }
 
-INLINE bool copy_scalar(struct cursor *cursor, char first)
+INLINE bool copy_scalar(struct json_cursor *cursor, char first)
 {
     if (first == '"')
         return copy_string(cursor);
@@ -160,13 +160,13 @@ INLINE bool copy_scalar(struct cursor *cursor, char first)
 }
 
 /* Copies a key and its colon. */
-INLINE bool copy_key(struct cursor *cursor)
+INLINE bool copy_key(struct json_cursor *cursor)
 {
     return skip_space(cursor) == '"' && copy_string(cursor) && skip_space(cursor) == ':' &&
            copy_byte(cursor, ':');
 }
 
-INLINE void note_listed_object(const struct cursor *cursor, struct json_object *object)
+INLINE void note_listed_object(const struct json_cursor *cursor, struct json_object *object)
 {
     object->lists_objects = true;
     if (!object->stray && cursor->out[-1] == ',' && cursor->out[-2] != '}')
@@ -174,7 +174,7 @@ INLINE void note_listed_object(const struct cursor *cursor, struct json_object *
 }
 
 /* Copies the object or array at the cursor, which is a member's value. */
-INLINE enum json_result copy_container(struct cursor *cursor, struct json_object *object)
+INLINE enum json_result copy_container(struct json_cursor *cursor, struct json_object *object)
 {
     char outer[JSON_DEPTH_LIMIT - 1]; /* the closing bracket of each level around this one */
     size_t depth = 0;
@@ -209,7 +209,7 @@ INLINE enum json_result copy_container(struct cursor *cursor, struct json_object
     }
 }
 
-INLINE enum json_result copy_member(struct cursor *cursor, struct json_object *object)
+INLINE enum json_result copy_member(struct json_cursor *cursor, struct json_object *object)
 {
     const char *key = cursor->out + 1;
     if (!copy_key(cursor))
@@ -235,7 +235,7 @@ INLINE enum json_result copy_member(struct cursor *cursor, struct json_object *o
     return JSON_WHOLE;
 }
 
-INLINE enum json_result copy_object(struct cursor *cursor, struct json_object *object)
+INLINE enum json_result copy_object(struct json_cursor *cursor, struct json_object *object)
 {
     if (!copy_byte(cursor, '{'))
         return JSON_INVALID;
@@ -256,8 +256,8 @@ enum json_result json_compact(struct json_object *object, const char *text, cons
     object->lists_objects = false;
     object->stray = NULL;
     object->stop = text;
-    struct cursor cursor = {text,
-                            buffer_reserve(&object->text, (size_t)(end - text) + JSON_PADDING)};
+    struct json_cursor cursor = {
+        text, buffer_reserve(&object->text, (size_t)(end - text) + JSON_PADDING)};
     if (!cursor.out)
         return JSON_INVALID;
 

@@ -9,7 +9,7 @@
 #define KEY_LIMIT 256 /* how far to look for the end of a key that was never escaped */
 
 /* Where a string stands, which says what may follow its closing quote. */
-enum place {
+enum json_place {
     PLACE_KEY,
     PLACE_OUTER_MEMBER, /* a value in the outermost object */
     PLACE_MEMBER,
@@ -97,7 +97,7 @@ static bool closes_container(struct json_mender *mender, const char *text)
  * An event should show as soon as its last byte is written. So the text after the outermost brace
  * is awaited only where there is reason to think that the brace is a string's text.
  */
-static bool closes_object(struct json_mender *mender, const char *brace, enum place place,
+static bool closes_object(struct json_mender *mender, const char *brace, enum json_place place,
                           bool doubtful)
 {
     if (place == PLACE_MEMBER)
@@ -109,7 +109,7 @@ static bool closes_object(struct json_mender *mender, const char *brace, enum pl
 }
 
 /* Whether what follows the quote at `text` is what follows a string in that place. */
-static bool closes_string(struct json_mender *mender, const char *text, enum place place,
+static bool closes_string(struct json_mender *mender, const char *text, enum json_place place,
                           bool doubtful)
 {
     text = after_space(mender, text + 1);
@@ -155,7 +155,8 @@ static const char *pasted_json_end(struct json_mender *mender, const char *text,
  * The closing quote of a string that was never escaped, or NULL. Meeting the next member first
  * means that the damage is of another kind, and that a longer string would swallow good fields.
  */
-static const char *raw_string_end(struct json_mender *mender, const char *text, enum place place)
+static const char *raw_string_end(struct json_mender *mender, const char *text,
+                                  enum json_place place)
 {
     const char *tried = text; /* no pasted JSON starts up to here */
     size_t brackets = 0;
@@ -197,7 +198,7 @@ static void put_valid_utf8(struct json_mender *mender, const char *text, const c
     }
 }
 
-static bool mend_string(struct json_mender *mender, enum place place)
+static bool mend_string(struct json_mender *mender, enum json_place place)
 {
     const char *start = mender->next;
     const char *quote = escaped_string_end(mender, start);
@@ -249,7 +250,7 @@ static int next_token(struct json_mender *mender)
 
 static enum json_result mend_container(struct json_mender *mender, int depth);
 
-static enum json_result mend_value(struct json_mender *mender, enum place place, int depth)
+static enum json_result mend_value(struct json_mender *mender, enum json_place place, int depth)
 {
     int byte = next_token(mender);
     if (byte == '{' || byte == '[')

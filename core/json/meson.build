@@ -1,2 +1,1 @@
-json_sources = files('compact.c', 'mend.c', 'search.c', 'walk.c')
-core_sources += json_sources
+core_sources += files('compact.c', 'decimal.c', 'mend.c', 'search.c', 'walk.c', 'write.c')

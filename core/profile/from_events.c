@@ -1,8 +1,7 @@
 #include "profile/from_events.h"
 
-#include <search.h>
-
 #include "base/sorted.h"
+#include "formats/open_spans.h"
 #include "profile/event_call.h"
 
 /* Calls with further names and sites are summed as `other`. */
@@ -12,18 +11,10 @@ struct interval {
     int64_t start, end;
 };
 
-/* A B line that waits for its E line, or the reverse. */
-struct half_span {
-    int64_t time;
+/* What the time of a span is added to. */
+struct span_use {
     uint32_t call;
     enum event_role role;
-};
-
-/* The halves that one identity has left over. They are all B lines or all E lines. */
-struct unpaired {
-    uint64_t identity;
-    bool are_ends;
-    struct buffer halves; /* of struct half_span, oldest first */
 };
 
 struct peer_total {
@@ -38,7 +29,7 @@ struct pass {
     int rank;
     unsigned parts;
     struct event_call call;
-    void *unpaired; /* a search tree, by identity */
+    struct open_spans spans; /* each with its struct span_use */
     struct table peers;
     struct buffer waits, profiled; /* of struct interval */
     struct interval extent;        /* of all that has a time */
@@ -86,71 +77,35 @@ static uint32_t find_call(struct pass *pass)
     return profile_call_number(pass->profile, name, site);
 }
 
-static void add_time(struct pass *pass, struct half_span begin, int64_t end)
+static void add_time(struct pass *pass, struct span_use use, struct interval interval)
 {
-    struct interval interval = {begin.time, end};
-    profile_add_total(pass->profile, begin.call,
+    profile_add_total(pass->profile, use.call,
                       &(struct profile_total){.time = interval_length(interval)});
-    if (begin.role == EVENT_WAIT || begin.role == EVENT_PROFILED)
-        buffer_append(begin.role == EVENT_WAIT ? &pass->waits : &pass->profiled, &interval,
+    if (use.role == EVENT_WAIT || use.role == EVENT_PROFILED)
+        buffer_append(use.role == EVENT_WAIT ? &pass->waits : &pass->profiled, &interval,
                       sizeof(interval));
-}
-
-static int compare_identities(const void *left, const void *right)
-{
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
-static void unpaired_destroy(void *unpaired)
-{
-    buffer_free(&((struct unpaired *)unpaired)->halves);
-    free(unpaired);
-}
-
-static struct unpaired *find_unpaired(struct pass *pass, uint64_t identity)
-{
-    struct unpaired **found = tfind(&identity, &pass->unpaired, compare_identities);
-    struct unpaired *unpaired = found ? *found : calloc(1, sizeof(*unpaired));
-    if (found || !unpaired)
-        return unpaired;
-    unpaired->identity = identity;
-    if (tsearch(unpaired, &pass->unpaired, compare_identities))
-        return unpaired;
-    free(unpaired);
-    return NULL;
 }
 
 /*
  * PaRSEC's file has one thread after another, and an interval may end on another thread than it
  * began on, so there an E line can come before its B line. Elsewhere such a line is left out.
  */
-static int pair_up(struct pass *pass, const struct line *line, struct half_span half)
+static int pair_up(struct pass *pass, const struct line *line, struct span_use use)
 {
-    uint64_t identity = line_span_identity(line, pass->format);
-    if (pass->format != FORMAT_PARSEC)
-        identity = table_key(line->tid.data, line->tid.size,
-                             table_key(line->pid.data, line->pid.size, identity));
-    struct unpaired *unpaired = find_unpaired(pass, identity);
-    if (!unpaired)
-        return -ENOMEM;
-
-    bool is_end = line->ph == 'E';
-    struct buffer *halves = &unpaired->halves;
-    if (halves->size && unpaired->are_ends != is_end) {
-        halves->size -= sizeof(half);
-        struct half_span other =
-            BUFFER_ITEMS(halves, struct half_span)[BUFFER_COUNT(halves, struct half_span)];
-        add_time(pass, is_end ? other : half, is_end ? half.time : other.time);
-    } else if (!is_end || pass->format == FORMAT_PARSEC) {
-        unpaired->are_ends = is_end;
-        buffer_append(halves, &half, sizeof(half));
-    }
-    int error = buffer_error(halves);
-    if (!halves->size) {
-        tdelete(unpaired, &pass->unpaired, compare_identities);
-        unpaired_destroy(unpaired);
-    }
-    return error;
+    bool is_parsec = pass->format == FORMAT_PARSEC, is_end = line->ph == 'E';
+    uint64_t process = table_key(line->pid.data, line->pid.size, 0);
+    int64_t thread = is_parsec ? 0 : (int64_t)table_key(line->tid.data, line->tid.size, process);
+    struct open_span *other = open_spans_find(&pass->spans, line, thread);
+    if (!other)
+        return is_end && !is_parsec ? 0
+                                    : open_spans_add(&pass->spans, line, thread, &use, sizeof(use));
+    if (is_end)
+        memcpy(&use, other->data, sizeof(use));
+    add_time(pass, use,
+             is_end ? (struct interval){other->time, line->ts}
+                    : (struct interval){line->ts, other->time});
+    open_spans_remove(&pass->spans, other);
+    return 0;
 }
 
 /* A message of unknown size is left out, since the traffic has no way to say so. */
@@ -182,19 +137,19 @@ static int take_line(char *text, size_t size, void *context)
                                          MAX(pass->extent.end, line_end(&line))};
 
     bool is_half = line.has_ts && (line.ph == 'B' || line.ph == 'E');
-    struct half_span half = {.time = line.ts, .role = call->role};
+    struct span_use use = {.role = call->role};
     if (line.ph != 'E') {
-        half.call = find_call(pass);
+        use.call = find_call(pass);
         struct profile_total total = {1, call->bytes, is_half || line.has_dur ? 0 : PROFILE_UNKNOWN,
                                       call->role == EVENT_WAIT};
-        profile_add_total(pass->profile, half.call, &total);
+        profile_add_total(pass->profile, use.call, &total);
         count_send(pass);
         pass->has_calls = true;
     }
     if (is_half)
-        return pair_up(pass, &line, half);
+        return pair_up(pass, &line, use);
     if (line.has_dur)
-        add_time(pass, half, line_end(&line));
+        add_time(pass, use, (struct interval){line.ts, line_end(&line)});
     return 0;
 }
 
@@ -217,7 +172,12 @@ static void finish_rank(struct pass *pass)
 
 int profile_add_from_events(struct profile *profile, struct run *run, int rank, unsigned parts)
 {
-    struct pass pass = {profile, run->format, rank, parts, .extent = {INT64_MAX, INT64_MIN}};
+    struct pass pass = {profile,
+                        run->format,
+                        rank,
+                        parts,
+                        .spans.format = run->format,
+                        .extent = {INT64_MAX, INT64_MIN}};
     struct stream *lines;
     int error =
         run_lines(run, rank, RANK_CURRENT, &lines) ?: stream_each_line(lines, take_line, &pass);
@@ -232,7 +192,7 @@ int profile_add_from_events(struct profile *profile, struct run *run, int rank, 
     if (error != -ENOMEM)
         error = pass.has_calls ? 0 : -ENODATA;
 
-    tdestroy(pass.unpaired, unpaired_destroy);
+    open_spans_free(&pass.spans);
     table_free(&pass.peers);
     buffer_free(&pass.waits);
     buffer_free(&pass.profiled);

@@ -1,14 +1,13 @@
 #include "views/runs.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
-#include "base/text.h"
 #include "formats/summary.h"
 #include "views/columns.h"
+#include "json/write.h"
 
 /* One run's values as text. Those that are not known are empty. */
-struct row {
+struct run_row {
     const struct run *run;
     bool shown;
     char ranks[16];
@@ -19,11 +18,11 @@ struct row {
     const char *command;
 };
 
-static struct row make_row(struct source *source, struct run *run, const struct run *shown)
+static struct run_row make_row(struct source *source, struct run *run, const struct run *shown)
 {
     struct run_summary summary;
     run_summarize(source_place(source), run, &summary);
-    struct row row = {
+    struct run_row row = {
         .run = run,
         .shown = run == shown,
         .state = summary.has_state ? rank_state_name(summary.state) : "",
@@ -41,7 +40,7 @@ static struct row make_row(struct source *source, struct run *run, const struct 
     return row;
 }
 
-static void add_row(struct columns *table, const struct row *row)
+static void add_row(struct columns *table, const struct run_row *row)
 {
     columns_add_text(table, row->run->name);
     columns_add_text(table, format_name(row->run->format));
@@ -66,7 +65,7 @@ int runs_text(struct source *source, const struct run *shown, struct buffer *out
     struct columns table;
     columns_init(&table, columns, COUNT_OF(columns));
     for (size_t i = 0; i < source_listing_count(&listing); i++) {
-        struct row row = make_row(source, source_listing_run(&listing, i), shown);
+        struct run_row row = make_row(source, source_listing_run(&listing, i), shown);
         add_row(&table, &row);
     }
     columns_finish(&table, out);
@@ -74,36 +73,38 @@ int runs_text(struct source *source, const struct run *shown, struct buffer *out
     return error;
 }
 
-static void put_string(struct buffer *out, const char *before, const char *text)
+static struct json_span number_or_null(const char *text)
 {
-    text_put_json_member(out, before, *text ? text : NULL);
+    return *text ? (struct json_span){text, strlen(text)} : JSON_SPAN("null");
 }
 
-static void put_row(struct buffer *out, const struct row *row)
+static void put_row(struct buffer *out, const struct run_row *row)
 {
-    put_string(out, "{\"run\":", row->run->name);
-    put_string(out, ",\"format\":", format_name(row->run->format));
-    buffer_printf(out, ",\"ranks\":%s,\"shown\":%s", *row->ranks ? row->ranks : "null",
-                  row->shown ? "true" : "false");
-    put_string(out, ",\"started\":", row->started);
-    buffer_printf(out, ",\"seconds\":%s", *row->seconds ? row->seconds : "null");
-    put_string(out, ",\"state\":", row->state);
-    buffer_printf(out, ",\"bytes\":%" PRIu64, row->bytes);
-    put_string(out, ",\"command\":", row->command);
-    buffer_putc(out, '}');
+    json_begin_object(out, NULL);
+    json_write_text_if_any(out, "run", row->run->name);
+    json_write_text(out, "format", format_name(row->run->format));
+    json_write_raw(out, "ranks", number_or_null(row->ranks));
+    json_write_boolean(out, "shown", row->shown);
+    json_write_text_if_any(out, "started", row->started);
+    json_write_raw(out, "seconds", number_or_null(row->seconds));
+    json_write_text_if_any(out, "state", row->state);
+    json_write_unsigned(out, "bytes", row->bytes);
+    json_write_text_if_any(out, "command", row->command);
+    json_end_object(out);
 }
 
 int runs_json(struct source *source, const struct run *shown, struct buffer *out)
 {
     struct source_listing listing = {0};
     int error = source_list(source, &listing);
-    buffer_puts(out, "{\"runs\":[");
+    json_begin_object(out, NULL);
+    json_begin_array(out, "runs");
     for (size_t i = 0; i < source_listing_count(&listing); i++) {
-        struct row row = make_row(source, source_listing_run(&listing, i), shown);
-        buffer_puts(out, i ? "," : "");
+        struct run_row row = make_row(source, source_listing_run(&listing, i), shown);
         put_row(out, &row);
     }
-    buffer_puts(out, "]}\n");
+    json_end_array(out);
+    json_end_document(out);
     source_listing_free(&listing);
     return error;
 }

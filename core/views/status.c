@@ -1,10 +1,9 @@
 #include "views/status.h"
 
-#include <inttypes.h>
-
 #include "base/ranks.h"
 #include "base/text.h"
 #include "views/columns.h"
+#include "json/write.h"
 
 #define IGNORED_LINE_LIMIT 20
 
@@ -91,48 +90,48 @@ int status_text(const struct survey *survey, struct buffer *out)
 
 static void put_row(struct buffer *out, const struct survey_row *row, const char *text)
 {
-    buffer_printf(out, "{\"rank\":%d,\"state\":\"%s\"", row->rank, rank_state_name(row->state));
-    buffer_printf(out,
-                  ",\"events\":%" PRIu64 ",\"dropped\":%" PRIu64 ",\"skipped\":%" PRIu64
-                  ",\"repaired\":%" PRIu64 ",\"expired\":%" PRIu64,
-                  row->events, row->dropped, row->skipped, row->repaired, row->expired);
-    text_put_json_member(out, ",\"host\":", row->host ? text + row->host : NULL);
-    if (row->pid > 0)
-        buffer_printf(out, ",\"pid\":%" PRId64, row->pid);
-    else
-        buffer_puts(out, ",\"pid\":null");
-    text_put_json_member(out, ",\"note\":", text + row->note);
-    buffer_putc(out, '}');
+    json_begin_object(out, NULL);
+    json_write_integer(out, "rank", row->rank);
+    json_write_text(out, "state", rank_state_name(row->state));
+    json_write_unsigned(out, "events", row->events);
+    json_write_unsigned(out, "dropped", row->dropped);
+    json_write_unsigned(out, "skipped", row->skipped);
+    json_write_unsigned(out, "repaired", row->repaired);
+    json_write_unsigned(out, "expired", row->expired);
+    json_write_text_if_any(out, "host", text + row->host);
+    json_write_integer_if(out, "pid", row->pid > 0, row->pid);
+    json_write_text(out, "note", text + row->note);
+    json_end_object(out);
 }
 
 int status_json(const struct survey *survey, struct buffer *out)
 {
     const struct source_listing *listing = &survey->listing;
-    text_put_json_member(out, "{\"run\":", survey->run ? survey->run->name : NULL);
-    text_put_json_member(out,
-                         ",\"format\":", survey->run ? format_name(survey->run->format) : NULL);
+    json_begin_object(out, NULL);
+    json_write_text(out, "run", survey->run ? survey->run->name : NULL);
+    json_write_text(out, "format", survey->run ? format_name(survey->run->format) : NULL);
 
-    buffer_puts(out, ",\"ranks\":[");
-    for (size_t i = 0; i < BUFFER_COUNT(&survey->rows, struct survey_row); i++) {
-        buffer_puts(out, i ? "," : "");
+    json_begin_array(out, "ranks");
+    for (size_t i = 0; i < BUFFER_COUNT(&survey->rows, struct survey_row); i++)
         put_row(out, &BUFFER_ITEMS(&survey->rows, struct survey_row)[i], survey->text.data);
-    }
+    json_end_array(out);
 
-    buffer_puts(out, "],\"ignored\":[");
+    json_begin_array(out, "ignored");
     for (size_t i = 0; i < BUFFER_COUNT(&listing->ignored, struct ignored_file); i++) {
         const struct ignored_file *file = &BUFFER_ITEMS(&listing->ignored, struct ignored_file)[i];
-        text_put_json_member(out, i ? ",{\"file\":" : "{\"file\":", file->path);
-        text_put_json_member(out, ",\"why\":", file->why);
-        buffer_putc(out, '}');
+        json_begin_object(out, NULL);
+        json_write_text(out, "file", file->path);
+        json_write_text(out, "why", file->why);
+        json_end_object(out);
     }
+    json_end_array(out);
 
-    buffer_puts(out, "],\"other_runs\":[");
-    for (size_t i = 0, written = 0; i < source_listing_count(listing); i++)
+    json_begin_array(out, "other_runs");
+    for (size_t i = 0; i < source_listing_count(listing); i++)
         if (source_listing_run(listing, i) != survey->run)
-            text_put_json_member(out, written++ ? "," : "", source_listing_run(listing, i)->name);
-    if (survey->size)
-        buffer_printf(out, "],\"size\":%d}\n", survey->size);
-    else
-        buffer_puts(out, "],\"size\":null}\n");
+            json_write_text(out, NULL, source_listing_run(listing, i)->name);
+    json_end_array(out);
+    json_write_integer_if(out, "size", survey->size, survey->size);
+    json_end_document(out);
     return buffer_error(out);
 }

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "formats/native/decimal.h"
 #include "support.h"
+#include "json/decimal.h"
 
 static void check_number(uint64_t bits)
 {

@@ -5,11 +5,8 @@
 
 #include "base/duration.h"
 #include "diagnosis/diagnosis.h"
-#include "export/report/heat_map.h"
+#include "export/report/charts.h"
 #include "export/report/html.h"
-#include "export/report/rank_chart.h"
-#include "export/report/style.h"
-#include "export/report/wait_graph.h"
 #include "profile/summary.h"
 #include "profile/take.h"
 #include "stacks/groups.h"
@@ -22,7 +19,52 @@
 #define LINE_CHARACTERS 600
 #define STACKS_CHARACTERS 12000
 
-struct report {
+/* For light and dark screens. */
+static const char style[] =
+    ":root { color-scheme: light dark; --page: #fff; --panel: #f3f5f7; --ink: #1b2027;\n"
+    "  --faint: #56616d; --rule: #cdd4db; --work: #2a6bb5; --wait: #f0b455;\n"
+    "  --bad: #b3261e; --bad-panel: #fdeceb; --good: #1d6f3a; --warn: #8a5300 }\n"
+    "@media (prefers-color-scheme: dark) { :root { --page: #14181d; --panel: #1f252c;\n"
+    "  --ink: #e4e8ec; --faint: #a0abb6; --rule: #3c4650; --work: #5ba0ea; --wait: #9a6a1e;\n"
+    "  --bad: #ff9088; --bad-panel: #3b1f1e; --good: #6fd08f; --warn: #f0b455 } }\n"
+
+    "body { margin: 0 auto; padding: 20px 24px 40px; max-width: 920px; background: var(--page);\n"
+    "  color: var(--ink); font: 15px/1.45 system-ui, sans-serif; overflow-wrap: anywhere }\n"
+    "h1 { font-size: 22px; line-height: 1.3; margin: 4px 0 10px }\n"
+    "h1 b { color: var(--bad) } h1 .ok { color: var(--good) }\n"
+    "h1 .straggler, h1 .unknown { color: var(--warn) }\n"
+    "h2 { font-size: 17px; margin: 26px 0 10px; padding-top: 12px; border-top: 1px solid "
+    "var(--rule) }\n"
+    "h3 { font-size: 15px; margin: 12px 0 4px }\n"
+    "p { margin: 5px 0 } .note { color: var(--faint); font-size: 13px }\n"
+    "pre, td.code { font: 12.5px/1.45 ui-monospace, monospace }\n"
+    "pre { margin: 0; padding: 8px 10px; border-radius: 6px; background: var(--panel); overflow-x: "
+    "auto }\n"
+
+    ".table { overflow-x: auto } table { border-collapse: collapse; width: 100%; font-size: 13.5px "
+    "}\n"
+    "th, td { padding: 4px 8px; text-align: right; white-space: nowrap; border-bottom: 1px solid "
+    "var(--rule) }\n"
+    "th { color: var(--faint); font-weight: 500 }\n"
+    ".code { text-align: left; white-space: normal; min-width: 8em }\n"
+    "i { display: inline-block; width: 10px; height: 10px; margin: 0 5px 0 10px }\n"
+
+    "svg { display: block; max-width: 100%; height: auto }\n"
+    "text { font-size: 12px; fill: var(--faint) }\n"
+    ".middle { text-anchor: middle } .end { text-anchor: end }\n"
+    ".grid { fill: none; stroke: var(--rule) }\n"
+    ".working, .cells { fill: var(--work); background: var(--work) }\n"
+    ".waiting { fill: var(--wait); background: var(--wait) }\n"
+    ".busiest { fill: var(--ink); background: var(--ink) } .untimed { fill: var(--rule) }\n"
+    "h1 .waiting { background: none }\n"
+    ".box rect { fill: var(--panel); stroke: var(--rule) }\n"
+    ".box text { fill: var(--ink); font-family: ui-monospace, monospace } .name { font-weight: 700 "
+    "}\n"
+    ".suspect rect { fill: var(--bad-panel); stroke: var(--bad); stroke-width: 2 }\n"
+    ".arrow { fill: none; stroke: var(--faint); stroke-width: 1.5; marker-end: url(#head) }\n"
+    ".any { stroke-dasharray: 4 3 } marker { fill: var(--faint) }\n";
+
+struct report_page {
     struct run *run;
     struct diagnosis diagnosis;
     struct stack_groups stacks;
@@ -36,7 +78,7 @@ static void put_rest(struct buffer *out, size_t count, size_t limit, const char 
                       count - limit, file);
 }
 
-static void put_head(struct buffer *out, struct report *report)
+static void put_head(struct buffer *out, struct report_page *report)
 {
     const char *name = report->run ? report->run->name : "none";
     buffer_puts(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
@@ -46,7 +88,7 @@ static void put_head(struct buffer *out, struct report *report)
     buffer_printf(out, "<title>%s: ", verdict_name(report->diagnosis.verdict));
     html_put_text(out, name, NAME_CHARACTERS);
     buffer_printf(out, "</title>\n<style>\n%s</style>\n<p class=\"note\">rankfs report of run ",
-                  report_style);
+                  style);
     html_put_text(out, name, NAME_CHARACTERS);
     buffer_puts(out, "</p>\n");
 }
@@ -104,7 +146,7 @@ static void put_times_by_rank(struct buffer *out, struct profile *profile)
     buffer_puts(out, "<p>");
     profile_put_summary(out, profile);
     buffer_puts(out, "</p>\n");
-    rank_chart_put(out, profile);
+    charts_put_times(out, profile);
 }
 
 static void put_call(struct buffer *out, const struct profile *profile,
@@ -142,12 +184,12 @@ static void put_calls(struct buffer *out, const struct profile *profile)
     put_rest(out, count, CALL_LIMIT, "profile");
 }
 
-static void put_page(struct buffer *out, struct report *report)
+static void put_page(struct buffer *out, struct report_page *report)
 {
     put_head(out, report);
     put_verdict(out, &report->diagnosis);
     buffer_puts(out, "<h2>Who waits for whom</h2>\n");
-    wait_graph_put(out, &report->diagnosis);
+    charts_put_waits(out, &report->diagnosis);
     buffer_puts(out, "<h2>Stacks</h2>\n");
     put_stacks(out, &report->stacks);
     buffer_puts(out, "<h2>Time by rank</h2>\n");
@@ -155,13 +197,13 @@ static void put_page(struct buffer *out, struct report *report)
     buffer_puts(out, "<h2>Top sites</h2>\n");
     put_calls(out, &report->profile);
     buffer_puts(out, "<h2>Traffic</h2>\n");
-    heat_map_put(out, &report->profile);
+    charts_put_traffic(out, &report->profile);
     buffer_puts(out, "</html>\n");
 }
 
 int report_html(struct run *run, struct buffer *out)
 {
-    struct report report = {.run = run};
+    struct report_page report = {.run = run};
     int error = diagnosis_make(run, &report.diagnosis);
     if (!error)
         error = stack_groups_take(&report.stacks, run);

@@ -9,18 +9,18 @@ typedef int claim_order(const void *one, const void *other);
 
 static int by_shape(const void *one, const void *other)
 {
-    return name_compare_shapes(((const struct claim *)one)->stem,
-                               ((const struct claim *)other)->stem);
+    return name_compare_shapes(((const struct rank_claim *)one)->stem,
+                               ((const struct rank_claim *)other)->stem);
 }
 
 static int by_stem(const void *one, const void *other)
 {
-    return strcmp(((const struct claim *)one)->stem, ((const struct claim *)other)->stem);
+    return strcmp(((const struct rank_claim *)one)->stem, ((const struct rank_claim *)other)->stem);
 }
 
 static int by_run(const void *first, const void *second)
 {
-    const struct claim *one = first, *other = second;
+    const struct rank_claim *one = first, *other = second;
     if (!one->reader || !other->reader)
         return COMPARE(!one->reader, !other->reader);
     int order = COMPARE(one->reader->format, other->reader->format);
@@ -36,14 +36,14 @@ static int by_run_and_name(const void *one, const void *other)
 }
 
 /* A cycle with no event yet is the newest. */
-static uint64_t start_of(const struct claim *claim)
+static uint64_t start_of(const struct rank_claim *claim)
 {
     return (uint64_t)claim->file->probe.start_time - 1;
 }
 
 static int by_rank_and_time(const void *first, const void *second)
 {
-    const struct claim *one = first, *other = second;
+    const struct rank_claim *one = first, *other = second;
     int order = COMPARE(one->rank == NAME_NO_RANK, other->rank == NAME_NO_RANK);
     if (!order && one->rank != NAME_NO_RANK) {
         order = by_run(one, other);
@@ -54,8 +54,8 @@ static int by_rank_and_time(const void *first, const void *second)
 }
 
 /* Calls `visit` with each stretch of claims that `order` takes for equal. */
-static void each_group(struct claim *claims, size_t count, claim_order *order,
-                       void (*visit)(struct claim *group, size_t count))
+static void each_group(struct rank_claim *claims, size_t count, claim_order *order,
+                       void (*visit)(struct rank_claim *group, size_t count))
 {
     for (size_t start = 0, end = 0; start < count; start = end) {
         while (end < count && !order(&claims[start], &claims[end]))
@@ -65,9 +65,9 @@ static void each_group(struct claim *claims, size_t count, claim_order *order,
 }
 
 /* A file that is empty or unreadable is a rank like those that are named like it. */
-static void share_format(struct claim *shape, size_t count)
+static void share_format(struct rank_claim *shape, size_t count)
 {
-    const struct claim *model = NULL;
+    const struct rank_claim *model = NULL;
     for (size_t i = 0; i < count; i++) {
         if (model && shape[i].reader && by_run(model, &shape[i]))
             return;
@@ -82,7 +82,7 @@ static void share_format(struct claim *shape, size_t count)
     }
 }
 
-static void offer_rank(struct claim *claim, int64_t rank)
+static void offer_rank(struct rank_claim *claim, int64_t rank)
 {
     if (claim->rank != NAME_NO_RANK)
         return;
@@ -93,7 +93,7 @@ static void offer_rank(struct claim *claim, int64_t rank)
 }
 
 /* A cycle whose header has not come yet has the rank of its process's other cycles. */
-static void share_rank(struct claim *stem, size_t count)
+static void share_rank(struct rank_claim *stem, size_t count)
 {
     int64_t rank = NAME_NO_RANK;
     for (size_t i = 0; i < count; i++)
@@ -103,7 +103,7 @@ static void share_rank(struct claim *stem, size_t count)
 }
 
 /* The one number that differs is the rank, unless a file shows it to be something else. */
-static void rank_by_difference(struct claim *shape, size_t count)
+static void rank_by_difference(struct rank_claim *shape, size_t count)
 {
     uint64_t differences = 0;
     for (size_t i = 1; i < count; i++)
@@ -123,7 +123,7 @@ static void rank_by_difference(struct claim *shape, size_t count)
 }
 
 /* Whether the files are cycles of one process, which names no rank. */
-static bool is_one_process(const struct claim *run, size_t count)
+static bool is_one_process(const struct rank_claim *run, size_t count)
 {
     bool one_stem = true, one_pid = run->reader->format == FORMAT_KINETO;
     for (size_t i = 0; i < count; i++) {
@@ -137,7 +137,7 @@ static bool is_one_process(const struct claim *run, size_t count)
     return one_stem || one_pid;
 }
 
-static void rank_run(struct claim *run, size_t count)
+static void rank_run(struct rank_claim *run, size_t count)
 {
     if (!run->reader)
         return;
@@ -159,7 +159,7 @@ int claims_make(struct claims *claims, const struct inventory *inventory)
 {
     struct found_file *const *files = BUFFER_ITEMS(&inventory->files, struct found_file *);
     size_t count = BUFFER_COUNT(&inventory->files, struct found_file *);
-    struct claim *items = calloc(count + 1, sizeof(*items));
+    struct rank_claim *items = calloc(count + 1, sizeof(*items));
     *claims = (struct claims){.items = items, .count = count};
     for (size_t i = 0; i < count; i++)
         name_put_stem(&claims->stems, files[i]->path);
@@ -169,7 +169,8 @@ int claims_make(struct claims *claims, const struct inventory *inventory)
     const char *stem = claims->stems.data;
     for (size_t i = 0; i < count; i++, stem += strlen(stem) + 1) {
         const struct probe *probe = &files[i]->probe;
-        items[i] = (struct claim){files[i], probe->reader, probe->facts.run, stem, NAME_NO_RANK, 0};
+        items[i] =
+            (struct rank_claim){files[i], probe->reader, probe->facts.run, stem, NAME_NO_RANK, 0};
     }
     qsort(items, count, sizeof(*items), by_shape);
     each_group(items, count, by_shape, share_format);
@@ -187,13 +188,13 @@ void claims_free(struct claims *claims)
     buffer_free(&claims->stems);
 }
 
-bool claims_share_run(const struct claim *one, const struct claim *other)
+bool claims_share_run(const struct rank_claim *one, const struct rank_claim *other)
 {
     return !by_run(one, other);
 }
 
 /* Only the profiler has cycles. They come from one process, and do not start at the same time. */
-static bool is_next_cycle(const struct claim *earlier, const struct claim *later)
+static bool is_next_cycle(const struct rank_claim *earlier, const struct rank_claim *later)
 {
     const struct probe *one = &earlier->file->probe, *other = &later->file->probe;
     if (earlier->reader->format != FORMAT_KINETO ||
@@ -215,7 +216,7 @@ static void put_limit(struct buffer *out)
     buffer_printf(out, "its rank is over the rank number limit of %d", RANK_LIMIT - 1);
 }
 
-void claims_put_problem(const struct claim *claims, size_t count, struct buffer *problem)
+void claims_put_problem(const struct rank_claim *claims, size_t count, struct buffer *problem)
 {
     for (size_t i = 0; i < count && !problem->size; i++) {
         const char *path = claims[i].file->path;
@@ -229,7 +230,7 @@ void claims_put_problem(const struct claim *claims, size_t count, struct buffer 
     }
 }
 
-void claim_put_reason(const struct claim *claim, struct buffer *reason)
+void claim_put_reason(const struct rank_claim *claim, struct buffer *reason)
 {
     const struct found_file *file = claim->file;
     if (file->error == -EXDEV) {

@@ -4,7 +4,7 @@
 #include "formats/foreign/foreign_run.h"
 #include "formats/foreign/inventory.h"
 
-struct claim {
+struct rank_claim {
     const struct found_file *file;
     const struct reader *reader; /* its own, or that of the files named like it; or NULL */
     const char *run;             /* as in struct facts */
@@ -15,7 +15,7 @@ struct claim {
 
 struct claims {
     /* Those with a rank come first: in order of format, run, rank and time. */
-    struct claim *items;
+    struct rank_claim *items;
     size_t count;
     size_t ranked;
     struct buffer stems;
@@ -24,10 +24,10 @@ struct claims {
 int claims_make(struct claims *claims, const struct inventory *inventory);
 void claims_free(struct claims *claims);
 
-bool claims_share_run(const struct claim *one, const struct claim *other);
+bool claims_share_run(const struct rank_claim *one, const struct rank_claim *other);
 
 /* Appends why the `count` claims to one rank cannot make up its file, if they cannot. */
-void claims_put_problem(const struct claim *claims, size_t count, struct buffer *problem);
+void claims_put_problem(const struct rank_claim *claims, size_t count, struct buffer *problem);
 
 /* Appends why a file has no rank. */
-void claim_put_reason(const struct claim *claim, struct buffer *reason);
+void claim_put_reason(const struct rank_claim *claim, struct buffer *reason);

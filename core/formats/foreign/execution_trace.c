@@ -33,7 +33,7 @@ static void read_process_groups(struct facts *facts, const struct json_event *no
 
 static void read_node(struct decoder *decoder, const struct json_event *node)
 {
-    struct event event = {.tid = find_thread(node), .args = node->text};
+    struct reader_event event = {.tid = find_thread(node), .args = node->text};
     struct json_span name = json_event_find(node, "name");
     if (json_is_string(name))
         event.name = name;

@@ -31,7 +31,7 @@ static void take_header(struct facts *facts, const struct json_member *member)
 
 static void emit_entry(struct decoder *decoder, struct json_span entry)
 {
-    struct event event = {.args = entry};
+    struct reader_event event = {.args = entry};
     struct json_member member;
     int64_t thread;
     for (struct json_walk walk = json_walk_object(entry); json_next_member(&walk, &member);) {
@@ -67,7 +67,7 @@ static const struct json_layout layout = {
 
 const struct reader flight_recorder_reader = {.format = FORMAT_FLIGHT_RECORDER, .layout = &layout};
 
-struct dump {
+struct pickle_pass {
     bool opened;
     struct pickle pickle;
     size_t size;
@@ -131,7 +131,7 @@ static int keep_header(struct decoder *decoder, const struct pickle *pickle,
     return error;
 }
 
-static int open_dump(struct decoder *decoder, struct dump *dump)
+static int open_dump(struct decoder *decoder, struct pickle_pass *dump)
 {
     struct pickle *pickle = &dump->pickle;
     const char *data = NULL;
@@ -166,7 +166,7 @@ static int open_dump(struct decoder *decoder, struct dump *dump)
 
 static int step_pickle(struct decoder *decoder)
 {
-    struct dump *dump = decoder->state;
+    struct pickle_pass *dump = decoder->state;
     if (!dump->opened)
         return open_dump(decoder, dump);
 
@@ -196,7 +196,7 @@ static int step_pickle(struct decoder *decoder)
 
 static void release_pickle(void *state)
 {
-    struct dump *dump = state;
+    struct pickle_pass *dump = state;
     pickle_free(&dump->pickle);
 }
 
@@ -204,6 +204,6 @@ const struct reader flight_recorder_pickle_reader = {
     .format = FORMAT_FLIGHT_RECORDER,
     .recognize = recognize_pickle,
     .step = step_pickle,
-    .state_size = sizeof(struct dump),
+    .state_size = sizeof(struct pickle_pass),
     .release = release_pickle,
 };

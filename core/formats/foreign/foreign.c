@@ -47,7 +47,7 @@ void foreign_destroy(struct foreign *foreign)
 }
 
 /* Whether the file's name has its rank or its pid in it, as far as can be told. */
-static bool names_process(const struct claim *claim)
+static bool names_process(const struct rank_claim *claim)
 {
     if (claim->file->pattern_rank != NAME_NO_RANK ||
         name_rank(claim->file->path, claim->reader->format) != NAME_NO_RANK)
@@ -60,7 +60,7 @@ static bool names_process(const struct claim *claim)
 }
 
 /* Gives the run the ranks that its `count` claims make up. */
-static int plan_ranks(struct run *run, const struct claim *claims, size_t count)
+static int plan_ranks(struct run *run, const struct rank_claim *claims, size_t count)
 {
     struct rank_source *sources = calloc(count, sizeof(*sources));
     struct rank_plan *plans = calloc(count, sizeof(*plans));
@@ -94,7 +94,7 @@ static int plan_ranks(struct run *run, const struct claim *claims, size_t count)
     return error;
 }
 
-static int64_t find_first_event_time(const struct claim *claims, size_t count)
+static int64_t find_first_event_time(const struct rank_claim *claims, size_t count)
 {
     int64_t first = 0;
     for (size_t i = 0; i < count; i++) {
@@ -105,7 +105,7 @@ static int64_t find_first_event_time(const struct claim *claims, size_t count)
     return first;
 }
 
-static int add_run(struct foreign *foreign, const struct claim *claims, size_t count,
+static int add_run(struct foreign *foreign, const struct rank_claim *claims, size_t count,
                    struct source_listing *found)
 {
     enum format format = claims->reader->format;
@@ -128,7 +128,7 @@ static int add_run(struct foreign *foreign, const struct claim *claims, size_t c
     return error;
 }
 
-static void add_ignored(struct foreign *foreign, const struct claim *claim,
+static void add_ignored(struct foreign *foreign, const struct rank_claim *claim,
                         struct source_listing *found)
 {
     struct buffer reason = {0};

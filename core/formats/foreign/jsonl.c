@@ -9,7 +9,7 @@
 #include "formats/foreign/scanner.h"
 #include "json/mend.h"
 
-struct position {
+struct jsonl_position {
     uint64_t offset; /* of the first text not yet taken */
     size_t wanted;   /* the size of the next view, when a usual one held no whole record */
 };
@@ -77,7 +77,7 @@ static struct json_span find_string(const struct json_event *object, const char 
 
 static void emit_object(struct decoder *decoder, const struct json_event *object)
 {
-    struct event event = {
+    struct reader_event event = {
         .tid = json_event_find(object, "tid"),
         .name = find_string(object, "name"),
         .cat = find_string(object, "cat"),
@@ -135,7 +135,7 @@ static ssize_t take_line(struct decoder *decoder, struct json_object *object, st
 /* Takes the whole records, and returns how many bytes are done with, or a negative errno. */
 static ssize_t take_lines(struct decoder *decoder, const char *start, const char *end)
 {
-    const struct position *position = decoder->state;
+    const struct jsonl_position *position = decoder->state;
     struct json_object object = {0};
     const char *line = start, *newline;
     ssize_t taken;
@@ -151,7 +151,7 @@ static ssize_t take_lines(struct decoder *decoder, const char *start, const char
 
 static int step(struct decoder *decoder)
 {
-    struct position *position = decoder->state;
+    struct jsonl_position *position = decoder->state;
     const char *text;
     size_t wanted = MAX(position->wanted, decoder->step_size);
     ssize_t size = input_view(&decoder->input, position->offset, wanted, &text);
@@ -178,7 +178,7 @@ static int step(struct decoder *decoder)
 
 static uint64_t next_offset(const void *state)
 {
-    return ((const struct position *)state)->offset;
+    return ((const struct jsonl_position *)state)->offset;
 }
 
 const struct reader jsonl_reader = {
@@ -186,5 +186,5 @@ const struct reader jsonl_reader = {
     .recognize = recognize,
     .step = step,
     .position = next_offset,
-    .state_size = sizeof(struct position),
+    .state_size = sizeof(struct jsonl_position),
 };

@@ -46,7 +46,7 @@ static void keep(struct decoder *decoder, const char *opening, const struct json
 }
 
 /* False if a rank file gives the key a meaning that this member cannot have. */
-static bool take_member(struct decoder *decoder, struct event *event,
+static bool take_member(struct decoder *decoder, struct reader_event *event,
                         const struct json_member *member)
 {
     struct json_span key = member->key, value = member->value;
@@ -81,7 +81,7 @@ static bool is_collective(struct json_span name)
 
 static void read_event(struct decoder *decoder, const struct json_event *source)
 {
-    struct event event = {0};
+    struct reader_event event = {0};
     decoder->scratch.size = 0;
     for (size_t i = 0; i < source->count; i++) {
         const struct json_member *member = &source->members[i];

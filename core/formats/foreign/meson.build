@@ -17,13 +17,10 @@ foreign_sources = files(
   'parsec_file.c',
   'parsec_payload.c',
   'pickle.c',
-  'pickle_json.c',
   'probe.c',
   'rank_file.c',
   'reader.c',
-  'readers.c',
   'scanner.c',
-  'unrecognized.c',
 )
 core_sources += foreign_sources
 core_dependencies += dependency('zlib')

@@ -3,7 +3,7 @@
 
 static void read_step(struct decoder *decoder, const struct json_event *step)
 {
-    struct event event = {.args = step->text};
+    struct reader_event event = {.args = step->text};
     struct json_span comms = json_event_find(step, "comms");
     struct json_span compute = json_event_find(step, "compute");
     if (json_is_string(comms))

@@ -1,15 +1,14 @@
 /* Reads PaRSEC's binary profiles: one event for each half of an interval, thread after thread. */
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/file.h"
-#include "base/text.h"
 #include "formats/foreign/parsec_file.h"
 #include "formats/foreign/reader.h"
+#include "json/write.h"
 
 #define SUFFIX ".prof"
 
-struct profile {
+struct parsec_pass {
     bool opened;
     struct parsec_file file;
     int infos_error; /* the events do not need the infos, so this waits until they are out */
@@ -65,12 +64,6 @@ static ssize_t read_input(void *context, void *data, size_t size, uint64_t offse
     return MIN(count, (ssize_t)size);
 }
 
-static void put_text(struct buffer *out, const char *before, const char *text)
-{
-    buffer_puts(out, before);
-    text_put_json(out, text, strlen(text));
-}
-
 /* Keeps what is in the scratch buffer as the header member `key`. */
 static void keep(struct decoder *decoder, struct json_span key)
 {
@@ -82,29 +75,30 @@ static void keep(struct decoder *decoder, struct json_span key)
 static void keep_tables(struct decoder *decoder, const struct parsec_file *file)
 {
     struct buffer *out = &decoder->scratch;
-    put_text(out, "", file->header.run);
+    json_write_text(out, NULL, file->header.run);
     keep(decoder, JSON_SPAN("name"));
 
-    buffer_putc(out, '[');
+    json_begin_array(out, NULL);
     for (size_t i = 0; i < BUFFER_COUNT(&file->types, struct parsec_type); i++) {
         const struct parsec_type *type = BUFFER_ITEMS(&file->types, struct parsec_type) + i;
-        put_text(out, i ? ",{\"name\":" : "{\"name\":", type->name);
-        put_text(out, ",\"color\":", type->color);
-        buffer_putc(out, '}');
+        json_begin_object(out, NULL);
+        json_write_text(out, "name", type->name);
+        json_write_text(out, "color", type->color);
+        json_end_object(out);
     }
-    buffer_putc(out, ']');
+    json_end_array(out);
     keep(decoder, JSON_SPAN("dictionary"));
 
-    buffer_putc(out, '[');
+    json_begin_array(out, NULL);
     for (size_t i = 0; i < BUFFER_COUNT(&file->threads, struct parsec_thread); i++) {
         const struct parsec_thread *thread = BUFFER_ITEMS(&file->threads, struct parsec_thread) + i;
-        buffer_printf(out, "%s{\"tid\":%zu", i ? "," : "", i);
-        put_text(out, ",\"name\":", thread->name);
-        buffer_puts(out, ",\"infos\":");
-        json_put(out, json_in_buffer(&thread->infos));
-        buffer_putc(out, '}');
+        json_begin_object(out, NULL);
+        json_write_unsigned(out, "tid", i);
+        json_write_text(out, "name", thread->name);
+        json_write_raw(out, "infos", json_in_buffer(&thread->infos));
+        json_end_object(out);
     }
-    buffer_putc(out, ']');
+    json_end_array(out);
     keep(decoder, JSON_SPAN("threads"));
 }
 
@@ -113,10 +107,8 @@ static int keep_infos(struct decoder *decoder, struct parsec_file *file)
     int error = parsec_file_infos(file, &decoder->scratch);
     if (error)
         return error;
-    struct buffer host = {0};
-    json_unquote(json_find(json_in_buffer(&decoder->scratch), "hostname"), &host);
-    snprintf(decoder->facts.host, sizeof(decoder->facts.host), "%s", buffer_string(&host));
-    buffer_free(&host);
+    facts_take_text(decoder->facts.host, sizeof(decoder->facts.host),
+                    json_find(json_in_buffer(&decoder->scratch), "hostname"));
     keep(decoder, JSON_SPAN("infos"));
     return 0;
 }
@@ -138,9 +130,9 @@ static int finish(struct decoder *decoder, const struct parsec_file *file, int e
     return error ? error : STEP_DONE;
 }
 
-static int open_profile(struct decoder *decoder, struct profile *profile)
+static int open_profile(struct decoder *decoder, struct parsec_pass *pass)
 {
-    struct parsec_file *file = &profile->file;
+    struct parsec_file *file = &pass->file;
     char header[PARSEC_HEADER_SIZE];
     ssize_t size = read_input(&decoder->input, header, sizeof(header), 0);
     if (size < 0)
@@ -157,10 +149,10 @@ static int open_profile(struct decoder *decoder, struct profile *profile)
     int error = parsec_file_open(file);
     if (error)
         return finish(decoder, file, error);
-    profile->opened = true;
+    pass->opened = true;
     decoder->scratch.size = 0;
     keep_tables(decoder, file);
-    profile->infos_error = keep_infos(decoder, file);
+    pass->infos_error = keep_infos(decoder, file);
     return STEP_AGAIN;
 }
 
@@ -168,42 +160,44 @@ static void emit(struct decoder *decoder, const struct parsec_event *event, bool
 {
     struct buffer *text = &decoder->scratch;
     text->size = 0;
-    buffer_printf(text, "%" PRIu32, event->thread);
-    size_t name = text->size;
-    bool repaired = text_put_json(text, event->type->name, strlen(event->type->name));
-    size_t args = text->size;
-    buffer_printf(text, "{\"event_id\":%" PRIu64 ",\"taskpool\":%" PRIu32 ",\"flags\":%d",
-                  event->id, event->taskpool, event->flags);
+    json_write_unsigned(text, NULL, event->thread);
+    size_t name = text->size + 1; /* commas part the three values */
+    bool repaired = json_write_text(text, NULL, event->type->name);
+    size_t args = text->size + 1;
+    json_begin_object(text, NULL);
+    json_write_unsigned(text, "event_id", event->id);
+    json_write_unsigned(text, "taskpool", event->taskpool);
+    json_write_integer(text, "flags", event->flags);
     if (event->payload)
         repaired |= parsec_payload_put(&event->type->payload, event->payload, swapped, text);
-    buffer_putc(text, '}');
+    json_end_object(text);
     if (text->failed)
         return;
 
     decoder->repaired += repaired;
-    decoder_emit(decoder, &(struct event){
+    decoder_emit(decoder, &(struct reader_event){
                               .has_ts = true,
                               .ts = (int64_t)event->time,
-                              .tid = json_between(text->data, text->data + name),
+                              .tid = json_between(text->data, text->data + name - 1),
                               .ph = event->ends ? JSON_SPAN("\"E\"") : JSON_SPAN("\"B\""),
-                              .name = json_between(text->data + name, text->data + args),
+                              .name = json_between(text->data + name, text->data + args - 1),
                               .args = json_between(text->data + args, text->data + text->size),
                           });
 }
 
 static int step(struct decoder *decoder)
 {
-    struct profile *profile = decoder->state;
-    if (!profile->opened)
-        return open_profile(decoder, profile);
+    struct parsec_pass *pass = decoder->state;
+    if (!pass->opened)
+        return open_profile(decoder, pass);
 
-    profile->file.context = &decoder->input;
+    pass->file.context = &decoder->input;
     for (size_t emitted = 0; emitted < decoder->step_size; emitted += decoder->scratch.size) {
         struct parsec_event event;
-        int result = parsec_file_next(&profile->file, &event);
+        int result = parsec_file_next(&pass->file, &event);
         if (result <= 0)
-            return finish(decoder, &profile->file, result ? result : profile->infos_error);
-        emit(decoder, &event, profile->file.header.swapped);
+            return finish(decoder, &pass->file, result ? result : pass->infos_error);
+        emit(decoder, &event, pass->file.header.swapped);
         if (decoder->scratch.failed)
             return -ENOMEM;
     }
@@ -212,14 +206,14 @@ static int step(struct decoder *decoder)
 
 static void release(void *state)
 {
-    struct profile *profile = state;
-    parsec_file_close(&profile->file);
+    struct parsec_pass *pass = state;
+    parsec_file_close(&pass->file);
 }
 
 const struct reader parsec_reader = {
     .format = FORMAT_PARSEC,
     .recognize = recognize,
     .step = step,
-    .state_size = sizeof(struct profile),
+    .state_size = sizeof(struct parsec_pass),
     .release = release,
 };

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "json/write.h"
 
 #define MAGIC "#PARSEC BINARY PROFILE \f"
 #define BYTE_ORDER_MARK UINT64_C(0x0123456789abcdef)
@@ -251,8 +252,7 @@ static int read_info(struct parsec_file *file, struct parsec_chain *chain, struc
         return error;
 
     struct buffer value = {0};
-    if (json->size && json->data[json->size - 1] != '{')
-        buffer_putc(json, ',');
+    json_put_comma(json);
     text_put_json(json, chain_data(chain) + INFO_KEY, key_size);
     buffer_putc(json, ':');
     buffer_append(&value, chain_data(chain) + INFO_KEY + key_size, part);

@@ -1,21 +1,21 @@
 #include "formats/foreign/parsec_payload.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "json/write.h"
 
 #define FIELD_LIMIT 256
 
-enum field_kind {
+enum payload_kind {
     FIELD_SIGNED,
     FIELD_UNSIGNED,
     FIELD_REAL,
     FIELD_TEXT,
 };
 
-struct field {
-    enum field_kind kind;
+struct payload_field {
+    enum payload_kind kind;
     uint32_t offset, size;
     size_t key, key_size; /* in the payload's `keys` */
 };
@@ -23,7 +23,7 @@ struct field {
 /* Sizes are those of 64-bit Linux, where each is also the type's alignment. */
 static const struct {
     const char *name;
-    enum field_kind kind;
+    enum payload_kind kind;
     uint32_t size;
 } types[] = {
     {"int8_t", FIELD_SIGNED, 1},    {"uint8_t", FIELD_UNSIGNED, 1},
@@ -48,19 +48,19 @@ uint64_t parsec_number(const char *data, size_t size, bool swapped)
     return swapped ? __builtin_bswap64(number) >> (64 - 8 * size) : number;
 }
 
-static bool parse_type(const char *type, struct field *field)
+static bool parse_type(const char *type, struct payload_field *field)
 {
     if (!strncmp(type, "char[", strlen("char["))) {
         char *end;
         unsigned long length = strtoul(type + strlen("char["), &end, 10);
-        *field = (struct field){.kind = FIELD_TEXT, .size = (uint32_t)length};
+        *field = (struct payload_field){.kind = FIELD_TEXT, .size = (uint32_t)length};
         return !strcmp(end, "]") && length && length <= INT32_MAX;
     }
     if (!strncmp(type, "signed ", strlen("signed ")))
         type += strlen("signed ");
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         if (!strcmp(type, types[i].name)) {
-            *field = (struct field){.kind = types[i].kind, .size = types[i].size};
+            *field = (struct payload_field){.kind = types[i].kind, .size = types[i].size};
             return true;
         }
     }
@@ -68,7 +68,8 @@ static bool parse_type(const char *type, struct field *field)
 }
 
 /* A name that the event or an earlier field has already gets its field's number after it. */
-static void name_field(struct parsec_payload *payload, struct field *field, const char *name)
+static void name_field(struct parsec_payload *payload, struct payload_field *field,
+                       const char *name)
 {
     static const char taken[] = ",\"event_id\",\"taskpool\",\"flags\",\"payload\"";
     struct buffer *keys = &payload->keys;
@@ -79,7 +80,7 @@ static void name_field(struct parsec_payload *payload, struct field *field, cons
     const char *key = buffer_string(keys) + (keys->failed ? 0 : field->key);
     if (!keys->failed && (strstr(taken, key) || strstr(keys->data, key) != key)) {
         keys->size--;
-        buffer_printf(keys, "#%zu\"", BUFFER_COUNT(&payload->fields, struct field));
+        buffer_printf(keys, "#%zu\"", BUFFER_COUNT(&payload->fields, struct payload_field));
     }
     buffer_putc(keys, ':');
     field->key_size = keys->size - field->key;
@@ -94,7 +95,7 @@ int parsec_payload_describe(struct parsec_payload *payload, const char *converto
     uint32_t widest = 1;
     char *rest, *name = strtok_r(text, ";", &rest);
     for (int count = 0; name && count < FIELD_LIMIT; name = strtok_r(NULL, ";", &rest), count++) {
-        struct field field;
+        struct payload_field field;
         char *type = strchr(name, '{');
         if (!type)
             break;
@@ -124,7 +125,7 @@ void parsec_payload_free(struct parsec_payload *payload)
     buffer_free(&payload->keys);
 }
 
-static void put_number(const struct field *field, uint64_t bits, struct buffer *out)
+static void put_number(const struct payload_field *field, uint64_t bits, struct buffer *out)
 {
     union {
         uint64_t bits;
@@ -136,17 +137,18 @@ static void put_number(const struct field *field, uint64_t bits, struct buffer *
     if (field->kind == FIELD_REAL)
         text_put_double(out, field->size == sizeof(float) ? real.narrow : real.wide);
     else if (field->kind == FIELD_SIGNED)
-        buffer_printf(out, "%" PRId64, (int64_t)(bits << unused_bits) >> unused_bits);
+        json_put_integer(out, (int64_t)(bits << unused_bits) >> unused_bits);
     else
-        buffer_printf(out, "%" PRIu64, bits);
+        json_put_unsigned(out, bits);
 }
 
 bool parsec_payload_put(const struct parsec_payload *payload, const char *data, bool swapped,
                         struct buffer *out)
 {
     bool replaced = payload->repaired;
-    for (size_t i = 0; i < BUFFER_COUNT(&payload->fields, struct field); i++) {
-        const struct field *field = BUFFER_ITEMS(&payload->fields, struct field) + i;
+    for (size_t i = 0; i < BUFFER_COUNT(&payload->fields, struct payload_field); i++) {
+        const struct payload_field *field =
+            BUFFER_ITEMS(&payload->fields, struct payload_field) + i;
         const char *bytes = data + field->offset;
         buffer_append(out, payload->keys.data + field->key, field->key_size);
         if (field->kind == FIELD_TEXT)
@@ -155,7 +157,7 @@ bool parsec_payload_put(const struct parsec_payload *payload, const char *data, 
             put_number(field, parsec_number(bytes, field->size, swapped), out);
     }
     if (payload->has_rest) {
-        buffer_puts(out, ",\"payload\":\"");
+        json_write_raw(out, "payload", JSON_SPAN("\""));
         for (uint32_t i = 0; i < payload->size; i++)
             buffer_printf(out, "%02x", (unsigned char)data[i]);
         buffer_putc(out, '"');

@@ -1,12 +1,16 @@
 #include "formats/foreign/pickle.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/text.h"
+#include "json/write.h"
+
 #define HIGHEST_PROTOCOL 5
 
-struct link {
+struct pickle_link {
     uint32_t value;
     uint32_t next;
 };
@@ -28,9 +32,9 @@ static struct pickle_value *value_at(const struct pickle *pickle, uint32_t index
 }
 
 /* Links are numbered from 1. */
-static struct link *link_at(const struct pickle *pickle, uint32_t number)
+static struct pickle_link *link_at(const struct pickle *pickle, uint32_t number)
 {
-    return BUFFER_ITEMS(&pickle->links, struct link) + (number - 1);
+    return BUFFER_ITEMS(&pickle->links, struct pickle_link) + (number - 1);
 }
 
 static PRINTF_LIKE(2) int refuse(struct pickle *pickle, const char *format, ...)
@@ -136,7 +140,7 @@ static int move_items(struct machine *machine, struct pickle_value *container, u
 {
     struct pickle *pickle = machine->pickle;
     for (uint32_t i = 0; i < count; i++) {
-        struct link link = {.value = stack_peek(machine, count - 1 - i)};
+        struct pickle_link link = {.value = stack_peek(machine, count - 1 - i)};
         bool is_key = container->kind == PICKLE_DICTIONARY && i % 2 == 0;
         if (is_key && value_at(pickle, link.value)->kind >= PICKLE_TUPLE)
             return damaged(machine, "a key that is no string or number");
@@ -144,7 +148,7 @@ static int move_items(struct machine *machine, struct pickle_value *container, u
         if (pickle->links.failed)
             return -ENOMEM;
 
-        uint32_t number = (uint32_t)BUFFER_COUNT(&pickle->links, struct link);
+        uint32_t number = (uint32_t)BUFFER_COUNT(&pickle->links, struct pickle_link);
         if (container->items.last)
             link_at(pickle, container->items.last)->next = number;
         else
@@ -404,7 +408,7 @@ const struct pickle_value *pickle_next(const struct pickle *pickle, uint32_t *li
 {
     if (!*link)
         return NULL;
-    const struct link *here = link_at(pickle, *link);
+    const struct pickle_link *here = link_at(pickle, *link);
     *link = here->next;
     return value_at(pickle, here->value);
 }
@@ -414,4 +418,57 @@ bool pickle_is_string(const struct pickle *pickle, const struct pickle_value *va
 {
     return value->kind == PICKLE_STRING && value->string.size == strlen(text) &&
            !memcmp(pickle->data + value->string.offset, text, value->string.size);
+}
+
+bool pickle_put_key(const struct pickle *pickle, const struct pickle_value *key, struct buffer *out)
+{
+    bool is_quoted =
+        key->kind == PICKLE_STRING || (key->kind == PICKLE_FLOAT && !isfinite(key->real));
+    buffer_puts(out, is_quoted ? "" : "\"");
+    bool replaced = pickle_put_json(pickle, key, out);
+    buffer_puts(out, is_quoted ? ":" : "\":");
+    return replaced;
+}
+
+static bool put_container(const struct pickle *pickle, const struct pickle_value *container,
+                          struct buffer *out)
+{
+    bool is_dictionary = container->kind == PICKLE_DICTIONARY;
+    bool replaced = false;
+    buffer_putc(out, is_dictionary ? '{' : '[');
+    for (uint32_t link = container->items.first; link;) {
+        if (is_dictionary)
+            replaced |= pickle_put_key(pickle, pickle_next(pickle, &link), out);
+        replaced |= pickle_put_json(pickle, pickle_next(pickle, &link), out);
+        if (link)
+            buffer_putc(out, ',');
+    }
+    buffer_putc(out, is_dictionary ? '}' : ']');
+    return replaced;
+}
+
+bool pickle_put_json(const struct pickle *pickle, const struct pickle_value *value,
+                     struct buffer *out)
+{
+    switch (value->kind) {
+    case PICKLE_NONE:
+        buffer_puts(out, "null");
+        return false;
+    case PICKLE_BOOLEAN:
+        buffer_puts(out, value->integer ? "true" : "false");
+        return false;
+    case PICKLE_SIGNED:
+        json_put_integer(out, value->integer);
+        return false;
+    case PICKLE_UNSIGNED:
+        json_put_unsigned(out, (uint64_t)value->integer);
+        return false;
+    case PICKLE_FLOAT:
+        text_put_double(out, value->real);
+        return false;
+    case PICKLE_STRING:
+        return text_put_json(out, pickle->data + value->string.offset, value->string.size);
+    default:
+        return put_container(pickle, value, out);
+    }
 }

@@ -1,6 +1,6 @@
 /*
  * A reader turns one kind of another tool's files into events. It is one file, and one row in
- * readers.c.
+ * reader.c.
  *
  * The caller finds the files, inflates them, follows their growth and keeps the lines. It may read
  * a file many times, so the same bytes must always give the same events.
@@ -26,7 +26,7 @@ struct facts {
 };
 
 /* One line of a rank file. Each span is valid JSON on one line, or absent. */
-struct event {
+struct reader_event {
     bool has_ts;
     bool has_dur;
     int64_t ts;
@@ -133,11 +133,11 @@ struct reader {
     void (*release)(void *state); /* optional: frees what the state points to */
 };
 
-/* Ends with NULL. */
+/* Every format that other tools' files may be in. Ends with NULL. */
 extern const struct reader *const readers[];
 
 /* Appends the event's line to the rank file. */
-void decoder_emit(struct decoder *decoder, const struct event *event);
+void decoder_emit(struct decoder *decoder, const struct reader_event *event);
 
 /* Keeps a member of the file's header, if that is wanted. Its value is valid JSON on one line. */
 void decoder_keep_header(struct decoder *decoder, const struct json_member *member);

@@ -12,7 +12,7 @@
 
 _Static_assert(INPUT_PADDING >= JSON_PADDING, "views are parsed where they lie");
 
-enum stage {
+enum scanner_stage {
     STAGE_START,
     STAGE_MEMBERS, /* of the document, before or after its events */
     STAGE_EVENTS,
@@ -23,7 +23,7 @@ enum stage {
 struct scanner {
     uint64_t offset; /* of the first byte not yet taken */
     size_t wanted;   /* the size of the next view, when a usual one held no whole event */
-    enum stage stage;
+    enum scanner_stage stage;
     bool bare;
     bool saw_array;
     bool after_item; /* a comma is due before the next event or member */
@@ -78,7 +78,7 @@ static bool skip_separators(struct scan *scan)
 }
 
 /* Goes on at `next`, in `stage`, as if just after its opening bracket. */
-static int enter(struct scan *scan, enum stage stage, const char *next)
+static int enter(struct scan *scan, enum scanner_stage stage, const char *next)
 {
     scan->scanner->stage = stage;
     scan->scanner->after_item = false;
@@ -99,7 +99,7 @@ static int pass_item(struct scan *scan, const char *next, bool repaired)
 }
 
 /* Gives up all before `next`, which is the start of an event or member. */
-static int skip_to(struct scan *scan, enum stage stage, const char *next)
+static int skip_to(struct scan *scan, enum scanner_stage stage, const char *next)
 {
     const char *line = next;
     while (line > scan->next && line[-1] != '\n' && json_is_space(line[-1]))

@@ -3,7 +3,6 @@ core_sources += files(
   'catalog.c',
   'control.c',
   'cursor.c',
-  'decimal.c',
   'files.c',
   'index.c',
   'native_run.c',

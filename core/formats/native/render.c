@@ -1,8 +1,8 @@
 #include "formats/native/render.h"
 
 #include "base/text.h"
-#include "formats/native/decimal.h"
 #include "store/events.h"
+#include "json/decimal.h"
 
 /* Above what the longest names can give. A remembered string could otherwise give gigabytes. */
 #define BLOCK_TEXT_LIMIT (64 << 20)

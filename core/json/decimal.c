@@ -1,4 +1,4 @@
-#include "formats/native/decimal.h"
+#include "json/decimal.h"
 
 uint32_t decimal_quads[DECIMAL_QUAD];
 struct decimal_length decimal_lengths[64];
