@@ -3,6 +3,7 @@
 
 #include <fuse_lowlevel.h>
 
+#include "base/task.h"
 #include "inodes.h"
 #include "options.h"
 #include "prefetch.h"
@@ -52,6 +53,18 @@ bool request_is_foreign(fuse_req_t request);
 
 /* Returns 0 if whoever is asking could do as much in SOURCE. */
 int request_check(fuse_req_t request, const struct node *node, enum intent intent);
+
+/*
+ * A request that may take long. It is abandoned when its caller is being ended or the mount is: the
+ * kernel lets no process go, even one that is killed, until its request is answered.
+ */
+struct request_task {
+    struct task task;
+    fuse_req_t request;
+};
+
+/* The request is about `node`. Call task_end before answering it. */
+void request_task_begin(struct request_task *work, fuse_req_t request, const struct node *node);
 
 /* `extent` is zeroed for a folder, and for a file that has not been measured. */
 struct stat filesystem_attributes(const struct filesystem *filesystem, const struct node *node,

@@ -5,10 +5,9 @@ fuse = declare_dependency(dependencies: libfuse, compile_args: [
   '-DFUSE_USE_VERSION=' + (libfuse.version().version_compare('>= 3.12') ? '312' : '32')])
 
 # rankfs-cat is for hosts without FUSE, so it does not link libfuse.
-command_line = static_library('command_line', 'options.c', 'program.c', dependencies: core)
+command_line = static_library('command_line', 'mountpoint.c', 'options.c', dependencies: core)
 server = static_library('server',
-  'filesystem.c', 'folder.c', 'inodes.c', 'mountpoint.c', 'operations.c', 'prefetch.c',
-  'request_task.c', 'server.c',
+  'filesystem.c', 'inodes.c', 'operations.c', 'prefetch.c', 'server.c',
   link_with: command_line, dependencies: [core, fuse])
 
 executable('rankfs-cat', 'cat.c', 'omissions.c', link_with: command_line, dependencies: core,

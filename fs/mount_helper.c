@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "program.h"
+#include "mountpoint.h"
 #include "server.h"
 
 #define EXIT_MOUNT_FAILED 32 /* as mount(8) has it */
@@ -19,7 +19,7 @@ static void register_helper(const char *source, const char *mountpoint)
     const char *words[] = {
         "mount",         "--fake", "--internal-only", "-t",       "fuse.rankfs", "-o",
         "helper=rankfs", "--",     absolute,          mountpoint, NULL};
-    if (!absolute || program_run(words))
+    if (!absolute || mount_tool_run(words))
         log_warning("umount %s may return before the locks are cleaned", mountpoint);
     free(absolute);
 }
@@ -32,7 +32,7 @@ static int mount_source(const struct options *options, const char *source, const
         return server_run(options, source, mountpoint, false);
     if (child < 0)
         log_error("cannot start the mount: %s", strerror(errno));
-    if (child < 0 || program_wait(child))
+    if (child < 0 || child_exit_status(child))
         return EXIT_MOUNT_FAILED;
     if (record)
         register_helper(source, mountpoint);

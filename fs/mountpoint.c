@@ -1,13 +1,32 @@
 #include "mountpoint.h"
 
 #include <mntent.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/log.h"
-#include "program.h"
+
+int mount_tool_run(const char *const words[])
+{
+    pid_t child;
+    int error = posix_spawnp(&child, words[0], NULL, NULL, (char *const *)words, environ);
+    if (error)
+        log_error("cannot run %s: %s", words[0], strerror(error));
+    return error ? EXIT_FAILURE : child_exit_status(child);
+}
+
+int child_exit_status(pid_t child)
+{
+    int status;
+    if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 || !WIFEXITED(status))
+        return EXIT_FAILURE;
+    return WEXITSTATUS(status);
+}
 
 static bool is_within(const char *path, const char *folder)
 {
@@ -40,7 +59,7 @@ static const char *make_ready(const char *folder, const char *source)
         if (!statfs(folder, &answer) || errno != ENOTCONN)
             return "rankfs is already mounted there";
         log_info("unmounting %s, where a mount was killed", folder);
-        if (program_run((const char *[]){"fusermount3", "-uzq", "--", folder, NULL}))
+        if (mount_tool_run((const char *[]){"fusermount3", "-uzq", "--", folder, NULL}))
             return "a killed mount is in the way; unmount it";
     }
     struct stat status;

@@ -4,12 +4,12 @@
 
 #include "base/task.h"
 
-#define LEAST_STREAK (4 << 20)
+#define LEAST_IN_ORDER (4 << 20)
 #define WAIT_INTERVAL (100 * MILLISECOND)
 #define STEP (256 << 10)
 #define RING_SIZE (10 * STEP) /* two of the kernel's largest reads, and room to go on */
 
-struct ring {
+struct prefetch_ring {
     struct stream_reader *reader;
     pthread_t thread;
     struct task task; /* that thread's */
@@ -23,25 +23,25 @@ struct ring {
     char data[RING_SIZE];
 };
 
-static size_t ring_index(const struct ring *ring, uint64_t offset)
+static size_t ring_index(const struct prefetch_ring *ring, uint64_t offset)
 {
     return (offset - ring->origin) % RING_SIZE;
 }
 
-static bool ring_has_room(const struct ring *ring)
+static bool ring_has_room(const struct prefetch_ring *ring)
 {
     return ring->head + STEP - ring->tail <= RING_SIZE;
 }
 
 static bool ring_is_unwanted(struct task *task)
 {
-    return CONTAINER_OF(task, struct ring, task)->ended;
+    return CONTAINER_OF(task, struct prefetch_ring, task)->ended;
 }
 
 /* An error just ends it: the reader meets that for itself. */
 static void *ring_fill(void *context)
 {
-    struct ring *ring = context;
+    struct prefetch_ring *ring = context;
     task_begin(&ring->task);
     pthread_mutex_lock(&ring->mutex);
     while (!ring->ended) {
@@ -63,9 +63,9 @@ static void *ring_fill(void *context)
     return NULL;
 }
 
-static struct ring *ring_create(struct stream_reader *reader, uint64_t offset)
+static struct prefetch_ring *ring_create(struct stream_reader *reader, uint64_t offset)
 {
-    struct ring *ring = calloc(1, sizeof(*ring));
+    struct prefetch_ring *ring = calloc(1, sizeof(*ring));
     if (!ring)
         return NULL;
     ring->reader = reader;
@@ -79,7 +79,7 @@ static struct ring *ring_create(struct stream_reader *reader, uint64_t offset)
     return NULL;
 }
 
-static void ring_destroy(struct ring *ring)
+static void ring_destroy(struct prefetch_ring *ring)
 {
     pthread_mutex_lock(&ring->mutex);
     ring->ended = true;
@@ -90,7 +90,7 @@ static void ring_destroy(struct ring *ring)
 }
 
 /* Returns false if the ring ends before `end`, or the reader gives up. */
-static bool ring_await(struct ring *ring, uint64_t end)
+static bool ring_await(struct prefetch_ring *ring, uint64_t end)
 {
     pthread_mutex_lock(&ring->mutex);
     ring->awaited = end;
@@ -108,7 +108,7 @@ static void start_over(struct prefetch *prefetch)
     if (prefetch->ring)
         ring_destroy(prefetch->ring);
     prefetch->ring = NULL;
-    prefetch->streak = 0;
+    prefetch->in_order = 0;
 }
 
 bool prefetch_borrow(struct prefetch *prefetch, struct stream_reader *reader, size_t size,
@@ -117,12 +117,12 @@ bool prefetch_borrow(struct prefetch *prefetch, struct stream_reader *reader, si
     pthread_mutex_lock(&prefetch->mutex);
     if (offset != prefetch->next || size > RING_SIZE - STEP)
         start_over(prefetch);
-    else if (!prefetch->ring && prefetch->streak >= LEAST_STREAK)
+    else if (!prefetch->ring && prefetch->in_order >= LEAST_IN_ORDER)
         prefetch->ring = ring_create(reader, offset);
     prefetch->next = offset + size;
-    prefetch->streak += size;
+    prefetch->in_order += size;
 
-    struct ring *ring = prefetch->ring;
+    struct prefetch_ring *ring = prefetch->ring;
     if (ring && ring_await(ring, offset + size)) {
         size_t start = ring_index(ring, offset), first = MIN(size, RING_SIZE - start);
         parts[0] = (struct iovec){ring->data + start, first};
@@ -137,7 +137,7 @@ bool prefetch_borrow(struct prefetch *prefetch, struct stream_reader *reader, si
 
 void prefetch_return(struct prefetch *prefetch)
 {
-    struct ring *ring = prefetch->ring;
+    struct prefetch_ring *ring = prefetch->ring;
     pthread_mutex_lock(&ring->mutex);
     ring->tail = prefetch->next;
     if (ring_has_room(ring))

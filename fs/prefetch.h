@@ -12,10 +12,10 @@
 
 /* Start it zeroed. */
 struct prefetch {
-    pthread_mutex_t mutex; /* guards the rest, and is held while bytes are lent */
-    uint64_t next;         /* where a read in order would begin */
-    uint64_t streak;       /* bytes read in order */
-    struct ring *ring;     /* or NULL */
+    pthread_mutex_t mutex;      /* guards the rest, and is held while bytes are lent */
+    uint64_t next;              /* where a read in order would begin */
+    uint64_t in_order;          /* how many bytes have been read so */
+    struct prefetch_ring *ring; /* or NULL */
 };
 
 /*

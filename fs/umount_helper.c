@@ -11,8 +11,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "commands.h"
-#include "program.h"
+#include "mountpoint.h"
 
 /* A mount that is stopped must not keep itself from being unmounted. */
 #define PATIENCE_SECONDS 5
@@ -26,9 +25,9 @@ static void clean_locks(const char *mountpoint)
     if (child == 0) {
         alarm(PATIENCE_SECONDS);
         int root = open(mountpoint, O_RDONLY | O_DIRECTORY);
-        _exit(root < 0 || ioctl(root, COMMAND_CLEAN_LOCKS));
+        _exit(root < 0 || ioctl(root, MOUNT_CLEAN_LOCKS));
     }
-    if (child < 0 || program_wait(child))
+    if (child < 0 || child_exit_status(child))
         log_warning("the mount on %s did not clean its locks; run rankfs --clean-locks",
                     mountpoint);
 }
@@ -51,5 +50,5 @@ int main(int argc, char **argv)
         return 2;
     }
     clean_locks(argv[optind]);
-    return program_run((const char *[]){"umount", passed_on, "--", argv[optind], NULL});
+    return mount_tool_run((const char *[]){"umount", passed_on, "--", argv[optind], NULL});
 }
