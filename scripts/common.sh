@@ -9,7 +9,7 @@ declare -A PACKAGES=(
     [demo]="procps"
     [test]="check python3-pytest python3-pytest-xdist clang libclang-rt-14-dev gfortran
         python3-mpi4py netpipe-mpich2 netpipe-openmpi hpcc lammps lammps-examples
-        bash-completion jq less procps rsync strace libfaketime gdb libhdf5-mpich-dev"
+        bash-completion jq less procps rsync strace libfaketime gdb linux-perf libhdf5-mpich-dev"
     [slow]="chromium fonts-dejavu-core gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
         python3-torch"
     [lint]="clang-format clang-tidy shellcheck mypy git"

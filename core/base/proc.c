@@ -20,6 +20,7 @@ enum {
     FIELD_KERNEL_TIME = 15,
     FIELD_THREADS = 20,
     FIELD_STARTED = 22,
+    FIELD_ADDRESS_SPACE = 23,
     FIELD_EXIT_CODE = 52,
 };
 
@@ -94,6 +95,7 @@ int proc_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
     stat->threads = fields[FIELD_THREADS];
     stat->user_time = fields[FIELD_USER_TIME] * tick;
     stat->kernel_time = fields[FIELD_KERNEL_TIME] * tick;
+    stat->address_space = (uint64_t)fields[FIELD_ADDRESS_SPACE];
     stat->started = fields[FIELD_STARTED] * tick;
     stat->signaled = fields[FIELD_FLAGS] & FLAG_SIGNALED;
     stat->status = (int)fields[FIELD_EXIT_CODE];

@@ -27,9 +27,10 @@ struct proc_stat {
     pid_t parent;
     long threads;
     int64_t user_time, kernel_time;
-    int64_t started; /* on CLOCK_BOOTTIME */
-    bool signaled;   /* a signal is ending it */
-    int status;      /* as from waitpid, once it is ending */
+    uint64_t address_space; /* the sum of its mappings, in bytes */
+    int64_t started;        /* on CLOCK_BOOTTIME */
+    bool signaled;          /* a signal is ending it */
+    int status;             /* as from waitpid, once it is ending */
 };
 
 /* Leaves zeros if it fails. */

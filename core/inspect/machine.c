@@ -1,22 +1,52 @@
 #include "inspect/machine.h"
 
-#include <sys/ptrace.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
-#include <sys/user.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
 
-static int transfer(enum __ptrace_request request, pid_t tid, struct user_regs_struct *user)
+#include "base/file.h"
+
+/* The releases of Linux that turned on POSIX_CPU_TIMERS_TASK_WORK, which cannot be turned off. */
+#if defined(__x86_64__)
+#define DEFERRING_RELEASE 509
+#else
+#define DEFERRING_RELEASE 516
+#endif
+
+bool machine_defers_timers(void)
 {
-    struct iovec all = {user, sizeof(*user)};
-    if (ptrace(request, tid, (void *)NT_PRSTATUS, &all))
-        return -errno;
-    return all.iov_len == sizeof(*user) ? 0 : -ENOEXEC; /* a 32-bit program */
+    struct utsname names = {0};
+    char *minor;
+    uname(&names);
+    long major = strtol(names.release, &minor, 10);
+    return major * 100 + strtol(minor + (*minor == '.'), NULL, 10) >= DEFERRING_RELEASE;
+}
+
+/* Processors that run without ticks count user time between them, so it may be due at any. */
+bool machine_has_harmless_timers(void)
+{
+    char first = '\0';
+    int fd = open("/sys/devices/system/cpu/nohz_full", O_RDONLY | O_CLOEXEC);
+    file_read(fd, &first, 1, 0);
+    file_close(&fd);
+    return machine_defers_timers() || first < '0' || first > '9';
+}
+
+/* The arguments are of use since vfork keeps its return address in the first one's register. */
+void machine_from_call(struct registers *registers, const struct proc_call *call)
+{
+#if defined(__x86_64__)
+    static const uint8_t arguments[] = {5, 4, 1, 10, 8, 9};
+#else
+    static const uint8_t arguments[] = {0, 1, 2, 3, 4, 5};
+#endif
+    *registers = (struct registers){.pc = call->pc};
+    registers_set(registers, REGISTER_STACK, call->stack_pointer);
+    for (size_t i = 0; i < COUNT_OF(arguments) && call->number >= 0; i++)
+        registers_set(registers, arguments[i], call->arguments[i]);
 }
 
 #if defined(__x86_64__)
-
-/* The kernel's own code for "start again, unless a signal handler runs". */
-#define ERESTARTNOHAND 514
 
 void machine_from_signal(struct registers *registers, const mcontext_t *context)
 {
@@ -28,31 +58,14 @@ void machine_from_signal(struct registers *registers, const mcontext_t *context)
         registers_set(registers, i, (uint64_t)context->gregs[order[i]]);
 }
 
-int machine_from_tracee(struct registers *registers, pid_t tid)
+void machine_from_event(struct registers *registers,
+                        const uint64_t values[MACHINE_EVENT_REGISTER_COUNT])
 {
-    struct user_regs_struct user = {0};
-    int error = transfer(PTRACE_GETREGSET, tid, &user);
-    if (error)
-        return error;
-    const uint64_t values[] = {user.rax, user.rdx, user.rcx, user.rbx, user.rsi, user.rdi,
-                               user.rbp, user.rsp, user.r8,  user.r9,  user.r10, user.r11,
-                               user.r12, user.r13, user.r14, user.r15};
-    *registers = (struct registers){.pc = user.rip};
-    for (size_t i = 0; i < COUNT_OF(values); i++)
-        registers_set(registers, i, values[i]);
-    return 0;
-}
-
-void machine_restart_call(pid_t tid, const struct proc_call *seen)
-{
-    (void)seen;
-    struct user_regs_struct user = {0};
-    /* close has let go of its descriptor whatever it returns. */
-    if (transfer(PTRACE_GETREGSET, tid, &user) || (int64_t)user.orig_rax < 0 ||
-        (int64_t)user.rax != -EINTR || user.orig_rax == SYS_close)
-        return;
-    user.rax = (uint64_t)-ERESTARTNOHAND;
-    transfer(PTRACE_SETREGSET, tid, &user);
+    /* perf's order is rax, rbx, rcx, rdx, rsi, rdi, rbp, rsp, rip, and r8 to r15. */
+    static const int order[] = {0, 3, 2, 1, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16};
+    *registers = (struct registers){.pc = values[8]};
+    for (size_t i = 0; i < COUNT_OF(order); i++)
+        registers_set(registers, i, values[order[i]]);
 }
 
 /* glibc mostly has "mov $NUMBER, %eax" just before "syscall". */
@@ -81,44 +94,20 @@ uint64_t machine_plain_address(uint64_t address)
 #define INSTRUCTION_SIZE 4
 #define ADDRESS_BITS 48
 
-static void set_all(struct registers *registers, const unsigned long long values[31], uint64_t sp,
-                    uint64_t pc)
-{
-    *registers = (struct registers){.pc = pc};
-    for (size_t i = 0; i < REGISTER_STACK; i++)
-        registers_set(registers, i, values[i]);
-    registers_set(registers, REGISTER_STACK, sp);
-}
-
 void machine_from_signal(struct registers *registers, const mcontext_t *context)
 {
-    set_all(registers, context->regs, context->sp, context->pc);
+    *registers = (struct registers){.pc = context->pc};
+    for (size_t i = 0; i < REGISTER_STACK; i++)
+        registers_set(registers, i, context->regs[i]);
+    registers_set(registers, REGISTER_STACK, context->sp);
 }
 
-int machine_from_tracee(struct registers *registers, pid_t tid)
+void machine_from_event(struct registers *registers,
+                        const uint64_t values[MACHINE_EVENT_REGISTER_COUNT])
 {
-    struct user_regs_struct user = {0};
-    int error = transfer(PTRACE_GETREGSET, tid, &user);
-    if (!error)
-        set_all(registers, user.regs, user.sp, user.pc);
-    return error;
-}
-
-/*
- * Here the kernel has decided against a restart before the stop, and the result has replaced the
- * first argument. So the call can be made again only if it is the one that was seen.
- */
-void machine_restart_call(pid_t tid, const struct proc_call *seen)
-{
-    struct user_regs_struct user = {0};
-    if (transfer(PTRACE_GETREGSET, tid, &user) || (int64_t)user.regs[0] != -EINTR ||
-        seen->number < 0 || seen->number == SYS_close || user.regs[8] != (uint64_t)seen->number ||
-        user.pc != seen->pc || user.sp != seen->stack_pointer ||
-        memcmp(&user.regs[1], &seen->arguments[1], 5 * sizeof(uint64_t)))
-        return;
-    user.regs[0] = seen->arguments[0];
-    user.pc -= INSTRUCTION_SIZE;
-    transfer(PTRACE_SETREGSET, tid, &user);
+    *registers = (struct registers){.pc = values[REGISTER_COUNT]};
+    for (size_t i = 0; i < REGISTER_COUNT; i++)
+        registers_set(registers, i, values[i]);
 }
 
 /* glibc mostly has "mov x8, #NUMBER" just before "svc". */

@@ -1,4 +1,4 @@
-/* All that taking stacks knows of the processor: x86-64 or aarch64. */
+/* The registers of x86-64 and aarch64, and what else differs between the two. */
 #pragma once
 
 #include <sys/ucontext.h>
@@ -13,6 +13,8 @@ enum {
     REGISTER_RETURN = 16,
     REGISTER_COUNT = 17
 };
+#define MACHINE_EVENT_REGISTERS 0xff01ff /* perf's bits for rax to rip, and r8 to r15 */
+#define MACHINE_EVENT_REGISTER_COUNT 17
 #elif defined(__aarch64__)
 enum {
     REGISTER_FRAME = 29,
@@ -20,6 +22,8 @@ enum {
     REGISTER_STACK = 31,
     REGISTER_COUNT = 32
 };
+#define MACHINE_EVENT_REGISTERS 0x1ffffffff /* perf's bits for x0 to x30, sp and pc */
+#define MACHINE_EVENT_REGISTER_COUNT 33
 #else
 #error "rankfs takes stacks on x86-64 and aarch64 only"
 #endif
@@ -43,14 +47,18 @@ static inline void registers_set(struct registers *registers, size_t number, uin
 
 void machine_from_signal(struct registers *registers, const mcontext_t *context);
 
-/* Reads the registers of a thread that the calling thread has stopped with ptrace. */
-int machine_from_tracee(struct registers *registers, pid_t tid);
+void machine_from_call(struct registers *registers, const struct proc_call *call);
+void machine_from_event(struct registers *registers,
+                        const uint64_t values[MACHINE_EVENT_REGISTER_COUNT]);
 
 /*
- * A few system calls, such as epoll_wait, fail with EINTR after any stop. This has the kernel start
- * such a call again, as it does the others. `seen` is what the thread was in before the stop.
+ * Whether the kernel puts off a timer on a thread's processor time until the thread leaves the
+ * kernel. A timer that counts kernel time too is then as harmless as one on user time.
  */
-void machine_restart_call(pid_t tid, const struct proc_call *seen);
+bool machine_defers_timers(void);
+
+/* Whether a timer on a thread's user time fires only outside system calls. */
+bool machine_has_harmless_timers(void);
 
 /* The call that restart_syscall carries on after an earlier stop, or -1. */
 int64_t machine_resumed_call(const struct process *process, const struct proc_call *call);

@@ -1,13 +1,15 @@
 inspect_sources = files(
   'binaries.c',
+  'frame_search.c',
+  'inspect.c',
+  'instructions.c',
   'machine.c',
   'maps.c',
   'process.c',
   'python.c',
   'python_runtime.c',
-  'sample.c',
+  'sampler.c',
   'system_calls.c',
-  'threads.c',
   'unwind.c',
 )
 inspect = declare_dependency(link_with: static_library('inspect', inspect_sources,

@@ -1,21 +1,39 @@
-/* Another process, as a capture sees it: its memory, and the binaries that are loaded in it. */
+/* Another process, seen from outside: its threads, its memory, and the binaries loaded in it. */
 #pragma once
 
 #include "inspect/binaries.h"
 
 /* A binary as it is loaded. */
 struct module {
-    const struct mapping *code; /* its executable mapping */
-    char *path;
+    struct mapping code;   /* its executable mapping, whose path is the module's own */
     struct object *object; /* NULL if it cannot be read */
     uint64_t bias;         /* what is added to the binary's addresses */
     Dwarf_CFI *frames;     /* its .eh_frame, or NULL */
+    Elf_Data *index;       /* its .eh_frame_hdr, or NULL */
+    uint64_t index_address;
 };
 
+struct process_thread {
+    pid_t tid;
+    pid_t own_tid; /* as the process knows it, which differs in a container */
+    pid_t tracer;
+    char name[64];
+    bool is_rankfs; /* by its name */
+    char state;     /* as in struct proc_stat */
+    int64_t processor_time;
+    uint64_t blocked_signals;
+};
+
+/* Set `pid` and `binaries`, which may be NULL, and zero the rest. */
 struct process {
     pid_t pid;
     const struct binaries *binaries;
+    struct buffer threads; /* of struct process_thread, the main one first */
+    bool has_more_threads; /* than STACK_THREAD_LIMIT */
+
     struct maps maps;
+    int64_t maps_time;     /* when they were read, on the monotonic clock */
+    uint64_t maps_size;    /* that of the address space then */
     struct buffer modules; /* of struct module *: those that have been asked for */
 
     /* A copy of the top of one thread's stack, which reads of those addresses come from. */
@@ -23,9 +41,17 @@ struct process {
     struct buffer stack;
 };
 
-/* Fails with -EPERM or -EACCES if its memory may not be read. Close it whatever this returns. */
-int process_open(struct process *process, pid_t pid, const struct binaries *binaries);
+/* Reads its threads and mappings anew. Fails with -EPERM or -EACCES if its memory may not be read.
+ */
+int process_update(struct process *process);
 void process_close(struct process *process);
+
+/* Both give NULL if there is none. */
+const struct process_thread *process_thread_at(const struct process *process, size_t index);
+const struct process_thread *process_find_thread(const struct process *process, pid_t own_tid);
+
+/* The processor time that a thread has used until now. */
+int64_t process_thread_time(const struct process *process, pid_t tid);
 
 /* Whether all `size` bytes could be read. */
 bool process_read(const struct process *process, uint64_t address, void *data, size_t size);
@@ -36,11 +62,28 @@ uint64_t process_read_word(const struct process *process, uint64_t address);
 /* Reads as much of a string as there is and as fits. */
 void process_read_string(const struct process *process, uint64_t address, char *text, size_t size);
 
-/* Copies the top of the stack, so that it can be unwound while its thread runs on. 0 forgets it. */
+/* Copies the top of the stack, so that it can be unwound while its thread runs on. */
 void process_copy_stack(struct process *process, uint64_t stack_pointer);
+
+/* The same with a copy that was made elsewhere. */
+void process_set_stack(struct process *process, uint64_t address, const void *data, size_t size);
+
+bool process_is_code(const struct process *process, uint64_t address);
 
 /* The module whose code is at `address`, or NULL if no binary's is. */
 struct module *process_module(struct process *process, uint64_t address);
+
+struct code_range {
+    uint64_t start, end;
+};
+
+static inline bool code_range_has(struct code_range range, uint64_t address)
+{
+    return range.start <= address && address < range.end;
+}
+
+/* The function that holds `address`, also in a stripped binary; or zeros. */
+struct code_range process_function(struct process *process, uint64_t address);
 
 /* The name of the global variable that holds `address`, or NULL. */
 const char *process_variable(struct process *process, uint64_t address);

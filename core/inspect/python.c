@@ -25,12 +25,15 @@ static uint64_t find_gil(const struct process *process, const struct python_layo
 }
 
 /* The lists may change as they are read, so their length is limited and nothing is trusted. */
-int python_open(struct python *python, struct process *process)
+int python_update(struct python *python, struct process *process)
 {
     const struct python_layout *layout = &python->layout;
-    int found = python_runtime_find(process, &python->layout);
-    if (found <= 0)
-        return found;
+    if (python->sought_at != process->maps_time && python->found <= 0)
+        python->found = python_runtime_find(process, &python->layout);
+    python->sought_at = process->maps_time;
+    python->threads.size = 0;
+    if (python->found <= 0)
+        return python->found;
     int steps = 2 * STACK_THREAD_LIMIT;
     for (uint64_t interpreter =
              process_read_word(process, layout->runtime + layout->runtime_interpreters);
@@ -47,7 +50,7 @@ int python_open(struct python *python, struct process *process)
             buffer_append(&python->threads, &thread, sizeof(thread));
         }
     }
-    return found;
+    return python->found;
 }
 
 void python_close(struct python *python)
@@ -133,7 +136,7 @@ void python_anchor_frames(const struct python *python, struct buffer *frames,
         const struct module *module = native->module;
         const char *symbol =
             module && module->object
-                ? object_symbol(module->object, native->pc - !native->exact - module->bias)
+                ? object_symbol_at(module->object, native->pc - !native->exact - module->bias).name
                 : NULL;
         if (symbol && !strncmp(symbol, interpreter, strlen(interpreter)))
             BUFFER_ITEMS(frames, struct python_frame)[next++].anchor = native->stack_pointer;

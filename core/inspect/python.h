@@ -12,13 +12,15 @@ struct python_frame {
 };
 
 struct python {
+    int found;         /* as from python_runtime_find */
+    int64_t sought_at; /* in the mappings of this time */
     struct python_layout layout;
     struct buffer threads; /* of struct python_thread */
     uint64_t gil;          /* its address */
 };
 
-/* Returns as python_runtime_find does. Start it zeroed, and close it whatever this returns. */
-int python_open(struct python *python, struct process *process);
+/* Lists its threads anew, and returns `found`. Start it zeroed. */
+int python_update(struct python *python, struct process *process);
 void python_close(struct python *python);
 
 /* Appends to a buffer of struct python_frame, innermost first. Returns false if there are more. */

@@ -5,16 +5,16 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "inspect/machine.h"
 #include "symbols/source.h"
 
 #define TEXT_LIMIT 200
 
 /* What the telling argument of a call is. */
-enum subject {
+enum system_call_subject {
     NOTHING,
     PATH,
     DESCRIPTOR,
@@ -23,12 +23,11 @@ enum subject {
     FUTEX,
 };
 
-struct kind {
+struct system_call_kind {
     int64_t number;
     const char *name; /* that of the C function, where the system call's differs */
-    enum subject subject;
+    enum system_call_subject subject;
     int argument;
-    bool ends_short;
 };
 
 #define CALL(name, ...)                \
@@ -36,97 +35,89 @@ struct kind {
         SYS_##name, #name, __VA_ARGS__ \
     }
 
-static const struct kind kinds[] = {
-    {SYS_openat, "open", PATH, 1, false},
-    {SYS_newfstatat, "stat", PATH, 1, false},
-    {SYS_unlinkat, "unlink", PATH, 1, false},
-    {SYS_pread64, "pread", DESCRIPTOR, 0, false},
-    {SYS_pwrite64, "pwrite", DESCRIPTOR, 0, true},
-    {SYS_getdents64, "readdir", DESCRIPTOR, 0, true},
-    {SYS_clock_nanosleep, "nanosleep", NOTHING, 0, false},
-    {SYS_pselect6, "select", NOTHING, 0, false},
-    {SYS_rt_sigtimedwait, "sigtimedwait", NOTHING, 0, false},
-    {SYS_rt_sigsuspend, "sigsuspend", NOTHING, 0, false},
-    CALL(statx, PATH, 1, false),
-    CALL(faccessat, PATH, 1, false),
-    CALL(mkdirat, PATH, 1, false),
-    CALL(readlinkat, PATH, 1, false),
-    CALL(renameat2, PATH, 1, false),
-    CALL(chdir, PATH, 0, false),
-    CALL(statfs, PATH, 0, false),
-    CALL(execve, PATH, 0, false),
-    CALL(read, DESCRIPTOR, 0, false),
-    CALL(readv, DESCRIPTOR, 0, false),
-    CALL(preadv, DESCRIPTOR, 0, false),
-    CALL(write, DESCRIPTOR, 0, true),
-    CALL(writev, DESCRIPTOR, 0, true),
-    CALL(pwritev, DESCRIPTOR, 0, true),
-    CALL(sendfile, DESCRIPTOR, 0, true),
-    CALL(splice, DESCRIPTOR, 0, true),
-    CALL(close, DESCRIPTOR, 0, true),
-    CALL(fstat, DESCRIPTOR, 0, false),
-    CALL(fsync, DESCRIPTOR, 0, false),
-    CALL(fdatasync, DESCRIPTOR, 0, false),
-    CALL(ftruncate, DESCRIPTOR, 0, false),
-    CALL(fallocate, DESCRIPTOR, 0, false),
-    CALL(flock, DESCRIPTOR, 0, false),
-    CALL(fcntl, DESCRIPTOR, 0, false),
-    CALL(ioctl, DESCRIPTOR, 0, true),
-    CALL(accept, DESCRIPTOR, 0, false),
-    CALL(accept4, DESCRIPTOR, 0, false),
-    CALL(connect, DESCRIPTOR, 0, false),
-    CALL(recvfrom, DESCRIPTOR, 0, false),
-    CALL(recvmsg, DESCRIPTOR, 0, false),
-    CALL(recvmmsg, DESCRIPTOR, 0, true),
-    CALL(sendto, DESCRIPTOR, 0, true),
-    CALL(sendmsg, DESCRIPTOR, 0, true),
-    CALL(sendmmsg, DESCRIPTOR, 0, true),
-    CALL(ppoll, POLLED, 0, false),
-    CALL(epoll_pwait, NOTHING, 0, false),
-    CALL(nanosleep, NOTHING, 0, false),
-    CALL(io_getevents, NOTHING, 0, true),
-    CALL(semtimedop, NOTHING, 0, false),
-    CALL(semop, NOTHING, 0, false),
-    CALL(msgrcv, NOTHING, 0, false),
-    CALL(mmap, NOTHING, 0, false),
-    CALL(munmap, NOTHING, 0, false),
-    CALL(msync, NOTHING, 0, false),
-    CALL(sync, NOTHING, 0, false),
-    CALL(clone, NOTHING, 0, false),
-    CALL(sched_yield, NOTHING, 0, false),
-    CALL(wait4, CHILD, 0, false),
-    CALL(waitid, CHILD, 1, false),
-    CALL(futex, FUTEX, 0, false),
+static const struct system_call_kind kinds[] = {
+    {SYS_openat, "open", PATH, 1},
+    {SYS_newfstatat, "stat", PATH, 1},
+    {SYS_unlinkat, "unlink", PATH, 1},
+    {SYS_pread64, "pread", DESCRIPTOR, 0},
+    {SYS_pwrite64, "pwrite", DESCRIPTOR, 0},
+    {SYS_getdents64, "readdir", DESCRIPTOR, 0},
+    {SYS_clock_nanosleep, "nanosleep", NOTHING, 0},
+    {SYS_pselect6, "select", NOTHING, 0},
+    {SYS_rt_sigtimedwait, "sigtimedwait", NOTHING, 0},
+    {SYS_rt_sigsuspend, "sigsuspend", NOTHING, 0},
+    CALL(statx, PATH, 1),
+    CALL(faccessat, PATH, 1),
+    CALL(mkdirat, PATH, 1),
+    CALL(readlinkat, PATH, 1),
+    CALL(renameat2, PATH, 1),
+    CALL(chdir, PATH, 0),
+    CALL(statfs, PATH, 0),
+    CALL(execve, PATH, 0),
+    CALL(read, DESCRIPTOR, 0),
+    CALL(readv, DESCRIPTOR, 0),
+    CALL(preadv, DESCRIPTOR, 0),
+    CALL(write, DESCRIPTOR, 0),
+    CALL(writev, DESCRIPTOR, 0),
+    CALL(pwritev, DESCRIPTOR, 0),
+    CALL(sendfile, DESCRIPTOR, 0),
+    CALL(splice, DESCRIPTOR, 0),
+    CALL(close, DESCRIPTOR, 0),
+    CALL(fstat, DESCRIPTOR, 0),
+    CALL(fsync, DESCRIPTOR, 0),
+    CALL(fdatasync, DESCRIPTOR, 0),
+    CALL(ftruncate, DESCRIPTOR, 0),
+    CALL(fallocate, DESCRIPTOR, 0),
+    CALL(flock, DESCRIPTOR, 0),
+    CALL(fcntl, DESCRIPTOR, 0),
+    CALL(ioctl, DESCRIPTOR, 0),
+    CALL(accept, DESCRIPTOR, 0),
+    CALL(accept4, DESCRIPTOR, 0),
+    CALL(connect, DESCRIPTOR, 0),
+    CALL(recvfrom, DESCRIPTOR, 0),
+    CALL(recvmsg, DESCRIPTOR, 0),
+    CALL(recvmmsg, DESCRIPTOR, 0),
+    CALL(sendto, DESCRIPTOR, 0),
+    CALL(sendmsg, DESCRIPTOR, 0),
+    CALL(sendmmsg, DESCRIPTOR, 0),
+    CALL(ppoll, POLLED, 0),
+    CALL(epoll_pwait, NOTHING, 0),
+    CALL(nanosleep, NOTHING, 0),
+    CALL(io_getevents, NOTHING, 0),
+    CALL(semtimedop, NOTHING, 0),
+    CALL(semop, NOTHING, 0),
+    CALL(msgrcv, NOTHING, 0),
+    CALL(mmap, NOTHING, 0),
+    CALL(munmap, NOTHING, 0),
+    CALL(msync, NOTHING, 0),
+    CALL(sync, NOTHING, 0),
+    CALL(clone, NOTHING, 0),
+    CALL(sched_yield, NOTHING, 0),
+    CALL(wait4, CHILD, 0),
+    CALL(waitid, CHILD, 1),
+    CALL(futex, FUTEX, 0),
 #if defined(__x86_64__)
-    CALL(open, PATH, 0, false),
-    CALL(stat, PATH, 0, false),
-    CALL(lstat, PATH, 0, false),
-    CALL(access, PATH, 0, false),
-    CALL(mkdir, PATH, 0, false),
-    CALL(rename, PATH, 0, false),
-    CALL(unlink, PATH, 0, false),
-    CALL(poll, POLLED, 0, false),
-    CALL(select, NOTHING, 0, false),
-    CALL(epoll_wait, NOTHING, 0, false),
-    CALL(pause, NOTHING, 0, false),
-    CALL(vfork, NOTHING, 0, false),
+    CALL(open, PATH, 0),
+    CALL(stat, PATH, 0),
+    CALL(lstat, PATH, 0),
+    CALL(access, PATH, 0),
+    CALL(mkdir, PATH, 0),
+    CALL(rename, PATH, 0),
+    CALL(unlink, PATH, 0),
+    CALL(poll, POLLED, 0),
+    CALL(select, NOTHING, 0),
+    CALL(epoll_wait, NOTHING, 0),
+    CALL(pause, NOTHING, 0),
+    CALL(vfork, NOTHING, 0),
 #endif
 };
 
-static const struct kind *find_kind(int64_t number)
+static const struct system_call_kind *find_kind(int64_t number)
 {
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (kinds[i].number == number)
             return &kinds[i];
     return NULL;
-}
-
-bool system_call_would_end_short(const struct proc_call *call)
-{
-    if (call->number == SYS_recvfrom || call->number == SYS_recvmsg)
-        return call->arguments[call->number == SYS_recvfrom ? 3 : 2] & MSG_WAITALL;
-    const struct kind *kind = find_kind(call->number);
-    return kind ? kind->ends_short : call->number >= 0 && call->number != SYS_restart_syscall;
 }
 
 /* The end of a long path says most. */
@@ -136,7 +127,8 @@ static void put_path(struct buffer *out, const char *path)
     buffer_printf(out, "\"%s%s\"", skip ? "..." : "", path + skip);
 }
 
-static void put_descriptor(struct buffer *out, pid_t pid, const struct thread *thread, int fd)
+static void put_descriptor(struct buffer *out, pid_t pid, const struct process_thread *thread,
+                           int fd)
 {
     char link[80], path[PATH_MAX] = "";
     snprintf(link, sizeof(link), "/proc/%d/task/%d/fd/%d", pid, thread->tid, fd);
@@ -147,7 +139,8 @@ static void put_descriptor(struct buffer *out, pid_t pid, const struct thread *t
 }
 
 /* With one child, that is the one, however the call names it. */
-static void put_child(struct buffer *out, pid_t pid, const struct thread *thread, pid_t child)
+static void put_child(struct buffer *out, pid_t pid, const struct process_thread *thread,
+                      pid_t child)
 {
     struct buffer text = {0};
     if (!proc_read(&text, pid, thread->tid, "children") && text.size &&
@@ -162,27 +155,19 @@ static void put_child(struct buffer *out, pid_t pid, const struct thread *thread
     buffer_free(&text);
 }
 
-static bool is_thread(const struct buffer *threads, int64_t own_tid)
-{
-    for (size_t i = 0; i < BUFFER_COUNT(threads, struct thread); i++)
-        if (BUFFER_ITEMS(threads, struct thread)[i].own_tid == own_tid)
-            return true;
-    return false;
-}
-
 /* glibc waits for a mutex while its word is 2, and for a thread's end while its word is the id. */
-static void put_futex(struct buffer *out, struct process *process, const struct buffer *threads,
-                      const struct thread *thread, const struct proc_call *call)
+static void put_futex(struct buffer *out, struct process *process,
+                      const struct process_thread *thread, const struct proc_call *call)
 {
     uint64_t address = call->arguments[0];
     int operation = (int)call->arguments[1], value = (int)call->arguments[2];
-    if (!(operation & FUTEX_PRIVATE_FLAG) && value > 2 && is_thread(threads, value)) {
+    if (!(operation & FUTEX_PRIVATE_FLAG) && value > 2 && process_find_thread(process, value)) {
         buffer_printf(out, "the end of thread %d", value);
         return;
     }
     pthread_mutex_t mutex;
     int holder = value == 2 && process_read(process, address, &mutex, sizeof(mutex)) &&
-                         mutex.__data.__nusers && is_thread(threads, mutex.__data.__owner)
+                         mutex.__data.__nusers && process_find_thread(process, mutex.__data.__owner)
                      ? mutex.__data.__owner
                      : 0;
     const char *variable = process_variable(process, address);
@@ -197,12 +182,12 @@ static void put_futex(struct buffer *out, struct process *process, const struct 
         buffer_printf(out, ", held by thread %d", holder);
 }
 
-void system_call_describe(struct buffer *out, struct process *process, const struct buffer *threads,
-                          const struct thread *thread, const struct proc_call *call)
+void system_call_describe(struct buffer *out, struct process *process,
+                          const struct process_thread *thread, const struct proc_call *call)
 {
     int64_t number =
         call->number == SYS_restart_syscall ? machine_resumed_call(process, call) : call->number;
-    const struct kind *kind = find_kind(number);
+    const struct system_call_kind *kind = find_kind(number);
     if (!kind) {
         if (number >= 0)
             buffer_printf(out, "system call %" PRId64, number);
@@ -226,7 +211,7 @@ void system_call_describe(struct buffer *out, struct process *process, const str
     } else if (kind->subject == CHILD) {
         put_child(out, process->pid, thread, (pid_t)argument);
     } else if (kind->subject == FUTEX) {
-        put_futex(out, process, threads, thread, call);
+        put_futex(out, process, thread, call);
     }
     buffer_putc(out, ')');
 }

@@ -110,6 +110,13 @@ static uint64_t evaluate(struct expression *expression, const Dwarf_Op *ops, siz
     return expression->fault ? 0 : pop(expression);
 }
 
+static bool is_popped(const struct expression *expression, uint64_t address)
+{
+    uint64_t stack_pointer = expression->registers->values[REGISTER_STACK];
+    return stack_pointer == expression->process->stack_address && address < stack_pointer &&
+           address < expression->frame_address;
+}
+
 /* Sets one of the caller's registers, or returns why it cannot. */
 static int restore(struct expression *expression, Dwarf_Frame *rules, int number,
                    bool is_return_address, struct registers *caller)
@@ -127,8 +134,10 @@ static int restore(struct expression *expression, Dwarf_Frame *rules, int number
     expression->fault = UNWIND_WHOLE;
     uint64_t value =
         count ? evaluate(expression, ops, count) : read_register(expression, (uint64_t)number);
+    /* An epilogue's rules still place a register that it has popped, where no sample reaches. */
     if (count && !expression->is_value)
-        value = read_memory(expression, value);
+        value = is_popped(expression, value) ? read_register(expression, (uint64_t)number)
+                                             : read_memory(expression, value);
     if (expression->fault)
         return (int)expression->fault;
     registers_set(caller, (size_t)number, value);
@@ -195,17 +204,11 @@ static Dwarf_Frame *find_rules(const struct native_frame *frame)
     return debug_frames && !dwarf_cfi_addrframe(debug_frames, address, &rules) ? rules : NULL;
 }
 
-static bool is_code(const struct process *process, uint64_t address)
-{
-    const struct mapping *mapping = maps_find(&process->maps, address);
-    return mapping && mapping->executable;
-}
-
 static int step(struct process *process, const struct native_frame *frame,
                 struct registers *registers, bool *after_signal)
 {
     *after_signal = false;
-    if (frame->exact && !is_code(process, frame->pc)) {
+    if (frame->exact && !process_is_code(process, frame->pc)) {
         machine_undo_call(process, registers);
         return STEPPED;
     }
@@ -216,25 +219,27 @@ static int step(struct process *process, const struct native_frame *frame,
     return result;
 }
 
-enum unwind_end unwind(struct process *process, struct registers registers, struct buffer *frames)
+enum unwind_end unwind(struct process *process, struct registers *registers, bool exact,
+                       struct buffer *frames)
 {
-    bool exact = true;
-    for (int depth = 0; depth < STACK_DEPTH_LIMIT; depth++) {
+    while (BUFFER_COUNT(frames, struct native_frame) < STACK_DEPTH_LIMIT && !frames->failed) {
         struct native_frame frame = {
-            .module = process_module(process, registers.pc - !exact),
-            .pc = registers.pc,
-            .stack_pointer = registers.values[REGISTER_STACK],
+            .module = process_module(process, registers->pc - !exact),
+            .pc = registers->pc,
+            .stack_pointer = registers->values[REGISTER_STACK],
             .exact = exact,
         };
+        struct registers caller = *registers;
         buffer_append(frames, &frame, sizeof(frame));
-        int result = step(process, &frame, &registers, &exact);
+        int result = step(process, &frame, &caller, &exact);
         if (result != STEPPED)
             return (enum unwind_end)result;
-        registers.pc = machine_plain_address(registers.pc);
+        caller.pc = machine_plain_address(caller.pc);
         /* A signal's handler may have a stack of its own, and the signal may be of a bad jump. */
-        if (!exact && (registers.values[REGISTER_STACK] < frame.stack_pointer ||
-                       !is_code(process, registers.pc - 1)))
+        if (!exact && (caller.values[REGISTER_STACK] < frame.stack_pointer ||
+                       !process_is_code(process, caller.pc - 1)))
             return UNWIND_CORRUPT;
+        *registers = caller;
     }
     return UNWIND_TOO_DEEP;
 }

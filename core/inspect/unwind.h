@@ -2,7 +2,7 @@
  * Follows a native stack outwards by its binaries' call frame information, which libdw decodes.
  *
  * libdw's own unwinder reports success when it stops for want of a register. This one tells that
- * from the true end, which is what lets a sleeping thread be left asleep.
+ * from the true end, since of a sleeping thread only a few registers are known.
  */
 #pragma once
 
@@ -24,5 +24,9 @@ enum unwind_end {
     UNWIND_TOO_DEEP,
 };
 
-/* Appends the frames to a buffer of struct native_frame, innermost first. */
-enum unwind_end unwind(struct process *process, struct registers registers, struct buffer *frames);
+/*
+ * Appends to a buffer of struct native_frame, innermost first, and leaves in `registers` those of
+ * the last frame. `exact` is as for the first.
+ */
+enum unwind_end unwind(struct process *process, struct registers *registers, bool exact,
+                       struct buffer *frames);

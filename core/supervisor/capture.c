@@ -1,7 +1,7 @@
 #include "supervisor/capture.h"
 
 #include "base/file.h"
-#include "inspect/sample.h"
+#include "inspect/inspect.h"
 #include "python/code.h"
 #include "store/layout.h"
 #include "store/state.h"
@@ -9,59 +9,17 @@
 
 struct capture {
     const struct capture_request *request;
-    struct sampler sampler;
-    struct buffer samples; /* of struct sample */
-    const char *missing;   /* as in struct stacks_capture, or NULL */
+    struct inspection inspection;
     struct naming naming;
     struct snapshot stacks;
 };
-
-static const char *explain_refusal(int error)
-{
-    if (error == -ESRCH || error == -ENOENT)
-        return "the process had ended";
-    if (error == -EPERM || error == -EACCES || error == -ENOSYS)
-        return "rankfs-run may not read the process: ptrace is forbidden here (see "
-               "kernel.yama.ptrace_scope and seccomp), or the program is not dumpable";
-    return strerror(-error);
-}
-
-static void take_samples(struct capture *capture)
-{
-    const struct capture_request *request = capture->request;
-    struct sampler *sampler = &capture->sampler;
-    int error = process_open(&sampler->process, request->pid, request->binaries);
-    if (error) {
-        capture->missing = explain_refusal(error);
-        return;
-    }
-    if (python_open(&sampler->python, &sampler->process) < 0)
-        capture->missing = "Python's frames are missing: rankfs reads CPython 3.9 to 3.15";
-    if (threads_list(request->pid, &sampler->threads) > STACK_THREAD_LIMIT)
-        capture->missing = "the process has more threads than rankfs takes";
-
-    for (size_t i = 0; i < BUFFER_COUNT(&sampler->threads, struct thread); i++) {
-        struct sample sample = {.thread = BUFFER_ITEMS(&sampler->threads, struct thread)[i]};
-        bool crashed = sample.thread.own_tid == request->crashed;
-        if (!buffer_reserve(&capture->samples, sizeof(sample)) ||
-            !sample_take(&sample, sampler, crashed ? request->registers : NULL))
-            continue;
-        if (crashed) {
-            sample.state = STACK_CRASHED;
-            sample.doing.size = 0;
-        }
-        buffer_append(&capture->samples, &sample, sizeof(sample));
-    }
-    if (!capture->samples.size)
-        capture->missing = explain_refusal(-ESRCH);
-}
 
 static void put_native(struct capture *capture, const struct native_frame *frame)
 {
     const struct module *module = frame->module;
     struct object *object = module ? module->object : NULL;
     struct code_address address = {
-        .object = module ? module->path : "",
+        .object = module ? module->code.path : "",
         .build_id = object ? object->binary.build_id : "",
         .offset = frame->pc - (module ? module->bias : 0),
         .exact = frame->exact,
@@ -79,8 +37,8 @@ static bool read_process(const void *process, uint64_t address, void *data, size
 static void put_python(struct capture *capture, const struct python_frame *frame)
 {
     struct python_position position = {0};
-    struct python_memory memory = {read_process, &capture->sampler.process};
-    if (python_code_position(&memory, &capture->sampler.python.layout, frame->code,
+    struct python_memory memory = {read_process, &capture->inspection.process};
+    if (python_code_position(&memory, &capture->inspection.python.layout, frame->code,
                              frame->instruction, &position))
         names_put_python(buffer_string(&position.file), position.line,
                          buffer_string(&position.function), &capture->stacks);
@@ -89,12 +47,12 @@ static void put_python(struct capture *capture, const struct python_frame *frame
 }
 
 /* A Python frame stands just inside the native frame that runs it; with none, it goes last. */
-static void put_frames(struct capture *capture, const struct sample *sample)
+static void put_frames(struct capture *capture, const struct thread_view *view)
 {
-    const struct native_frame *native = BUFFER_ITEMS(&sample->native_frames, struct native_frame);
-    const struct python_frame *python = BUFFER_ITEMS(&sample->python_frames, struct python_frame);
-    size_t native_count = BUFFER_COUNT(&sample->native_frames, struct native_frame);
-    size_t python_count = BUFFER_COUNT(&sample->python_frames, struct python_frame), next = 0;
+    const struct native_frame *native = BUFFER_ITEMS(&view->native_frames, struct native_frame);
+    const struct python_frame *python = BUFFER_ITEMS(&view->python_frames, struct python_frame);
+    size_t native_count = BUFFER_COUNT(&view->native_frames, struct native_frame);
+    size_t python_count = BUFFER_COUNT(&view->python_frames, struct python_frame), next = 0;
     for (size_t i = 0; i < native_count; i++) {
         uint64_t end = i + 1 < native_count ? native[i + 1].stack_pointer : 0;
         while (next < python_count && python[next].anchor && python[next].anchor < end)
@@ -124,25 +82,25 @@ static void put_traceback(struct capture *capture)
     free(text);
 }
 
-static void put_thread(struct capture *capture, struct sample *sample)
+static void put_thread(struct capture *capture, struct thread_view *view)
 {
     struct snapshot *stacks = &capture->stacks;
-    bool raised = sample->state == STACK_CRASHED && capture->request->traceback &&
-                  *capture->request->traceback;
+    bool raised =
+        view->state == STACK_CRASHED && capture->request->traceback && *capture->request->traceback;
     struct stack thread = {
-        .tid = sample->thread.own_tid,
-        .state = sample->state,
-        .flags = sample->flags,
+        .tid = view->thread.own_tid,
+        .state = view->state,
+        .flags = view->flags,
         .first_frame = snapshot_count(stacks, SNAPSHOT_FRAMES) + 1,
-        .processor_time = sample->thread.processor_time,
+        .processor_time = view->thread.processor_time,
     };
-    thread.name = snapshot_add_text(stacks, sample->thread.name);
-    thread.doing = snapshot_add_text(stacks, buffer_string(&sample->doing));
-    thread.cut = snapshot_add_text(stacks, raised ? NULL : sample->cut);
+    thread.name = snapshot_add_text(stacks, view->thread.name);
+    thread.doing = snapshot_add_text(stacks, buffer_string(&view->doing));
+    thread.cut = snapshot_add_text(stacks, raised ? NULL : view->cut);
     if (raised)
         put_traceback(capture);
     else
-        put_frames(capture, sample);
+        put_frames(capture, view);
     thread.frames = snapshot_count(stacks, SNAPSHOT_FRAMES) + 1 - thread.first_frame;
     snapshot_add(stacks, SNAPSHOT_STACKS, &thread);
 }
@@ -150,13 +108,13 @@ static void put_thread(struct capture *capture, struct sample *sample)
 /* The process told of its crash itself, so that much is known even if it cannot be read. */
 static void put_crash_alone(struct capture *capture)
 {
-    struct sample sample = {
+    struct thread_view view = {
         .thread.own_tid = capture->request->crashed,
         .state = STACK_CRASHED,
-        .cut = capture->missing,
+        .cut = capture->inspection.missing,
     };
-    put_thread(capture, &sample);
-    sample_free(&sample);
+    put_thread(capture, &view);
+    buffer_free(&view.doing);
 }
 
 /* Gives the bytes of its last snapshot too, if it has one. */
@@ -184,17 +142,6 @@ static void name_sites(struct naming *naming, const struct capture_request *requ
     snapshot_free(&profile);
 }
 
-static void free_capture(struct capture *capture)
-{
-    for (size_t i = 0; i < BUFFER_COUNT(&capture->samples, struct sample); i++)
-        sample_free(&BUFFER_ITEMS(&capture->samples, struct sample)[i]);
-    buffer_free(&capture->samples);
-    buffer_free(&capture->sampler.threads);
-    python_close(&capture->sampler.python);
-    process_close(&capture->sampler.process);
-    snapshot_free(&capture->stacks);
-}
-
 int capture_stacks(const struct capture_request *request)
 {
     struct capture capture = {.request = request};
@@ -203,25 +150,29 @@ int capture_stacks(const struct capture_request *request)
         .time = request->time ?: time_now(CLOCK_REALTIME),
         .uptime = request->uptime,
     };
-    take_samples(&capture);
+    const struct buffer *views = &capture.inspection.views;
+    inspection_open(&capture.inspection, request->pid, request->binaries);
+    inspection_look(&capture.inspection,
+                    &(struct crashed_thread){request->crashed, request->registers});
 
     struct state state = {0};
     struct buffer snapshot = {0};
     int error = read_state(request, &state, &snapshot);
     if (!error) {
         naming_open(&capture.naming, request->run, state.file.identity.host);
-        for (size_t i = 0; i < BUFFER_COUNT(&capture.samples, struct sample); i++)
-            put_thread(&capture, &BUFFER_ITEMS(&capture.samples, struct sample)[i]);
-        if (!capture.samples.size && request->crashed)
+        for (size_t i = 0; i < BUFFER_COUNT(views, struct thread_view); i++)
+            put_thread(&capture, &BUFFER_ITEMS(views, struct thread_view)[i]);
+        if (!views->size && request->crashed)
             put_crash_alone(&capture);
         name_sites(&capture.naming, request, &snapshot);
         naming_close(&capture.naming);
-        row.missing = snapshot_add_text(&capture.stacks, capture.missing);
+        row.missing = snapshot_add_text(&capture.stacks, capture.inspection.missing);
         snapshot_add(&capture.stacks, SNAPSHOT_CAPTURE, &row);
         error = stacks_store(request->run, state.file.header, &capture.stacks);
     }
     buffer_free(&snapshot);
-    free_capture(&capture);
+    inspection_close(&capture.inspection);
+    snapshot_free(&capture.stacks);
     return error;
 }
 

@@ -1,10 +1,7 @@
 /*
  * Takes a rank's stacks from outside it, names their frames, and stores them with the rank's files.
  *
- * Call these in a short-lived child with a time limit. That keeps ptrace's stops out of the
- * supervisor's waitpid, and a slow filesystem or a damaged binary out of the supervisor altogether.
- * Run one at a time for a rank. Under Yama, the rank must have named rankfs-run with
- * PR_SET_PTRACER.
+ * Call these in a worker with a time limit, one at a time for a rank.
  */
 #pragma once
 

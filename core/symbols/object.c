@@ -223,9 +223,9 @@ static const char *symbol_name(Elf *elf, Elf_Scn *section, const Elf64_Sym *symb
 }
 
 /* Of a function's aliases, the shortest is the one that programs use: open, not __libc_open64. */
-static const char *search_symbols(Elf *elf, uint32_t section_type, uint64_t address)
+static struct object_symbol search_symbols(Elf *elf, uint32_t section_type, uint64_t address)
 {
-    const char *best = NULL;
+    struct object_symbol best = {0};
     for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
         size_t count;
         const Elf64_Sym *symbols = read_symbols(section, section_type, &count);
@@ -234,18 +234,19 @@ static const char *search_symbols(Elf *elf, uint32_t section_type, uint64_t addr
                 ELF64_ST_TYPE(symbols[i].st_info) == STT_TLS)
                 continue;
             const char *name = symbol_name(elf, section, &symbols[i]);
-            if (*name && (!best || strcspn(name, "@") < strcspn(best, "@")))
-                best = name;
+            if (*name && (!best.name || strcspn(name, "@") < strcspn(best.name, "@")))
+                best = (struct object_symbol){name, symbols[i].st_value, symbols[i].st_size};
         }
     }
     return best;
 }
 
-const char *object_symbol(struct object *object, uint64_t address)
+struct object_symbol object_symbol_at(struct object *object, uint64_t address)
 {
-    return search_symbols(object->main.elf, SHT_DYNSYM, address)
-               ?: search_symbols(object->main.elf, SHT_SYMTAB, address)
-                      ?: search_symbols(debug_file(object), SHT_SYMTAB, address);
+    struct object_symbol found = search_symbols(object->main.elf, SHT_DYNSYM, address);
+    if (!found.name)
+        found = search_symbols(object->main.elf, SHT_SYMTAB, address);
+    return found.name ? found : search_symbols(debug_file(object), SHT_SYMTAB, address);
 }
 
 uint64_t object_find_symbol(struct object *object, const char *name)

@@ -55,10 +55,13 @@ void object_close(struct object *object); /* NULL is allowed */
 /* NULL if there is no debug information. */
 Dwarf *object_dwarf(struct object *object);
 
-/*
- * The symbol of the function or variable that holds `address`, or NULL. It lasts until the close.
- */
-const char *object_symbol(struct object *object, uint64_t address);
+struct object_symbol {
+    const char *name; /* it lasts until the close */
+    uint64_t address, size;
+};
+
+/* The symbol of the function or variable that holds `address`, or zeros. */
+struct object_symbol object_symbol_at(struct object *object, uint64_t address);
 
 /* The address of a symbol that the binary exports, or 0. */
 uint64_t object_find_symbol(struct object *object, const char *name);

@@ -151,7 +151,7 @@ static void set_call_position(struct source_position *position, Dwarf_Die *top, 
 size_t source_find(struct object *object, uint64_t address, bool with_lines,
                    struct source_position positions[SOURCE_INLINE_LIMIT])
 {
-    const char *symbol = object_symbol(object, address);
+    const char *symbol = object_symbol_at(object, address).name;
     positions[0] = (struct source_position){0};
     positions[0].function = source_plain_name(symbol);
     Dwarf_Die top, scopes[SOURCE_INLINE_LIMIT];

@@ -1,5 +1,6 @@
 executable('tracer', 'tracer.c', 'faults.c', dependencies: rankfs, export_dynamic: true)
 executable('check_ticks', 'check_ticks.c')
-executable('old_kernel', 'old_kernel.c')
+executable('old_kernel', 'forbid.c')
+executable('without_perf', 'forbid.c', c_args: '-DWITHOUT_PERF')
 executable('handlers', 'handlers.c', dependencies: rankfs)
 executable('take_stacks', 'take_stacks.c', capture_sources, dependencies: [inspect, core, rankfs])

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "rank/preload/timer_service.h"
 #include "rank/preload/tracing_consent.h"
 
 /* How long a stand-in may take to start. */
@@ -78,7 +79,7 @@ static bool start_stand_in(const char *name)
     return start.started;
 }
 
-int rankfs_connect(const char *name)
+static int connect_or_start(const char *name)
 {
     pid_t supervisor;
     int channel = channel_connect(name, &supervisor);
@@ -93,7 +94,15 @@ int rankfs_connect(const char *name)
     return channel;
 }
 
+int rankfs_connect(const char *name)
+{
+    int channel = connect_or_start(name);
+    if (channel >= 0)
+        timer_service_start();
+    return channel;
+}
+
 int connect_to_supervisor(void)
 {
-    return rankfs_connect(channel_name);
+    return connect_or_start(channel_name);
 }

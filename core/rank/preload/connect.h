@@ -12,5 +12,5 @@
 /* Reads the environment, which a handler cannot. Returns false if there is no rankfs-run. */
 bool connect_prepare(void);
 
-/* rankfs_connect, with the name that the process started with. */
+/* As rankfs_connect, for any thread, with the name that the process started with. */
 int connect_to_supervisor(void);

@@ -9,6 +9,7 @@ preload_sources = files(
   'mpi_loader.c',
   'report.c',
   'signal_stacks.c',
+  'timer_service.c',
   'tracing_consent.c',
 )
 # Its dlsym must end in a jump, however the rest is optimized.

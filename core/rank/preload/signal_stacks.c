@@ -12,6 +12,9 @@
 /* The program's handlers for other signals run here too, if they ask for such a stack. */
 #define STACK_SIZE (64 << 10)
 
+/* The kernel accepts a smaller one, and kills the process if a signal's frame does not fit it. */
+#define SMALL_STACK_SIZE (8 << 10)
+
 /* Past so many threads at once, the address space and the kernel's mappings are left alone. */
 #define STACK_LIMIT 1024
 
@@ -27,7 +30,7 @@ struct thread_start {
     void *argument;
 };
 
-static atomic_bool started;
+static atomic_bool started, has_small_stack;
 static pthread_key_t stack_key; /* for its destructor */
 static _Atomic int stack_count;
 static __thread char *own_stack __attribute__((tls_model("initial-exec")));
@@ -112,6 +115,8 @@ EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 EXPORTED int sigaltstack(const stack_t *stack, stack_t *old)
 {
     int result = next_sigaltstack()(stack, old);
+    if (!result && stack && !(stack->ss_flags & SS_DISABLE) && stack->ss_size < SMALL_STACK_SIZE)
+        has_small_stack = true;
     if (!result && old && is_own(old))
         *old = (stack_t){.ss_flags = SS_DISABLE};
     return result;
@@ -133,16 +138,23 @@ static bool is_readable(uintptr_t address)
     return syscall(SYS_rt_sigprocmask, -1, address, NULL, set_size) == 0 || errno != EFAULT;
 }
 
-bool signal_stacks_is_overflow(const void *address, const mcontext_t *registers)
+bool signal_stacks_may_be_too_small(void)
+{
+    return has_small_stack;
+}
+
+uintptr_t signal_stacks_pointer(const mcontext_t *registers)
 {
 #if defined(__x86_64__)
-    uintptr_t pointer = (uintptr_t)registers->gregs[REG_RSP];
-#elif defined(__aarch64__)
-    uintptr_t pointer = registers->sp;
+    return (uintptr_t)registers->gregs[REG_RSP];
 #else
-    uintptr_t pointer = 0;
-    (void)registers;
+    return registers->sp;
 #endif
+}
+
+bool signal_stacks_is_overflow(const void *address, const mcontext_t *registers)
+{
+    uintptr_t pointer = signal_stacks_pointer(registers);
     /* A large frame moves the pointer past the stack's end, and may first be touched anywhere. */
     uintptr_t failed = (uintptr_t)address;
     return pointer > REACH_BELOW && failed >= pointer - REACH_BELOW &&

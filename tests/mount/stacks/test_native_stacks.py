@@ -52,7 +52,7 @@ def whole_stack(case):
 )
 def test_a_blocked_thread_gives_its_lines_and_what_it_waits_for(rest, tmp_path, case, doing, level):
     process = rest(case, flags=["-g", level])
-    for _ in range(2):  # a stop, at -O0, must not change what the next look finds
+    for _ in range(2):  # a look must not change what the next one finds
         main, *others = threads_of(take(tmp_path, process.pid))
         assert (main["state"], main["cut"], main["tid"]) == ("blocked", None, process.pid)
         assert re.fullmatch(doing.format(holder=others and others[0]["tid"]), main["doing"])
@@ -172,23 +172,48 @@ def switches(pid):
     return re.findall(r"ctxt_switches:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
 
 
-def test_a_sleeping_thread_is_not_woken(rest, tmp_path):
-    process = rest("read")
+@each_level
+@pytest.mark.parametrize("case, states", [("read", "S"), ("write", "S"), ("vfork", "D")])
+def test_a_sleeping_thread_gives_all_its_frames_and_is_not_woken(rest, tmp_path, case, states, level):
+    process = rest(case, flags=["-g", level], states=states)
     before = switches(process.pid)
-    assert user_frames(threads_of(take(tmp_path, process.pid, 5))[0]) == whole_stack("read")
+    (main,) = threads_of(take(tmp_path, process.pid, 5))
+    assert main["state"] == "blocked" and main["doing"].startswith((case, "clone"))
+    assert (user_frames(main), main["cut"]) == (whole_stack(case), None)
     assert switches(process.pid) == before
 
 
 @pytest.mark.parametrize(
-    "case, states, why", [("vfork", "D", "state D"), ("write", "S", "cut its system call short")]
+    "compiler, flags",
+    [
+        ("gcc", "-O0"),
+        ("gcc", "-O2"),
+        ("gcc", "-O2 -fno-omit-frame-pointer -fstack-clash-protection -fcf-protection"),
+        pytest.param("gcc", "-O0 -static", marks=pytest.mark.slow),
+        pytest.param("clang", "-O0", marks=pytest.mark.slow),
+        pytest.param("clang", "-O2 -fno-omit-frame-pointer", marks=pytest.mark.slow),
+    ],
 )
-def test_a_thread_that_a_stop_would_harm_is_left_alone(rest, tmp_path, case, states, why):
-    process = rest(case, flags=["-g", "-O0"], states=states)
-    before = switches(process.pid)
-    (main,) = threads_of(take(tmp_path, process.pid))
-    assert main["state"] == "blocked" and main["doing"].startswith((case, "clone"))
-    assert main["frames"] and why in main["cut"]
-    assert switches(process.pid) == before
+@pytest.mark.parametrize("seed", [1, 2], ids=["by-name", "by-pointer"])
+def test_frame_pointers_are_found_among_the_remains_of_earlier_calls(
+    spawn, tmp_path, compiler, flags, seed
+):
+    """gdb, which stops the threads and so has their registers, gives the right answers.
+
+    Only past a frame of no fixed size may a stack be cut, and it is never wrong.
+    """
+    program = build("frames.c", "-g", *flags.split(), compiler=compiler)
+    process = bring_to_rest(spawn, tmp_path, program, seed)
+    ours = {each["tid"]: each for each in threads_of(take(tmp_path, process.pid))}
+    theirs = gdb_frames(process.pid)
+    for tid, frames in theirs.items():
+        wanted = [(function, line) for function, file, line in frames if file == "frames.c"]
+        found = [frame for frame in user_frames(ours[tid]) if frame[1]]
+        if ours[tid]["cut"]:
+            assert found == wanted[: len(found)] and found[-1][0] in ("growing", "aligned")
+        else:
+            assert found == wanted
+    assert len(theirs) == 201 and sum(bool(each["cut"]) for each in ours.values()) < 40
 
 
 def test_a_stopped_process_stays_stopped(rest, tmp_path):
@@ -203,16 +228,19 @@ def test_a_stopped_process_stays_stopped(rest, tmp_path):
 
 
 @pytest.mark.parametrize("case, states", [("read", "S"), ("spin", "R")])
-def test_under_a_debugger_only_a_running_thread_lacks_frames(rest, spawn, tmp_path, case, states):
+def test_a_thread_under_a_debugger_gives_its_frames(rest, spawn, tmp_path, case, states):
     process = rest(case, states=states)
-    tracer = spawn("strace", "-qq", "-o", "/dev/null", "-p", process.pid)
-    wait_for(lambda: f"TracerPid:\t{tracer.pid}\n" in Path(f"/proc/{process.pid}/status").read_text())
+    debugger = spawn("gdb", "-nx", "-batch", "-p", process.pid, "-ex", "continue")
+    wait_for(lambda: f"TracerPid:\t{debugger.pid}\n" in Path(f"/proc/{process.pid}/status").read_text())
     wait_for(lambda: thread_states(process.pid) == {states})
     (main,) = threads_of(take(tmp_path, process.pid))
-    if case == "read":
-        assert user_frames(main) == whole_stack("read")
-    else:
-        assert main["frames"] == [] and "a debugger is attached" in main["cut"]
+    assert [function for function, _ in user_frames(main)] == [f"in_{case}", "main"]
+
+
+def test_a_running_thread_that_nothing_can_sample_has_a_reason(rest, tmp_path):
+    process = rest("spin", states="R")
+    (main,) = threads_of(take(tmp_path, process.pid, wrapper=[PROGRAMS / "without_perf"]))
+    assert main["frames"] == [] and "perf events are forbidden" in main["cut"]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -247,12 +275,3 @@ def test_odd_names_stay_text(spawn, tmp_path):
     assert ("in_open", Path(program).name) in [(f["function"], f["object"]) for f in main["frames"]]
     lines = view.text("stacks").splitlines()
     assert len(lines) == 5 and all(line.isprintable() for line in lines)
-
-
-@pytest.mark.parametrize("count", [100, pytest.param(1000, marks=pytest.mark.slow)])
-def test_captures_leave_a_job_s_result_unchanged(spawn, tmp_path, count):
-    """At -O0 even the sleeping threads are stopped."""
-    process = bring_to_rest(spawn, tmp_path, build("restless.c", "-g", "-O0"), states=None)
-    threads = threads_of(take(tmp_path, process.pid, count))
-    assert len(threads) == 8 and all(user_frames(thread) for thread in threads)
-    assert process.communicate(timeout=30)[0] == b"0 faults\n" and process.returncode == 0

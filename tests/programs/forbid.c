@@ -1,5 +1,7 @@
 /*
- * old_kernel COMMAND...: runs a command as on Linux 4.18, where every later system call is ENOSYS.
+ * Runs its arguments with some system calls forbidden. Built as old_kernel, it is as on Linux 4.18,
+ * where every later call is ENOSYS. Built as without_perf, it is as in Docker, which refuses
+ * perf_event_open.
  */
 #include <err.h>
 #include <errno.h>
@@ -7,6 +9,7 @@
 #include <linux/seccomp.h>
 #include <stddef.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Linux 5.1 was the next release to add any. Since then, all architectures number them alike. */
@@ -16,8 +19,13 @@ int main(int argc, char **argv)
 {
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+#ifdef WITHOUT_PERF
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+#else
         BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, FIRST_LATER_CALL, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+#endif
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = {sizeof(steps) / sizeof(*steps), steps};

@@ -1,0 +1,282 @@
+#include "inspect/inspect.h"
+
+#include "inspect/frame_search.h"
+#include "inspect/system_calls.h"
+
+/* A thread gives a sample when it next runs, which on a crowded host is not at once. */
+#define SAMPLE_PATIENCE (2 * SECOND)
+
+/* A sample that cannot be followed may be of frames that had changed when they were read. */
+#define SAMPLE_TRIES 3
+
+#define PYTHON_TRIES 16
+
+#define TEXT_OF(value) #value
+#define NUMBER_TEXT(macro) TEXT_OF(macro)
+
+static const char too_deep[] = "rankfs takes the innermost " NUMBER_TEXT(STACK_DEPTH_LIMIT);
+
+static struct thread_view *view_at(const struct inspection *inspection, size_t index)
+{
+    return index < BUFFER_COUNT(&inspection->views, struct thread_view)
+               ? &BUFFER_ITEMS(&inspection->views, struct thread_view)[index]
+               : NULL;
+}
+
+/* Returns whether they are all there. */
+static bool read_python(struct inspection *inspection, struct thread_view *view,
+                        struct buffer *frames)
+{
+    pid_t tid = view->thread.own_tid;
+    bool holds_gil = python_holds_gil(&inspection->python, &inspection->process, tid);
+    view->flags = (view->flags & ~(uint32_t)STACK_HOLDS_GIL) | (holds_gil ? STACK_HOLDS_GIL : 0);
+    frames->size = 0;
+    return python_read_frames(&inspection->python, &inspection->process, tid, frames);
+}
+
+/* How many of their outermost frames two readings agree on. The innermost of those may move on. */
+static size_t count_shared_frames(const struct buffer *first, const struct buffer *second)
+{
+    const struct python_frame *a = BUFFER_ITEMS(first, struct python_frame),
+                              *b = BUFFER_ITEMS(second, struct python_frame);
+    size_t i = BUFFER_COUNT(first, struct python_frame),
+           j = BUFFER_COUNT(second, struct python_frame), count = 0;
+    for (bool same_line = true; same_line && i-- && j-- && a[i].code == b[j].code; count++)
+        same_line = a[i].instruction == b[j].instruction;
+    return count;
+}
+
+/*
+ * The frames of a thread that runs change while they are read, and a reading may be a mix that
+ * never was. So only what two readings in a row agree on counts.
+ */
+static bool read_changing_python(struct inspection *inspection, struct thread_view *view)
+{
+    struct buffer readings[2] = {{0}}, *kept = &view->python_frames;
+    bool whole = read_python(inspection, view, &readings[0]);
+    kept->size = 0;
+    for (int tries = 1; tries < PYTHON_TRIES; tries++) {
+        struct buffer *last = &readings[tries % 2];
+        whole = read_python(inspection, view, last);
+        size_t size = count_shared_frames(&readings[0], &readings[1]) * sizeof(struct python_frame);
+        if (size > kept->size) {
+            kept->size = 0;
+            buffer_append(kept, last->data + last->size - size, size);
+        }
+        if (size == readings[0].size && size == readings[1].size)
+            break;
+    }
+    buffer_free(&readings[0]);
+    buffer_free(&readings[1]);
+    return whole;
+}
+
+/* Follows the stack that the process has a copy of, and lets go of the copy. */
+static enum unwind_end unwind_view(struct inspection *inspection, struct thread_view *view,
+                                   struct registers *registers, bool python_whole)
+{
+    static const char *const reasons[] = {
+        [UNWIND_NEEDS_REGISTERS] =
+            "the last one's caller cannot be told without stopping the thread",
+        [UNWIND_NO_INFORMATION] = "the last one has no unwind information",
+        [UNWIND_CORRUPT] = "the stack is corrupt",
+        [UNWIND_TOO_DEEP] = too_deep,
+    };
+    view->native_frames.size = 0;
+    enum unwind_end end = unwind(&inspection->process, registers, true, &view->native_frames);
+    if (end == UNWIND_NEEDS_REGISTERS)
+        end = frame_search_continue(&inspection->process, registers, &view->native_frames);
+    view->cut = python_whole ? reasons[end] : too_deep;
+    python_anchor_frames(&inspection->python, &view->python_frames, &view->native_frames);
+    inspection->process.stack.size = 0;
+    return end;
+}
+
+static void view_crash(struct inspection *inspection, struct thread_view *view,
+                       const mcontext_t *context)
+{
+    struct registers registers;
+    machine_from_signal(&registers, context);
+    process_copy_stack(&inspection->process, registers.values[REGISTER_STACK]);
+    unwind_view(inspection, view, &registers, read_python(inspection, view, &view->python_frames));
+}
+
+/* Returns -EBUSY unless the thread is off the processor, at one place, from before until after. */
+static int view_sleeper(struct inspection *inspection, struct thread_view *view)
+{
+    struct process *process = &inspection->process;
+    struct proc_call call, after;
+    int error = proc_call(process->pid, view->thread.tid, &call);
+    if (error)
+        return error;
+    process_copy_stack(process, call.stack_pointer);
+    bool python_whole = read_python(inspection, view, &view->python_frames);
+    system_call_describe(&view->doing, process, &view->thread, &call);
+    if (proc_call(process->pid, view->thread.tid, &after) || memcmp(&after, &call, sizeof(call))) {
+        view->doing.size = process->stack.size = view->python_frames.size = 0;
+        return -EBUSY;
+    }
+    struct registers registers;
+    machine_from_call(&registers, &call);
+    unwind_view(inspection, view, &registers, python_whole);
+    view->state = strchr("Tt", view->thread.state) ? STACK_STOPPED : STACK_BLOCKED;
+    return 0;
+}
+
+/* A thread that runs, while its sample is awaited. */
+struct awaited_thread {
+    struct thread_view *view; /* NULL if the sampler's slot of this number is free */
+    int tries;
+};
+
+static void give_up(struct inspection *inspection, struct thread_view *view, const char *why)
+{
+    /* Python's frames need no registers. */
+    read_changing_python(inspection, view);
+    view->native_frames.size = 0;
+    view->cut = why;
+}
+
+/* Returns whether the thread is done with. It may fall asleep first, which does as well. */
+static bool check_awaited(struct inspection *inspection, struct awaited_thread *awaited,
+                          size_t slot, bool is_late)
+{
+    struct thread_view *view = awaited->view;
+    struct sampler *sampler = &inspection->sampler;
+    struct registers registers;
+    if (sampler_take(sampler, slot, &registers)) {
+        bool python_whole = read_changing_python(inspection, view);
+        return unwind_view(inspection, view, &registers, python_whole) != UNWIND_CORRUPT ||
+               ++awaited->tries == SAMPLE_TRIES || sampler_ask(sampler, slot, &view->thread);
+    }
+    int error = view_sleeper(inspection, view);
+    if (error == -EBUSY && is_late)
+        give_up(inspection, view, sampler_explain_silence(sampler, slot));
+    else if (error && error != -EBUSY)
+        view->cut = "the thread ended";
+    return error != -EBUSY || is_late;
+}
+
+/* Returns the next thread that runs and has been asked for a sample, or NULL. */
+static struct thread_view *ask_next(struct inspection *inspection, size_t *next, size_t slot)
+{
+    for (struct thread_view *view; (view = view_at(inspection, *next));) {
+        ++*next;
+        if (view->state != STACK_RUNNING || !view_sleeper(inspection, view))
+            continue;
+        const char *refusal = sampler_ask(&inspection->sampler, slot, &view->thread);
+        if (!refusal)
+            return view;
+        give_up(inspection, view, refusal);
+    }
+    return NULL;
+}
+
+/* Several are awaited at once, since each may first have to wait for a processor. */
+static void view_threads(struct inspection *inspection)
+{
+    struct awaited_thread awaited[SAMPLER_SLOTS] = {{0}};
+    int64_t deadline = time_now(CLOCK_MONOTONIC) + SAMPLE_PATIENCE;
+    for (size_t next = 0, count = 1; count;) {
+        count = 0;
+        for (size_t slot = 0; slot < SAMPLER_SLOTS; slot++) {
+            if (awaited[slot].view && check_awaited(inspection, &awaited[slot], slot,
+                                                    time_now(CLOCK_MONOTONIC) > deadline)) {
+                sampler_cancel(&inspection->sampler, slot);
+                awaited[slot].view = NULL;
+            }
+            if (!awaited[slot].view) {
+                awaited[slot] = (struct awaited_thread){ask_next(inspection, &next, slot), 0};
+                if (awaited[slot].view)
+                    deadline = time_now(CLOCK_MONOTONIC) + SAMPLE_PATIENCE;
+            }
+            count += awaited[slot].view != NULL;
+        }
+        if (count)
+            sampler_wait(&inspection->sampler);
+    }
+}
+
+static void free_views(struct inspection *inspection)
+{
+    struct thread_view *view;
+    for (size_t i = 0; (view = view_at(inspection, i)); i++) {
+        buffer_free(&view->doing);
+        buffer_free(&view->native_frames);
+        buffer_free(&view->python_frames);
+    }
+    buffer_free(&inspection->views);
+}
+
+static const char *explain_refusal(int error)
+{
+    if (error == -ESRCH || error == -ENOENT)
+        return "the process had ended";
+    if (error == -EPERM || error == -EACCES || error == -ENOSYS)
+        return "rankfs-run may not read the process: ptrace is forbidden here (see "
+               "kernel.yama.ptrace_scope and seccomp), or the program is not dumpable";
+    return strerror(-error);
+}
+
+/* Brings the process up to date, and gives each of its threads an empty view. */
+static int start_views(struct inspection *inspection)
+{
+    struct process *process = &inspection->process;
+    int error = process_update(process);
+    if (error)
+        return error;
+    if (python_update(&inspection->python, process) < 0)
+        inspection->missing = "Python's frames are missing: rankfs reads CPython 3.9 to 3.15";
+    if (process->has_more_threads)
+        inspection->missing = "the process has more threads than rankfs takes";
+
+    const struct process_thread *thread;
+    for (size_t i = 0; (thread = process_thread_at(process, i)); i++) {
+        struct thread_view view = {
+            .thread = *thread,
+            .state = STACK_RUNNING,
+            .flags = thread->tid == process->pid ? STACK_MAIN
+                     : thread->is_rankfs         ? STACK_RANKFS
+                                                 : 0,
+        };
+        buffer_append(&inspection->views, &view, sizeof(view));
+    }
+    return inspection->views.size ? 0 : -ESRCH;
+}
+
+void inspection_look(struct inspection *inspection, const struct crashed_thread *crashed)
+{
+    free_views(inspection);
+    inspection->missing = NULL;
+    int error = start_views(inspection);
+    if (error)
+        inspection->missing = explain_refusal(error);
+
+    struct thread_view *view, *failed = NULL;
+    for (size_t i = 0; crashed && (view = view_at(inspection, i)); i++)
+        if (view->thread.own_tid == crashed->own_tid)
+            failed = view;
+    if (failed && crashed->registers) {
+        view_crash(inspection, failed, crashed->registers);
+        failed->state = STACK_CRASHED;
+    }
+    view_threads(inspection);
+    if (failed) {
+        failed->state = STACK_CRASHED;
+        failed->doing.size = 0;
+    }
+}
+
+void inspection_open(struct inspection *inspection, pid_t pid, const struct binaries *binaries)
+{
+    *inspection = (struct inspection){.process = {.pid = pid, .binaries = binaries}};
+    sampler_open(&inspection->sampler, &inspection->process);
+}
+
+void inspection_close(struct inspection *inspection)
+{
+    free_views(inspection);
+    sampler_close(&inspection->sampler);
+    python_close(&inspection->python);
+    process_close(&inspection->process);
+}

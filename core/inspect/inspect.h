@@ -1,0 +1,49 @@
+/*
+ * Looks into a process: what each of its threads is doing, and its frames, as addresses.
+ *
+ * No thread is stopped or woken, and no system call is interrupted. A thread that sleeps is read
+ * through /proc, and one that runs is sampled as sampler.h says. The process needs no trace, and no
+ * file is written. Binaries are opened once, so later looks are cheap.
+ *
+ * A damaged binary can crash the caller and a hung filesystem can hold it, so call this in a child
+ * that may be killed. Under Yama, the process must have named an ancestor with PR_SET_PTRACER.
+ */
+#pragma once
+
+#include "inspect/python.h"
+#include "inspect/sampler.h"
+
+/* One thread at one look. */
+struct thread_view {
+    struct process_thread thread;
+    enum stack_state state;
+    uint32_t flags; /* enum stack_flag */
+    struct buffer doing;
+    const char *cut;             /* as in struct stack, or NULL */
+    struct buffer native_frames; /* of struct native_frame */
+    struct buffer python_frames; /* of struct python_frame */
+};
+
+/* A thread that waits in the handler of its crash, and is to be shown as it was at the signal. */
+struct crashed_thread {
+    pid_t own_tid;
+    const mcontext_t *registers; /* optional: without them, it is taken as it stands */
+};
+
+struct inspection {
+    struct process process;
+    struct python python;
+    struct sampler sampler;
+
+    /* What the last look found. Its frames' modules last until the close. */
+    struct buffer views; /* of struct thread_view, the main thread first */
+    const char *missing; /* why there are no threads, or not all of them; or NULL */
+};
+
+/* `binaries` may be NULL, and `pid` 0 for a process that is gone. The first look tells of trouble.
+ */
+void inspection_open(struct inspection *inspection, pid_t pid, const struct binaries *binaries);
+void inspection_close(struct inspection *inspection);
+
+/* `crashed` may be NULL. It waits up to 2 s for threads that get no processor. */
+void inspection_look(struct inspection *inspection, const struct crashed_thread *crashed);

@@ -1,0 +1,271 @@
+#include "inspect/sampler.h"
+
+#include <linux/perf_event.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+#define EVENT_PERIOD (MILLISECOND / 10)
+
+/* Room for one sample. Rings count against a limit on locked memory that other profilers share. */
+#define RING_SIZE (64 << 10)
+
+/* A thread that has used so much processor time and given no sample is busy in the kernel. */
+#define KERNEL_BOUND_TIME (30 * MILLISECOND)
+
+/* As the kernel writes it, for the attributes below. */
+struct event_sample {
+    struct perf_event_header header;
+    uint64_t abi;
+    uint64_t registers[MACHINE_EVENT_REGISTER_COUNT];
+    uint64_t stack_room;
+    char stack[TIMER_SAMPLE_STACK_SIZE];
+    uint64_t stack_size;
+};
+
+static size_t ring_mapping_size(void)
+{
+    return (size_t)getpagesize() + RING_SIZE;
+}
+
+static void close_event(struct sampler_slot *slot)
+{
+    if (slot->ring)
+        munmap(slot->ring, ring_mapping_size());
+    slot->ring = NULL;
+    file_close(&slot->event);
+}
+
+/* A sample inside the kernel has the registers with which the thread entered, but needs rights. */
+static bool open_event(struct sampler_slot *slot, bool user_only)
+{
+    struct perf_event_attr attributes = {
+        .size = sizeof(attributes),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_TASK_CLOCK,
+        .sample_period = EVENT_PERIOD,
+        .sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_regs_user = MACHINE_EVENT_REGISTERS,
+        .sample_stack_user = TIMER_SAMPLE_STACK_SIZE,
+        .wakeup_events = 1,
+        .disabled = true,
+        .exclude_kernel = user_only,
+        .exclude_hv = true,
+    };
+    slot->event = (int)syscall(SYS_perf_event_open, &attributes, slot->thread.tid, -1, -1,
+                               PERF_FLAG_FD_CLOEXEC);
+    void *ring = slot->event < 0 ? MAP_FAILED
+                                 : mmap(NULL, ring_mapping_size(), PROT_READ | PROT_WRITE,
+                                        MAP_SHARED, slot->event, 0);
+    if (ring == MAP_FAILED)
+        file_close(&slot->event);
+    else
+        slot->ring = ring;
+    return slot->ring;
+}
+
+/* The load pairs with the kernel's store once a record is whole. */
+static uint64_t ring_head(const struct perf_event_mmap_page *ring)
+{
+    return __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE);
+}
+
+/* Lets the kernel overwrite all before `tail`, once that has been read. */
+static void ring_release(struct perf_event_mmap_page *ring, uint64_t tail)
+{
+    __atomic_store_n(&ring->data_tail, tail, __ATOMIC_RELEASE);
+}
+
+static void ring_copy(const struct perf_event_mmap_page *ring, uint64_t at, void *to, size_t size)
+{
+    const char *data = (const char *)ring + ring->data_offset;
+    size_t offset = at % RING_SIZE, first = MIN(size, RING_SIZE - offset);
+    memcpy(to, data + offset, first);
+    memcpy((char *)to + first, data, size - first);
+}
+
+static bool take_event(struct process *process, struct perf_event_mmap_page *ring,
+                       struct registers *registers)
+{
+    struct event_sample sample;
+    bool found = false;
+    for (uint64_t at = ring->data_tail; !found && at < ring_head(ring);) {
+        ring_copy(ring, at, &sample.header, sizeof(sample.header));
+        if (sample.header.type == PERF_RECORD_SAMPLE && sample.header.size == sizeof(sample)) {
+            ring_copy(ring, at, &sample, sizeof(sample));
+            found = sample.abi == PERF_SAMPLE_REGS_ABI_64;
+        }
+        ring_release(ring, at += sample.header.size);
+    }
+    if (found) {
+        machine_from_event(registers, sample.registers);
+        process_set_stack(process, registers->values[REGISTER_STACK], sample.stack,
+                          MIN(sample.stack_size, sizeof(sample.stack)));
+    }
+    return found;
+}
+
+static uint64_t find_service(struct process *process)
+{
+    const struct mapping *mapping;
+    for (size_t i = 0; (mapping = maps_at(&process->maps, i)); i++) {
+        struct module *module = mapping->executable && strstr(mapping->path, TIMER_SERVICE_LIBRARY)
+                                    ? process_module(process, mapping->start)
+                                    : NULL;
+        uint64_t offset =
+            module && module->object ? object_find_symbol(module->object, TIMER_SERVICE_SYMBOL) : 0;
+        if (offset)
+            return module->bias + offset;
+    }
+    return 0;
+}
+
+/* The thread that takes requests, or NULL. It has ended once the trace is closed. */
+static const struct process_thread *find_server(struct sampler *sampler)
+{
+    struct timer_service service;
+    sampler->service = sampler->service ?: find_service(sampler->process);
+    if (!sampler->service ||
+        !process_read(sampler->process, sampler->service, &service, sizeof(service)))
+        return NULL;
+    const struct process_thread *server = process_find_thread(sampler->process, service.tid);
+    return server && server->is_rankfs && server->tid != sampler->process->pid ? server : NULL;
+}
+
+/* Returns as sampler_ask does. */
+static const char *set_timer(struct sampler *sampler, struct sampler_slot *slot,
+                             bool with_kernel_time)
+{
+    const struct process_thread *server = find_server(sampler);
+    /* A debugger may stop all threads for a signal, and a blocked one could end a later wait. */
+    if (slot->thread.tracer || (server && server->tracer))
+        return "perf events are forbidden here, and a debugger is attached";
+    if (!server || slot->thread.blocked_signals >> (TIMER_SAMPLE_SIGNAL - 1) & 1 ||
+        !machine_has_harmless_timers())
+        return "the thread runs, and perf events are forbidden here";
+
+    slot->request = (struct timer_request){
+        .tid = slot->thread.own_tid,
+        .serial = ++sampler->serial,
+        .slot = (uint8_t)(slot - sampler->slots),
+        .with_kernel_time = with_kernel_time,
+    };
+    siginfo_t info = {.si_signo = TIMER_SAMPLE_SIGNAL, .si_code = SI_QUEUE};
+    memcpy(&info.si_value, &slot->request, sizeof(slot->request));
+    if (syscall(SYS_rt_tgsigqueueinfo, sampler->process->pid, server->tid, info.si_signo, &info))
+        return "the thread runs, and both perf events and signals to it are forbidden here";
+    return NULL;
+}
+
+static bool take_timer(struct sampler *sampler, const struct timer_request *request,
+                       struct registers *registers)
+{
+    struct process *process = sampler->process;
+    struct timer_answer answer;
+    uint64_t wanted,
+        answers =
+            process_read_word(process, sampler->service + offsetof(struct timer_service, answers));
+    uint64_t address = answers + request->slot * sizeof(answer);
+    memcpy(&wanted, request, sizeof(wanted));
+    if (!answers || process_read_word(process, address) != wanted ||
+        !process_read(process, address, &answer, sizeof(answer)) ||
+        process_read_word(process, address) != wanted)
+        return false;
+    machine_from_signal(registers, &answer.registers);
+    process_set_stack(process, registers->values[REGISTER_STACK], answer.stack,
+                      MIN(answer.stack_size, sizeof(answer.stack)));
+    return true;
+}
+
+static bool is_kernel_bound(const struct sampler *sampler, const struct sampler_slot *slot)
+{
+    return process_thread_time(sampler->process, slot->thread.tid) - slot->running >
+           KERNEL_BOUND_TIME;
+}
+
+/* A wait in io_uring does the work that the kernel has put off, and the signal would end it. */
+static bool may_time_kernel(const struct process *process)
+{
+    const struct buffer *maps = &process->maps.text;
+    return machine_defers_timers() &&
+           !memmem(maps->data, maps->size, "[io_uring]", strlen("[io_uring]"));
+}
+
+const char *sampler_ask(struct sampler *sampler, size_t number, const struct process_thread *thread)
+{
+    struct sampler_slot *slot = &sampler->slots[number];
+    if (slot->thread.tid != thread->tid)
+        close_event(slot);
+    slot->thread = *thread;
+    slot->running = process_thread_time(sampler->process, thread->tid);
+    slot->request.tid = 0;
+    slot->timed_kernel = false;
+    if (slot->ring || open_event(slot, false) || open_event(slot, true)) {
+        ring_release(slot->ring, ring_head(slot->ring));
+        ioctl(slot->event, PERF_EVENT_IOC_ENABLE, 0);
+        slot->asked = true;
+        return NULL;
+    }
+    const char *refusal = set_timer(sampler, slot, false);
+    slot->asked = !refusal;
+    return refusal;
+}
+
+void sampler_wait(struct sampler *sampler)
+{
+    struct pollfd events[SAMPLER_SLOTS];
+    for (size_t i = 0; i < SAMPLER_SLOTS; i++)
+        events[i] =
+            (struct pollfd){sampler->slots[i].asked ? sampler->slots[i].event : -1, POLLIN, 0};
+    poll(events, SAMPLER_SLOTS, 1);
+}
+
+bool sampler_take(struct sampler *sampler, size_t number, struct registers *registers)
+{
+    struct sampler_slot *slot = &sampler->slots[number];
+    if ((slot->ring && take_event(sampler->process, slot->ring, registers)) ||
+        (slot->request.tid && take_timer(sampler, &slot->request, registers))) {
+        sampler_cancel(sampler, number);
+        return true;
+    }
+    if (!slot->timed_kernel && is_kernel_bound(sampler, slot)) {
+        slot->timed_kernel = true;
+        if (may_time_kernel(sampler->process))
+            set_timer(sampler, slot, true);
+    }
+    return false;
+}
+
+const char *sampler_explain_silence(const struct sampler *sampler, size_t number)
+{
+    return sampler->slots[number].timed_kernel ? "the thread is busy in the kernel"
+                                               : "the thread got no processor while rankfs looked";
+}
+
+/* A timer that is left fires once, and as harmlessly as if it were awaited. */
+void sampler_cancel(struct sampler *sampler, size_t number)
+{
+    struct sampler_slot *slot = &sampler->slots[number];
+    if (slot->asked && slot->ring)
+        ioctl(slot->event, PERF_EVENT_IOC_DISABLE, 0);
+    slot->asked = false;
+}
+
+void sampler_open(struct sampler *sampler, struct process *process)
+{
+    /* The process may still hold the answers to an earlier sampler's requests. */
+    *sampler = (struct sampler){.process = process, .serial = (uint16_t)time_now(CLOCK_MONOTONIC)};
+    for (size_t i = 0; i < SAMPLER_SLOTS; i++)
+        sampler->slots[i].event = -1;
+}
+
+void sampler_close(struct sampler *sampler)
+{
+    for (size_t i = 0; i < SAMPLER_SLOTS; i++)
+        close_event(&sampler->slots[i]);
+}

@@ -1,0 +1,51 @@
+/*
+ * Gets the registers and the top of the stack of threads that run, without stopping them.
+ *
+ * ptrace cannot do that. /proc calls a thread running that is busy inside a system call, a stop
+ * then cuts the call short, and no test beforehand closes the race. So the sample is taken where
+ * the kernel has interrupted the thread anyway: by a perf event, which needs nothing of the
+ * process; or, where those are forbidden, by a timer as protocol/timer_sample.h says.
+ */
+#pragma once
+
+#include "inspect/machine.h"
+#include "protocol/timer_sample.h"
+
+/* So many threads can be asked at once, each in a slot that the caller numbers. */
+#define SAMPLER_SLOTS TIMER_SAMPLE_SLOTS
+
+struct sampler_slot {
+    struct process_thread thread;
+    bool asked;
+    bool timed_kernel; /* it has been found busy in the kernel */
+    int64_t running;   /* the thread's processor time when it was asked */
+
+    int event;                         /* a perf event on the thread, or -1; it is kept for reuse */
+    struct perf_event_mmap_page *ring; /* the event's */
+    struct timer_request request;      /* its `tid` is 0 unless a timer is set */
+};
+
+struct sampler {
+    struct process *process;
+    struct sampler_slot slots[SAMPLER_SLOTS];
+    uint64_t service; /* the address of the process's struct timer_service, once it is known */
+    uint16_t serial;
+};
+
+void sampler_open(struct sampler *sampler, struct process *process);
+void sampler_close(struct sampler *sampler);
+
+/* Asks for one sample. Returns NULL, or why there can be none. */
+const char *sampler_ask(struct sampler *sampler, size_t number,
+                        const struct process_thread *thread);
+
+/* Sleeps until a sample may have come, which is a millisecond at most. */
+void sampler_wait(struct sampler *sampler);
+
+/* If the sample has come, gives its registers, and makes its stack the process's copy. */
+bool sampler_take(struct sampler *sampler, size_t number, struct registers *registers);
+
+/* Why a sample has not come. */
+const char *sampler_explain_silence(const struct sampler *sampler, size_t number);
+
+void sampler_cancel(struct sampler *sampler, size_t number);
