@@ -5,16 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from frame import PROGRAMS, RANKFS_CAT, Row, interleave, mounted, run, timed
+from frame import PROGRAMS, RANKFS_CAT, Row, first_read, interleave, run
 
 RANKS = 4096
 EVENTS = {"short": 10, "long": 10_000}
 ROUNDS = 5
-
-
-def first_read(source: Path, mountpoint: Path) -> float:
-    with mounted(source, mountpoint):
-        return timed("cat", mountpoint / "diagnosis")
 
 
 def rows(scratch: Path) -> Iterator[Row]:

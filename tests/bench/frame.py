@@ -121,3 +121,9 @@ def status_number(process: Path, field: str) -> int:
 
 def peak_megabytes(process: Path) -> float:
     return status_number(process, "VmHWM") * 1024 / 1e6
+
+
+def first_read(source: Path, mountpoint: Path, name: str = "diagnosis") -> float:
+    """The time to read a file on a new mount."""
+    with mounted(source, mountpoint):
+        return timed("cat", mountpoint / name)

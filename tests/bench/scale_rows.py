@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from frame import PROGRAMS, Row, interleave, mounted, peak_megabytes, run, served, timed, tracer
+from frame import PROGRAMS, Row, first_read, interleave, peak_megabytes, run, served, tracer
 
 JOB_RANKS, HOST_RANKS = 100_000, 64
 WATCHED_SECONDS = 10
@@ -49,11 +49,6 @@ def load_row(scratch: Path, record: str, ranks: int, at_most: float | None = Non
     rate = calls.total() / WATCHED_SECONDS * JOB_RANKS / ranks
     work = f"Filesystem calls of {JOB_RANKS:,} busy ranks, record={record}"
     return Row(work, rate, "/s", f"scaled from a host of {ranks}: {each}", at_most)
-
-
-def first_read(source: Path, mountpoint: Path, name: str) -> float:
-    with mounted(source, mountpoint):
-        return timed("cat", mountpoint / name)
 
 
 def status_row(scratch: Path) -> Row:

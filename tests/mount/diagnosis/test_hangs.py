@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from harness import Cat, site_matching, wait_for
-from mpi_jobs import SOURCES, each_mpi
+from harness import Cat, wait_for
+from mpi_jobs import each_mpi, site_of
 from verdicts import TIMEOUT_OPTION, await_verdict, verdict
 
 # A scenario, its number of ranks, its cause and its suspects.
@@ -94,10 +94,6 @@ def test_a_hang_live_and_after_the_kill(mpi, source, mount, program, name, size,
     assert verdict(Cat(source)) == expected
 
 
-def site_of(comment):
-    return site_matching(SOURCES / "hung_messages.c", rf"/\* {comment} \*/")
-
-
 @each_mpi
 def test_the_words_of_a_hang_whose_timeout_never_fires(mpi, source):
     view = Cat(source)
@@ -106,14 +102,14 @@ def test_the_words_of_a_hang_whose_timeout_never_fires(mpi, source):
         assert view.states() == ["running"] * 4
     assert re.sub(r"for [\d.]+ m?s\n", "for 12 s\n", view.text("diagnosis")).splitlines() == [
         "deadlock: tag mismatch between ranks 0 and 1",
-        f"rank 1 waits in MPI_Recv at {site_of('expects 8')} for tag 8 from rank 0, for 12 s",
-        f"rank 0 sent it tag 7 at {site_of('sends 7')}, which was never received,"
+        f"rank 1 waits in MPI_Recv at {site_of('hung_messages.c', 'expects 8')} for tag 8 from rank 0, for 12 s",
+        f"rank 0 sent it tag 7 at {site_of('hung_messages.c', 'sends 7')}, which was never received,"
         " and is in MPI_Finalize",
         "ranks 2 and 3 wait in MPI_Finalize for rank 1",
         "ranks 0-3 died or were killed; the files do not show which was first",
     ]
     waits = view.json("diagnosis.json")["waits"]
-    assert waits[1] == {"rank": 1, "call": "MPI_Recv", "on": [0], "site": site_of("expects 8")}
+    assert waits[1] == {"rank": 1, "call": "MPI_Recv", "on": [0], "site": site_of("hung_messages.c", "expects 8")}
     assert [(wait["call"], wait["on"]) for wait in waits[2:]] == [("MPI_Finalize", [1])] * 2
 
 

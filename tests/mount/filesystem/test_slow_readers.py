@@ -27,10 +27,6 @@ def busy_threads(view):
     return states.count("R")
 
 
-def bytes_read(view):
-    return int(Path(f"/proc/{view.process.pid}/io").read_text().split()[1])
-
-
 def requests(view, operation):
     return view.stderr.read_text().count(f"{operation}, for pid")
 
@@ -58,7 +54,7 @@ def test_a_killed_reader_ends_and_its_work_stops(slow, source, spawn, path, numb
     reader.send_signal(number)
     assert reader.wait(TIMEOUT) == -number
     wait_for(lambda: busy_threads(slow) == 0)
-    assert bytes_read(slow) < (source / "rank0.jsonl.gz").stat().st_size / 2
+    assert slow.bytes_read() < (source / "rank0.jsonl.gz").stat().st_size / 2
 
 
 def test_70_slow_readers_leave_the_small_files_readable(slow, source, spawn):
@@ -71,7 +67,7 @@ def test_70_slow_readers_leave_the_small_files_readable(slow, source, spawn):
     for reader in readers:
         reader.kill()
     assert {reader.wait(TIMEOUT) for reader in readers} == {-signal.SIGKILL}
-    assert bytes_read(slow) < (source / "rank0.jsonl.gz").stat().st_size
+    assert slow.bytes_read() < (source / "rank0.jsonl.gz").stat().st_size
 
 
 def test_a_mount_ends_in_the_middle_of_long_work(slow, spawn):

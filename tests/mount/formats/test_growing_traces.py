@@ -164,10 +164,6 @@ def test_ranks_come_and_go_with_their_files(source, mount):
     assert "rank0.jsonl" not in view.list()
 
 
-def bytes_read(view):
-    return int(Path(f"/proc/{view.process.pid}/io").read_text().split()[1])
-
-
 @pytest.mark.parametrize("packed", [False, True], ids=["plain", "gzip"])
 def test_growth_and_tail_read_only_what_is_new(source, server, packed):
     events = [span(index, args={"noise": os.urandom(400).hex()}) for index in range(10_000)]
@@ -179,11 +175,11 @@ def test_growth_and_tail_read_only_what_is_new(source, server, packed):
         end = packer.compress(end) + packer.flush()
     view = server(write(source, {"trace": start}))
     assert summary(view)[0] == "partial"
-    before = bytes_read(view)
+    before = view.bytes_read()
     append(source / "trace", end)
     assert json.loads(run("tail", "-n1", view.path / "rank0.jsonl").stdout)["name"] == "op9999"
     run("dd", f"if={view.path}/rank0.jsonl", "skip=9000", "count=1")
-    assert bytes_read(view) - before < len(start) / 3
+    assert view.bytes_read() - before < len(start) / 3
 
 
 def test_the_cache_is_private_and_outside_the_source(source, server, tmp_path, monkeypatch):

@@ -4,8 +4,8 @@ import re
 import time
 
 import pytest
-from harness import Cat, site_matching, wait_for
-from mpi_jobs import MPICH, SOURCES, each_mpi
+from harness import Cat, wait_for
+from mpi_jobs import MPICH, each_mpi, site_of
 from verdicts import TIMEOUT_OPTION, await_end, await_verdict, verdict
 
 # A scenario, its number of ranks, those that never wait, and its verdict.
@@ -28,10 +28,6 @@ ERRORS = [
     ("bad_rank_on_a_window", "MPI_Win_lock", "bad target", "invalid rank"),
     ("error_in_an_unfollowed_call", "MPI_Comm_size", None, "invalid communicator"),
 ]
-
-
-def site_of(comment):
-    return site_matching(SOURCES / "corners.c", rf"/\* {comment} \*/")
 
 
 def crash_text(source):
@@ -94,7 +90,7 @@ def test_the_size_cap_holds_with_100000_open_requests(source):
 def test_abort_gives_its_line_and_code(mpi, source):
     assert mpi.run(source, 2, "corners", "aborts", check=False, cwd=source.parent).returncode == 17
     headline = crash_text(source).splitlines()[0]
-    assert "MPI_Abort" in headline and "17" in headline and site_of("abort") in headline
+    assert "MPI_Abort" in headline and "17" in headline and site_of("corners.c", "abort") in headline
 
 
 @each_mpi
@@ -103,7 +99,7 @@ def test_a_fatal_error_gives_its_call_line_and_message(mpi, source, name, call, 
     assert mpi.run(source, 2, "corners", name, check=False, cwd=source.parent).returncode
     text = crash_text(source)
     assert call in text and words in text.lower(), text
-    assert not mark or site_of(mark) in text, text
+    assert not mark or site_of("corners.c", mark) in text, text
 
 
 @each_mpi

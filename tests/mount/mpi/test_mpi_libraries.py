@@ -6,14 +6,10 @@ from pathlib import Path
 
 import pytest
 from conda import conda_environment
-from harness import RANKFS_RUN, ROOT, Cat, run, wait_for
-from mpi_jobs import MPICH, SOURCES, Job, each_mpi, sanitizer_environment
+from harness import ROOT, Cat, run, wait_for
+from mpi_jobs import MPICH, SOURCES, Job, each_mpi, traced
 
 SOLVER = ROOT / "examples/solver.c"
-
-
-def traced(source, *options):
-    return [*sanitizer_environment(), RANKFS_RUN, "-d", source, *options]
 
 
 def assert_untraced(result, source, why):

@@ -1,12 +1,8 @@
 """What a rank counts for the profile: sizes, and the user's line behind a library."""
 
 import pytest
-from harness import Cat, run, site_matching
-from mpi_jobs import MPICH, SOURCES, each_mpi
-
-
-def site_of(file, comment):
-    return site_matching(SOURCES / file, rf"/\* {comment} \*/")
+from harness import Cat, run
+from mpi_jobs import MPICH, SOURCES, each_mpi, site_of
 
 
 def totals(source, name):

@@ -7,17 +7,13 @@ import time
 import pytest
 from foreign import kineto, span, write
 from harness import FIXTURES, Cat, site_matching, wait_for
-from mpi_jobs import MPICH, OPEN_MPI, SOURCES, each_mpi
+from mpi_jobs import MPICH, OPEN_MPI, SOURCES, each_mpi, site_of
 
 HEADER = "from,to,messages,bytes\n"
 
 
-def site(mark):
-    return site_matching(SOURCES / "measured.c", rf"/\* {mark} \*/$")
-
-
 def call_at(view, mark):
-    found = [call for call in view.json("profile.json")["calls"] if call["site"] == site(mark)]
+    found = [call for call in view.json("profile.json")["calls"] if call["site"] == site_of("measured.c", mark)]
     assert len(found) <= 1
     return found[0] if found else None
 

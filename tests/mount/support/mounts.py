@@ -62,6 +62,9 @@ class Server(Mount):
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
 
+    def bytes_read(self):
+        return int(Path(f"/proc/{self.process.pid}/io").read_text().split()[1])
+
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))
 

@@ -20,7 +20,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, RANKFS_RUN, ROOT, TIMEOUT, compiled, missing, run, wait_for
+from harness import BUILD, RANKFS_RUN, ROOT, TIMEOUT, compiled, missing, run, site_matching, wait_for
 
 SOURCES = ROOT / "tests/programs/mpi"
 OPEN_MPI_FOLDERS = ["btl_vader_backing_directory", "osc_sm_backing_directory", "orte_tmpdir_base"]
@@ -40,6 +40,16 @@ def sanitizer_environment():
         "ASAN_OPTIONS=detect_leaks=0",
         "UBSAN_OPTIONS=halt_on_error=1",
     ]
+
+
+def traced(source, *options):
+    """The words that put rankfs-run before a command."""
+    return [*sanitizer_environment(), RANKFS_RUN, "-d", source, *options]
+
+
+def site_of(file, comment):
+    """The site of the line in one of the programs that has that C comment."""
+    return site_matching(SOURCES / file, rf"/\* {comment} \*/")
 
 
 def descendants(pid):
@@ -142,7 +152,7 @@ class Mpi:
         With `once`, rankfs-run goes before the launcher.
         """
         self.require()
-        tracer = [*sanitizer_environment(), RANKFS_RUN, "-d", source, *options] if source else []
+        tracer = traced(source, *options) if source else []
         launcher = [*self.launcher, "-np", size]
         front = [*tracer, *launcher] if once else [*launcher, *tracer]
         command = [*front, *self.compile(program, *flags), *arguments]
