@@ -64,7 +64,7 @@ static struct site *find_line(struct map *sites, uint64_t code, uint64_t instruc
     /* Other code may come to have the same address, but hardly the same name and lines too. */
     uint64_t name = python_read_word(&memory, code + layout.code_name);
     uint64_t lines = python_read_word(&memory, code + layout.code_lines);
-    uint64_t key = hash_mix(code ^ instruction << 24, name ^ lines << 16);
+    uint64_t key = (code ^ instruction << 24) * HASH_FACTOR + (name ^ lines << 16);
     return site_find(sites, NULL, key) ?: add_line(sites, key, code, instruction);
 }
 

@@ -11,6 +11,7 @@
 #define ADD(place, amount) POKE(place, (place) + (amount))
 
 #define MAP_FIRST_BITS 4
+#define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15) /* 2^64 over the golden ratio */
 
 struct map_entry {
     uint64_t key;
@@ -40,7 +41,7 @@ static ALWAYS_INLINE uint64_t hash_mix(uint64_t hash, uint64_t value)
 {
     /* Stirred before `value` goes in, or two small numbers could cancel out. */
     hash = (hash + 1) * UINT64_C(0xd1b54a32d192ed03);
-    hash = (hash ^ hash >> 31 ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+    hash = (hash ^ hash >> 31 ^ value) * HASH_FACTOR;
     return hash ^ hash >> 29;
 }
 
@@ -53,7 +54,7 @@ static ALWAYS_INLINE uint64_t hash_text(uint64_t hash, const char *text)
 
 static ALWAYS_INLINE size_t hash_slot(uint64_t key, unsigned bits)
 {
-    return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+    return key * HASH_FACTOR >> (64 - bits);
 }
 
 static ALWAYS_INLINE struct map_entry *map_find(const struct map *map, uint64_t key)

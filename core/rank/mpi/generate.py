@@ -189,11 +189,9 @@ def write_next(call: Call) -> Iterator[str]:
 def write_hooks(call: Call) -> Iterator[str]:
     """The statements that run a call between its hooks."""
     names = call.names
-    values = "".join(f", (intptr_t){name}" for name in names)
     forward = f"next({', '.join(names)})"
-    guarded = f"UNLIKELY(wrapper_expects_jumps) ? wrapper_forward(call, next{values}) : {forward}"
     if call.unfollowed:
-        forward, guarded = (f"poll ? poll->result : {each}" for each in (forward, guarded))
+        forward = f"poll ? poll->result : {forward}"
     yield from write_next(call)
     if call.mode == "s":
         yield from (f"int result = {forward};", f"{call.after};", "return result;")
@@ -202,14 +200,14 @@ def write_hooks(call: Call) -> Iterator[str]:
     status = "status" if "status" in names and not call.file else "NULL"
     yield f"struct call *call = wrapper_enter(&function_{call.symbol}, FRAME);"
     yield f"if (UNLIKELY(!call)) return {forward};"
-    if names:
-        yield f"if (UNLIKELY(call_is_detailed(call))) wrapper_keep_arguments(call{values});"
+    values = "".join(f", (intptr_t){name}" for name in names)
+    yield f"if (UNLIKELY(wrapper_is_slow(call))) next = wrapper_prepare(call, next{values});"
     if call.unfollowed and "comm" not in names:
         yield "call_scratch(call)->entry_values = poll ? poll->handles : NULL;"
     if status != "NULL":
         yield "status = wrapper_status(call, status);"
     yield f"{call.before};"
-    yield from ("UNFINISHED unfinished = call;", f"int result = {guarded};", "unfinished = NULL;")
+    yield from ("UNFINISHED unfinished = call;", f"int result = {forward};", "unfinished = NULL;")
     yield "call_returned(call);"
     if call.after:
         yield f"{call.after};"

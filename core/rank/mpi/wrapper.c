@@ -10,7 +10,7 @@ void on_jump_push(struct _pthread_cleanup_buffer *buffer, void (*handler)(void *
 void on_jump_pop(struct _pthread_cleanup_buffer *buffer,
                  int execute) __asm__("_pthread_cleanup_pop");
 
-_Atomic bool wrapper_expects_jumps;
+uint8_t wrapper_slow_level = 2;
 
 static bool handle_has_ended(uint64_t handle)
 {
@@ -50,20 +50,13 @@ static void stop_expecting_jump(struct _pthread_cleanup_buffer *buffer)
     on_jump_pop(buffer, false);
 }
 
-NEVER_INLINE int wrapper_forward(struct call *call, const void *next, ...)
+static int forward_expecting_jump(ALL_PARAMETERS)
 {
-    word w[CALL_PARAMETERS] = {0};
-    va_list arguments;
-    va_start(arguments, next);
-    for (size_t i = 0; call_function(call)->parameters[i].name; i++)
-        w[i] = (word)va_arg(arguments, intptr_t);
-    va_end(arguments);
-
+    struct call *call = call_current();
+    int (*next)(ALL_PARAMETERS) = call_scratch(call)->next;
     __attribute__((cleanup(stop_expecting_jump))) struct _pthread_cleanup_buffer buffer;
     on_jump_push(&buffer, cut_short_by_jump, call);
-    int (*function)(ALL_PARAMETERS) = next;
-    return function(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12],
-                    0);
+    return next(ALL_ARGUMENTS);
 }
 
 /*
@@ -104,13 +97,15 @@ struct call *wrapper_enter(struct mpi_function *function, const void *frame)
     return call;
 }
 
-NEVER_INLINE void wrapper_keep_arguments(struct call *call, ...)
+NEVER_INLINE void *wrapper_prepare(struct call *call, void *next, ...)
 {
     va_list arguments;
-    va_start(arguments, call);
+    va_start(arguments, next);
     for (size_t i = 0; call_function(call)->parameters[i].name; i++)
         call_scratch(call)->arguments[i] = va_arg(arguments, intptr_t);
     va_end(arguments);
+    call_scratch(call)->next = next;
+    return forward_expecting_jump;
 }
 
 NEVER_INLINE enum outcome outcome_of_error(int error)

@@ -14,8 +14,25 @@
 /* NULL if the call is MPI's own, and so is passed straight on. */
 struct call *wrapper_enter(struct mpi_function *function, const void *frame);
 
-/* Takes an intptr_t for each of the call's parameters. */
-void wrapper_keep_arguments(struct call *call, ...);
+/* The trace level from which calls need wrapper_prepare. One test serves both of its jobs. */
+extern uint8_t wrapper_slow_level;
+
+static inline bool wrapper_is_slow(const struct call *call)
+{
+    return call->level >= PEEK(wrapper_slow_level);
+}
+
+/* The program has an error handler of its own, which may leave any call by longjmp. */
+static inline void wrapper_expect_jumps(void)
+{
+    POKE(wrapper_slow_level, 0);
+}
+
+/*
+ * Keeps the call's arguments for trace level 2, given an intptr_t for each. Returns what to call in
+ * place of `next`, so that a longjmp cuts the call short.
+ */
+void *wrapper_prepare(struct call *call, void *next, ...);
 
 /* Forgets the call, which an exception, a longjmp or the thread's end has cut short. */
 void wrapper_cut_short(struct call *call);
@@ -28,17 +45,6 @@ static inline void wrapper_check_finished(struct call **unfinished)
     if (*unfinished)
         wrapper_cut_short(*unfinished);
 }
-
-/* Set once the program has an error handler of its own, which may leave a call by longjmp. */
-extern _Atomic bool wrapper_expects_jumps;
-
-static inline void wrapper_expect_jumps(void)
-{
-    wrapper_expects_jumps = true;
-}
-
-/* Calls `next` with an intptr_t for each parameter, so that a longjmp cuts the call short. */
-int wrapper_forward(struct call *call, const void *next, ...);
 
 static inline MPI_Status *wrapper_status(struct call *call, MPI_Status *status)
 {
