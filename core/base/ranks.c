@@ -162,18 +162,6 @@ void ranks_put_text(struct buffer *out, struct ranks *ranks)
         buffer_printf(out, " and %zu more", left);
 }
 
-void ranks_put_json(struct buffer *out, struct ranks *ranks, size_t limit)
-{
-    const struct rank_range *ranges;
-    size_t count = ranks_ranges(ranks, &ranges);
-    size_t listed = 0;
-    buffer_putc(out, '[');
-    for (size_t i = 0; i < count && listed < limit; i++)
-        for (int rank = ranges[i].first; rank <= ranges[i].last && listed < limit; rank++)
-            buffer_printf(out, listed++ ? ",%d" : "%d", rank);
-    buffer_putc(out, ']');
-}
-
 const char *ranks_word(struct ranks *ranks, const char *one, const char *several)
 {
     return ranks_count(ranks) == 1 ? one : several;

@@ -33,8 +33,5 @@ bool ranks_overlap(struct ranks *ranks, struct ranks *others);
 /* Appends "rank 3", "ranks 0 and 1" or "ranks 0, 2-9 and 40 more": always part of one line. */
 void ranks_put_text(struct buffer *out, struct ranks *ranks);
 
-/* Appends a JSON array of the lowest `limit` ranks. */
-void ranks_put_json(struct buffer *out, struct ranks *ranks, size_t limit);
-
 /* Chooses the word that agrees with the set: ranks_word(ranks, "waits", "wait"). */
 const char *ranks_word(struct ranks *ranks, const char *one, const char *several);

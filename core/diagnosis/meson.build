@@ -1,11 +1,9 @@
 core_sources += files(
   'diagnosis.c',
-  'inputs/flight_recorder/dump_doubts.c',
-  'inputs/flight_recorder/dump_entry.c',
+  'inputs/flight_recorder/comparison.c',
   'inputs/flight_recorder/dumps.c',
   'inputs/flight_recorder/flight_recorder.c',
   'inputs/kineto/kineto.c',
-  'inputs/kineto/kineto_events.c',
   'inputs/rankfs/failures.c',
   'inputs/rankfs/history.c',
   'inputs/rankfs/native.c',

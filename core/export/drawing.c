@@ -342,9 +342,7 @@ static int put_line(struct drawing *drawing, const struct line *line, int64_t tr
 
 static bool describes_process(const struct line *line)
 {
-    static const char prefix[] = "\"process_";
-    return line->ph == 'M' && line->name.size > strlen(prefix) &&
-           !memcmp(line->name.data, prefix, strlen(prefix));
+    return line->ph == 'M' && json_starts(line->name, "\"process_");
 }
 
 int drawing_add(struct drawing *drawing, struct line *line, struct buffer *out)

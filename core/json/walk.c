@@ -224,14 +224,20 @@ static const char *put_unescaped(struct buffer *out, const char *text, const cha
     return text + 6;
 }
 
-bool json_unquote(struct json_span value, struct buffer *text)
+void json_unescape(struct json_span inside, struct buffer *text)
 {
-    if (!json_is_string(value))
-        return false;
-    for (const char *next = value.data + 1, *end = value.data + value.size - 1; next < end;) {
+    if (!inside.size)
+        return;
+    for (const char *next = inside.data, *end = inside.data + inside.size; next < end;) {
         const char *escape = memchr(next, '\\', (size_t)(end - next));
         json_put(text, json_between(next, escape ? escape : end));
         next = escape ? put_unescaped(text, escape, end) : end;
     }
-    return true;
+}
+
+bool json_unquote(struct json_span value, struct buffer *text)
+{
+    if (json_is_string(value))
+        json_unescape(json_inside(value), text);
+    return json_is_string(value);
 }

@@ -54,9 +54,17 @@ bool json_integer(struct json_span value, int64_t *number);
 /* Appends the text of a string, with its escapes undone. False if the value is no string. */
 bool json_unquote(struct json_span value, struct buffer *text);
 
+/* The same for all or part of what lies between a string's quotes. */
+void json_unescape(struct json_span inside, struct buffer *text);
+
 static inline bool json_equals(struct json_span span, const char *text)
 {
     return span.size == strlen(text) && !memcmp(span.data, text, span.size);
+}
+
+static inline bool json_starts(struct json_span span, const char *text)
+{
+    return span.size >= strlen(text) && !memcmp(span.data, text, strlen(text));
 }
 
 static inline bool json_is_string(struct json_span value)

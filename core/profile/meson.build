@@ -1,5 +1,4 @@
 core_sources += files(
-  'event_call.c',
   'from_events.c',
   'profile.c',
   'summary.c',

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/text.h"
 #include "profile/summary.h"
 #include "profile/take.h"
 #include "views/columns.h"
+#include "json/write.h"
 
 static void add_seconds(struct columns *table, double time)
 {
@@ -60,66 +60,61 @@ static void put_text(struct buffer *out, struct profile *profile)
     columns_finish(&table, out);
 }
 
-/* Appends `before`, then the time in seconds or null. */
-static void put_seconds(struct buffer *out, const char *before, double time)
+static void write_seconds(struct buffer *out, const char *key, double time)
 {
-    buffer_puts(out, before);
     if (time < 0)
-        buffer_puts(out, "null");
+        json_write_null(out, key);
     else
-        text_put_double(out, time / SECOND);
+        json_write_real(out, key, time / SECOND, JSON_EXACT);
 }
 
-static void put_extreme(struct buffer *out, const char *key, const struct profile_call *call,
-                        struct profile_extreme extreme)
+static void write_extreme(struct buffer *out, const char *key, const struct profile_call *call,
+                          struct profile_extreme extreme)
 {
-    buffer_printf(out, ",\"%s\":", key);
     if (call->time < 0) {
-        buffer_puts(out, "null");
+        json_write_null(out, key);
         return;
     }
-    buffer_printf(out, "{\"rank\":%d", extreme.rank);
-    put_seconds(out, ",\"seconds\":", (double)extreme.time);
-    buffer_putc(out, '}');
+    json_begin_object(out, key);
+    json_write_integer(out, "rank", extreme.rank);
+    write_seconds(out, "seconds", (double)extreme.time);
+    json_end_object(out);
 }
 
-static void put_call(struct buffer *out, struct profile_call *call)
+static void write_call(struct buffer *out, struct profile_call *call)
 {
-    buffer_puts(out, "{\"name\":");
-    text_put_json(out, call->name, strlen(call->name));
-    buffer_puts(out, ",\"site\":");
-    if (*call->site)
-        text_put_json(out, call->site, strlen(call->site));
-    else
-        buffer_puts(out, "null");
-    buffer_printf(out, ",\"count\":%" PRIu64, call->count);
-    if (call->bytes < 0)
-        buffer_puts(out, ",\"bytes\":null");
-    else
-        buffer_printf(out, ",\"bytes\":%" PRId64, call->bytes);
-    put_seconds(out, ",\"seconds\":", call->time);
-    put_extreme(out, "min", call, call->least);
-    put_extreme(out, "max", call, call->most);
-    buffer_printf(out, ",\"ranks\":%zu,\"waits\":%s}", ranks_count(&call->callers),
-                  call->waits ? "true" : "false");
+    json_begin_object(out, NULL);
+    json_write_text(out, "name", call->name);
+    json_write_text_if_any(out, "site", call->site);
+    json_write_unsigned(out, "count", call->count);
+    json_write_integer_if(out, "bytes", call->bytes >= 0, call->bytes);
+    write_seconds(out, "seconds", call->time);
+    write_extreme(out, "min", call, call->least);
+    write_extreme(out, "max", call, call->most);
+    json_write_unsigned(out, "ranks", ranks_count(&call->callers));
+    json_write_boolean(out, "waits", call->waits);
+    json_end_object(out);
 }
 
 static void put_json(struct buffer *out, struct profile *profile)
 {
-    buffer_puts(out, "{\"ranks\":[");
+    json_begin_object(out, NULL);
+    json_begin_array(out, "ranks");
     for (size_t i = 0; i < BUFFER_COUNT(&profile->ranks, struct profile_rank); i++) {
         const struct profile_rank *rank = &BUFFER_ITEMS(&profile->ranks, struct profile_rank)[i];
-        buffer_printf(out, "%s{\"rank\":%d", i ? "," : "", rank->rank);
-        put_seconds(out, ",\"seconds\":", (double)rank->time);
-        put_seconds(out, ",\"waiting\":", (double)rank->waiting);
-        buffer_putc(out, '}');
+        json_begin_object(out, NULL);
+        json_write_integer(out, "rank", rank->rank);
+        write_seconds(out, "seconds", (double)rank->time);
+        write_seconds(out, "waiting", (double)rank->waiting);
+        json_end_object(out);
     }
-    buffer_puts(out, "],\"calls\":[");
-    for (size_t i = 0; i < BUFFER_COUNT(&profile->calls, struct profile_call); i++) {
-        buffer_puts(out, i ? "," : "");
-        put_call(out, &BUFFER_ITEMS(&profile->calls, struct profile_call)[i]);
-    }
-    buffer_printf(out, "],\"ranks_left_out\":%zu}\n", ranks_count(&profile->left_out));
+    json_end_array(out);
+    json_begin_array(out, "calls");
+    for (size_t i = 0; i < BUFFER_COUNT(&profile->calls, struct profile_call); i++)
+        write_call(out, &BUFFER_ITEMS(&profile->calls, struct profile_call)[i]);
+    json_end_array(out);
+    json_write_unsigned(out, "ranks_left_out", ranks_count(&profile->left_out));
+    json_end_document(out);
 }
 
 static void put_csv(struct buffer *out, struct profile *profile)

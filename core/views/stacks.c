@@ -1,11 +1,13 @@
 #include "views/stacks.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/text.h"
 #include "stacks/groups.h"
 #include "stacks/text.h"
 #include "symbols/owner.h"
+#include "json/write.h"
 
 /* A file may claim any size of job, so the ranks that have no trace are not all listed. */
 #define MISSING_RANKS_LISTED 10000
@@ -42,99 +44,83 @@ int stacks_text(struct run *run, struct buffer *out)
     return error ?: buffer_error(out);
 }
 
-/* Empty text is null. */
-static void put_member(struct buffer *out, const char *before, const char *text)
-{
-    buffer_puts(out, before);
-    if (*text)
-        text_put_json(out, text, strlen(text));
-    else
-        buffer_puts(out, "null");
-}
-
-static const char *boolean(bool value)
-{
-    return value ? "true" : "false";
-}
-
-static void put_frame_json(struct buffer *out, const struct snapshot *stacks,
-                           const struct stack_frame *frame)
+static void write_frame(struct buffer *out, const struct snapshot *stacks,
+                        const struct stack_frame *frame)
 {
     const char *file = snapshot_text(stacks, frame->file);
-    put_member(out, "{\"function\":", snapshot_text(stacks, frame->function));
-    put_member(out, ",\"file\":", basename(file));
-    if (frame->line)
-        buffer_printf(out, ",\"line\":%u", frame->line);
-    else
-        buffer_puts(out, ",\"line\":null");
-    put_member(out, ",\"object\":", basename(snapshot_text(stacks, frame->object)));
-    if (frame->flags & FRAME_PYTHON)
-        buffer_puts(out, ",\"offset\":null");
-    else
-        buffer_printf(out, ",\"offset\":\"0x%" PRIx64 "\"", frame->offset);
-    put_member(out, ",\"path\":", file);
-    buffer_printf(out, ",\"owner\":\"%s\",\"inlined\":%s,\"python\":%s}", owner_name(frame->owner),
-                  boolean(frame->flags & FRAME_INLINED), boolean(frame->flags & FRAME_PYTHON));
+    char offset[sizeof("0x") + 2 * sizeof(frame->offset)];
+    snprintf(offset, sizeof(offset), "0x%" PRIx64, frame->offset);
+    json_begin_object(out, NULL);
+    json_write_text_if_any(out, "function", snapshot_text(stacks, frame->function));
+    json_write_text_if_any(out, "file", basename(file));
+    json_write_integer_if(out, "line", frame->line, frame->line);
+    json_write_text_if_any(out, "object", basename(snapshot_text(stacks, frame->object)));
+    json_write_text(out, "offset", frame->flags & FRAME_PYTHON ? NULL : offset);
+    json_write_text_if_any(out, "path", file);
+    json_write_text(out, "owner", owner_name(frame->owner));
+    json_write_boolean(out, "inlined", frame->flags & FRAME_INLINED);
+    json_write_boolean(out, "python", frame->flags & FRAME_PYTHON);
+    json_end_object(out);
 }
 
-static void put_thread_json(struct buffer *out, const struct snapshot *stacks,
-                            const struct stack *thread)
+static void write_thread(struct buffer *out, const struct snapshot *stacks,
+                         const struct stack *thread)
 {
-    put_member(out, "{\"name\":", snapshot_text(stacks, thread->name));
-    buffer_printf(out, ",\"state\":\"%s\"", stack_state_name(thread->state));
-    put_member(out, ",\"doing\":", snapshot_text(stacks, thread->doing));
-    buffer_printf(out, ",\"tid\":%d,\"main\":%s,\"idle\":%s,\"holds_gil\":%s", thread->tid,
-                  boolean(thread->flags & STACK_MAIN), boolean(rank_stacks_is_idle(stacks, thread)),
-                  boolean(thread->flags & STACK_HOLDS_GIL));
-    buffer_printf(out, ",\"processor_seconds\":%.2f", (double)thread->processor_time / SECOND);
-    put_member(out, ",\"cut\":", snapshot_text(stacks, thread->cut));
-    buffer_puts(out, ",\"frames\":[");
+    json_begin_object(out, NULL);
+    json_write_text_if_any(out, "name", snapshot_text(stacks, thread->name));
+    json_write_text(out, "state", stack_state_name(thread->state));
+    json_write_text_if_any(out, "doing", snapshot_text(stacks, thread->doing));
+    json_write_integer(out, "tid", thread->tid);
+    json_write_boolean(out, "main", thread->flags & STACK_MAIN);
+    json_write_boolean(out, "idle", rank_stacks_is_idle(stacks, thread));
+    json_write_boolean(out, "holds_gil", thread->flags & STACK_HOLDS_GIL);
+    json_write_real(out, "processor_seconds", (double)thread->processor_time / SECOND, 2);
+    json_write_text_if_any(out, "cut", snapshot_text(stacks, thread->cut));
+    json_begin_array(out, "frames");
     const struct stack_frame *frame;
-    for (uint32_t depth = 0; (frame = stacks_frame(stacks, thread, depth)); depth++) {
-        buffer_puts(out, depth ? "," : "");
-        put_frame_json(out, stacks, frame);
-    }
-    buffer_puts(out, "]}");
+    for (uint32_t depth = 0; (frame = stacks_frame(stacks, thread, depth)); depth++)
+        write_frame(out, stacks, frame);
+    json_end_array(out);
+    json_end_object(out);
 }
 
-static void put_group_json(struct buffer *out, struct stack_group *group)
+static void write_group(struct buffer *out, struct stack_group *group)
 {
-    static const char *const causes[] = {"", "stall", "no-call", "request", "crash"};
+    static const char *const causes[] = {NULL, "stall", "no-call", "request", "crash"};
     const struct stacks_capture *capture = stacks_capture(&group->stacks);
-    buffer_puts(out, "{\"ranks\":");
-    ranks_put_json(out, &group->ranks, SIZE_MAX);
-    put_member(out, ",\"cause\":", causes[capture->cause < COUNT_OF(causes) ? capture->cause : 0]);
-    buffer_printf(out, ",\"time\":%.3f,\"threads\":[", (double)capture->time / SECOND);
+    json_begin_object(out, NULL);
+    json_write_ranks(out, "ranks", &group->ranks, SIZE_MAX, -1);
+    json_write_text(out, "cause",
+                    capture->cause < COUNT_OF(causes) ? causes[capture->cause] : NULL);
+    json_write_real(out, "time", (double)capture->time / SECOND, 3);
+    json_begin_array(out, "threads");
     const struct stack *thread;
-    for (uint32_t row = 1; (thread = stacks_thread(&group->stacks, row)); row++) {
-        buffer_puts(out, row > 1 ? "," : "");
-        put_thread_json(out, &group->stacks, thread);
-    }
-    buffer_puts(out, "]}");
+    for (uint32_t row = 1; (thread = stacks_thread(&group->stacks, row)); row++)
+        write_thread(out, &group->stacks, thread);
+    json_end_array(out);
+    json_end_object(out);
 }
 
 int stacks_json(struct run *run, struct buffer *out)
 {
     struct stack_groups all;
     int error = stack_groups_take(&all, run);
-    buffer_puts(out, "{\"groups\":[");
-    for (size_t i = 0; i < BUFFER_COUNT(&all.groups, struct stack_group) && !error; i++) {
-        buffer_puts(out, i ? "," : "");
-        put_group_json(out, &BUFFER_ITEMS(&all.groups, struct stack_group)[i]);
-    }
-    buffer_puts(out, "],\"without\":[");
+    json_begin_object(out, NULL);
+    json_begin_array(out, "groups");
+    for (size_t i = 0; i < BUFFER_COUNT(&all.groups, struct stack_group) && !error; i++)
+        write_group(out, &BUFFER_ITEMS(&all.groups, struct stack_group)[i]);
+    json_end_array(out);
+    json_begin_array(out, "without");
     for (size_t i = 0; i < BUFFER_COUNT(&all.without, struct stack_absence) && !error; i++) {
         struct stack_absence *absence = &BUFFER_ITEMS(&all.without, struct stack_absence)[i];
-        buffer_puts(out, i ? ",{\"ranks\":" : "{\"ranks\":");
-        size_t count = ranks_count(&absence->ranks);
-        size_t listed = absence->has_files ? count : MIN(count, MISSING_RANKS_LISTED);
-        ranks_put_json(out, &absence->ranks, listed);
-        if (listed < count)
-            buffer_printf(out, ",\"ranks_more\":%zu", count - listed);
-        put_member(out, ",\"why\":", absence->why);
-        buffer_putc(out, '}');
+        json_begin_object(out, NULL);
+        json_write_ranks(out, "ranks", &absence->ranks,
+                         absence->has_files ? SIZE_MAX : MISSING_RANKS_LISTED, -1);
+        json_write_text_if_any(out, "why", absence->why);
+        json_end_object(out);
     }
-    buffer_puts(out, "]}\n");
+    json_end_array(out);
+    json_end_document(out);
     stack_groups_free(&all);
     return error ?: buffer_error(out);
 }

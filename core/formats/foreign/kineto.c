@@ -74,9 +74,7 @@ static bool take_member(struct decoder *decoder, struct reader_event *event,
 
 static bool is_collective(struct json_span name)
 {
-    size_t size = strlen("\"gloo:");
-    return name.size > size &&
-           (!memcmp(name.data, "\"gloo:", size) || !memcmp(name.data, "\"nccl:", size));
+    return json_starts(name, "\"gloo:") || json_starts(name, "\"nccl:");
 }
 
 static void read_event(struct decoder *decoder, const struct json_event *source)

@@ -2,9 +2,10 @@
 
 #include <inttypes.h>
 
-#include "diagnosis/inputs/flight_recorder/dump_entry.h"
 #include "diagnosis/inputs/runtimes.h"
 #include "formats/line.h"
+#include "torch_events/flight_entry.h"
+#include "torch_events/tensors.h"
 
 #define DEFAULT_GROUP "0"
 
@@ -15,11 +16,11 @@
 struct own_group {
     uint64_t key;            /* of its name */
     struct json_span listed; /* its ranks in its own order. Gloo lists none */
-    struct progress progress;
+    struct dump_progress progress;
 };
 
 /* The reading of one rank's dump. */
-struct reading {
+struct dump_reading {
     struct dumps *dumps;
     struct job *job;
     struct json_span config;
@@ -62,7 +63,7 @@ static void fill_group(struct job *job, struct group *group, struct json_span na
 }
 
 /* Groups made by splitting can share a name, so a group is its name and its members. */
-static struct own_group *find_group(struct reading *reading, struct json_span name,
+static struct own_group *find_group(struct dump_reading *reading, struct json_span name,
                                     struct json_span description)
 {
     bool is_default = json_equals(name, DEFAULT_GROUP) || json_equals(description, "default_pg");
@@ -87,7 +88,7 @@ static struct own_group *find_group(struct reading *reading, struct json_span na
         fill_group(reading->job, group, name, description, own->listed);
     if (is_default)
         reading->dumps->default_group = group;
-    own->progress = (struct progress){reading->dump.rank, group, .group_place = -1};
+    own->progress = (struct dump_progress){reading->dump.rank, group, .group_place = -1};
     return own;
 }
 
@@ -104,20 +105,20 @@ struct collective_times dumps_times(const struct dumps *dumps, const struct grou
     return times ? *times : (struct collective_times){0};
 }
 
-static bool completed_quickly(const struct entry *entry)
+static bool completed_quickly(const struct flight_entry *entry)
 {
     return entry->completed && entry->completion > 0 &&
            time_between(entry->created, entry->completion) < QUICK_COMPLETION;
 }
 
 /* From the issuing of the entry to the writing of its file. */
-static int64_t dump_delay(const struct reading *reading, const struct entry *entry)
+static int64_t dump_delay(const struct dump_reading *reading, const struct flight_entry *entry)
 {
     return entry->created > 0 ? MAX(reading->dump.written, 0) - entry->created : 0;
 }
 
-static void note_times(struct reading *reading, const struct operation *operation,
-                       const struct entry *entry, bool ended)
+static void note_times(struct dump_reading *reading, const struct operation *operation,
+                       const struct flight_entry *entry, bool ended)
 {
     struct collective_times *times = TABLE_ADD(&reading->dumps->times, struct collective_times,
                                                times_key(operation->group, operation->sequence));
@@ -132,7 +133,7 @@ static void note_times(struct reading *reading, const struct operation *operatio
     times->dump_delay = MAX(times->dump_delay, dump_delay(reading, entry));
 }
 
-static void release_held(struct reading *reading)
+static void release_held(struct dump_reading *reading)
 {
     struct callers *callers =
         reading->held_group
@@ -145,8 +146,8 @@ static void release_held(struct reading *reading)
     reading->held_group = NULL;
 }
 
-static void hold_call(struct reading *reading, const struct operation *operation,
-                      const struct entry *entry, bool ended)
+static void hold_call(struct dump_reading *reading, const struct operation *operation,
+                      const struct flight_entry *entry, bool ended)
 {
     if (operation->group != reading->held_group ||
         operation->sequence != reading->held.call.sequence)
@@ -166,20 +167,23 @@ static void hold_call(struct reading *reading, const struct operation *operation
                                         : entry->started ? CALL_BEGUN
                                                          : CALL_QUEUED,
                            }};
+    /* A backend sees only how many elements there are, so shapes may differ. */
+    uint64_t inputs = tensors_elements(entry->input_shapes);
     if (type->has_one_size)
-        held.call.signature = texts_format(texts, "%s of %" PRIu64 " %s", type->family,
-                                           entry->inputs, *elements ? elements : "elements");
+        held.call.signature = texts_format(texts, "%s of %" PRIu64 " %s", type->family, inputs,
+                                           *elements ? elements : "elements");
     if (type->shape == SHAPE_PARTNERS && *elements)
         held.call.signature = texts_format(texts, "%s of %s", type->family, elements);
-    if (type->shape == SHAPE_PARTNERS && entry->has_outputs) {
-        held.sent = entry->inputs;
-        held.balance = entry->inputs - entry->outputs;
+    if (type->shape == SHAPE_PARTNERS && entry->output_shapes.size) {
+        held.sent = inputs;
+        held.balance = inputs - tensors_elements(entry->output_shapes);
     }
     reading->held = held;
     reading->held_group = operation->group;
 }
 
-static void note_progress(struct progress *progress, const struct entry *entry, bool ended)
+static void note_progress(struct dump_progress *progress, const struct flight_entry *entry,
+                          bool ended)
 {
     uint64_t sequence = (uint64_t)entry->sequence;
     progress->first = progress->first ?: sequence;
@@ -200,8 +204,8 @@ static void note_progress(struct progress *progress, const struct entry *entry, 
  * A failure ends all that a group has queued, and the group is of no use after it. So a collective
  * has succeeded if the group is at work again after its end.
  */
-static void note_success(struct progress *progress, const struct operation *operation,
-                         const struct entry *entry, bool ended)
+static void note_success(struct dump_progress *progress, const struct operation *operation,
+                         const struct flight_entry *entry, bool ended)
 {
     bool is_at_work = progress->unproven_ending
                           ? entry->completed && entry->created > progress->unproven_ending
@@ -219,7 +223,7 @@ static void note_success(struct progress *progress, const struct operation *oper
 }
 
 /* The entries of a batch never end themselves, so they end with the entry that closes it. */
-static void end_batch(struct reading *reading, const struct issued *batch, bool of_messages)
+static void end_batch(struct dump_reading *reading, const struct issued *batch, bool of_messages)
 {
     struct buffer *pending = &reading->dumps->pending;
     for (size_t count = BUFFER_COUNT(pending, struct issued); count--;) {
@@ -233,15 +237,16 @@ static void end_batch(struct reading *reading, const struct issued *batch, bool 
     }
 }
 
-static struct operation read_operation(struct reading *reading, const struct own_group *own,
-                                       const struct entry *entry)
+static struct operation read_operation(struct dump_reading *reading, const struct own_group *own,
+                                       const struct flight_entry *entry)
 {
     struct place place;
-    entry_find_place(entry, &place);
+    flight_entry_place(entry, &place);
     bool is_world_rank = own->progress.group->is_default && entry->peer < RANK_LIMIT;
     int peer = entry->peer < 0 ? -1
                : is_world_rank ? (int)entry->peer
                                : listed_rank(own->listed, entry->peer);
+    struct json_span call = entry->call.data ? entry->call : JSON_SPAN("a collective");
     return (struct operation){
         .kind = entry->kind == ENTRY_SEND      ? SNAPSHOT_SEND
                 : entry->kind == ENTRY_RECEIVE ? SNAPSHOT_RECEIVE
@@ -249,7 +254,7 @@ static struct operation read_operation(struct reading *reading, const struct own
         .flags = SNAPSHOT_SYNCHRONOUS,
         .peer = peer < 0 ? SNAPSHOT_UNKNOWN : peer,
         .tag = SNAPSHOT_ANY,
-        .type = runtime_call_type(reading->job, entry->call.data, entry->call.size),
+        .type = runtime_call_type(reading->job, call.data, call.size),
         .site = job_site(reading->job, &place),
         .text = "",
         .group = own->progress.group,
@@ -257,7 +262,7 @@ static struct operation read_operation(struct reading *reading, const struct own
     };
 }
 
-static int take_entry(struct reading *reading, const struct entry *entry)
+static int take_entry(struct dump_reading *reading, const struct flight_entry *entry)
 {
     struct rank_dump *dump = &reading->dump;
     struct own_group *own = find_group(reading, entry->group, entry->group_description);
@@ -268,7 +273,7 @@ static int take_entry(struct reading *reading, const struct entry *entry)
     dump->first_time = dump->first_time ?: entry->created;
     dump->last_time = MAX(dump->last_time, entry->created);
     reading->marks_completion |= entry->completed;
-    reading->dumps->hides_messages |= json_search(entry->call, "gloo:") == entry->call.data;
+    reading->dumps->hides_messages |= json_starts(entry->call, "gloo:");
     reading->dumps->lacks_file_times |=
         entry->created <= 0 || dump_delay(reading, entry) < -FILE_TIME_STEP;
 
@@ -298,18 +303,18 @@ static int take_entry(struct reading *reading, const struct entry *entry)
 static int take_line(char *text, size_t size, void *context)
 {
     struct line line;
-    struct entry entry;
+    struct flight_entry entry;
     line_parse(&line, (struct json_span){text, size});
-    return entry_parse(&entry, line.args) ? take_entry(context, &entry) : 0;
+    return flight_entry_parse(&entry, line.args) ? take_entry(context, &entry) : 0;
 }
 
 /*
  * A dump can be asked for without its entries. The counters stand in only then, as they also count
  * messages, and only for the default group, as they do not name theirs.
  */
-static int take_counters(struct reading *reading, struct json_span counters)
+static int take_counters(struct dump_reading *reading, struct json_span counters)
 {
-    struct entry entry = {.call = JSON_SPAN("a collective"), .group = JSON_SPAN(DEFAULT_GROUP)};
+    struct flight_entry entry = {.group = JSON_SPAN(DEFAULT_GROUP)};
     int64_t completed = 0;
     json_integer(json_find(counters, "last_completed_collective"), &completed);
     if (!json_integer(json_find(counters, "last_enqueued_collective"), &entry.sequence) ||
@@ -323,7 +328,7 @@ static int take_counters(struct reading *reading, struct json_span counters)
 }
 
 /* A rank is a member of the groups that it lists, also of those that it has not used. */
-static int join_groups(struct reading *reading)
+static int join_groups(struct dump_reading *reading)
 {
     struct json_member each;
     bool failed = !find_group(reading, JSON_SPAN(DEFAULT_GROUP), (struct json_span){0});
@@ -333,7 +338,7 @@ static int join_groups(struct reading *reading)
 
     const struct own_group *groups = BUFFER_ITEMS(&reading->groups.slots, struct own_group);
     for (size_t i = 0; i < BUFFER_COUNT(&reading->groups.slots, struct own_group); i++) {
-        const struct progress *progress = &groups[i].progress;
+        const struct dump_progress *progress = &groups[i].progress;
         if (!progress->group)
             continue;
         group_join(progress->group, progress->rank, progress->last);
@@ -346,7 +351,7 @@ static int join_groups(struct reading *reading)
 
 int dumps_add(struct dumps *dumps, struct run *run, int rank)
 {
-    struct reading reading = {.dumps = dumps, .job = dumps->job, .dump.rank = rank};
+    struct dump_reading reading = {.dumps = dumps, .job = dumps->job, .dump.rank = rank};
     struct buffer text = {0};
     struct stream *lines = NULL;
     int error = run_header(run, rank, &text) ?: run_lines(run, rank, RANK_CURRENT, &lines);

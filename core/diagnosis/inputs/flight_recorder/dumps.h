@@ -21,7 +21,7 @@ struct issued {
 };
 
 /* How far one rank has come in one group. */
-struct progress {
+struct dump_progress {
     int rank;
     struct group *group;
     int64_t group_place; /* among the groups of this rank; -1 if it has not used the group */
@@ -49,7 +49,7 @@ struct rank_dump {
     bool is_wrapped;               /* its oldest entries are gone */
     int64_t first_time, last_time; /* of its entries; 0 if it has none */
     int64_t written;               /* its file's time, which a copy makes later than the dump */
-    struct progress in_default;
+    struct dump_progress in_default;
     struct operation latest; /* its `type` is NULL if there is none */
 };
 
@@ -57,7 +57,7 @@ struct rank_dump {
 struct dumps {
     struct job *job;
     struct buffer ranks;    /* of struct rank_dump, by rank */
-    struct buffer progress; /* of struct progress, by rank */
+    struct buffer progress; /* of struct dump_progress, by rank */
     struct buffer pending;  /* of struct issued: the entries that have not ended */
     struct table times;
     bool lacks_file_times;       /* a file is older than its entries, or they have no times */

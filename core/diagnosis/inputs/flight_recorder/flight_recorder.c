@@ -1,6 +1,6 @@
 /* Makes the model of a job from its Flight Recorder dumps, in which every waiter is a stream. */
 #include "base/sorted.h"
-#include "diagnosis/inputs/flight_recorder/dump_doubts.h"
+#include "diagnosis/inputs/flight_recorder/comparison.h"
 #include "diagnosis/inputs/inputs.h"
 #include "diagnosis/inputs/runtimes.h"
 

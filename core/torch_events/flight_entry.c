@@ -1,6 +1,8 @@
-#include "diagnosis/inputs/flight_recorder/dump_entry.h"
+#include "torch_events/flight_entry.h"
 
-#include "profile/event_call.h"
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
 
 #define NANOSECOND_DIGITS_OF_MILLISECOND 6
 
@@ -22,7 +24,7 @@ static struct json_span element(struct json_span array, int index)
 }
 
 /* A name is "nccl:all_reduce", "nccl:send 0->1" or "nccl:recv 1<-0". */
-static void parse_name(struct entry *entry, struct json_span name)
+static void parse_name(struct flight_entry *entry, struct json_span name)
 {
     const char *space = json_search(name, " ");
     entry->call = space ? json_between(name.data, space) : name;
@@ -38,24 +40,9 @@ static void parse_name(struct entry *entry, struct json_span name)
     }
 }
 
-/* A backend sees only how many elements there are, so shapes may differ. */
-static uint64_t count_elements(struct json_span tensors)
+static void take_member(struct flight_entry *entry, struct json_span key, struct json_span value)
 {
-    uint64_t total = 0;
-    struct json_span shape, side;
-    for (struct json_walk walk = json_walk_array(tensors); json_next_element(&walk, &shape);) {
-        uint64_t count = 1;
-        int64_t length;
-        for (struct json_walk sides = json_walk_array(shape); json_next_element(&sides, &side);)
-            count *= json_integer(side, &length) ? (uint64_t)length : 1;
-        total += count;
-    }
-    return total;
-}
-
-static void take_member(struct entry *entry, struct json_span key, struct json_span value)
-{
-    if (json_equals(key, "profiling_name")) {
+    if (json_equals(key, "profiling_name") && json_is_string(value)) {
         parse_name(entry, json_inside(value));
     } else if (json_equals(key, "process_group")) {
         entry->group = json_inside(element(value, 0));
@@ -82,27 +69,46 @@ static void take_member(struct entry *entry, struct json_span key, struct json_s
     } else if (json_equals(key, "retired")) {
         entry->retired = json_equals(value, "true");
     } else if (json_equals(key, "input_sizes")) {
-        entry->inputs = count_elements(value);
+        entry->input_shapes = value;
     } else if (json_equals(key, "output_sizes")) {
-        entry->outputs = count_elements(value);
-        entry->has_outputs = true;
+        entry->output_shapes = value;
     } else if (json_equals(key, "input_dtypes")) {
+        entry->input_types = value;
         entry->type = json_inside(element(value, 0));
     } else if (json_equals(key, "frames")) {
         entry->frames = value;
     }
 }
 
-bool entry_parse(struct entry *entry, struct json_span args)
+bool flight_entry_parse(struct flight_entry *entry, struct json_span args)
 {
-    *entry = (struct entry){.call = JSON_SPAN("a collective"), .sequence = -1, .peer = -1};
+    *entry = (struct flight_entry){.sequence = -1, .peer = -1};
     struct json_member member;
     for (struct json_walk walk = json_walk_object(args); json_next_member(&walk, &member);)
         take_member(entry, member.key, member.value);
     return entry->group.data && entry->sequence >= 0;
 }
 
-void entry_find_place(const struct entry *entry, struct place *place)
+void flight_entry_place(const struct flight_entry *entry, struct place *place)
 {
-    flight_recorder_place(entry->frames, place);
+    struct line_choice choice = {.fit = FIT_PYTHON_PACKAGE};
+    struct buffer path = {0};
+    struct json_span frame;
+    int64_t line;
+    *place = (struct place){0};
+    for (struct json_walk walk = json_walk_array(entry->frames);
+         !place->is_users && json_next_element(&walk, &frame); path.size = 0) {
+        if (!json_unquote(json_find(frame, "filename"), &path) ||
+            !json_integer(json_find(frame, "line"), &line))
+            continue;
+        /* Frames of C++ may be among them, and nothing but the file's name tells. */
+        const char *file = buffer_string(&path);
+        if (*file != '<' && fnmatch("*.py", file, 0))
+            continue;
+        line_choice_offer(&choice, frame.data, line_fit_of_python(file));
+        if (choice.frames[0] == frame.data)
+            snprintf(place->site, sizeof(place->site), "%.128s:%" PRId64, basename(file), line);
+        place->is_users = choice.fit == FIT_USER;
+    }
+    buffer_free(&path);
 }

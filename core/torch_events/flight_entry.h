@@ -4,7 +4,7 @@
 #include "symbols/place.h"
 #include "json/walk.h"
 
-enum entry_kind {
+enum flight_entry_kind {
     ENTRY_COLLECTIVE,
     ENTRY_SEND,
     ENTRY_RECEIVE,
@@ -12,9 +12,9 @@ enum entry_kind {
 };
 
 /* Its spans point into the entry, and its text has no quotes. */
-struct entry {
-    enum entry_kind kind;
-    struct json_span call;  /* "nccl:send" */
+struct flight_entry {
+    enum flight_entry_kind kind;
+    struct json_span call;  /* "nccl:send", or absent */
     struct json_span group; /* its name, which all members share */
     struct json_span group_description;
     int64_t record;      /* its number among all that this rank has recorded, from 0 */
@@ -25,14 +25,13 @@ struct entry {
     bool started, completed;
     bool retired; /* the backend has let go of it, which it also does after a failure */
     int64_t created, completion, timeout; /* in nanoseconds; 0 if it does not say */
-    uint64_t inputs, outputs;             /* how many elements */
-    bool has_outputs;
-    struct json_span type; /* of the first input */
+    struct json_span input_shapes, input_types, output_shapes; /* as tensors.h takes them */
+    struct json_span type;                                     /* of the first input */
     struct json_span frames;
 };
 
 /* Returns false if it is no entry that can be placed in a group. */
-bool entry_parse(struct entry *entry, struct json_span args);
+bool flight_entry_parse(struct flight_entry *entry, struct json_span args);
 
-/* Finds the innermost frame outside installed packages, or else outside PyTorch. */
-void entry_find_place(const struct entry *entry, struct place *place);
+/* The user's line among its frames. It sets `site` and `is_users`. */
+void flight_entry_place(const struct flight_entry *entry, struct place *place);

@@ -1,4 +1,4 @@
-#include "diagnosis/inputs/flight_recorder/dump_doubts.h"
+#include "diagnosis/inputs/flight_recorder/comparison.h"
 
 #include <inttypes.h>
 
@@ -17,7 +17,7 @@
 #define DUMP_TIME (60 * SECOND)
 
 /* Whether one rank has ended collectives well past the place where the other has stopped. */
-static bool is_past(const struct progress *one, const struct progress *other)
+static bool is_past(const struct dump_progress *one, const struct dump_progress *other)
 {
     return other->last && one->last_ended > (other->first_pending ?: other->last) + 1;
 }
@@ -25,7 +25,7 @@ static bool is_past(const struct progress *one, const struct progress *other)
 /* How much older `dump` is than `newest`, if it cannot be of the same launch; else 0. */
 static int64_t staleness(const struct rank_dump *dump, const struct rank_dump *newest)
 {
-    const struct progress *own = &dump->in_default, *other = &newest->in_default;
+    const struct dump_progress *own = &dump->in_default, *other = &newest->in_default;
     if (dump->last_time <= 0 || newest->first_time <= dump->last_time)
         return 0;
     int64_t gap = newest->first_time - dump->last_time;
@@ -71,7 +71,7 @@ static bool is_wrapped(const struct dumps *dumps, int rank)
  * Whether the rank issued its last collective after the others' timeout had ended it. Its delay is
  * measured against that at the collective before, so that clocks need not agree.
  */
-static bool came_too_late(const struct dumps *dumps, const struct progress *progress,
+static bool came_too_late(const struct dumps *dumps, const struct dump_progress *progress,
                           int64_t *delay)
 {
     struct collective_times times = dumps_times(dumps, progress->group, progress->last);
@@ -87,7 +87,7 @@ static bool came_too_late(const struct dumps *dumps, const struct progress *prog
 }
 
 /* A rank that came too late counts as one that never came. */
-static void set_back_latecomers(struct dumps *dumps, struct progress *members, size_t count)
+static void set_back_latecomers(struct dumps *dumps, struct dump_progress *members, size_t count)
 {
     struct group *group = members->group;
     struct ranks late = {0};
@@ -95,7 +95,7 @@ static void set_back_latecomers(struct dumps *dumps, struct progress *members, s
     uint64_t least = UINT64_MAX;
     for (size_t i = 0; i < count; i++)
         least = MIN(least, members[i].last);
-    for (struct progress *each = members; each < members + count; each++) {
+    for (struct dump_progress *each = members; each < members + count; each++) {
         if (each->last != least || !came_too_late(dumps, each, &delay))
             continue;
         ranks_add(&late, each->rank);
@@ -151,18 +151,18 @@ static bool has_failed(const struct dumps *dumps, const struct group *group, uin
 }
 
 /* A member has issued every collective in which another has succeeded, whatever its dump says. */
-static void find_early(struct dumps *dumps, const struct progress *members, size_t count)
+static void find_early(struct dumps *dumps, const struct dump_progress *members, size_t count)
 {
     uint64_t last_success = 0;
     for (size_t i = 0; i < count; i++)
         last_success = MAX(last_success, members[i].last_success);
-    for (const struct progress *each = members; each < members + count; each++)
+    for (const struct dump_progress *each = members; each < members + count; each++)
         if (each->last < last_success && (each->last || !is_wrapped(dumps, each->rank)))
             ranks_add(&dumps->early, each->rank);
 }
 
 /* A collective has not succeeded if a member never issued it, or issued another in its place. */
-static bool add_group_failure(struct dumps *dumps, struct progress *members, size_t count)
+static bool add_group_failure(struct dumps *dumps, struct dump_progress *members, size_t count)
 {
     struct group *group = members->group;
     group_compare(group);
@@ -187,7 +187,7 @@ static bool add_group_failure(struct dumps *dumps, struct progress *members, siz
 
 static int compare_progress(const void *left, const void *right)
 {
-    const struct progress *a = left, *b = right;
+    const struct dump_progress *a = left, *b = right;
     return COMPARE((uintptr_t)a->group, (uintptr_t)b->group) ?: COMPARE(a->rank, b->rank);
 }
 
@@ -195,10 +195,10 @@ static int compare_progress(const void *left, const void *right)
 static size_t count_in_group(struct dumps *dumps, size_t first)
 {
     if (first == 0)
-        sorted_sort(&dumps->progress, sizeof(struct progress), compare_progress);
-    const struct progress *all = BUFFER_ITEMS(&dumps->progress, struct progress);
+        sorted_sort(&dumps->progress, sizeof(struct dump_progress), compare_progress);
+    const struct dump_progress *all = BUFFER_ITEMS(&dumps->progress, struct dump_progress);
     size_t end = first;
-    while (end < BUFFER_COUNT(&dumps->progress, struct progress) &&
+    while (end < BUFFER_COUNT(&dumps->progress, struct dump_progress) &&
            all[end].group == all[first].group)
         end++;
     return end - first;
@@ -209,7 +209,7 @@ bool dumps_add_failures(struct dumps *dumps)
     bool is_uneven = false;
     for (size_t first = 0, count; (count = count_in_group(dumps, first)); first += count)
         is_uneven |= add_group_failure(
-            dumps, BUFFER_ITEMS(&dumps->progress, struct progress) + first, count);
+            dumps, BUFFER_ITEMS(&dumps->progress, struct dump_progress) + first, count);
     return is_uneven;
 }
 
@@ -263,9 +263,9 @@ void dumps_presume_members(struct dumps *dumps, struct ranks *lost)
     for (size_t i = 0; i < BUFFER_COUNT(&dumps->pending, struct issued); i++)
         ranks_add(&busy, BUFFER_ITEMS(&dumps->pending, struct issued)[i].rank);
     ranks_add_difference(&idle, &dumped, &busy);
-    const struct progress *all = BUFFER_ITEMS(&dumps->progress, struct progress);
+    const struct dump_progress *all = BUFFER_ITEMS(&dumps->progress, struct dump_progress);
     struct users *placed;
-    for (size_t i = 0; i < BUFFER_COUNT(&dumps->progress, struct progress); i++)
+    for (size_t i = 0; i < BUFFER_COUNT(&dumps->progress, struct dump_progress); i++)
         if ((placed = find_users(&users, all[i].group_place)))
             ranks_add(&placed->ranks, all[i].rank);
 
@@ -274,7 +274,7 @@ void dumps_presume_members(struct dumps *dumps, struct ranks *lost)
         if (ranks_count(&group->members))
             continue;
         uint64_t least = UINT64_MAX, pending = UINT64_MAX;
-        for (const struct progress *each = all + first; each < all + first + count; each++) {
+        for (const struct dump_progress *each = all + first; each < all + first + count; each++) {
             ranks_add(&group->members, each->rank);
             least = MIN(least, each->last);
             pending = MIN(pending, each->first_pending ?: UINT64_MAX);
