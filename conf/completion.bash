@@ -72,7 +72,7 @@ _rankfs_run() {
     _init_completion || return
     for ((i = 1; i < cword; i++)); do
         case ${words[i]} in
-        -[dtl] | --dir | --timeout | --abort-after | --level | --record | --max-size) ((i++)) ;;
+        -[dtl] | --dir | --timeout | --abort*-after | --level | --record | --max-size) ((i++)) ;;
         --) ((i++)) && break ;;
         -*) ;;
         *) break ;;
@@ -87,8 +87,8 @@ _rankfs_run() {
     elif [[ $prev == --record ]]; then
         _rankfs_offer "$cur" all recent
     elif ((i == cword)); then
-        _rankfs_offer "$cur" --dir --timeout --abort-after --level --record --max-size --quiet \
-            --help --version
+        _rankfs_offer "$cur" --dir --timeout --abort-after --abort-busy-after --level --record \
+            --max-size --quiet --help --version
     fi
 }
 

@@ -18,6 +18,8 @@ enum {
     FIELD_FLAGS = 9,
     FIELD_USER_TIME = 14,
     FIELD_KERNEL_TIME = 15,
+    FIELD_REAPED_USER_TIME = 16,
+    FIELD_REAPED_KERNEL_TIME = 17,
     FIELD_THREADS = 20,
     FIELD_STARTED = 22,
     FIELD_ADDRESS_SPACE = 23,
@@ -96,6 +98,7 @@ int proc_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
     stat->user_time = fields[FIELD_USER_TIME] * tick;
     stat->kernel_time = fields[FIELD_KERNEL_TIME] * tick;
     stat->address_space = (uint64_t)fields[FIELD_ADDRESS_SPACE];
+    stat->reaped_time = (fields[FIELD_REAPED_USER_TIME] + fields[FIELD_REAPED_KERNEL_TIME]) * tick;
     stat->started = fields[FIELD_STARTED] * tick;
     stat->signaled = fields[FIELD_FLAGS] & FLAG_SIGNALED;
     stat->status = (int)fields[FIELD_EXIT_CODE];
@@ -152,6 +155,38 @@ int proc_list_threads(pid_t pid, int (*visit)(pid_t tid, void *context), void *c
                      : file_list(folder, visit_thread, &(struct thread_visitor){visit, context});
     file_close(&folder);
     return result;
+}
+
+struct child_listing {
+    pid_t parent;
+    struct buffer *pids;
+    struct buffer text;
+};
+
+static int add_children(pid_t tid, void *context)
+{
+    struct child_listing *listing = context;
+    if (proc_read(&listing->text, listing->parent, tid, "children"))
+        return 0;
+    char *next = listing->text.data;
+    for (pid_t child; (child = (pid_t)strtol(next, &next, 10));)
+        buffer_append(listing->pids, &child, sizeof(child));
+    return 0;
+}
+
+void proc_list_children(struct buffer *pids, pid_t pid)
+{
+    struct child_listing listing = {.parent = pid, .pids = pids};
+    proc_list_threads(pid, add_children, &listing);
+    buffer_free(&listing.text);
+}
+
+/* The clock is the one that pthread_getcpuclockid gives, for a thread known only by its tid. */
+int64_t proc_own_thread_time(pid_t tid)
+{
+    struct timespec used = {0};
+    clock_gettime((clockid_t)(~(unsigned)tid << 3 | 6), &used);
+    return time_from_timespec(used);
 }
 
 /* The file has "running", "-1 SP PC", or "NUMBER", six arguments and "SP PC". */

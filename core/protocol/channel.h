@@ -33,7 +33,7 @@ enum notice_kind {
     NOTICE_STALL, /* these three ask for the rank's stacks */
     NOTICE_NO_CALL,
     NOTICE_DUMP,
-    NOTICE_OVERDUE, /* repeated while the rank has completed no call for `abort_after` */
+    NOTICE_OVERDUE, /* repeated while the rank has completed no call for its `idle` limit */
     NOTICE_ENDED,   /* the control file says that the job is being ended */
     NOTICE_CRASH,   /* the text is a traceback, or empty */
 };
@@ -41,12 +41,18 @@ enum notice_kind {
 /* While a rank is overdue, it says so this often. */
 #define OVERDUE_INTERVAL (200 * MILLISECOND)
 
+/* How long a job may go without a completed call: see settings_idle_limit. */
+struct abort_limits {
+    int64_t idle;
+    int64_t busy;
+};
+
 struct notice {
     enum notice_kind kind;
     union {
-        int rank;            /* NOTICE_OPENED */
-        int64_t abort_after; /* NOTICE_OVERDUE */
-        int64_t delay;       /* NOTICE_ENDED: within this long, all other ranks will know too */
+        int rank;                   /* NOTICE_OPENED */
+        struct abort_limits limits; /* NOTICE_OVERDUE */
+        int64_t delay; /* NOTICE_ENDED: within this long, all other ranks will know too */
         struct {
             bool failed;   /* the log may lack events that are still in the spool */
             bool exiting;  /* the process ends without having closed its trace */

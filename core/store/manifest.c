@@ -17,6 +17,7 @@ void manifest_keep_settings(struct manifest *manifest, struct settings kept)
     manifest->progress_timeout = kept.progress_timeout;
     manifest->record = kept.record + 1;
     manifest->abort_after = kept.abort_after + 1;
+    manifest->abort_busy_after = kept.abort_busy_after + 1;
 }
 
 struct settings manifest_kept_settings(const struct manifest *manifest)
@@ -26,6 +27,7 @@ struct settings manifest_kept_settings(const struct manifest *manifest)
         .progress_timeout = manifest->progress_timeout,
         .record = MAX(manifest->record, 0) - 1,
         .abort_after = MAX(manifest->abort_after, 0) - 1,
+        .abort_busy_after = MAX(manifest->abort_busy_after, 0) - 1,
     };
 }
 

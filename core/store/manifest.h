@@ -21,6 +21,8 @@ struct manifest {
 
     /* That rank's command line, quoted as for a shell. One that is cut short ends in "...". */
     char command[1024];
+
+    int64_t abort_busy_after; /* kept as `abort_after` is */
 };
 
 void manifest_keep_settings(struct manifest *manifest, struct settings kept);

@@ -10,8 +10,11 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define SPACE " \t\r"
 #define LONGEST_TIMEOUT INT64_C(1000000000) /* seconds */
+#define BUSY_FACTOR 10 /* abort_busy_after is by default this many times abort_after */
 
 static const char *const record_names[] = {[RECORD_ALL] = "all", [RECORD_RECENT] = "recent"};
+static const char *const hang_names[] = {
+    [HANG_NONE] = "none", [HANG_IDLE] = "idle", [HANG_BUSY] = "busy", [HANG_DEADLOCK] = "deadlock"};
 
 static bool is_digit(char character)
 {
@@ -44,15 +47,30 @@ static void put_level(struct buffer *out, int64_t level)
     buffer_printf(out, "%" PRId64, level);
 }
 
-static int parse_record(const char *value, int64_t *mode)
+static int parse_name(const char *value, const char *const *names, size_t count, int64_t *index)
 {
-    for (size_t i = 0; i < COUNT_OF(record_names); i++) {
-        if (!strcasecmp(value, record_names[i])) {
-            *mode = (int64_t)i;
+    for (size_t i = 0; i < count; i++) {
+        if (!strcasecmp(value, names[i])) {
+            *index = (int64_t)i;
             return 0;
         }
     }
     return -EINVAL;
+}
+
+static int parse_record(const char *value, int64_t *mode)
+{
+    return parse_name(value, record_names, COUNT_OF(record_names), mode);
+}
+
+static int parse_hang(const char *value, int64_t *kind)
+{
+    return parse_name(value, hang_names, COUNT_OF(hang_names), kind);
+}
+
+const char *setting_hang_name(enum hang_kind kind)
+{
+    return hang_names[kind];
 }
 
 static void put_record(struct buffer *out, int64_t mode)
@@ -146,6 +164,12 @@ static const struct description {
     [SETTING_ABORT_AFTER] = {"abort_after", "seconds, such as 600 or 0.5, or 0 for never",
                              "RANKFS_ABORT_AFTER", setting_parse_seconds, setting_put_seconds,
                              offsetof(struct settings, abort_after)},
+    [SETTING_ABORT_BUSY_AFTER] = {"abort_busy_after",
+                                  "seconds, such as 6000 or 0.5, or 0 for never",
+                                  "RANKFS_ABORT_BUSY_AFTER", setting_parse_seconds,
+                                  setting_put_seconds, offsetof(struct settings, abort_busy_after)},
+    [SETTING_HANG] = {"hang", "idle, busy or deadlock", NULL, parse_hang, NULL,
+                      offsetof(struct settings, hang)},
     [SETTING_ENDED] = {"ended", "seconds", NULL, setting_parse_seconds, setting_put_seconds,
                        offsetof(struct settings, ended)},
     [SETTING_DUMP] = {.name = "dump", .syntax = "all, or ranks such as 0,3-5"},
@@ -191,9 +215,24 @@ int setting_check(enum setting setting, const char *value)
     return settings_set(&SETTINGS_UNSET, setting, value);
 }
 
+int64_t settings_busy_limit(const struct settings *settings)
+{
+    if (settings->abort_busy_after >= 0)
+        return settings->abort_busy_after;
+    return MIN(MAX(settings->abort_after, 0), INT64_MAX / BUSY_FACTOR) * BUSY_FACTOR;
+}
+
+int64_t settings_idle_limit(const struct settings *settings)
+{
+    int64_t busy = settings_busy_limit(settings), idle = settings->abort_after;
+    return idle > 0 && (!busy || idle < busy) ? idle : busy;
+}
+
 void settings_put(struct buffer *out, const struct settings *settings, enum setting setting)
 {
-    if (descriptions[setting].put)
+    if (setting == SETTING_ABORT_BUSY_AFTER)
+        setting_put_seconds(out, settings_busy_limit(settings));
+    else if (descriptions[setting].put)
         descriptions[setting].put(out, *field_of(settings, setting));
 }
 

@@ -48,6 +48,7 @@ struct settings heartbeat_settings(const struct heartbeat *heartbeat)
         .progress_timeout = heartbeat->progress_timeout,
         .record = heartbeat->record,
         .abort_after = heartbeat->abort_after,
+        .abort_busy_after = MAX(heartbeat->abort_busy_after, 0) - 1,
     };
 }
 
@@ -57,6 +58,19 @@ void heartbeat_set_settings(struct heartbeat *heartbeat, struct settings setting
     heartbeat->progress_timeout = settings.progress_timeout;
     heartbeat->record = (uint32_t)settings.record;
     heartbeat->abort_after = settings.abort_after;
+    heartbeat->abort_busy_after = settings.abort_busy_after + 1;
+}
+
+int64_t heartbeat_abort_limit(const struct heartbeat *heartbeat)
+{
+    struct settings settings = heartbeat_settings(heartbeat);
+    return settings_idle_limit(&settings);
+}
+
+int64_t heartbeat_timeout(const struct heartbeat *heartbeat)
+{
+    int64_t timeout = heartbeat->progress_timeout, limit = heartbeat_abort_limit(heartbeat);
+    return limit > 0 && (timeout <= 0 || limit < timeout) ? limit : timeout;
 }
 
 static int read_once(int fd, struct state *state)

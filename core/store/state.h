@@ -87,21 +87,26 @@ struct heartbeat {
     /* Each of these leaves out the time for which the rank was suspended. */
     int64_t since_progress;  /* no call has completed */
     int64_t since_call;      /* nor has the rank made one, or been in one */
-    int64_t since_processor; /* nor has it used the processor */
+    int64_t since_processor; /* nor has it computed */
 
     struct log_summary summaries[2]; /* of the last two segments, by their number modulo 2 */
+
+    int64_t abort_busy_after; /* one more than its value, and so 0 if it is not set */
+
+    /* No call has completed, nor has the rank computed, though it may be in a call all the while.
+     */
+    int64_t since_computing;
 };
 
 /* The settings that the rank has in force. */
 struct settings heartbeat_settings(const struct heartbeat *heartbeat);
 void heartbeat_set_settings(struct heartbeat *heartbeat, struct settings settings);
 
-/* Its progress timeout, or `abort_after` if that is sooner: a job that is ended needs a verdict. */
-static inline int64_t heartbeat_timeout(const struct heartbeat *heartbeat)
-{
-    int64_t timeout = heartbeat->progress_timeout, limit = heartbeat->abort_after;
-    return limit > 0 && (timeout <= 0 || limit < timeout) ? limit : timeout;
-}
+/* How long the rank may go without progress before its job might be ended, or 0 for ever. */
+int64_t heartbeat_abort_limit(const struct heartbeat *heartbeat);
+
+/* Its progress timeout, or that limit if it is sooner: a job that is ended needs a verdict. */
+int64_t heartbeat_timeout(const struct heartbeat *heartbeat);
 
 /* Written by whoever seals the rank; zeros until then. */
 struct seal {

@@ -12,6 +12,7 @@
 enum {
     OPTION_MAX_SIZE = 256,
     OPTION_ABORT_AFTER,
+    OPTION_ABORT_BUSY_AFTER,
     OPTION_RECORD,
     OPTION_QUIET,
     OPTION_STAND_IN,
@@ -28,6 +29,8 @@ static const char usage[] =
     "  -d, --dir SOURCE           the folder for traces, which is made if need be\n"
     "  -t, --timeout SECONDS      dump after this long without progress; 0 is never (default 60)\n"
     "      --abort-after SECONDS  end a job that has hung this long; 0 is never (default)\n"
+    "      --abort-busy-after SECONDS\n"
+    "                             the same even if it computes (default ten times as long)\n"
     "  -l, --level LEVEL          0 no events, 1 calls (default), 2 all arguments and empty polls\n"
     "      --record all|recent    write all events (default), or only those before trouble\n"
     "      --max-size SIZE        keep this much of the newest events; 0 is all (default 1G)\n"
@@ -39,6 +42,7 @@ static const struct option options[] = {
     {"dir", required_argument, NULL, 'd'},
     {"timeout", required_argument, NULL, 't'},
     {"abort-after", required_argument, NULL, OPTION_ABORT_AFTER},
+    {"abort-busy-after", required_argument, NULL, OPTION_ABORT_BUSY_AFTER},
     {"level", required_argument, NULL, 'l'},
     {"record", required_argument, NULL, OPTION_RECORD},
     {"max-size", required_argument, NULL, OPTION_MAX_SIZE},
@@ -77,6 +81,9 @@ static void take_option(int option, const char *word, bool *quiet)
         break;
     case OPTION_ABORT_AFTER:
         take_setting("--abort-after", SETTING_ABORT_AFTER);
+        break;
+    case OPTION_ABORT_BUSY_AFTER:
+        take_setting("--abort-busy-after", SETTING_ABORT_BUSY_AFTER);
         break;
     case 'l':
         take_setting("-l", SETTING_TRACE_LEVEL);

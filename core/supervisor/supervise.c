@@ -122,7 +122,7 @@ static void take_notice(struct supervisor *supervisor, struct connection *connec
     else if (notice->kind == NOTICE_CLOSED)
         supervised_note_closed(rank, notice);
     else if (notice->kind == NOTICE_OVERDUE)
-        judge_note_overdue(&supervisor->judge, rank, notice->abort_after);
+        judge_note_overdue(&supervisor->judge, rank, notice->limits);
     else if (notice->kind == NOTICE_ENDED)
         ending_begin(&supervisor->ending, notice->delay);
     else

@@ -136,6 +136,7 @@ static const struct node_type types[] = {
     SETTING("progress_timeout", SETTING_PROGRESS_TIMEOUT),
     SETTING("record", SETTING_RECORD),
     SETTING("abort_after", SETTING_ABORT_AFTER),
+    SETTING("abort_busy_after", SETTING_ABORT_BUSY_AFTER),
     SETTING("dump", SETTING_DUMP),
     CONTROL("run", SCOPE_SOURCE, control_print_run, control_write_run),
     CONTROL("applied", SCOPE_RUN, control_print_applied, NULL),

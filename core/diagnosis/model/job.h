@@ -10,6 +10,7 @@
 #include "diagnosis/model/backlogs.h"
 #include "diagnosis/model/member.h"
 #include "diagnosis/model/timings.h"
+#include "store/settings.h"
 #include "symbols/place.h"
 
 /* A live rank is believed to be blocked once it has held still this long, or for its timeout. */
@@ -46,6 +47,10 @@ struct job {
      * that has not been made is missing for good, and so is a rank.
      */
     bool is_post_mortem;
+
+    /* Why rankfs-run has decided to end the job; and the limit that ran out, once it has begun. */
+    enum hang_kind hang;
+    int64_t ended_after;
 
     struct buffer members; /* of struct member, by rank */
     struct buffer waiters, operations;

@@ -121,7 +121,7 @@ void crashes_say_rest(struct report *report)
     } else if (ranks_count(&deaths->gave_up)) {
         ranks_add(&deaths->first, ranks_lowest(&deaths->gave_up));
         say_first_death(report, "after giving up, ");
-    } else if (count) {
+    } else if (count && !(report->job->hang && report->job->ended_after)) {
         diagnosis_say_of(diagnosis, &deaths->all, "died or %s killed%s", count > 1 ? "were" : "was",
                          count > 1 ? "; the files do not show which was first" : "");
     }

@@ -68,14 +68,23 @@ static int64_t time_without_calls(const struct job *job)
 static void put_stuck(struct buffer *out, const struct report *report)
 {
     struct ranks *suspects = &report->diagnosis->suspects;
-    int64_t least = INT64_MAX;
+    int64_t without_call = INT64_MAX, idle = INT64_MAX;
+    bool all_sleep = true;
     const struct member *member;
-    for (struct member_walk walk = job_walk(report->job, suspects); (member = job_next(&walk));)
-        least = MIN(least, MIN(member->since_call, member->since_processor));
+    for (struct member_walk walk = job_walk(report->job, suspects); (member = job_next(&walk));) {
+        without_call = MIN(without_call, member_makes_no_calls(member) ? member->since_call : 0);
+        idle = MIN(idle, MIN(member->since_call, member->since_processor));
+        all_sleep &= member->since_processor >= member->timeout;
+    }
+    if (!ranks_count(suspects) || !without_call) {
+        buffer_puts(out, "the job made no progress, though no rank waited for another");
+        return;
+    }
     ranks_put_text(out, suspects);
-    buffer_printf(out, " %s made no call and not used the processor for %s",
+    buffer_printf(out, " %s made no call%s for %s",
                   report->job->live ? ranks_word(suspects, "has", "have") : "had",
-                  duration_text(least).text);
+                  all_sleep ? " and not used the processor" : "",
+                  duration_text(all_sleep ? idle : without_call).text);
 }
 
 /* With nothing found, the verdict is `ok` only if the ranks still run, or have all finished. */
@@ -136,6 +145,19 @@ static void say_headline(struct report *report)
     buffer_free(&headline);
 }
 
+static void say_why_ended(const struct report *report)
+{
+    static const char *const reasons[] = {
+        [HANG_IDLE] = "--abort-after, as no rank had completed a call or computed",
+        [HANG_BUSY] = "--abort-busy-after, as no rank had completed a call",
+        [HANG_DEADLOCK] = "--abort-after, as a deadlock had lasted",
+    };
+    const struct job *job = report->job;
+    if (job->hang && job->ended_after)
+        diagnosis_say(report->diagnosis, "the job was ended by %s for %s", reasons[job->hang],
+                      duration_text(job->ended_after).text);
+}
+
 /*
  * The input's blind spot matters wherever the verdict rests on ranks that seem to wait for nobody.
  */
@@ -158,6 +180,7 @@ static int describe(struct report *report)
     bool has_finding = diagnosis->verdict != VERDICT_OK;
     say_headline(report);
     ranks_add_all(&diagnosis->suspects, &report->job->lost);
+    say_why_ended(report);
     say_notes(report);
 
     evidence_describe(report);

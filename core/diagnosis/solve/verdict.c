@@ -33,15 +33,31 @@ static int try_deadlock(struct findings *findings, struct diagnosis *diagnosis)
     return blame_deadlock(&findings->waits, diagnosis);
 }
 
-/* Finds a job whose ranks all sleep outside any call, unless one has failed by itself since. */
+/* Whether it has been ended; or is about to be, and has not moved since that was decided. */
+static bool is_ended(const struct job *job)
+{
+    bool is_imminent = job->hang && job->live > 0;
+    for (size_t i = 0; i < job_member_count(job) && is_imminent; i++) {
+        const struct member *member = job_member_at(job, i);
+        is_imminent = !member_is_live(member) || member->since_progress >= member->timeout;
+    }
+    return job->ended_after || is_imminent;
+}
+
+/*
+ * Finds a job whose ranks all sleep outside any call, or have computed there for so long that it is
+ * being ended; unless one has failed by itself since.
+ */
 static int try_stuck(struct findings *findings, struct diagnosis *diagnosis)
 {
     struct job *job = findings->waits.job;
+    bool is_ended_job = is_ended(job);
     bool is_stuck = !ranks_count(&job->absent) && !ranks_count(&findings->stalled) &&
                     (!findings->deaths.by_own_fault || findings->deaths.in_order);
     for (size_t i = 0; i < job_member_count(job) && is_stuck; i++) {
         const struct member *member = job_member_at(job, i);
-        if (member_makes_no_calls(member) && member->since_processor >= member->timeout)
+        if (member_makes_no_calls(member) &&
+            (member->since_processor >= member->timeout || is_ended_job))
             ranks_add(&diagnosis->suspects, member->rank);
         else
             is_stuck = member_has_finished(member);
@@ -117,6 +133,19 @@ static int try_crash_or_stall(struct findings *findings, struct diagnosis *diagn
     return error;
 }
 
+/* A job that had to be ended was stuck at least, even if some of its ranks were stopped or lost. */
+static int try_ended(struct findings *findings, struct diagnosis *diagnosis)
+{
+    const struct job *job = findings->waits.job;
+    if (!is_ended(job))
+        return 0;
+    diagnosis->verdict = VERDICT_STUCK;
+    for (size_t i = 0; i < job_member_count(job); i++)
+        if (!member_has_finished(job_member_at(job, i)))
+            ranks_add(&diagnosis->suspects, job_member_at(job, i)->rank);
+    return 0;
+}
+
 static int try_stragglers(struct findings *findings, struct diagnosis *diagnosis)
 {
     struct job *job = findings->waits.job;
@@ -128,7 +157,7 @@ int verdict_reach(struct job *job, struct findings *findings, struct diagnosis *
 {
     /* Each step leaves the verdict `ok` if it finds nothing. The gravest comes first. */
     static int (*const steps[])(struct findings *, struct diagnosis *) = {
-        try_deadlock, try_stuck, try_crash_or_stall, try_stragglers};
+        try_deadlock, try_stuck, try_crash_or_stall, try_ended, try_stragglers};
 
     *findings = (struct findings){0};
     int error = waits_build(&findings->waits, job) ?: deaths_find(&findings->deaths, job);

@@ -163,6 +163,16 @@ int native_setting_read(struct source *source, struct run *run, enum setting set
     return buffer_error(value);
 }
 
+struct settings native_run_settings(struct run *run)
+{
+    const struct rank_files *files = &native_run_of(run)->files;
+    struct target target = {
+        .folder = files->run, .name = LAYOUT_CONTROL, .fallback = SETTINGS_UNSET};
+    struct settings settings;
+    read_target(files->source, &target, &settings);
+    return settings;
+}
+
 void native_setting_path(struct run *run, struct buffer *path)
 {
     struct target target = find_target(run);

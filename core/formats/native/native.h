@@ -28,6 +28,7 @@ struct observation {
     bool stalled; /* at its last heartbeat */
 
     int64_t since_progress, since_call, since_processor; /* as in struct heartbeat */
+    int64_t since_computing;
 
     int64_t uptime;         /* of its trace at that heartbeat */
     int64_t heartbeat_time; /* Unix nanoseconds on its own host's clock */
@@ -79,6 +80,9 @@ int native_setting_write(struct source *source, struct run *run, enum setting se
 /* Appends the value in force, without a newline. A dump has none. */
 int native_setting_read(struct source *source, struct run *run, enum setting setting,
                         struct buffer *value);
+
+/* What the run's control file sets, whether or not a rank still lives. The rest is unset. */
+struct settings native_run_settings(struct run *run);
 
 /* Appends the path, below the source's folder, that a write would change or create now. */
 void native_setting_path(struct run *run, struct buffer *path);

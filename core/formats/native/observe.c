@@ -22,6 +22,7 @@ int native_observe_profile(struct run *run, int rank, struct observation *observ
         .since_progress = writer->heartbeat.since_progress,
         .since_call = writer->heartbeat.since_call,
         .since_processor = writer->heartbeat.since_processor,
+        .since_computing = writer->heartbeat.since_computing,
         .uptime = writer->heartbeat.uptime,
         .heartbeat_time = writer->heartbeat.time,
         .exited = writer->heartbeat.phase == WRITER_EXITED,

@@ -222,6 +222,17 @@ static struct activity look(const struct tick_scale *scale)
     return activity;
 }
 
+static void list_waiting(struct buffer *tids, const struct tick_scale *scale)
+{
+    (void)scale;
+    pthread_mutex_lock(&registry.mutex);
+    for (const struct waiter *waiter = LIST_FIRST(&registry.waiters); waiter;
+         waiter = LIST_NEXT(waiter, link))
+        if (waiter->depth)
+            buffer_append(tids, &waiter->tid, sizeof(int));
+    pthread_mutex_unlock(&registry.mutex);
+}
+
 /* A row without its call site: finding that is too slow to do while the program is locked out. */
 struct note {
     rankfs_request handle; /* 0 for a wait */
@@ -319,7 +330,8 @@ static bool describe(struct snapshot *snapshot, const struct tick_scale *scale)
     return whole;
 }
 
-const struct observer requests_observer = {.look = look, .describe = describe};
+const struct observer requests_observer = {
+    .look = look, .describe = describe, .list_waiting = list_waiting};
 
 void requests_clear(void)
 {

@@ -13,10 +13,11 @@
 
 /* What the helper thread learns from a quick look at a runtime, 12 to 100 times a second. */
 struct activity {
-    bool waiting;      /* some thread is blocked or polling */
-    uint64_t progress; /* changes whenever something completes */
-    uint64_t version;  /* changes whenever a snapshot would, ages apart */
-    uint64_t totals;   /* changes when only the profile would; most observers leave it at 0 */
+    bool waiting;       /* some thread is blocked or polling */
+    bool awaits_device; /* a GPU has one of its operations, and its threads may spin for that */
+    uint64_t progress;  /* changes whenever something completes */
+    uint64_t version;   /* changes whenever a snapshot would, ages apart */
+    uint64_t totals;    /* changes when only the profile would; most observers leave it at 0 */
 
     /* For the rank's times. An observer that leaves `working_since` at 0 may still add to them. */
     uint64_t calls;         /* how many have ended, without empty polls */
@@ -37,6 +38,12 @@ struct observer {
 
     /* Adds its rows, or is NULL. If it returns false, as they changed, it gets a new snapshot. */
     bool (*describe)(struct snapshot *snapshot, const struct tick_scale *scale);
+
+    /*
+     * Appends, as ints, the threads whose use of the processor is no computing: those that wait in
+     * a call, and the runtime's own. It may be NULL.
+     */
+    void (*list_waiting)(struct buffer *tids, const struct tick_scale *scale);
 
     /*
      * Adds its totals and traffic; it may be NULL. `profile` is always the same one and keeps its

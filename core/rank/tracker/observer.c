@@ -58,6 +58,7 @@ static struct activity look(const struct tick_scale *scale)
     uint64_t version = state_version();
     struct activity activity = {
         .waiting = any_thread_waits(scale) || PEEK(requests_queued),
+        .awaits_device = PEEK(requests_queued),
         .progress = PEEK(state.progress),
         .untimed = PEEK(state.untimed),
         .timed_afterwards = PEEK(state.timed_afterwards),
@@ -99,9 +100,21 @@ static bool describe(struct snapshot *snapshot, const struct tick_scale *scale)
     return whole;
 }
 
+static void list_waiting(struct buffer *tids, const struct tick_scale *scale)
+{
+    for (const struct thread *thread = threads; thread; thread = thread->next) {
+        const struct call *call = thread_innermost_call(thread);
+        if ((call && PEEK(call->blocked)) ||
+            (thread->polling && polling_spins(thread, scale->ticks)))
+            buffer_append(tids, &(int){thread->tid}, sizeof(int));
+    }
+    thread_list_add_runtimes(tids);
+}
+
 const struct observer observer = {
     .look = look,
     .describe = describe,
+    .list_waiting = list_waiting,
     .profile = profile_describe,
     .clear = profile_clear,
 };

@@ -13,6 +13,9 @@
 #define SHORT_PAUSE (POLLING_GAP / 1000)
 #define LONGEST_SLEEP (100 * POLLING_GAP)
 
+/* One look can miss a tight loop, as each starts the count of its polls anew. */
+#define SPIN_MEMORY (10 * POLLING_GAP)
+
 /* Until the helper has looked, a tick is taken for a nanosecond. */
 static _Atomic uint64_t gap_ticks = POLLING_GAP;
 static uint64_t streak_count;
@@ -91,7 +94,7 @@ void polling_note(struct call *call, bool needs_any)
     struct streak *streak = &call->thread->streak;
     uint64_t look = ticks_at_last_look(), now = call->timed ? call->end : runtime_ticks();
     POKE(call->is_empty, true);
-    streak->polls = streak->look == look ? streak->polls + 1 : 0;
+    POKE(streak->polls, streak->look == look ? streak->polls + 1 : 0);
     streak->look = look;
     if (!streak->number || !end_pause(call, now))
         begin_streak(streak);
@@ -153,7 +156,15 @@ bool polling_is_current(struct thread *thread, uint64_t now)
     if (!PEEK(thread->streak.number))
         return false;
     const struct call *call = thread_innermost_call(thread);
-    if (call && (PEEK(call->type)->mode == CALL_POLLING || PEEK(call->is_empty)))
+    bool is_inside = call && (PEEK(call->type)->mode == CALL_POLLING || PEEK(call->is_empty));
+    if (is_inside)
         atomic_store_explicit(&thread->seen_polling, now, memory_order_relaxed);
+    if (is_inside || PEEK(thread->streak.polls) >= POLLS_IN_FULL)
+        thread->seen_spinning = now;
     return since_last_poll(thread, now) <= polling_gap() + PEEK(thread->streak.patience);
+}
+
+bool polling_spins(const struct thread *thread, uint64_t now)
+{
+    return ticks_since(thread->seen_spinning, now) <= polling_gap() * (SPIN_MEMORY / POLLING_GAP);
 }

@@ -36,3 +36,6 @@ static inline struct total *polling_take_quick(struct thread *thread, const void
 /* For the helper. */
 void polling_set_scale(const struct tick_scale *scale);
 bool polling_is_current(struct thread *thread, uint64_t now);
+
+/* Whether a thread that polls has lately had no time between its polls for work of its own. */
+bool polling_spins(const struct thread *thread, uint64_t now);

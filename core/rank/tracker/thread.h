@@ -90,7 +90,8 @@ struct thread {
 
     /* The helper's: when it last found the thread inside a poll, which may take any time. */
     _Atomic uint64_t seen_polling;
-    bool polling; /* at its last look */
+    uint64_t seen_spinning; /* the same, or in a tight loop of polls */
+    bool polling;           /* at its last look */
 };
 
 extern struct thread *_Atomic threads;

@@ -6,14 +6,12 @@
 
 #include "base/proc.h"
 
-/* The id that pthread_getcpuclockid gives, for a thread that is known only by its tid. */
-#define CPU_CLOCK_OF(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 6))
-
 /*
  * Each is a sorted array of struct listed_thread. The first two do not change after the runtime has
  * started.
  */
 static struct buffer before_start, after_start, current;
+static _Atomic bool has_started;
 
 static int compare_tids(const void *left, const void *right)
 {
@@ -67,6 +65,17 @@ void thread_list_before_start(void)
 void thread_list_after_start(void)
 {
     after_start = list_threads();
+    has_started = true; /* pairs with the helper's load below: it sees both lists */
+}
+
+void thread_list_add_runtimes(struct buffer *tids)
+{
+    if (!has_started)
+        return;
+    const struct listed_thread *entries = BUFFER_ITEMS(&after_start, struct listed_thread);
+    for (size_t i = 0; i < BUFFER_COUNT(&after_start, struct listed_thread); i++)
+        if (!find(&before_start, entries[i].tid))
+            buffer_append(tids, &entries[i].tid, sizeof(int));
 }
 
 static bool waits_for_a_thread(int tid, const struct buffer *threads)
@@ -99,9 +108,7 @@ bool thread_list_update(void)
         struct listed_thread *entry = &entries[i];
         const struct listed_thread *last = find(&current, entry->tid);
         bool asleep = waits_for_a_thread(entry->tid, &list);
-        struct timespec used = {0};
-        clock_gettime(CPU_CLOCK_OF(entry->tid), &used);
-        entry->cpu_time = time_from_timespec(used);
+        entry->cpu_time = proc_own_thread_time(entry->tid);
         entry->parked = asleep && last && last->cpu_time == entry->cpu_time;
         changed |= !last || last->parked != entry->parked;
     }

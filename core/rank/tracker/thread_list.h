@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/common.h"
+#include "base/buffer.h"
 
 struct listed_thread {
     int tid;
@@ -19,3 +19,4 @@ void thread_list_after_start(void);
 /* These are the helper's. thread_list_update returns whether it found anything new. */
 bool thread_list_update(void);
 size_t thread_list_entries(const struct listed_thread **entries);
+void thread_list_add_runtimes(struct buffer *tids); /* appends the runtime's own, as ints */

@@ -54,9 +54,9 @@ void notices_close(int *channel, enum writer_phase phase, int error)
     file_close(channel);
 }
 
-void notices_say_overdue(int channel, int64_t abort_after)
+void notices_say_overdue(int channel, struct abort_limits limits)
 {
-    send_notice(channel, &(struct notice){.kind = NOTICE_OVERDUE, .abort_after = abort_after});
+    send_notice(channel, &(struct notice){.kind = NOTICE_OVERDUE, .limits = limits});
 }
 
 void notices_say_ended(int channel, int64_t delay)

@@ -53,6 +53,7 @@ struct activity runtimes_look(const struct tick_scale *scale)
     for (size_t i = 0; i < observer_count; i++) {
         struct activity one = observers[i]->look(scale);
         all.waiting |= one.waiting;
+        all.awaits_device |= one.awaits_device;
         all.progress += one.progress;
         all.version += one.version;
         all.totals += one.totals;
@@ -70,6 +71,13 @@ struct activity runtimes_look(const struct tick_scale *scale)
         all.working_until = 0;
     periods_advance(&periods, &all, scale);
     return all;
+}
+
+void runtimes_list_waiting(struct buffer *tids, const struct tick_scale *scale)
+{
+    for (size_t i = 0; i < observer_count; i++)
+        if (observers[i]->list_waiting)
+            observers[i]->list_waiting(tids, scale);
 }
 
 /* The program's own requests come last, after the rows of its runtimes. */

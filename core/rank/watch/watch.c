@@ -120,11 +120,12 @@ static void ask_for_stacks_without_call(struct watch *watch)
 
 static void tell_if_overdue(struct watch *watch)
 {
-    int64_t abort_after = watch->trace->state.heartbeat.abort_after;
-    if (has_reached(watch->progress.since_progress, abort_after) &&
+    struct settings settings = heartbeat_settings(&watch->trace->state.heartbeat);
+    struct abort_limits limits = {settings_idle_limit(&settings), settings_busy_limit(&settings)};
+    if (has_reached(watch->progress.since_progress, limits.idle) &&
         watch->last_look - watch->overdue_told_at >= OVERDUE_INTERVAL) {
         watch->overdue_told_at = watch->last_look;
-        notices_say_overdue(watch->channel, abort_after);
+        notices_say_overdue(watch->channel, limits);
     }
 }
 
@@ -139,7 +140,7 @@ void watch_look(struct watch *watch, const struct tick_scale *scale, int64_t now
         progress_prolong(progress, gap);
         return;
     }
-    progress_update(progress, runtimes_look(scale), watch->events, gap);
+    progress_update(progress, scale, watch->events, gap, progress_timeout(watch));
     watch->stall_dumped &= progress->waited > 0;
 
     bool new_stall = is_stalled(watch) && !watch->stall_dumped;
@@ -173,13 +174,15 @@ static bool has_crossed_a_limit(const struct watch *watch)
 {
     const struct heartbeat *told = &watch->trace->state.heartbeat;
     const struct progress *progress = &watch->progress;
-    int64_t timeout = heartbeat_timeout(told), abort_after = told->abort_after;
+    int64_t timeout = heartbeat_timeout(told), limit = heartbeat_abort_limit(told);
     return told->stalled != is_stalled(watch) ||
            has_reached(told->since_call, timeout) != has_reached(progress->since_call, timeout) ||
            has_reached(told->since_processor, timeout) !=
                has_reached(progress->since_processor, timeout) ||
-           has_reached(told->since_progress, abort_after) !=
-               has_reached(progress->since_progress, abort_after);
+           has_reached(told->since_progress, limit) !=
+               has_reached(progress->since_progress, limit) ||
+           has_reached(told->since_computing, limit) !=
+               has_reached(progress->since_computing, limit);
 }
 
 bool watch_has_news(const struct watch *watch, int64_t now)
@@ -232,4 +235,5 @@ void watch_publish(struct watch *watch, const struct tick_scale *scale, int64_t 
     heartbeat->since_progress = progress->since_progress;
     heartbeat->since_call = progress->since_call;
     heartbeat->since_processor = progress->since_processor;
+    heartbeat->since_computing = progress->since_computing;
 }

@@ -16,7 +16,7 @@ struct timed_rank {
 
 /* What one pass over the ranks finds. */
 struct survey {
-    int64_t since_progress; /* the least of any rank */
+    int64_t since_progress, since_computing; /* the least of any rank */
     int readable;
     bool unreadable;
     bool all_have_started;
@@ -32,7 +32,8 @@ static int64_t known_age(const struct observation *seen)
     return is_past && !strcmp(host, seen->host) ? now - seen->heartbeat_time : 0;
 }
 
-static int64_t since_progress(struct timed_rank *timed, const struct observation *seen, int64_t now)
+/* For how long the rank has published nothing; 0 while it is live. */
+static int64_t time_silent(struct timed_rank *timed, const struct observation *seen, int64_t now)
 {
     bool live = seen->state == RANK_RUNNING || seen->state == RANK_STALLED;
     if (!timed->seen || timed->uptime != seen->uptime)
@@ -41,8 +42,12 @@ static int64_t since_progress(struct timed_rank *timed, const struct observation
             .uptime = seen->uptime,
             .uptime_since = timed->seen || live ? now : now - known_age(seen),
         };
-    int64_t published = MIN(MAX(seen->since_progress, 0), INT64_MAX / 4);
-    return live ? published : published + now - timed->uptime_since;
+    return live ? 0 : now - timed->uptime_since;
+}
+
+static void keep_least(int64_t *least, int64_t published, int64_t silence)
+{
+    *least = MIN(*least, MIN(MAX(published, 0), INT64_MAX / 4) + silence);
 }
 
 /* No rank leaves MPI_Init before all have entered it. */
@@ -71,8 +76,9 @@ static void survey_rank(struct survey *survey, struct hang_test *test, int rank,
     if (!timed || seen.state == RANK_ERROR) {
         survey->unreadable = true;
     } else if (seen.state != RANK_MISSING) {
-        int64_t duration = since_progress(timed, &seen, now);
-        survey->since_progress = MIN(survey->since_progress, duration);
+        int64_t silence = time_silent(timed, &seen, now);
+        keep_least(&survey->since_progress, seen.since_progress, silence);
+        keep_least(&survey->since_computing, seen.since_computing, silence);
         survey->all_have_started |= has_left_mpi_init(&seen.snapshot);
         survey->readable++;
     }
@@ -81,7 +87,7 @@ static void survey_rank(struct survey *survey, struct hang_test *test, int rank,
 
 static struct survey survey_ranks(struct hang_test *test, int64_t now)
 {
-    struct survey survey = {.since_progress = INT64_MAX};
+    struct survey survey = {.since_progress = INT64_MAX, .since_computing = INT64_MAX};
     struct buffer ranks = {0};
     int size = run_ranks(test->run, &ranks);
     for (size_t i = 0; i < BUFFER_COUNT(&ranks, int); i++)
@@ -103,20 +109,22 @@ static int64_t deadlock_duration(struct run *run)
     return duration;
 }
 
-struct hang hang_test_run(struct hang_test *test, int64_t limit, int64_t now)
+struct hang hang_test_run(struct hang_test *test, struct abort_limits limits, int64_t now)
 {
     struct survey survey = survey_ranks(test, now);
-    bool no_progress = survey.since_progress >= limit;
-    if (no_progress && !survey.unreadable)
-        return (struct hang){.kind = HANG_NO_PROGRESS};
+    int64_t until_idle = limits.idle - survey.since_computing;
+    int64_t until_busy = limits.busy ? limits.busy - survey.since_progress : INT64_MAX;
+    int64_t until_due = MIN(until_idle, until_busy);
+    if (until_due <= 0 && !survey.unreadable)
+        return (struct hang){.kind = until_idle <= 0 ? HANG_IDLE : HANG_BUSY};
     int64_t deadlock = deadlock_duration(test->run);
-    if (deadlock >= limit)
+    if (deadlock >= limits.idle)
         return (struct hang){.kind = HANG_DEADLOCK};
 
-    int64_t longest = MAX(deadlock, no_progress ? 0 : survey.since_progress);
+    int64_t earliest = MIN(limits.idle - deadlock, limits.idle / TESTS_PER_LIMIT);
     return (struct hang){
-        .earliest = MIN(limit - longest, limit / TESTS_PER_LIMIT),
-        .unseen = no_progress,
+        .earliest = until_due > 0 ? MIN(earliest, until_due) : earliest,
+        .unseen = until_due <= 0,
     };
 }
 

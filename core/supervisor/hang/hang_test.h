@@ -1,6 +1,5 @@
 /*
- * Tests whether a job has hung for long enough to be ended: no rank has completed a call, or a
- * deadlock has lasted, for the limit.
+ * Tests whether a job has hung for long enough to be ended, in one of the ways of enum hang_kind.
  *
  * Each rank measures its own time without progress, so no two hosts' clocks are compared. A rank
  * that has stopped publishing is timed from here.
@@ -9,17 +8,13 @@
 
 #include "base/ranks.h"
 #include "formats/run.h"
+#include "protocol/channel.h"
+#include "store/settings.h"
 
 /* Set `run`, and zero the rest. */
 struct hang_test {
     struct run *run;
     struct buffer ranks; /* of struct timed_rank, by rank */
-};
-
-enum hang_kind {
-    HANG_NONE,
-    HANG_NO_PROGRESS,
-    HANG_DEADLOCK,
 };
 
 struct hang {
@@ -29,6 +24,6 @@ struct hang {
 };
 
 /* Reads every rank once. `now` is on a clock that stands still while the job is suspended. */
-struct hang hang_test_run(struct hang_test *test, int64_t limit, int64_t now);
+struct hang hang_test_run(struct hang_test *test, struct abort_limits limits, int64_t now);
 
 void hang_test_free(struct hang_test *test);

@@ -39,7 +39,7 @@ struct judging {
 
     int64_t now; /* moves only while the rank runs and is overdue */
     int64_t ticked_at;
-    int64_t limit;
+    struct abort_limits limits;
 
     struct lease lease;
     int64_t lease_interval;
@@ -50,12 +50,12 @@ struct judging {
 /* Waits for a notice that is yet to come. Returns false if none does. */
 static bool tick(struct judging *judging)
 {
-    int64_t limit;
-    while (recv(judging->socket, &limit, sizeof(limit), MSG_DONTWAIT) > 0)
+    struct abort_limits old;
+    while (recv(judging->socket, &old, sizeof(old), MSG_DONTWAIT) > 0)
         continue;
     struct pollfd notices = {.fd = judging->socket, .events = POLLIN};
     if (poll(&notices, 1, NOTICE_PATIENCE / MILLISECOND) <= 0 ||
-        recv(judging->socket, &judging->limit, sizeof(limit), 0) != sizeof(limit))
+        recv(judging->socket, &judging->limits, sizeof(old), 0) != sizeof(old))
         return false;
     int64_t now = time_now(CLOCK_MONOTONIC);
     judging->now += MIN(now - judging->ticked_at, LONGEST_TICK);
@@ -123,9 +123,9 @@ static bool have_all_dump(struct judging *judging)
 static void print_diagnosis(struct judging *judging, enum hang_kind kind, const char *seconds)
 {
     struct buffer text = {0};
-    buffer_printf(&text, "rankfs-run: ending the job, as %s for %s s\n",
+    buffer_printf(&text, "rankfs-run: ending the job, as %s for %s s%s\n",
                   kind == HANG_DEADLOCK ? "a deadlock has lasted" : "no rank has completed a call",
-                  seconds);
+                  seconds, kind == HANG_BUSY ? ", the limit of --abort-busy-after" : "");
     diagnosis_text(judging->test.run, &text);
     int fd = file_open(judging->rank->run, LAYOUT_ENDED, O_WRONLY | O_CREAT | O_EXCL, NULL);
     if (fd != -EEXIST)
@@ -141,14 +141,18 @@ static bool end_job(struct judging *judging)
 {
     if (!have_all_dump(judging))
         return false;
-    enum hang_kind kind = hang_test_run(&judging->test, judging->limit, judging->now).kind;
+    enum hang_kind kind = hang_test_run(&judging->test, judging->limits, judging->now).kind;
     if (!kind || !tick(judging))
         return false;
     struct buffer seconds = {0};
-    setting_put_seconds(&seconds, judging->limit);
-    print_diagnosis(judging, kind, buffer_string(&seconds));
-    int error = native_setting_write(judging->source, judging->test.run, SETTING_ENDED,
-                                     buffer_string(&seconds));
+    setting_put_seconds(&seconds, kind == HANG_BUSY ? judging->limits.busy : judging->limits.idle);
+    /* The diagnosis reads the first line, and the second soon ends this process. */
+    struct run *run = judging->test.run;
+    int error = native_setting_write(judging->source, run, SETTING_HANG, setting_hang_name(kind));
+    if (!error) {
+        print_diagnosis(judging, kind, buffer_string(&seconds));
+        error = native_setting_write(judging->source, run, SETTING_ENDED, buffer_string(&seconds));
+    }
     if (error)
         warn_once(judging, strerror(-error));
     buffer_free(&seconds);
@@ -159,13 +163,13 @@ static bool end_job(struct judging *judging)
 static int64_t test_job(struct judging *judging)
 {
     int64_t start = time_now(CLOCK_MONOTONIC);
-    struct hang hang = hang_test_run(&judging->test, judging->limit, judging->now);
+    struct hang hang = hang_test_run(&judging->test, judging->limits, judging->now);
     int64_t cost = time_now(CLOCK_MONOTONIC) - start;
     if (hang.kind && end_job(judging))
         return -1;
     if (hang.unseen)
         warn_once(judging, "some of its ranks have no trace to show whether they make progress");
-    return MAX(hang.kind ? judging->limit : hang.earliest, cost * READING_SHARE);
+    return MAX(hang.kind ? judging->limits.idle : hang.earliest, cost * READING_SHARE);
 }
 
 /* Returns as lease_hold does. */
@@ -182,14 +186,17 @@ static int take_turn(struct judging *judging)
 static void judge_while_overdue(struct judging *judging)
 {
     int held = 0;
-    for (int64_t lease_at = 0, test_at = 0, limit = 0; tick(judging); limit = judging->limit) {
+    int64_t lease_at = 0, test_at = 0;
+    for (struct abort_limits last = {0}; tick(judging); last = judging->limits) {
+        if (last.idle != judging->limits.idle || last.busy != judging->limits.busy)
+            test_at = 0;
         if (held >= 0 && judging->now >= lease_at) {
             held = take_turn(judging);
             lease_at = judging->now + judging->lease_interval;
         }
         if (held < 0 && judging->rank->number == 0)
             warn_once(judging, strerror(-held));
-        if (held <= 0 || (judging->now < test_at && limit == judging->limit))
+        if (held <= 0 || judging->now < test_at)
             continue;
         int64_t pause = test_job(judging);
         if (pause < 0)
@@ -229,14 +236,15 @@ static void start_judge(struct judge *judge, const struct supervised *rank)
         file_close(&judge->socket);
 }
 
-void judge_note_overdue(struct judge *judge, const struct supervised *rank, int64_t abort_after)
+void judge_note_overdue(struct judge *judge, const struct supervised *rank,
+                        struct abort_limits limits)
 {
-    if (abort_after <= 0)
+    if (limits.idle <= 0)
         return;
     if (!judge->worker.pid)
         start_judge(judge, rank);
     else
-        send(judge->socket, &abort_after, sizeof(abort_after), MSG_DONTWAIT | MSG_NOSIGNAL);
+        send(judge->socket, &limits, sizeof(limits), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 void judge_reap(struct judge *judge)

@@ -165,7 +165,7 @@ def test_a_single_file_mounts_beside_itself(tmp_path, mount):
         ("rankfs --pr", ["--prune"]),
         ("rankfs --prune . --older-than 3", ["30d"]),
         ("rankfs-cat --c", ["--check"]),
-        ("rankfs-run -d x --a", ["--abort-after"]),
+        ("rankfs-run -d x --a", ["--abort-after", "--abort-busy-after"]),
         ("rankfs-run -t 5 --record r", ["recent"]),
         ("rankfs-run -d x --quiet rankfs --cl", ["--clean-locks"]),
         ("rankfs-cat . control/log_l", ["control/log_level"]),

@@ -16,6 +16,7 @@ DEFAULTS = {
     "progress_timeout": "60",
     "record": "all",
     "abort_after": "0",
+    "abort_busy_after": "0",
     "dump": "",
     "run": "latest",
     "applied": "0/0",
@@ -42,7 +43,7 @@ def test_values_are_read_back_however_they_were_written(source, mount):
                 echo Recent > record; echo 1.5 > abort_after"""
     run("sh", "-ec", script, cwd=view.path / "control")
     changed = {"log_level": "debug", "log_color": "3", "trace_level": "2"}
-    changed |= {"record": "recent", "abort_after": "1.5"}
+    changed |= {"record": "recent", "abort_after": "1.5", "abort_busy_after": "15"}
     assert values(view) == {**DEFAULTS, **changed, "progress_timeout": "0.25"}
 
 
@@ -55,6 +56,7 @@ def test_a_bad_value_changes_nothing_and_logs_the_valid_ones(source, mount):
         ("progress_timeout", b"-1", "seconds"),
         ("record", b"some", "all or recent"),
         ("abort_after", b"-1", "seconds"),
+        ("abort_busy_after", b"-1", "seconds"),
         ("dump", b"5-3", "all"),
         ("run", b"absent", "latest"),
     ]:

@@ -31,6 +31,12 @@ def test_a_stream_waits_in_its_first_unfinished_operation(source, stand_in, case
     await_diagnosis(Cat(source), answer, *phrases)
 
 
+def test_a_rank_that_spins_while_its_gpu_waits_does_not_spare_the_job(source, stand_in):
+    options = ["--abort-after", "2", "--abort-busy-after", "0"]
+    assert finish(source, 3, "nccl.py", stand_in, "spinning", options=options, check=False).returncode == 124
+    assert verdict(Cat(source)) == ("waiting", None, [2])
+
+
 def test_the_watchdogs_timeout_blames_the_rank_that_was_waited_for(source, stand_in):
     assert finish(source, 3, "nccl.py", stand_in, "timeout", check=False).returncode
     await_diagnosis(Cat(source), ("waiting", None, [2]), marked_line("nccl.py", "asleep"))

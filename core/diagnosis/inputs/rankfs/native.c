@@ -1,4 +1,6 @@
 /* Takes one look at every rank of a rankfs run, and lets the report look into their stacks. */
+#include <signal.h>
+
 #include "base/task.h"
 #include "diagnosis/inputs/inputs.h"
 #include "diagnosis/inputs/rankfs/snapshots.h"
@@ -32,6 +34,20 @@ static bool may_have_failed(const struct observation *seen)
            runtime->phase > SNAPSHOT_WORKING || seen->since_call > 0;
 }
 
+/*
+ * A rank that hung may answer rankfs-run's SIGTERM by finishing in good order. What it publishes
+ * is still its state before the signal, so it counts as killed in that state.
+ */
+static void discount_orderly_end(struct observation *seen, int64_t ended_after)
+{
+    if (ended_after && seen->since_progress >= ended_after &&
+        (seen->state == RANK_COMPLETE || seen->exited)) {
+        seen->state = RANK_DEAD;
+        seen->exited = false;
+        seen->death = (struct death){.time = seen->heartbeat_time, .forwarded = SIGTERM};
+    }
+}
+
 int native_read(struct job *job, struct run *run)
 {
     struct buffer list = {0};
@@ -41,12 +57,16 @@ int native_read(struct job *job, struct run *run)
     job->size = MAX(size, count ? ranks[count - 1] + 1 : 0);
     job->run = run;
     job->locate = locate;
+    struct settings settings = native_run_settings(run);
+    job->hang = (enum hang_kind)MAX(settings.hang, HANG_NONE);
+    job->ended_after = MAX(settings.ended, 0);
 
     struct snapshot_reader reader = {.job = job};
     for (size_t i = 0; i < count && !error; i++) {
         struct observation seen;
         struct crash crash = {0};
         native_observe(run, ranks[i], &seen);
+        discount_orderly_end(&seen, job->ended_after);
         if (may_have_failed(&seen))
             native_crash(run, ranks[i], &crash);
         error = task_check();

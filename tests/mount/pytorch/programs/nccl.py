@@ -35,6 +35,10 @@ if case == "ahead":
     # The processors queue different numbers of collectives behind the one that hangs.
     for step in range((3, 9, 1)[rank]):
         dist.all_reduce(x)  # ahead
+if case == "spinning" and rank < 2:
+    dist.all_reduce(x)
+    while True:  # as CUDA waits for a stream
+        pass
 if case == "groups":
     first, second = installed(dist.new_group()), installed(dist.new_group())
     for group in (first, second) if rank else (second, first):
@@ -55,7 +59,7 @@ if case == "timeout":
     brief = installed(dist.new_group(timeout=datetime.timedelta(seconds=3)))
     if rank < 2:
         dist.all_reduce(x, group=brief)
-if case in ("ahead", "batch", "timeout") and rank == 2:
+if case in ("ahead", "batch", "spinning", "timeout") and rank == 2:
     time.sleep(1000)  # asleep
 if case in ("healthy", "captured"):
     gpu.stand_in_capture(True)
