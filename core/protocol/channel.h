@@ -23,6 +23,9 @@
 #define STAND_IN_VARIABLE "RANKFS_STAND_IN"
 #define STAND_IN_OPTION "stand-in"
 
+/* Is "1" under rankfs-run --quiet, which is put before programs that may well be no ranks. */
+#define QUIET_VARIABLE "RANKFS_QUIET"
+
 #define CHANNEL_NAME_LIMIT 64        /* bytes, with the NUL */
 #define NOTICE_TEXT_LIMIT (32 << 10) /* likewise */
 

@@ -122,5 +122,6 @@ int main(int argc, char **argv)
         message_exit(STATUS_USAGE, "no program to run; see --help");
     environment_anchor_source();
     environment_add_preload();
+    environment_set(QUIET_VARIABLE, quiet ? "1" : "");
     supervise_program(argv + optind, environment_add_channel(), quiet);
 }

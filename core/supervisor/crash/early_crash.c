@@ -41,13 +41,18 @@ static struct place_in_job take_place_of(pid_t pid)
     return rankfs_runtime_launcher(&place.rank, &place.size) ? place : (struct place_in_job){0};
 }
 
-static bool has_loaded_mpi(pid_t pid)
+static bool has_loaded(pid_t pid, const char *library)
 {
     struct buffer maps = {0};
     proc_read(&maps, pid, 0, "maps");
-    bool found = strstr(buffer_string(&maps), "/libmpi");
+    bool found = strstr(buffer_string(&maps), library);
     buffer_free(&maps);
     return found;
+}
+
+static bool is_quiet(void)
+{
+    return !strcmp(getenv(QUIET_VARIABLE) ?: "", "1");
 }
 
 /* The trace is opened by a child, which then ends as a killed rank does. */
@@ -74,8 +79,11 @@ int early_crash_make_trace(struct known_ranks *known, pid_t pid, pid_t program, 
         return -1;
     struct place_in_job above = take_place_of(proc_parent(pid)), own = take_place_of(pid);
     bool launched = pid == program || above.rank != own.rank || above.size != own.size;
-    if (!own.size ||
-        !(launched || (has_loaded_mpi(pid) && !ranks_contain(&known->numbers, own.rank))))
+    bool is_rank =
+        has_loaded(pid, "/libmpi")
+            ? launched || !ranks_contain(&known->numbers, own.rank)
+            : launched && (!is_quiet() || (own.size > 1 && has_loaded(pid, "/libtorch")));
+    if (!own.size || !is_rank)
         return -1;
     *number = own.rank;
     return open_and_abandon_trace();

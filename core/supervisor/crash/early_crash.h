@@ -3,7 +3,9 @@
  *
  * Shells, tools and data loaders have a rank's variables too, and one that took a rank's place
  * would split the run. So a process counts only if the launcher itself started it, or if it has
- * loaded MPI and no trace has its number.
+ * loaded MPI and no trace has its number. A site puts rankfs-run --quiet before every task, and the
+ * run of one that is no rank would hide its user's real job. So there a task must also have loaded
+ * MPI, or be one of several with PyTorch.
  */
 #pragma once
 

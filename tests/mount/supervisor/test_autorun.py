@@ -1,7 +1,9 @@
 """The library with which a task prolog puts rankfs-run before a program."""
 
+import signal
+
 import pytest
-from harness import BUILD, RANKFS_RUN, Cat, plain_name, run
+from harness import BUILD, PROGRAMS, RANKFS_RUN, Cat, plain_name, run
 from mpi_jobs import MPICH, sanitizer_environment
 
 AUTORUN = plain_name(BUILD) / "core/rank/librankfs-autorun.so"
@@ -33,6 +35,22 @@ def test_a_script_keeps_its_arguments_input_and_status_and_hears_nothing(source,
     assert (result.returncode, result.stderr) == (7, "")
     assert result.stdout == f"rankfs-run\n[{script}][][--help][a b]input"
     assert not list(source.iterdir())
+
+
+TASK = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": "1"}
+
+
+def test_a_task_with_no_mpi_leaves_no_run_when_it_crashes(source):
+    result = as_task(source, PROGRAMS / "handlers", "fault", "untraced", env=TASK, cwd=source.parent, check=False)
+    assert (result.returncode, result.stderr) == (-signal.SIGSEGV, "")
+    assert not list(source.iterdir())
+
+
+def test_a_task_that_crashes_before_mpi_init_still_gets_its_trace(source):
+    MPICH.require()
+    env = {**TASK, "PMI_RANK": "1", "PMI_SIZE": "2"}
+    as_task(source, *MPICH.compile("crashing"), "before_init", env=env, cwd=source.parent, check=False)
+    assert Cat(source).text("diagnosis").startswith("crashed: rank 1 ")
 
 
 def test_only_the_first_process_is_started_again_and_other_preloads_stay(source):
