@@ -11,6 +11,8 @@
 
 #include "base/file.h"
 #include "base/proc.h"
+#include "protocol/channel.h"
+#include "supervisor/messages.h"
 #include "supervisor/worker.h"
 
 /* Slurm signals a task's processes one after another. */
@@ -29,10 +31,7 @@ struct inheritance {
  */
 static _Noreturn void be_witness(int socket)
 {
-    /* Whoever signals rankfs-run by name is not to find it. */
-    prctl(PR_SET_NAME, "rankfs-witness");
-    memset(program_invocation_name, 0, strlen(program_invocation_name));
-
+    worker_rename("rankfs-witness");
     const struct timespec patience = time_to_timespec(WITNESS_PATIENCE);
     for (int number; read(socket, &number, sizeof(number)) == sizeof(number);) {
         sigset_t set;
@@ -70,34 +69,28 @@ static bool program_has_it(struct child *child, int number)
     return seen && getpgid(child->pid) == getpgrp();
 }
 
-static int start_program(struct child *child, char *const *command,
-                         const struct inheritance *inheritance)
+/* Nothing waits for the exec, since the program's file may be on a filesystem that hangs. */
+static _Noreturn void become_program(char *const *command, const struct inheritance *inheritance)
 {
-    int report[2], error = 0;
-    if (pipe2(report, O_CLOEXEC))
-        return -errno;
-    child->pid = worker_fork();
-    if (child->pid == 0) {
-        sigaction(SIGCHLD, &inheritance->on_child, NULL);
-        sigprocmask(SIG_SETMASK, &inheritance->mask, NULL);
-        execvp(command[0], command);
-        (void)!write(report[1], &errno, sizeof(errno));
-        _exit(EXIT_FAILURE);
-    }
-    if (child->pid < 0)
-        error = errno;
-    close(report[1]);
-    (void)!read(report[0], &error, sizeof(error));
-    close(report[0]);
-    return -error;
+    sigaction(SIGCHLD, &inheritance->on_child, NULL);
+    sigprocmask(SIG_SETMASK, &inheritance->mask, NULL);
+    execvp(command[0], command);
+    int error = errno;
+    channel_tell(getenv(CHANNEL_VARIABLE), NOTICE_NO_TRACE);
+    message_warn("cannot run %s: %s", *command, strerror(error));
+    _exit(error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
 
-/* Copies of input and output would keep a pipe open after the program has closed it. */
+/*
+ * Copies of input and output would keep a pipe open after the program has closed it. A file stays:
+ * nobody waits for its end, and closing it waits for its filesystem.
+ */
 static void let_go_of_input_and_output(void)
 {
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    dup2(null, STDIN_FILENO);
-    dup2(null, STDOUT_FILENO);
+    for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++)
+        if (lseek(fd, 0, SEEK_CUR) < 0)
+            dup2(null, fd);
     if (fcntl(STDERR_FILENO, F_GETFD) < 0)
         dup2(null, STDERR_FILENO);
     if (null > STDERR_FILENO)
@@ -112,30 +105,20 @@ int child_start(struct child *child, char *const *command)
     sigprocmask(SIG_SETMASK, &all, &inheritance.mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inheritance.on_child);
 
-    *child = (struct child){.witness_socket = -1};
-    int error = start_program(child, command, &inheritance);
-    if (error)
-        return error;
+    *child = (struct child){.pid = worker_fork(), .witness_socket = -1};
+    if (child->pid == 0)
+        become_program(command, &inheritance);
+    if (child->pid < 0)
+        return -errno;
     let_go_of_input_and_output();
     start_witness(child);
     child->signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
     return child->signals < 0 ? -errno : 0;
 }
 
-static int list_descriptor(const char *name, void *list)
-{
-    buffer_append(list, &(int){(int)strtol(name, NULL, 10)}, sizeof(int));
-    return 0;
-}
-
 void child_start_none(struct child *child)
 {
-    struct buffer list = {0};
-    file_list(open("/proc/self/fd", O_RDONLY | O_DIRECTORY), list_descriptor, &list);
-    for (size_t i = 0; i < BUFFER_COUNT(&list, int); i++)
-        if (BUFFER_ITEMS(&list, int)[i] != STDERR_FILENO)
-            close(BUFFER_ITEMS(&list, int)[i]);
-    buffer_free(&list);
+    worker_close_all_but(STDERR_FILENO);
     let_go_of_input_and_output();
 
     sigset_t all;

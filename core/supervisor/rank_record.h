@@ -31,6 +31,8 @@ struct supervised {
     struct death death; /* as far as can be known by other than its parent */
     bool gone;
     struct worker sealer;
+    struct worker backup; /* seals it if rankfs-run is killed, or cannot */
+    bool needs_backup;
 
     /* A rank that is stopped can neither ask for its stacks nor pass on the end of its job. */
     int64_t stopped_for;

@@ -21,6 +21,7 @@
 #define ORPHAN_PATIENCE (500 * MILLISECOND)
 #define NAMING_PATIENCE (5 * SECOND)
 #define SEALING_PATIENCE (15 * SECOND)
+#define SPEAKING_PATIENCE (2 * SECOND)
 
 /* The rank that starts a stand-in connects within this long. */
 #define FIRST_CONNECTION_PATIENCE (5 * SECOND)
@@ -60,8 +61,11 @@ static void add_rank(struct supervisor *supervisor, struct connection *connectio
     ranks_add(&supervisor->known.numbers, opened->notice.rank);
     early_crash_rule_out(&supervisor->known, connection->pid);
     connection->rank = supervised_create(connection->pid, opened, &supervisor->binaries);
-    if (connection->rank)
-        LIST_INSERT_HEAD(&supervisor->ranks, connection->rank, link);
+    if (!connection->rank)
+        return;
+    LIST_INSERT_HEAD(&supervisor->ranks, connection->rank, link);
+    if (supervisor->child.pid) /* a stand-in is itself outside the job's process groups */
+        supervised_start_backup(connection->rank);
 }
 
 static void note_no_trace(struct supervisor *supervisor, pid_t pid)
@@ -192,11 +196,37 @@ static _Noreturn void finish(struct supervisor *supervisor)
     child_imitate(&supervisor->child, supervisor->ending.begun ? &ended : &supervisor->child.death);
 }
 
-static _Noreturn void give_up_sealing(struct supervisor *supervisor)
+/* Standard error may be a full pipe, or a file on a filesystem that hangs. So a worker speaks. */
+static _Noreturn void finish_after_saying(struct supervisor *supervisor, worker_task *say,
+                                          void *context)
 {
+    struct worker speaker;
+    worker_start(&speaker, say, context, 0);
+    int64_t deadline = time_now(CLOCK_MONOTONIC) + SPEAKING_PATIENCE;
+    while (speaker.pid && time_now(CLOCK_MONOTONIC) < deadline) {
+        take_events(supervisor, deadline);
+        worker_reap(&speaker);
+    }
+    finish(supervisor);
+}
+
+static int say_not_sealed(void *unused)
+{
+    (void)unused;
     message_warn("the trace is not sealed, as its filesystem does not answer; try rankfs --seal "
                  "later");
-    finish(supervisor);
+    return 0;
+}
+
+static int say_why_no_trace(void *program)
+{
+    no_trace_explain(program);
+    return 0;
+}
+
+static _Noreturn void give_up_sealing(struct supervisor *supervisor)
+{
+    finish_after_saying(supervisor, say_not_sealed, NULL);
 }
 
 static void look(struct supervisor *supervisor)
@@ -289,12 +319,11 @@ void supervise_program(char *const *command, int listener, bool quiet)
     supervisor.look_at = time_now(CLOCK_MONOTONIC) + LOOK_INTERVAL;
     int error = child_start(&supervisor.child, command);
     if (error)
-        message_exit(error == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN, "cannot run %s: %s",
-                     *command, strerror(-error));
+        message_exit(STATUS_CANNOT_RUN, "cannot run %s: %s", *command, strerror(-error));
     raise_descriptor_limit();
     serve_until_end(&supervisor);
     if (!supervisor.heard && !quiet && listener >= 0)
-        no_trace_explain(*command);
+        finish_after_saying(&supervisor, say_why_no_trace, *command);
     finish(&supervisor);
 }
 

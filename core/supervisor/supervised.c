@@ -1,5 +1,6 @@
 #include "supervisor/supervised.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -12,6 +13,9 @@
 #include "supervisor/messages.h"
 
 #define READER_SECONDS 30
+
+/* For so long the backup waits for a filesystem that hangs, or a rank that is held up in one. */
+#define BACKUP_SECONDS 60
 
 /* By then most sites have been called. They are named in case rankfs-run is killed with the job. */
 #define FIRST_NAMING (10 * SECOND)
@@ -53,6 +57,26 @@ struct supervised *supervised_create(pid_t pid, struct received *opened, struct 
     return rank;
 }
 
+/* The rank may outlive rankfs-run, if it is beneath a script. How it ends is then not known. */
+static int seal_as_backup(void *context)
+{
+    const struct supervised *rank = context;
+    int64_t pause = GONE_INTERVAL;
+    for (bool is_ending = false; !proc_is_gone(rank->pid); pause = MIN(pause * 5 / 4, SECOND)) {
+        if (!is_ending && (is_ending = proc_state(rank->pid) == 'Z'))
+            worker_limit_time(BACKUP_SECONDS);
+        poll(NULL, 0, (int)(pause / MILLISECOND));
+    }
+    worker_limit_time(BACKUP_SECONDS);
+    return seal_rank(rank->run, rank->number, NULL) < 0;
+}
+
+void supervised_start_backup(struct supervised *rank)
+{
+    rank->needs_backup = true;
+    worker_start_backup(&rank->backup, seal_as_backup, rank, rank->run);
+}
+
 void supervised_destroy(struct supervised *rank)
 {
     memory_kills_free(&rank->memory_kills);
@@ -81,6 +105,7 @@ void supervised_want_stacks(struct supervised *rank, const struct notice *notice
 void supervised_note_closed(struct supervised *rank, const struct notice *notice)
 {
     rank->needs_seal = notice->closed.failed || notice->closed.exiting;
+    rank->needs_backup &= rank->needs_seal;
     rank->death.exit_code = notice->closed.exit_code;
 }
 
@@ -154,8 +179,6 @@ static void note_gone(struct supervised *rank, const struct child *child,
     if (!rank->needs_seal && !rank->crash.cause)
         return;
     worker_start(&rank->sealer, seal, rank, 0);
-    if (!rank->sealer.pid)
-        seal(rank);
 }
 
 int64_t supervised_work(struct supervised *rank, const struct child *child,
@@ -163,7 +186,11 @@ int64_t supervised_work(struct supervised *rank, const struct child *child,
 {
     int64_t now = time_now(CLOCK_MONOTONIC), next = INT64_MAX;
     bool is_child = rank->pid == child->pid;
-    worker_reap(&rank->sealer);
+    if (worker_reap(&rank->sealer) >= 0)
+        rank->needs_backup = false;
+    if (rank->backup.pid && !rank->needs_backup)
+        kill(rank->backup.pid, SIGKILL);
+    worker_reap(&rank->backup);
     int status = worker_reap(&rank->reader);
     rank->stopped_stacks_taken |= status > 0 && status & STOPPED_STACKS_TAKEN;
     rank->job_ended |= status > 0 && status & STOPPED_JOB_ENDED;
@@ -230,5 +257,5 @@ void supervised_look(struct supervised *rank, int64_t interval)
 
 bool supervised_is_busy(const struct supervised *rank)
 {
-    return rank->reader.pid || rank->sealer.pid;
+    return rank->reader.pid || rank->sealer.pid || rank->backup.pid;
 }

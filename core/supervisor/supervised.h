@@ -13,6 +13,9 @@
 struct supervised *supervised_create(pid_t pid, struct received *opened, struct binaries *binaries);
 void supervised_destroy(struct supervised *rank);
 
+/* Sees to it that the rank is sealed even if this process is killed along with it. */
+void supervised_start_backup(struct supervised *rank);
+
 /* Each takes a notice of that kind. */
 void supervised_want_stacks(struct supervised *rank, const struct notice *notice);
 void supervised_note_closed(struct supervised *rank, const struct notice *notice);

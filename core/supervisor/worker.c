@@ -1,10 +1,15 @@
 #include "supervisor/worker.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "base/file.h"
+#include "base/proc.h"
 
 pid_t worker_fork(void)
 {
@@ -14,7 +19,34 @@ pid_t worker_fork(void)
     return child;
 }
 
-static void limit_time(unsigned seconds)
+void worker_rename(const char *name)
+{
+    struct buffer arguments = {0};
+    prctl(PR_SET_NAME, name);
+    proc_read(&arguments, PROC_SELF, 0, "cmdline");
+    /* Under an explicit ld.so, its own arguments come first. */
+    if (!strcmp(buffer_string(&arguments), program_invocation_name))
+        memset(program_invocation_name, 0, arguments.size);
+    buffer_free(&arguments);
+}
+
+static int list_descriptor(const char *name, void *list)
+{
+    buffer_append(list, &(int){(int)strtol(name, NULL, 10)}, sizeof(int));
+    return 0;
+}
+
+void worker_close_all_but(int kept)
+{
+    struct buffer list = {0};
+    file_list(open("/proc/self/fd", O_RDONLY | O_DIRECTORY), list_descriptor, &list);
+    for (size_t i = 0; i < BUFFER_COUNT(&list, int); i++)
+        if (BUFFER_ITEMS(&list, int)[i] != kept)
+            close(BUFFER_ITEMS(&list, int)[i]);
+    buffer_free(&list);
+}
+
+void worker_limit_time(unsigned seconds)
 {
     sigset_t set;
     sigemptyset(&set);
@@ -33,7 +65,29 @@ void worker_start(struct worker *worker, worker_task *task, void *context, unsig
     prctl(PR_SET_NAME, "rankfs-worker");
     setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* its core would replace the program's */
     if (seconds)
-        limit_time(seconds);
+        worker_limit_time(seconds);
+    _exit(task(context));
+}
+
+/* Every signal is blocked, so the one that tells of the parent's end waits to be taken. */
+void worker_start_backup(struct worker *worker, worker_task *task, void *context, int kept)
+{
+    pid_t parent = getpid(), pid = fork();
+    worker->pid = MAX(pid, 0);
+    if (pid)
+        return;
+    setsid();
+    worker_rename("rankfs-backup");
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    worker_close_all_but(kept);
+    (void)!chdir("/");
+
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGHUP);
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
+    while (getppid() == parent)
+        sigwaitinfo(&set, NULL);
     _exit(task(context));
 }
 

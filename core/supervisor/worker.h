@@ -20,6 +20,15 @@ typedef int worker_task(void *context);
 /* The worker is killed after `seconds`, unless that is 0, and when this process ends. */
 void worker_start(struct worker *worker, worker_task *task, void *context, unsigned seconds);
 
+/*
+ * Starts a worker that does its task only if this process ends first. It is outside this process's
+ * group, which is what launchers kill, and keeps no descriptor but `kept`, so none waits for it.
+ */
+void worker_start_backup(struct worker *worker, worker_task *task, void *context, int kept);
+
+/* In a worker: has it killed after `seconds` from now. */
+void worker_limit_time(unsigned seconds);
+
 /* If it has just ended, makes it idle and gives its exit status. Else, or if it was killed, -1. */
 int worker_reap(struct worker *worker);
 
@@ -28,3 +37,9 @@ void worker_cancel(struct worker *worker);
 
 /* fork, with a child that is killed when this process ends. */
 pid_t worker_fork(void);
+
+/* In a child: takes a name by which nobody who looks for rankfs-run or its program finds it. */
+void worker_rename(const char *name);
+
+/* Closes every descriptor of this process but one. */
+void worker_close_all_but(int kept);
