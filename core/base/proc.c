@@ -10,6 +10,7 @@
 #include "base/file.h"
 
 #define FILE_SIZE_LIMIT (64 << 20)
+#define DESCENDANT_LIMIT 4096
 
 /* Fields of a stat file, as proc(5) numbers them. */
 enum {
@@ -174,10 +175,15 @@ static int add_children(pid_t tid, void *context)
     return 0;
 }
 
-void proc_list_children(struct buffer *pids, pid_t pid)
+void proc_list_descendants(struct buffer *pids, pid_t pid)
 {
     struct child_listing listing = {.parent = pid, .pids = pids};
-    proc_list_threads(pid, add_children, &listing);
+    for (size_t first = BUFFER_COUNT(pids, pid_t), next = first;; next++) {
+        proc_list_threads(listing.parent, add_children, &listing);
+        if (next == BUFFER_COUNT(pids, pid_t) || next - first == DESCENDANT_LIMIT)
+            break;
+        listing.parent = BUFFER_ITEMS(pids, pid_t)[next];
+    }
     buffer_free(&listing.text);
 }
 

@@ -27,7 +27,7 @@ struct proc_stat {
     pid_t parent;
     long threads;
     int64_t user_time, kernel_time;
-    int64_t reaped_time; /* both times of the children that it has waited for, and of theirs */
+    int64_t reaped_time;    /* both times of the children that it has waited for, and of theirs */
     uint64_t address_space; /* the sum of its mappings, in bytes */
     int64_t started;        /* on CLOCK_BOOTTIME */
     bool signaled;          /* a signal is ending it */
@@ -52,8 +52,8 @@ bool proc_is_gone(pid_t pid);
 /* Calls `visit` with the id of each thread, until it returns other than 0. */
 int proc_list_threads(pid_t pid, int (*visit)(pid_t tid, void *context), void *context);
 
-/* Appends, as pid_t, the processes that any of its threads have started and not yet reaped. */
-void proc_list_children(struct buffer *pids, pid_t pid);
+/* Appends, as pid_t, its children, their children and so on, up to a few thousand. */
+void proc_list_descendants(struct buffer *pids, pid_t pid);
 
 /* The processor time of one of the caller's own threads, or 0. It opens no file. */
 int64_t proc_own_thread_time(pid_t tid);

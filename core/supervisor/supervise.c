@@ -193,6 +193,7 @@ static void take_events(struct supervisor *supervisor, int64_t until)
 static _Noreturn void finish(struct supervisor *supervisor)
 {
     const struct death ended = {.exit_code = STATUS_ENDED_HANG};
+    ending_finish(&supervisor->ending);
     child_imitate(&supervisor->child, supervisor->ending.begun ? &ended : &supervisor->child.death);
 }
 
@@ -346,5 +347,6 @@ void supervise_as_stand_in(const char *name)
         take_events(&supervisor, deadline);
     for (int64_t next = work(&supervisor); has_work(&supervisor); next = work(&supervisor))
         take_events(&supervisor, next);
+    ending_finish(&supervisor.ending);
     exit(EXIT_SUCCESS);
 }

@@ -20,7 +20,6 @@
 
 /* Other processes are costly to read, so that begins after one part in this many of the timeout. */
 #define CHILDREN_DELAY_SHARE 8
-#define DESCENDANT_LIMIT 4096
 
 struct waiting_thread {
     int tid;
@@ -71,13 +70,11 @@ static int64_t children_time(void)
         return time; /* there are none */
 
     struct buffer pids = {0};
-    proc_list_children(&pids, PROC_SELF);
-    for (size_t i = 0; i < MIN(BUFFER_COUNT(&pids, pid_t), DESCENDANT_LIMIT); i++) {
-        pid_t pid = BUFFER_ITEMS(&pids, pid_t)[i];
+    proc_list_descendants(&pids, PROC_SELF);
+    for (size_t i = 0; i < BUFFER_COUNT(&pids, pid_t); i++) {
         struct proc_stat stat;
-        proc_stat(pid, 0, &stat);
+        proc_stat(BUFFER_ITEMS(&pids, pid_t)[i], 0, &stat);
         time += stat.user_time + stat.kernel_time + stat.reaped_time;
-        proc_list_children(&pids, pid);
     }
     buffer_free(&pids);
     return time;

@@ -98,6 +98,11 @@ def test_the_spinning_of_mpi_s_own_thread_is_no_computing(source):
     assert verdict(Cat(source)) == ("stuck", None, [0])
 
 
+def test_a_rank_s_child_does_not_outlive_the_ending_to_hold_up_the_launcher(source):
+    result = MPICH.run(source, 1, "overdue", "a_child_sleeps", options=LIMIT, check=False, timeout=30)
+    assert (result.returncode, announcements(result.stderr)) == (124, [NO_CALL])
+
+
 def test_a_job_that_answers_its_ending_by_finishing_keeps_its_verdict(source):
     MPICH.run(source, 2, "overdue", "finishes_when_told", options=LIMIT, check=False)
     assert Cat(source).states() == ["complete"] * 2

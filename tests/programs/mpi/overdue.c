@@ -68,8 +68,10 @@ static void two_deadlock_and_two_work(void)
 /* Uses the processor until the file "go" appears. */
 static void evaluate(void)
 {
-    for (volatile long turns = 0; turns % 1000000 || access("go", F_OK); turns++) {
-    } /* evaluate */
+    /* One line, wherever in it the stack is taken. */
+    // clang-format off
+    for (volatile long turns = 0; turns % 1000000 || access("go", F_OK); turns++) {} /* evaluate */
+    // clang-format on
 }
 
 static void all_compute(void)
@@ -88,8 +90,13 @@ static void one_computes(void)
 static void a_child_computes(void)
 {
     if (rank == 0)
-        total = system("until [ -e go ]; do seq 1000000 >/dev/null; done");
+        total = system("for i in $(seq 20000); do [ -e go ] || seq 1000000 >/dev/null; done");
     MPI_Barrier(WORLD);
+}
+
+static void a_child_sleeps(void)
+{
+    total = system("exec sleep 100"); /* a_child_sleeps */
 }
 
 static void *evaluate_and_send(void *unused)
@@ -164,6 +171,7 @@ int main(int argc, char **argv)
         SCENARIO(all_compute),
         SCENARIO(one_computes),
         SCENARIO(a_child_computes),
+        SCENARIO(a_child_sleeps),
         SCENARIO(threads_compute_beside_a_wait),
         SCENARIO(one_polls),
         SCENARIO(one_computes_between_polls),
