@@ -3,11 +3,13 @@ private_libdir = get_option('libdir') / 'rankfs'
 # Used everywhere.
 subdir('base')
 subdir('store')
+subdir('host')
 subdir('protocol')
 subdir('python')
 store = declare_dependency(
-  link_with: static_library('store', base_sources, store_sources, protocol_sources, python_sources,
-    'symbols/owner.c', include_directories: includes, dependencies: [threads, xxhash], pic: true),
+  link_with: static_library('store', base_sources, store_sources, host_sources, protocol_sources,
+    python_sources, 'symbols/owner.c',
+    include_directories: includes, dependencies: [threads, xxhash], pic: true),
   include_directories: includes,
   dependencies: [threads, xxhash])
 

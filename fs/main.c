@@ -6,9 +6,9 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "host/seal.h"
 #include "prune.h"
 #include "server.h"
-#include "store/seal.h"
 
 static const char usage[] =
     "Usage: rankfs SOURCE MOUNTPOINT [-f] [-o OPTIONS]\n"

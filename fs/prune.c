@@ -1,25 +1,19 @@
 #include "prune.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "formats/source.h"
 #include "formats/summary.h"
-#include "store/header.h"
-#include "store/layout.h"
+#include "store/run_folder.h"
 
 /* A run that lacks ranks may only be starting, until it has been left alone for this long. */
 #define START_TIME (60 * SECOND)
-
-/* One run's folder as it is emptied. */
-struct removal {
-    int folder;
-    int error;     /* the first */
-    size_t others; /* files that are not rankfs's */
-};
 
 int prune_parse_age(const char *text, int64_t *age)
 {
@@ -38,48 +32,12 @@ int prune_parse_age(const char *text, int64_t *age)
     return error;
 }
 
-/* By its name, which a file cut short by a crash still has, or else by its header. */
-static bool is_ours(int folder, const char *name)
-{
-    struct stat status;
-    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) || !S_ISREG(status.st_mode))
-        return false;
-    if (!fnmatch(LAYOUT_RUN_FILES, name, FNM_EXTMATCH))
-        return true;
-    struct header header = {0};
-    int fd = file_open(folder, name, O_RDONLY, NULL);
-    bool has_header = fd >= 0 && file_read(fd, &header, sizeof(header), 0) == sizeof(header) &&
-                      !header_check(&header, (enum file_kind)header.kind);
-    file_close(&fd);
-    return has_header;
-}
-
-static int remove_file(const char *name, void *context)
-{
-    struct removal *removal = context;
-    if (!strcmp(name, LAYOUT_MANIFEST))
-        return 0;
-    if (!is_ours(removal->folder, name))
-        removal->others++;
-    else if (unlinkat(removal->folder, name, 0) && errno != ENOENT && !removal->error)
-        removal->error = -errno;
-    return 0;
-}
-
-/* The manifest goes last, so that a removal that is cut short leaves a run for the next to find. */
 static int remove_run(const struct source_place *place, const char *name, int folder)
 {
-    struct removal removal = {.folder = folder};
-    int error = file_list(folder, remove_file, &removal);
-    if (error || removal.error)
-        return error ? error : removal.error;
-    if (unlinkat(folder, LAYOUT_MANIFEST, 0) && errno != ENOENT)
-        return -errno;
-    if (removal.others)
-        log_warning("%s/%s stays, since it also holds files that are not rankfs's", place->path,
-                    name);
-    else if (unlinkat(place->dir, name, AT_REMOVEDIR) && errno != ENOENT)
-        return -errno;
+    int error = run_folder_remove(place->dir, name, folder);
+    if (error != -ENOTEMPTY)
+        return error;
+    log_warning("%s/%s stays, since it also holds files that are not rankfs's", place->path, name);
     return 0;
 }
 

@@ -14,7 +14,8 @@ USES: dict[str, list[str]] = {
     "core/base": [],
     "core/json": ["core/base"],
     "core/store": ["core/base"],
-    "core/protocol": ["core/store"],
+    "core/host": ["core/store"],
+    "core/protocol": ["core/host"],
     "core/python": ["core/base"],
     "core/symbols/owner": ["core/store"],  # it needs only libc, so a rank can use it
     "core/rank/guest": ["core/protocol"],
@@ -28,7 +29,7 @@ USES: dict[str, list[str]] = {
     "core/rank/tracker": ["core/rank/callsite"],
     "core/rank/preload": ["core/rank/watch"],
     "core/rank": ["core/rank/tracker", "core/rank/preload", "core/json"],
-    "core/formats": ["core/store", "core/json"],
+    "core/formats": ["core/host", "core/json"],
     "core/symbols": ["core/symbols/owner"],
     "core/inspect": ["core/symbols", "core/python", "core/protocol"],
     "core/stacks": ["core/formats", "core/symbols"],

@@ -1,19 +1,13 @@
 #include "stacks/rank_stacks.h"
 
-#include "formats/native/native_run.h"
-#include "store/checksum.h"
+#include <stdio.h>
+
+#include "formats/native/native.h"
 
 int rank_stacks_visit(struct run *run, int rank, int (*visit)(struct snapshot *, void *),
                       void *context)
 {
-    if (!run || run->format != FORMAT_RANKFS)
-        return -ENOENT;
-    struct rank_files files = native_run_files(run, rank);
-    struct stat status;
-    int fd = rank_files_open(&files, layout_rank_file(rank, "stacks").text, &status);
-    int result = fd < 0 ? fd : stacks_visit(fd, visit, context);
-    file_close(&fd);
-    return result;
+    return run && run->format == FORMAT_RANKFS ? native_stacks(run, rank, visit, context) : -ENOENT;
 }
 
 static int take_first(struct snapshot *stacks, void *taken)
@@ -42,12 +36,7 @@ int rank_stacks_of_crash(struct run *run, int rank, struct snapshot *stacks)
 
 uint64_t rank_stacks_version(struct run *run, int rank)
 {
-    struct rank_files files = native_run_files(run, rank);
-    struct stat status;
-    if (rank_files_stat(&files, layout_rank_file(rank, "stacks").text, &status))
-        return 0;
-    struct stamp stamp = stamp_of(&status);
-    return checksum(&stamp, sizeof(stamp), 0) | 1;
+    return native_version(run, rank, FILE_STACKS);
 }
 
 static bool runs_code_of(const struct snapshot *stacks, const struct stack *thread,

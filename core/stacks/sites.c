@@ -1,6 +1,7 @@
 #include "stacks/sites.h"
 
-#include "formats/native/native_run.h"
+#include "base/file.h"
+#include "formats/native/native.h"
 #include "symbols/owner.h"
 
 #define CHAIN_LIMIT 64
@@ -48,9 +49,7 @@ static void read_stored_names(struct site_finder *finder, const struct site_orig
         !TABLE_ADD(&finder->hosts, uint64_t, text_key(origin->host, 0)) ||
         finder->hosts.count == known)
         return;
-    struct rank_files files = native_run_files(origin->run, 0);
-    struct stat status;
-    int fd = rank_files_open(&files, layout_names(origin->host).text, &status);
+    int fd = native_open_names(origin->run, origin->host);
     finder->names.file_offset = 0;
     if (fd >= 0)
         names_read(&finder->names, fd);

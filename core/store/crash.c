@@ -1,18 +1,24 @@
 #include "store/crash.h"
 
 #include "base/file.h"
-#include "store/layout.h"
 #include "store/part.h"
+#include "store/run_folder.h"
 
 #define FILE_SIZE_LIMIT (64 << 10)
 
 static const struct part_place place = {.offset = sizeof(struct header)};
 
-int crash_write(int run, const struct header *state, struct crash crash)
+int crash_write(int run, int rank, struct crash crash)
 {
-    struct header header = {.kind = FILE_CRASH, .trace = state->trace, .rank = state->rank};
-    int fd = file_open(run, layout_rank_file(header.rank, "crash").text, O_WRONLY | O_CREAT, NULL);
-    int error = fd < 0 ? fd : part_write(fd, place, &crash, sizeof(crash), header.trace);
+    struct header header;
+    int fd = run_file_open(run, RANK_FILE(FILE_STATE, rank), O_RDONLY, NULL);
+    int error = fd < 0 ? fd : header_read(fd, FILE_STATE, &header);
+    file_close(&fd);
+    if (error)
+        return error;
+    header.kind = FILE_CRASH;
+    fd = run_file_open(run, RANK_FILE(FILE_CRASH, rank), O_WRONLY | O_CREAT, NULL);
+    error = fd < 0 ? fd : part_write(fd, place, &crash, sizeof(crash), header.trace);
     if (!error)
         error = header_commit(fd, header);
     file_close(&fd);
@@ -31,7 +37,7 @@ int crash_read(int run, int rank, struct crash *crash)
 {
     struct buffer file = {0};
     *crash = (struct crash){0};
-    int fd = file_open(run, layout_rank_file(rank, "crash").text, O_RDONLY, NULL);
+    int fd = run_file_open(run, RANK_FILE(FILE_CRASH, rank), O_RDONLY, NULL);
     int error = fd < 0 ? fd : file_read_rest(fd, 0, FILE_SIZE_LIMIT, &file);
     if (!error)
         error = decode(&file, crash);
@@ -43,5 +49,5 @@ int crash_read(int run, int rank, struct crash *crash)
 
 void crash_remove(int run, int rank)
 {
-    unlinkat(run, layout_rank_file(rank, "crash").text, 0);
+    run_file_remove(run, RANK_FILE(FILE_CRASH, rank));
 }

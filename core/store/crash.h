@@ -47,8 +47,8 @@ static inline bool crash_is_fatal(const struct crash *crash)
     return crash->cause && !(crash->flags & CRASH_MAY_RECOVER);
 }
 
-/* Writes or replaces the file in the folder `run`. `state` is the header of the rank's state. */
-int crash_write(int run, const struct header *state, struct crash crash);
+/* Stores it for a rank that has a state, in the place of any earlier one. */
+int crash_write(int run, int rank, struct crash crash);
 
 /* On any error `crash` is zeros. */
 int crash_read(int run, int rank, struct crash *crash);

@@ -14,6 +14,14 @@ enum file_kind {
     FILE_CRASH,
     FILE_STACKS,
     FILE_NAMES,
+
+    /* These have no header, so their numbers are not stored. */
+    FILE_BEATS,
+    FILE_CONTROL,
+    FILE_LEASE,
+    FILE_ENDED,
+    FILE_NEXT,
+    FILE_KIND_COUNT
 };
 
 struct header {

@@ -28,7 +28,7 @@
 
 #define LAYOUT_NEXT "rankfs.next"
 #define LAYOUT_MANIFEST "rankfs.run"
-#define LAYOUT_CONTROL "control"
+#define LAYOUT_CONTROL FILE_CONTROL
 #define LAYOUT_LEASE "rankfs.lease"
 #define LAYOUT_ENDED "rankfs.ended"
 #define LAYOUT_STAGING ".rankfs-" /* begins the name of a run's folder while it is being made */

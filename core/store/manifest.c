@@ -1,8 +1,8 @@
 #include "store/manifest.h"
 
 #include "base/file.h"
-#include "store/layout.h"
 #include "store/part.h"
+#include "store/run_folder.h"
 
 #define FILE_SIZE_LIMIT (64 << 10)
 
@@ -33,7 +33,7 @@ struct settings manifest_kept_settings(const struct manifest *manifest)
 
 int manifest_write(int run, struct manifest manifest)
 {
-    int fd = file_open(run, LAYOUT_MANIFEST, O_WRONLY | O_CREAT | O_EXCL, NULL);
+    int fd = run_file_open(run, RUN_FILE(FILE_MANIFEST), O_WRONLY | O_CREAT | O_EXCL, NULL);
     int error =
         fd < 0 ? fd : part_write(fd, place_in(FORMAT_VERSION), &manifest, sizeof(manifest), 0);
     if (!error)
@@ -66,7 +66,7 @@ int manifest_read(int source, const char *name, struct manifest *manifest)
     int run = file_open(source, name, O_RDONLY | O_DIRECTORY, NULL);
     if (run < 0)
         return run == -ENOTDIR || run == -ELOOP ? -ENOENT : run;
-    int fd = file_open(run, LAYOUT_MANIFEST, O_RDONLY, NULL);
+    int fd = run_file_open(run, RUN_FILE(FILE_MANIFEST), O_RDONLY, NULL);
     int error = fd < 0 ? fd : file_read_rest(fd, 0, FILE_SIZE_LIMIT, &file);
     file_close(&fd);
     close(run);

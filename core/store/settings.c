@@ -1,11 +1,9 @@
 #include "store/settings.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <strings.h>
-#include <unistd.h>
 
-#include "base/file.h"
+#include "store/run_folder.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define SPACE " \t\r"
@@ -278,12 +276,12 @@ void settings_inherit(struct settings *settings, struct settings weaker)
             *field_of(settings, setting) = *field_of(&weaker, setting);
 }
 
-int settings_read(struct settings *settings, int dir, const char *name, uint64_t *offset, int rank,
-                  bool *dump)
+int settings_read(struct settings *settings, int dir, enum file_kind kind, uint64_t *offset,
+                  int rank, bool *dump)
 {
     struct buffer text = {0};
     struct stat status;
-    int fd = file_open(dir, name, O_RDONLY, &status);
+    int fd = run_file_open(dir, RUN_FILE(kind), O_RDONLY, &status);
     if (fd < 0)
         return fd;
     if ((uint64_t)status.st_size < *offset)

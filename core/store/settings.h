@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "store/header.h"
 
 enum setting {
     SETTING_TRACE_LEVEL,
@@ -87,11 +88,12 @@ const char *setting_hang_name(enum hang_kind kind);
 void setting_put_seconds(struct buffer *out, int64_t duration);
 
 /*
- * Applies the whole lines of the file `name` in `dir` from `*offset` on, and moves that past them.
- * It passes over lines that it cannot read. Sets `*dump`, unless NULL, if one asks `rank` to dump.
+ * Applies the whole lines of a run's FILE_CONTROL or a source's FILE_NEXT from `*offset` on, and
+ * moves that past them. It passes over lines that it cannot read. Sets `*dump`, unless NULL, if one
+ * asks `rank` to dump.
  */
-int settings_read(struct settings *settings, int dir, const char *name, uint64_t *offset, int rank,
-                  bool *dump);
+int settings_read(struct settings *settings, int dir, enum file_kind kind, uint64_t *offset,
+                  int rank, bool *dump);
 
 /* Gives what is unset in `settings` its value in `weaker`. */
 void settings_inherit(struct settings *settings, struct settings weaker);

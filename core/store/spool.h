@@ -14,7 +14,6 @@
 
 #define RING_LIMIT 256
 #define SPOOL_RINGS (64 << 10) /* the offset of the first; a multiple of any page size */
-#define SPOOL_PREFIX "rankfs-" /* begins the name of a spool */
 
 /*
  * A moment at which the log and the rings agreed. Blocks written since carry their own cursors.
@@ -47,20 +46,6 @@ struct spool_head {
 struct ring_span checkpoint_span(const struct checkpoint *checkpoint, uint32_t ring,
                                  const struct ring_memory *memory, uint64_t end);
 
-struct spool_path {
-    char text[PATH_MAX];
-};
-
-/* Where a rank's spool is: an absolute path, or for SPOOL_IN_SOURCE a name in its run's folder. */
-struct spool_path spool_path(const struct state_file *file);
-
-/* Where the ranks of one run and host leave their heartbeats to be relayed. */
-#define BOARD_SUFFIX ".board"
-struct spool_path board_path(const struct identity *identity);
-
-/* Removes this user's board `name` in the folder `dir`, unless a rank has it open. */
-void board_remove_if_unused(int dir, const char *name);
-
 static inline uint64_t spool_ring_offset(uint32_t ring, uint64_t lap)
 {
     return SPOOL_RINGS + ring * (lap + RING_SLACK_WORDS) * sizeof(uint64_t);
@@ -68,31 +53,6 @@ static inline uint64_t spool_ring_offset(uint32_t ring, uint64_t lap)
 
 /* For the writer, which has mapped the first SPOOL_RINGS bytes at `head`. */
 void spool_save_checkpoint(struct spool_head *head, struct checkpoint *checkpoint);
-
-/*
- * Takes the lock that shows a writer to be alive, on its spool or its state file. It lasts until
- * the last descriptor or mapping made from `fd` is gone.
- */
-int writer_lock_take(int fd);
-
-enum liveness {
-    LIVENESS_UNKNOWN, /* only its heartbeat can tell */
-    LIVENESS_ALIVE,
-    LIVENESS_ENDED,
-};
-
-/* What that lock says. */
-enum liveness writer_lock_test(int fd);
-
-/*
- * Finds out what this host can about a writer whose state is not settled. If it has ended and left
- * a spool, opens that as `*spool`; else that is negative, and -ENOENT only if there is
- * no spool. After LIVENESS_ENDED read `state` again, as the writer may have ended since.
- */
-enum liveness spool_probe(int run, const struct state *state, int *spool);
-
-/* Keeps other sealers out until `spool` is closed. */
-int spool_claim_for_sealing(int spool);
 
 struct leftovers {
     struct buffer blocks;

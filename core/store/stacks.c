@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "store/block.h"
-#include "store/layout.h"
+#include "store/run_folder.h"
 
 /* Older captures are kept while the file stays within this size. */
 #define KEPT_SIZE (256 << 10)
@@ -16,7 +16,7 @@ const char *stack_state_name(uint32_t state)
 static void append_older(int run, const struct header *header, struct buffer *blocks)
 {
     struct block_reader reader = {
-        .fd = file_open(run, layout_rank_file(header->rank, "stacks").text, O_RDONLY, NULL),
+        .fd = run_file_open(run, RANK_FILE(FILE_STACKS, header->rank), O_RDONLY, NULL),
         .file = header,
         .offset = sizeof(*header),
     };
@@ -39,17 +39,8 @@ int stacks_store(int run, struct header header, const struct snapshot *stacks)
     block_finish(&blocks, start, BLOCK_STACKS, &header, sizeof(header));
     append_older(run, &header, &blocks);
 
-    struct layout_name name = layout_rank_file(header.rank, "stacks");
-    struct layout_name staging = layout_rank_file(header.rank, "stacks.new");
-    int fd = error       ?: buffer_error(&blocks)
-                 ?: file_open(run, staging.text, O_WRONLY | O_CREAT | O_TRUNC, NULL);
-    error = fd < 0 ? fd : file_write(fd, blocks.data, blocks.size, sizeof(header));
-    error = error ?: header_commit(fd, header);
-    file_close(&fd);
-    if (!error && renameat(run, staging.text, run, name.text))
-        error = -errno;
-    if (error)
-        unlinkat(run, staging.text, 0);
+    if (!error)
+        error = run_file_replace(run, header, &blocks, false);
     buffer_free(&blocks);
     return error;
 }
@@ -67,10 +58,12 @@ static bool has_frames_in_order(const struct snapshot *stacks)
     return next - 1 <= snapshot_count(stacks, SNAPSHOT_FRAMES);
 }
 
-int stacks_visit(int fd, int (*visit)(struct snapshot *stacks, void *context), void *context)
+int stacks_visit(int run, int rank, int (*visit)(struct snapshot *stacks, void *context),
+                 void *context)
 {
     struct header header;
-    int result = header_read(fd, FILE_STACKS, &header);
+    int fd = run_file_open(run, RANK_FILE(FILE_STACKS, rank), O_RDONLY, NULL);
+    int result = fd < 0 ? fd : header_read(fd, FILE_STACKS, &header);
     struct block_reader reader = {.fd = fd, .file = &header, .offset = sizeof(header)};
     for (struct block block; !result && (result = block_read(&reader, &block)) > 0;) {
         struct snapshot stacks = {0};
@@ -81,5 +74,6 @@ int stacks_visit(int fd, int (*visit)(struct snapshot *stacks, void *context), v
         snapshot_free(&stacks);
     }
     block_reader_free(&reader);
+    file_close(&fd);
     return result;
 }

@@ -40,7 +40,8 @@ const char *stack_state_name(uint32_t state); /* "running", "blocked", "stopped"
 int stacks_store(int run, struct header header, const struct snapshot *stacks);
 
 /*
- * Calls `visit` with each capture in an open stacks file, newest first, until it returns other than
- * 0. It may take the capture for itself, leaving zeros. What precedes any damage is visited.
+ * Calls `visit` with each of the rank's captures, newest first, until it returns other than 0.
+ * It may take the capture for itself, leaving zeros. What precedes any damage is visited.
  */
-int stacks_visit(int fd, int (*visit)(struct snapshot *stacks, void *context), void *context);
+int stacks_visit(int run, int rank, int (*visit)(struct snapshot *stacks, void *context),
+                 void *context);

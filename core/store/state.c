@@ -7,8 +7,8 @@
 
 #include "base/file.h"
 #include "store/checksum.h"
-#include "store/layout.h"
 #include "store/part.h"
+#include "store/run_folder.h"
 
 /* A read that overlaps a write can see half of it, so one bad checksum is not yet damage. */
 #define READ_TRIES 8
@@ -109,11 +109,24 @@ int state_read(int fd, struct state *state)
     return error;
 }
 
+int state_open(int run, int rank, int flags, struct stat *status)
+{
+    return run_file_open(run, RANK_FILE(FILE_STATE, rank), flags, status);
+}
+
+int state_load(int run, int rank, struct state *state)
+{
+    int fd = state_open(run, rank, O_RDONLY, NULL);
+    int error = fd < 0 ? fd : state_read(fd, state);
+    file_close(&fd);
+    return error;
+}
+
 static int open_host_file(int run, const struct state_file *file)
 {
     if (!file->identity.relay || file->heartbeat.phase != WRITER_OPEN)
         return -ENOENT;
-    return file_open(run, layout_host_file(file->identity.relay).text, O_RDONLY, NULL);
+    return run_file_open(run, HOST_FILE(FILE_BEATS, file->identity.relay), O_RDONLY, NULL);
 }
 
 static void read_relayed(int host_file, struct state *state)
@@ -171,6 +184,16 @@ int state_read_snapshot(int run, int fd, struct state *state, struct buffer *sna
     read_relayed(host_file, state);
     int error = read_snapshot(fd, host_file, state, snapshot);
     file_close(&host_file);
+    return error;
+}
+
+int state_load_latest(int run, int rank, struct state *state, struct buffer *snapshot)
+{
+    int fd = state_open(run, rank, O_RDONLY, NULL);
+    int error = fd < 0 ? fd : state_read(fd, state);
+    if (!error && state_read_snapshot(run, fd, state, snapshot))
+        snapshot->size = 0;
+    file_close(&fd);
     return error;
 }
 

@@ -11,7 +11,6 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
-#include "store/death.h"
 #include "store/header.h"
 #include "store/settings.h"
 
@@ -108,6 +107,18 @@ int64_t heartbeat_abort_limit(const struct heartbeat *heartbeat);
 /* Its progress timeout, or that limit if it is sooner: a job that is ended needs a verdict. */
 int64_t heartbeat_timeout(const struct heartbeat *heartbeat);
 
+/* The exit code of a rank that was seen to end, but not by its parent, which alone learns how. */
+#define DEATH_STATUS_UNKNOWN (-1)
+
+/* How a writer that did not close its trace ended. */
+struct death {
+    int64_t time;      /* Unix nanoseconds when its parent saw it end, or 0 if nobody did */
+    int32_t signal;    /* that killed it, or 0 */
+    int32_t exit_code; /* if `time` is set and `signal` is not */
+    int32_t forwarded; /* a signal that rankfs-run had passed on to it from outside, or 0 */
+    int32_t unused;
+};
+
 /* Written by whoever seals the rank; zeros until then. */
 struct seal {
     uint64_t checksum;
@@ -135,8 +146,15 @@ struct state {
     struct stat status;
 };
 
-/* Fails as header_check does. */
+/* Both fail as header_check does. The second is for whoever holds the state open. */
+int state_load(int run, int rank, struct state *state);
 int state_read(int fd, struct state *state);
+
+/* The same with the latest heartbeat, and fills an empty `snapshot` if one goes with that. */
+int state_load_latest(int run, int rank, struct state *state, struct buffer *snapshot);
+
+/* For the rank's writer and its sealer, as file_open. With O_EXCL it takes the rank's place. */
+int state_open(int run, int rank, int flags, struct stat *status);
 
 /*
  * On a network filesystem, the latest heartbeat of a live rank is in its host's file in the folder

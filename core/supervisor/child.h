@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "store/seal.h"
+#include "host/seal.h"
 
 struct child {
     pid_t pid; /* 0 in a stand-in */

@@ -3,7 +3,7 @@
 #include <sys/file.h>
 
 #include "base/file.h"
-#include "store/layout.h"
+#include "store/run_folder.h"
 
 /* A rank that has waited this long names for itself, and stores nothing. */
 #define LOCK_PATIENCE (4 * SECOND)
@@ -12,7 +12,7 @@
 void naming_open(struct naming *naming, int run, const char *host)
 {
     *naming = (struct naming){.run = run, .host = host};
-    naming->fd = file_open(run, layout_names(host).text, O_RDWR, NULL);
+    naming->fd = run_file_open(run, run_file_of_names(host), O_RDWR, NULL);
     if (naming->fd >= 0)
         names_read(&naming->names, naming->fd);
 }
@@ -36,7 +36,7 @@ bool naming_lacks(struct naming *naming, const struct code_address *address)
         naming->learning = true;
         if (naming->fd < 0)
             naming->fd =
-                file_open(naming->run, layout_names(naming->host).text, O_RDWR | O_CREAT, NULL);
+                run_file_open(naming->run, run_file_of_names(naming->host), O_RDWR | O_CREAT, NULL);
         naming->locked = naming->fd >= 0 && lock(naming->fd);
         if (naming->fd >= 0)
             names_read(&naming->names, naming->fd);

@@ -4,7 +4,7 @@
 #include <sys/queue.h>
 
 #include "store/crash.h"
-#include "store/death.h"
+#include "store/state.h"
 #include "supervisor/capture.h"
 #include "supervisor/crash/memory_kills.h"
 #include "supervisor/worker.h"

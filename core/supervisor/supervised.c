@@ -6,8 +6,7 @@
 
 #include "base/file.h"
 #include "base/proc.h"
-#include "store/layout.h"
-#include "store/seal.h"
+#include "host/seal.h"
 #include "store/state.h"
 #include "supervisor/crash/crashes.h"
 #include "supervisor/messages.h"
@@ -215,13 +214,12 @@ static int act_for_stopped_rank(void *context)
 {
     const struct supervised *rank = context;
     struct state state;
-    int fd = file_open(rank->run, layout_rank_file(rank->number, "state").text, O_RDONLY, NULL);
-    if (fd < 0 || state_read(fd, &state))
+    if (state_load(rank->run, rank->number, &state))
         return 0;
     struct heartbeat *heartbeat = &state.file.heartbeat;
     struct settings settings = heartbeat_settings(heartbeat);
     bool dump = false;
-    settings_read(&settings, rank->run, LAYOUT_CONTROL, &heartbeat->control_offset, rank->number,
+    settings_read(&settings, rank->run, FILE_CONTROL, &heartbeat->control_offset, rank->number,
                   &dump);
     if (settings.ended > 0)
         return STOPPED_JOB_ENDED;

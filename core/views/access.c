@@ -1,6 +1,7 @@
 #include "views/access.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +11,7 @@
 
 #include "base/file.h"
 #include "formats/native/native.h"
-#include "store/layout.h"
+#include "store/run_folder.h"
 #include "views/node_type.h"
 
 /* Paths below the source's folder, each with its NUL. */
@@ -48,7 +49,7 @@ static int add_listed_run(struct buffer *paths, const struct source *source, str
 {
     if (run->format == FORMAT_RANKFS) {
         buffer_printf(paths, "%s/", source_holds_runs(source) ? run->name : ".");
-        add_path(LAYOUT_MANIFEST, paths);
+        add_path(run_file_name(RUN_FILE(FILE_MANIFEST)).text, paths);
     }
     return add_run(paths, run);
 }
@@ -139,7 +140,7 @@ static int try_find(int dir, const char *path)
 static int try_create_in(int dir, const char *folder_path)
 {
     char name[64];
-    snprintf(name, sizeof(name), LAYOUT_STAGING "trial-%d-%" PRId64, getpid(),
+    snprintf(name, sizeof(name), RUN_DRAFT_PREFIX "trial-%d-%" PRId64, getpid(),
              time_now(CLOCK_MONOTONIC));
     int folder = file_open_beneath(dir, folder_path, O_PATH | O_DIRECTORY, NULL);
     int error = folder < 0 ? folder : try_open(folder, name, O_WRONLY | O_CREAT | O_EXCL);

@@ -15,7 +15,7 @@ struct printer {
     struct site_finder sites;
     struct buffer captures; /* of struct snapshot: all the rank's stacks */
     size_t printed;
-    const struct dump *dump; /* the one being printed */
+    const struct stored_dump *dump; /* the one being printed */
 };
 
 static double seconds(int64_t duration)
@@ -31,7 +31,7 @@ static void put_text(struct printer *printer, const char *before, uint32_t text)
 
 static void put_heading(struct printer *printer)
 {
-    const struct dump *dump = printer->dump;
+    const struct stored_dump *dump = printer->dump;
     struct buffer *out = printer->out;
     buffer_printf(out, "rank %d on ", printer->rank);
     text_put_printable(out, dump->host);
@@ -50,7 +50,7 @@ static void put_heading(struct printer *printer)
 
 static void put_threads(struct printer *printer)
 {
-    const struct dump *dump = printer->dump;
+    const struct stored_dump *dump = printer->dump;
     bool several = snapshot_count(dump->snapshot, SNAPSHOT_THREADS) > 1, waiting = false;
     const struct snapshot_thread *thread;
     for (uint32_t row = 1; (thread = snapshot_row(dump->snapshot, SNAPSHOT_THREADS, row)); row++) {
@@ -168,7 +168,7 @@ static void put_stacks(struct printer *printer)
         }
 }
 
-static int put_dump(const struct dump *dump, void *context)
+static int put_dump(const struct stored_dump *dump, void *context)
 {
     struct printer *printer = context;
     printer->dump = dump;
@@ -217,6 +217,6 @@ int dumps_text(struct run *run, int rank, struct buffer *out)
 
 uint64_t dumps_version(struct run *run, int rank)
 {
-    uint64_t version = native_dumps_version(run, rank);
+    uint64_t version = native_version(run, rank, FILE_DUMPS);
     return version ? (version + 2 * rank_stacks_version(run, rank)) | 1 : 0;
 }

@@ -11,11 +11,12 @@
  */
 #include <err.h>
 #include <rankfs.h>
+#include <stdlib.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "simulated_rank.h"
-#include "store/layout.h"
+#include "store/run_folder.h"
 #include "store/stacks.h"
 #include "store/state.h"
 
@@ -44,11 +45,10 @@ static void check(int result, const char *what)
         errx(1, "%s: %s", what, strerror(-result));
 }
 
-static int open_rank_file(int rank, const char *suffix, int flags)
+static int open_rank_file(int rank, enum file_kind kind, int flags)
 {
-    struct layout_name name = layout_rank_file(rank, suffix);
-    int fd = file_open(AT_FDCWD, name.text, flags, NULL);
-    check(fd, name.text);
+    int fd = run_file_open(AT_FDCWD, RANK_FILE(kind, rank), flags, NULL);
+    check(fd, run_file_name(RANK_FILE(kind, rank)).text);
     return fd;
 }
 
@@ -64,7 +64,8 @@ static void record_first_rank(struct job *job, const char *source)
     if (chdir(source) || chdir(RUN_NAME))
         err(1, "%s", source);
 
-    int state = open_rank_file(0, "state", O_RDONLY), log = open_rank_file(0, "0.log", O_RDONLY);
+    int state = open_rank_file(0, FILE_STATE, O_RDONLY),
+        log = open_rank_file(0, FILE_LOG, O_RDONLY);
     check(state_read(state, &job->first), "rank 0's state");
     check(file_read_rest(log, sizeof(struct header), LOG_LIMIT, &job->log), "rank 0's log");
     close(state);
@@ -73,7 +74,7 @@ static void record_first_rank(struct job *job, const char *source)
 
 static void write_log(const struct job *job, struct header header)
 {
-    int fd = open_rank_file(header.rank, "0.log", O_WRONLY | O_CREAT | O_TRUNC);
+    int fd = open_rank_file(header.rank, FILE_LOG, O_WRONLY | O_CREAT | O_TRUNC);
     header.kind = FILE_LOG;
     check(file_write(fd, job->log.data, job->log.size, sizeof(header)), "a log");
     check(header_commit(fd, header), "a log");
@@ -92,7 +93,7 @@ static void write_state(const struct job *job, struct state_file file, struct si
         simulate_profile(&snapshot, self, 3600 * SECOND);
     check(snapshot_encode(&snapshot, &encoded), "a snapshot");
 
-    int fd = open_rank_file(self.rank, "state", O_WRONLY | O_CREAT | O_TRUNC);
+    int fd = open_rank_file(self.rank, FILE_STATE, O_WRONLY | O_CREAT | O_TRUNC);
     file.heartbeat.snapshot_size = 0;
     if (job->hang || job->profile)
         check(state_write_snapshot(fd, &file, &encoded), "a state file");

@@ -7,9 +7,12 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <rankfs.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
-#include "store/layout.h"
+#include "base/file.h"
 #include "supervisor/capture.h"
 
 static int make_run(const char *source)

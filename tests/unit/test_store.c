@@ -1,9 +1,10 @@
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/file.h"
 #include "store/events.h"
-#include "store/layout.h"
 #include "store/manifest.h"
+#include "store/run_folder.h"
 #include "store/settings.h"
 #include "store/snapshot.h"
 #include "store/spool.h"
@@ -264,7 +265,7 @@ START_TEST(a_control_file_is_read_up_to_its_last_whole_line)
         struct settings settings = SETTINGS_UNSET;
         uint64_t offset = 0;
         bool dump = false;
-        ck_assert_int_eq(settings_read(&settings, AT_FDCWD, "control", &offset, rank, &dump), 0);
+        ck_assert_int_eq(settings_read(&settings, AT_FDCWD, FILE_CONTROL, &offset, rank, &dump), 0);
         ck_assert(settings.trace_level == 2 && settings.progress_timeout == -1);
         ck_assert_str_eq(text + offset, "progress_timeout 1");
         ck_assert_int_eq(dump, rank == 0 || (rank >= 3 && rank <= 5));
@@ -307,11 +308,13 @@ START_TEST(a_snapshot_may_gain_tables_and_fields)
 
 START_TEST(a_rank_has_one_file_name)
 {
-    ck_assert_int_eq(layout_parse_rank("rank12.state", "state"), 12);
+    struct run_file file;
+    ck_assert(run_file_parse("rank12.state", &file) && file.kind == FILE_STATE);
+    ck_assert_int_eq(file.rank, 12);
     const char *const others[] = {"rank012.state", "rank+1.state",       "rank-1.state",
                                   "rank.state",    "rank16777216.state", "rank1.state~"};
     for (size_t i = 0; i < COUNT_OF(others); i++)
-        ck_assert_int_eq(layout_parse_rank(others[i], "state"), -1);
+        ck_assert(!run_file_parse(others[i], &file));
 }
 
 void tests_add(TCase *tests)

@@ -1,13 +1,16 @@
 /* librankfs among the threads, signals and descriptors of its host. It runs under TSan too. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <rankfs.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "host/spools.h"
 #include "store/events.h"
-#include "store/layout.h"
 #include "store/spool.h"
 #include "support.h"
 

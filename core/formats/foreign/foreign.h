@@ -11,6 +11,6 @@ void foreign_destroy(struct foreign *foreign);
 
 /*
  * Looks at the source again, and adds its runs, in order of format and then name, and the files
- * that it ignores. It passes over what layout_owns says is rankfs's. Calls never overlap.
+ * that it ignores. It passes over what run_folder_is_ours says is rankfs's. Calls never overlap.
  */
 int foreign_list(struct foreign *foreign, struct source_listing *listing);

@@ -32,13 +32,13 @@ static void report_manifest(const struct search *search, const char *folder, int
 {
     const struct rank_files files = {.source = search->place->dir, .run = folder};
     struct header header = {0};
-    int fd = rank_files_open(&files, LAYOUT_MANIFEST, NULL);
+    int fd = rank_files_open(&files, RUN_FILE(FILE_MANIFEST), NULL);
     if (fd >= 0)
         header_read(fd, FILE_MANIFEST, &header);
     file_close(&fd);
 
     char path[PATH_MAX], why[256];
-    snprintf(path, sizeof(path), "%s/" LAYOUT_MANIFEST, folder);
+    snprintf(path, sizeof(path), "%s/%s", folder, run_file_name(RUN_FILE(FILE_MANIFEST)).text);
     header_explain(why, sizeof(why), "the manifest", error, header.version);
     source_listing_ignore(search->listing, path, why);
 }
@@ -49,7 +49,7 @@ static int add_run(const struct search *search, const char *folder, const char *
     struct manifest manifest = {0};
     int error = manifest_read(search->place->dir, folder, &manifest);
     if (error == -ENOENT ||
-        (error && strcmp(folder, ".") && !layout_owns(search->place->dir, folder)))
+        (error && strcmp(folder, ".") && !run_folder_is_ours(search->place->dir, folder)))
         return 0;
     if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
         return error;
@@ -75,7 +75,7 @@ static int visit_name(const char *name, void *search)
 
 bool catalog_is_one_run(const struct source_place *place)
 {
-    return !place->file && !faccessat(place->dir, LAYOUT_MANIFEST, F_OK, AT_SYMLINK_NOFOLLOW);
+    return !place->file && run_folder_is_run(place->dir);
 }
 
 int catalog_list(const struct source_place *place, const struct source_listing *before,

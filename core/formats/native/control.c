@@ -34,7 +34,7 @@ static bool take_settings(const struct heartbeat *heartbeat, void *settings)
 struct target {
     bool live;
     const char *folder;
-    const char *name;
+    enum file_kind kind;
     struct settings fallback;
 };
 
@@ -43,7 +43,7 @@ static struct target find_target(struct run *run)
     struct target target = {.fallback = SETTINGS_DEFAULT};
     target.live = each_live_rank(run, take_settings, &target.fallback) > 0;
     target.folder = target.live ? native_run_of(run)->files.run : ".";
-    target.name = target.live ? LAYOUT_CONTROL : LAYOUT_NEXT;
+    target.kind = target.live ? FILE_CONTROL : FILE_NEXT;
     return target;
 }
 
@@ -119,11 +119,12 @@ static int write_target(int source, const struct target *target, enum setting se
         return 0;
     }
     /* The next run starts beside this one, which is out of reach. */
-    if (!target->live && !faccessat(source, LAYOUT_MANIFEST, F_OK, AT_SYMLINK_NOFOLLOW))
+    if (!target->live && run_folder_is_run(source))
         return -EOPNOTSUPP;
 
     int folder = file_open(source, target->folder, O_RDONLY | O_DIRECTORY, NULL);
-    int fd = folder < 0 ? folder : open_for_append(folder, target->name);
+    int fd =
+        folder < 0 ? folder : open_for_append(folder, run_file_name(RUN_FILE(target->kind)).text);
     int error = fd < 0 ? fd : append_line(fd, setting, value);
     file_close(&fd);
     file_close(&folder);
@@ -147,7 +148,7 @@ static uint64_t read_target(int source, const struct target *target, struct sett
     *settings = SETTINGS_UNSET;
     int folder = file_open(source, target->folder, O_RDONLY | O_DIRECTORY, NULL);
     if (folder >= 0)
-        settings_read(settings, folder, target->name, &size, -1, NULL);
+        settings_read(settings, folder, target->kind, &size, -1, NULL);
     file_close(&folder);
     settings_inherit(settings, target->fallback);
     return size;
@@ -166,8 +167,7 @@ int native_setting_read(struct source *source, struct run *run, enum setting set
 struct settings native_run_settings(struct run *run)
 {
     const struct rank_files *files = &native_run_of(run)->files;
-    struct target target = {
-        .folder = files->run, .name = LAYOUT_CONTROL, .fallback = SETTINGS_UNSET};
+    struct target target = {.folder = files->run, .kind = FILE_CONTROL, .fallback = SETTINGS_UNSET};
     struct settings settings;
     read_target(files->source, &target, &settings);
     return settings;
@@ -176,7 +176,7 @@ struct settings native_run_settings(struct run *run)
 void native_setting_path(struct run *run, struct buffer *path)
 {
     struct target target = find_target(run);
-    buffer_printf(path, "%s/%s", target.folder, target.name);
+    buffer_printf(path, "%s/%s", target.folder, run_file_name(RUN_FILE(target.kind)).text);
 }
 
 struct rank_counts {
@@ -196,7 +196,7 @@ static bool count_rank(const struct heartbeat *heartbeat, void *context)
 int native_settings_applied(struct run *run, int *applied, int *live)
 {
     const struct rank_files *files = &native_run_of(run)->files;
-    struct target target = {.folder = files->run, .name = LAYOUT_CONTROL};
+    struct target target = {.folder = files->run, .kind = FILE_CONTROL};
     struct settings settings;
     struct rank_counts counts = {.control_size = read_target(files->source, &target, &settings)};
     int error = each_live_rank(run, count_rank, &counts);

@@ -21,8 +21,7 @@ static void open_log(struct cursor *cursor)
     const struct rank_files *files = &segment->files;
     file_close(&cursor->reader.fd);
     block_reader_free(&cursor->reader);
-    cursor->reader.fd =
-        rank_files_open(files, layout_segment(files->rank, segment->number).text, NULL);
+    cursor->reader.fd = rank_files_open(files, LOG_FILE(files->rank, segment->number), NULL);
     if (cursor->reader.fd != -ENOENT)
         return;
     pthread_mutex_lock(&segment->mutex);

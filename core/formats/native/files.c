@@ -12,24 +12,24 @@ int rank_files_open_run(const struct rank_files *files)
     return run < 0 ? -errno : run;
 }
 
-int rank_files_open(const struct rank_files *files, const char *name, struct stat *status)
+int rank_files_open(const struct rank_files *files, struct run_file file, struct stat *status)
 {
     int run = rank_files_open_run(files);
-    int fd = run < 0 ? run : file_open(run, name, O_RDONLY, status);
+    int fd = run < 0 ? run : run_file_open(run, file, O_RDONLY, status);
     file_close(&run);
     return fd;
 }
 
-int rank_files_stat(const struct rank_files *files, const char *name, struct stat *status)
+int rank_files_stat(const struct rank_files *files, struct run_file file, struct stat *status)
 {
     if (files->shared) {
-        int fd = rank_files_open(files, name, status);
+        int fd = rank_files_open(files, file, status);
         int error = MIN(fd, 0);
         file_close(&fd);
         return error;
     }
-    char path[NAME_MAX + 1 + sizeof(struct layout_name)];
-    stpcpy(stpcpy(stpcpy(path, files->run), "/"), name);
+    char path[NAME_MAX + 1 + sizeof(struct run_file_name)];
+    stpcpy(stpcpy(stpcpy(path, files->run), "/"), run_file_name(file).text);
     return fstatat(files->source, path, status, AT_SYMLINK_NOFOLLOW) ? -errno : 0;
 }
 
@@ -45,10 +45,10 @@ bool last_look_is_recent(const struct last_look *look, const struct rank_files *
     return look->time && time_now(CLOCK_MONOTONIC_COARSE) - look->time < life;
 }
 
-bool last_look_renew(struct last_look *look, const struct rank_files *files, const char *name)
+bool last_look_renew(struct last_look *look, const struct rank_files *files, struct run_file file)
 {
     struct stat status;
-    bool same = look->time && !rank_files_stat(files, name, &status) &&
+    bool same = look->time && !rank_files_stat(files, file, &status) &&
                 stamp_matches(&look->stamp, &status);
     look->time = same ? time_now(CLOCK_MONOTONIC_COARSE) : 0;
     return same;

@@ -4,9 +4,12 @@
  */
 #pragma once
 
-#include "base/file.h"
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "base/stamp.h"
-#include "store/layout.h"
+#include "store/run_folder.h"
 
 struct rank_files {
     int source;      /* the source's folder, which outlives this */
@@ -24,10 +27,10 @@ struct last_look {
 
 /* Neither follows a link. */
 int rank_files_open_run(const struct rank_files *files);
-int rank_files_open(const struct rank_files *files, const char *name, struct stat *status);
+int rank_files_open(const struct rank_files *files, struct run_file file, struct stat *status);
 
 /* On a shared filesystem it opens the file, since a plain stat may be a minute old. */
-int rank_files_stat(const struct rank_files *files, const char *name, struct stat *status);
+int rank_files_stat(const struct rank_files *files, struct run_file file, struct stat *status);
 
 struct last_look last_look_take(const struct stat *status);
 
@@ -35,4 +38,4 @@ struct last_look last_look_take(const struct stat *status);
 bool last_look_is_recent(const struct last_look *look, const struct rank_files *files);
 
 /* Whether the file is still as it was. If so, the look counts as recent again. */
-bool last_look_renew(struct last_look *look, const struct rank_files *files, const char *name);
+bool last_look_renew(struct last_look *look, const struct rank_files *files, struct run_file file);

@@ -3,9 +3,9 @@
 
 #include "formats/source.h"
 #include "store/crash.h"
-#include "store/seal.h"
+#include "store/dumps.h"
 #include "store/settings.h"
-#include "store/snapshot.h"
+#include "store/state.h"
 
 /* A rank's last published state. Reading it takes the same time however long the trace is. */
 struct observation {
@@ -50,23 +50,19 @@ int native_observe_profile(struct run *run, int rank, struct observation *observ
 /* How long an unproven rank takes to settle. A tool that looks only once waits this long. */
 #define NATIVE_SETTLE_TIME (6 * SECOND)
 
-struct dump {
-    const char *host;
-    int pid;
-    uid_t owner;
-    gid_t group;
-    int64_t time;   /* Unix nanoseconds */
-    int64_t waited; /* with no progress; 0 if it was not waiting */
-    bool requested; /* through control/dump, not by a stall */
-    const struct snapshot *snapshot;
-};
+/* Changes whenever the rank's FILE_DUMPS or FILE_STACKS does, and is 0 while it has none. */
+uint64_t native_version(struct run *run, int rank, enum file_kind kind);
+#define native_dumps_version(run, rank) native_version(run, rank, FILE_DUMPS)
 
-/* Changes whenever the rank's dumps do, and is 0 while it has none. It costs one stat. */
-uint64_t native_dumps_version(struct run *run, int rank);
+/* As stacks_visit. */
+int native_stacks(struct run *run, int rank, int (*visit)(struct snapshot *stacks, void *context),
+                  void *context);
 
-/* Visits the rank's dumps, oldest first, until `visit` returns other than 0. */
-int native_dumps(struct run *run, int rank, int (*visit)(const struct dump *dump, void *context),
-                 void *context);
+/* Opens, to read, the names that the ranks of `host` have stored. */
+int native_open_names(struct run *run, const char *host);
+
+/* As dumps_visit, with the host and the pid filled in. */
+int native_dumps(struct run *run, int rank, dump_visitor *visit, void *context);
 
 /*
  * Settings go to `run` while any of its ranks is live, and else are kept for the next run to start.

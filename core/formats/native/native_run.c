@@ -2,7 +2,7 @@
 
 #include <search.h>
 
-#include "store/host.h"
+#include "host/host.h"
 
 struct member {
     int number;
@@ -61,34 +61,10 @@ static struct rank *find_rank(struct run *base, int number)
     if (rank)
         return rank;
     struct stat status;
-    bool absent =
-        !listed &&
-        rank_files_stat(&run->files, layout_rank_file(number, "state").text, &status) == -ENOENT &&
-        rank_files_stat(&run->files, layout_segment(number, 0).text, &status) == -ENOENT;
+    bool absent = !listed &&
+                  rank_files_stat(&run->files, RANK_FILE(FILE_STATE, number), &status) == -ENOENT &&
+                  rank_files_stat(&run->files, LOG_FILE(number, 0), &status) == -ENOENT;
     return absent ? NULL : add_rank(run, number);
-}
-
-/* A log counts too, so that a rank that has lost its state file is an error and not a gap. */
-static int note_rank(const char *name, void *numbers)
-{
-    int rank = MAX(layout_parse_rank(name, "state"), layout_parse_rank(name, "0.log"));
-    if (rank >= 0)
-        buffer_append(numbers, &rank, sizeof(rank));
-    return buffer_error(numbers);
-}
-
-static int read_folder(int folder, struct buffer *numbers)
-{
-    int error = file_list(folder, note_rank, numbers);
-    int *items = BUFFER_ITEMS(numbers, int);
-    size_t count = BUFFER_COUNT(numbers, int), kept = 0;
-    if (count)
-        qsort(items, count, sizeof(int), compare_ints);
-    for (size_t i = 0; i < count; i++)
-        if (kept == 0 || items[i] != items[kept - 1])
-            items[kept++] = items[i];
-    numbers->size = kept * sizeof(int);
-    return error;
 }
 
 static int list_numbers(struct native_run *run, struct buffer *numbers)
@@ -104,7 +80,7 @@ static int list_numbers(struct native_run *run, struct buffer *numbers)
     pthread_mutex_unlock(&run->mutex);
 
     struct stamp stamp = stamp_if_settled(&status);
-    int error = same ? buffer_error(numbers) : read_folder(folder, numbers);
+    int error = same ? buffer_error(numbers) : run_folder_list_ranks(folder, numbers);
     close(folder);
     if (!same && !error) {
         pthread_mutex_lock(&run->mutex);

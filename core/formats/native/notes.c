@@ -1,5 +1,6 @@
 #include "formats/native/notes.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 
 #include "base/signals.h"
@@ -55,7 +56,7 @@ void notes_add_writer(struct rank_status *status, int rank, const struct sightin
     const struct writer *writer = &sighting->writer;
     bool stopped = writer->process_state == 'T' || writer->process_state == 't';
     if (writer->error)
-        add_unreadable(status, layout_rank_file(rank, "state").text, writer->error,
+        add_unreadable(status, run_file_name(RANK_FILE(FILE_STATE, rank)).text, writer->error,
                        writer->version);
     else if (sighting->state == RANK_DEAD)
         add_death(status, writer);

@@ -2,7 +2,7 @@
 #include "formats/native/native.h"
 #include "formats/native/native_run.h"
 #include "store/checksum.h"
-#include "store/dumps.h"
+#include "store/stacks.h"
 
 int native_observe_profile(struct run *run, int rank, struct observation *observation,
                            struct snapshot *profile)
@@ -52,69 +52,37 @@ bool native_crash(struct run *run, int rank, struct crash *crash)
     return crash->cause;
 }
 
-uint64_t native_dumps_version(struct run *run, int rank)
+uint64_t native_version(struct run *run, int rank, enum file_kind kind)
 {
-    struct rank_files files = native_run_files(run, rank);
     struct stat status;
-    if (rank_files_stat(&files, layout_rank_file(rank, "dumps").text, &status) ||
+    if (rank_files_stat(&native_run_of(run)->files, RANK_FILE(kind, rank), &status) ||
         !S_ISREG(status.st_mode))
         return 0;
     struct stamp stamp = stamp_of(&status);
     return checksum(&stamp, sizeof(stamp), 0) | 1;
 }
 
-/* A dump that cannot be decoded is passed over. */
-static int visit_block(struct block *block, const struct writer *writer,
-                       int (*visit)(const struct dump *dump, void *context), void *context)
+int native_stacks(struct run *run, int rank, int (*visit)(struct snapshot *stacks, void *context),
+                  void *context)
 {
-    struct dump_header header;
-    if (!dump_header_take(block, &header))
-        return 0;
-    struct snapshot snapshot = {0};
-    struct dump dump = {
-        .host = writer->host,
-        .pid = writer->pid,
-        .owner = writer->owner,
-        .group = writer->group,
-        .time = header.time,
-        .waited = header.waited,
-        .requested = header.requested,
-        .snapshot = &snapshot,
-    };
-    int result = snapshot_decode(&snapshot, block->payload, block->size);
-    if (!result)
-        result = visit(&dump, context);
-    else if (result != -ENOMEM)
-        result = 0;
-    snapshot_free(&snapshot);
+    int folder = rank_files_open_run(&native_run_of(run)->files);
+    int result = folder < 0 ? folder : stacks_visit(folder, rank, visit, context);
+    file_close(&folder);
     return result;
 }
 
-int native_dumps(struct run *run, int rank, int (*visit)(const struct dump *dump, void *context),
-                 void *context)
+int native_open_names(struct run *run, const char *host)
 {
-    struct rank_files files = native_run_files(run, rank);
-    struct sighting sighting;
-    struct header header;
-    struct stat status;
-    struct block_reader reader = {
-        .fd = rank_files_open(&files, layout_rank_file(rank, "dumps").text, &status),
-        .file = &header,
-        .offset = sizeof(header),
-    };
-    if (reader.fd < 0)
-        return reader.fd == -ENOENT ? 0 : reader.fd;
-    native_run_look(run, rank, &sighting, NULL);
-    /* The paths in the dumps are the word of this file's owner. */
-    sighting.writer.owner = status.st_uid;
-    sighting.writer.group = status.st_gid;
+    return rank_files_open(&native_run_of(run)->files, run_file_of_names(host), NULL);
+}
 
-    /* As with a log, what precedes any damage is shown. */
-    int result = 0;
-    if (!header_read(reader.fd, FILE_DUMPS, &header))
-        for (struct block block; !result && (result = block_read(&reader, &block)) > 0;)
-            result = visit_block(&block, &sighting.writer, visit, context);
-    block_reader_free(&reader);
-    close(reader.fd);
-    return result;
+int native_dumps(struct run *run, int rank, dump_visitor *visit, void *context)
+{
+    struct sighting sighting;
+    native_run_look(run, rank, &sighting, NULL);
+    struct stored_dump dump = {.host = sighting.writer.host, .pid = sighting.writer.pid};
+    int folder = rank_files_open_run(&native_run_of(run)->files);
+    int result = folder < 0 ? folder : dumps_visit(folder, rank, dump, visit, context);
+    file_close(&folder);
+    return result == -ENOENT ? 0 : result;
 }

@@ -41,22 +41,7 @@ void rank_destroy(struct rank *rank)
 
 static bool has_segment(const struct rank_files *files, uint32_t number, struct stat *status)
 {
-    return !rank_files_stat(files, layout_segment(files->rank, number).text, status);
-}
-
-struct search {
-    int rank;
-    uint32_t last;
-};
-
-static int note_segment(const char *name, void *context)
-{
-    struct search *search = context;
-    const char *dot = strchr(name, '.');
-    uint32_t number = dot ? (uint32_t)strtoul(dot + 1, NULL, 10) : 0;
-    if (number > search->last && !strcmp(name, layout_segment(search->rank, number).text))
-        search->last = number;
-    return 0;
+    return !rank_files_stat(files, LOG_FILE(files->rank, number), status);
 }
 
 /* For a rank whose state file does not tell. */
@@ -65,12 +50,10 @@ static uint32_t find_last_segment(const struct rank_files *files)
     struct stat status;
     if (has_segment(files, 0, &status))
         return has_segment(files, 1, &status);
-    struct search search = {.rank = files->rank};
     int run = rank_files_open_run(files);
-    if (run >= 0)
-        file_list(run, note_segment, &search);
+    uint32_t last = run < 0 ? 0 : run_folder_last_segment(run, files->rank);
     file_close(&run);
-    return search.last;
+    return last;
 }
 
 /* A writer finishes its state file before it writes any event; with events, it has been lost. */
@@ -95,7 +78,7 @@ static bool writer_is_unchanged(struct rank *rank)
         return false;
     return writer_has_ended(&rank->writer) &&
            (last_look_is_recent(look, &rank->files) ||
-            last_look_renew(look, &rank->files, layout_rank_file(rank->files.rank, "state").text));
+            last_look_renew(look, &rank->files, RANK_FILE(FILE_STATE, rank->files.rank)));
 }
 
 static void look_locked(struct rank *rank, struct buffer *snapshot)
@@ -234,7 +217,8 @@ static void add_part(struct rank *rank, struct sighting *sighting, enum rank_par
         status->dropped = MAX(status->dropped, summary.dropped);
         status->expired += summary.skipped;
         *first_event = summary.first_event;
-        notes_add_segment(status, layout_segment(rank->files.rank, segment->number).text, &summary);
+        notes_add_segment(status, run_file_name(LOG_FILE(rank->files.rank, segment->number)).text,
+                          &summary);
     }
     release_segment(segment);
 }
@@ -257,23 +241,24 @@ void rank_status(struct rank *rank, struct rank_status *status)
     status->expired += first_event;
 }
 
+struct path_visitor {
+    const char *run;
+    run_file_visitor *visit;
+    void *context;
+};
+
+static int visit_path(struct run_file file, void *context)
+{
+    const struct path_visitor *visitor = context;
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s/%s", visitor->run, run_file_name(file).text);
+    return visitor->visit(path, visitor->context);
+}
+
 int rank_paths(struct rank *rank, run_file_visitor *visit, void *context)
 {
     struct sighting sighting;
     rank_look(rank, &sighting, NULL);
-    int number = rank->files.rank;
-    uint32_t last = sighting.writer.heartbeat.segment;
-    const struct layout_name names[] = {
-        layout_rank_file(number, "state"), layout_rank_file(number, "spool"),
-        layout_rank_file(number, "dumps"), layout_rank_file(number, "stacks"),
-        layout_rank_file(number, "crash"), layout_segment(number, last),
-        layout_segment(number, last - 1),
-    };
-    int result = 0;
-    for (size_t i = 0; !result && i < COUNT_OF(names) - (last == 0); i++) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof(path), "%s/%s", rank->files.run, names[i].text);
-        result = visit(path, context);
-    }
-    return result;
+    return run_folder_each_file_of(rank->files.rank, sighting.writer.heartbeat.segment, visit_path,
+                                   &(struct path_visitor){rank->files.run, visit, context});
 }

@@ -80,7 +80,7 @@ static bool reaches_next_segment(const struct segment *segment)
 {
     const struct rank_files *files = &segment->files;
     struct header next;
-    int fd = rank_files_open(files, layout_segment(files->rank, segment->number + 1).text, NULL);
+    int fd = rank_files_open(files, LOG_FILE(files->rank, segment->number + 1), NULL);
     bool known = fd >= 0 && !header_read(fd, FILE_LOG, &next) && next.trace == segment->trace;
     file_close(&fd);
     uint64_t covered = segment->counts.events + segment->counts.skipped;
@@ -221,8 +221,7 @@ static int read_log(struct segment *segment, const struct writer *writer, int fd
 static bool renew_look(struct segment *segment)
 {
     const struct rank_files *files = &segment->files;
-    return last_look_renew(&segment->look, files,
-                           layout_segment(files->rank, segment->number).text);
+    return last_look_renew(&segment->look, files, LOG_FILE(files->rank, segment->number));
 }
 
 static bool is_unchanged(struct segment *segment)
@@ -241,7 +240,7 @@ static void catch_up(struct segment *segment, const struct writer *writer, enum 
         writer = &fresh;
     }
     struct stat status;
-    int fd = rank_files_open(files, layout_segment(files->rank, segment->number).text, &status);
+    int fd = rank_files_open(files, LOG_FILE(files->rank, segment->number), &status);
     int error = fd < 0 ? fd : check_header(segment, fd);
     if (!error)
         error = read_log(segment, writer, fd, &status, depth);
@@ -340,7 +339,7 @@ static int pin(struct stream *stream)
 {
     struct segment *segment = segment_of(stream);
     const struct rank_files *files = &segment->files;
-    int fd = rank_files_open(files, layout_segment(files->rank, segment->number).text, NULL);
+    int fd = rank_files_open(files, LOG_FILE(files->rank, segment->number), NULL);
     pthread_mutex_lock(&segment->mutex);
     bool is_first = !segment->pins;
     if (is_first)

@@ -1,7 +1,7 @@
 #include "formats/native/writer.h"
 
 #include "base/proc.h"
-#include "store/host.h"
+#include "host/host.h"
 
 /* A state file, and the spool of a writer that has ended without settling its log. */
 struct probe {
@@ -17,8 +17,7 @@ static int probe_open(struct probe *probe, const struct rank_files *files)
     struct state *state = &probe->state;
     *probe = (struct probe){.spool = -1, .liveness = LIVENESS_ENDED};
     int run = probe->run = rank_files_open_run(files);
-    probe->fd =
-        run < 0 ? run : file_open(run, layout_rank_file(files->rank, "state").text, O_RDONLY, NULL);
+    probe->fd = run < 0 ? run : state_open(run, files->rank, O_RDONLY, NULL);
     int error = probe->fd < 0 ? probe->fd : state_read(probe->fd, state);
     if (!error && state->file.header.rank != files->rank)
         error = -EBADMSG;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/native/files.h"
-#include "store/spool.h"
+#include "host/spools.h"
 
 struct writer {
     int error; /* as from state_read; then only `version` is known */

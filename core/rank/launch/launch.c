@@ -2,11 +2,11 @@
 
 #include <stdio.h>
 
+#include "host/seal.h"
 #include "protocol/channel.h"
 #include "rank/guest/guest.h"
 #include "rank/guest/runtime.h"
 #include "rank/launch/process.h"
-#include "store/seal.h"
 
 void rankfs_runtime_describe_another(int pid)
 {

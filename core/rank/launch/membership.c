@@ -1,11 +1,14 @@
 #include "rank/launch/membership.h"
 
-#include "base/file.h"
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "base/text.h"
+#include "host/host.h"
 #include "rank/launch/process.h"
 #include "rank/launch/stale_run.h"
-#include "store/host.h"
-#include "store/layout.h"
+#include "store/run_folder.h"
 
 /* How many launches that share a name may start at once and still be told apart. */
 #define LAUNCHES_SEARCHED 16
@@ -89,13 +92,14 @@ static uint64_t choose_order(const struct claim *claim, struct timespec made)
     return MAX((uint64_t)MAX(time_from_timespec(made), 0), claim->last_order + 1);
 }
 
-static int fill_run(struct claim *claim, int run)
+static int fill_run(int run, void *context)
 {
+    const struct claim *claim = context;
     struct stat status;
     struct settings kept = SETTINGS_UNSET;
-    settings_read(&kept, claim->source, LAYOUT_NEXT, &(uint64_t){0}, -1, NULL);
+    settings_read(&kept, claim->source, FILE_NEXT, &(uint64_t){0}, -1, NULL);
     /* It is there from the start so that no NFS client remembers its absence. */
-    int control = file_open(run, LAYOUT_CONTROL, O_WRONLY | O_CREAT, &status);
+    int control = run_file_open(run, RUN_FILE(FILE_CONTROL), O_WRONLY | O_CREAT, &status);
     if (control < 0)
         return control;
     close(control);
@@ -113,33 +117,20 @@ static int fill_run(struct claim *claim, int run)
 /* In a sticky folder, the file that another user's mount made can only be emptied. */
 static void use_up_kept_settings(int source)
 {
-    if (unlinkat(source, LAYOUT_NEXT, 0) && errno != ENOENT) {
-        int fd = file_open(source, LAYOUT_NEXT, O_WRONLY | O_TRUNC, NULL);
+    if (unlinkat(source, run_file_name(RUN_FILE(FILE_NEXT)).text, 0) && errno != ENOENT) {
+        int fd = run_file_open(source, RUN_FILE(FILE_NEXT), O_WRONLY | O_TRUNC, NULL);
         file_close(&fd);
     }
 }
 
-/* The folder appears whole, by a rename. It is no error if another rank's gets there first. */
+/* It is no error if another rank gets there first. */
 static int create_run(struct claim *claim, const char *name)
 {
-    char staging[64];
-    snprintf(staging, sizeof(staging), LAYOUT_STAGING "%016" PRIx64, claim->random);
-    if (mkdirat(claim->source, staging, 0777))
-        return -errno;
-
-    int run = file_open(claim->source, staging, O_RDONLY | O_DIRECTORY, NULL);
-    int error = run < 0 ? run : fill_run(claim, run);
-    if (!error && renameat(claim->source, staging, claim->source, name))
-        error = -errno;
-    if (error) {
-        unlinkat(run, LAYOUT_MANIFEST, 0);
-        unlinkat(run, LAYOUT_CONTROL, 0);
-        unlinkat(claim->source, staging, AT_REMOVEDIR);
-    } else {
+    int error = run_folder_create(claim->source, name, claim->random, fill_run, claim);
+    if (!error) {
         use_up_kept_settings(claim->source);
         fsync(claim->source);
     }
-    file_close(&run);
     return faccessat(claim->source, name, F_OK, AT_SYMLINK_NOFOLLOW) ? error : 0;
 }
 
@@ -147,17 +138,17 @@ static int create_run(struct claim *claim, const char *name)
 static int claim_rank(struct claim *claim, const char *name)
 {
     struct membership *member = claim->member;
-    struct layout_name own = layout_rank_file(claim->launch->rank, "state");
+    int rank = claim->launch->rank;
     struct stat status;
     member->run = file_open(claim->source, name, O_RDONLY | O_DIRECTORY, NULL);
     if (member->run < 0)
         return member->run;
-    member->state = file_open(member->run, own.text, O_RDWR | O_CREAT | O_EXCL, &status);
+    member->state = state_open(member->run, rank, O_RDWR | O_CREAT | O_EXCL, &status);
     int error = MIN(member->state, 0);
     /* The new file tells the time on the filesystem's own clock. */
     if (!error && stale_run_check(member->run, &claim->launch->identity,
                                   time_from_timespec(status.st_mtim))) {
-        unlinkat(member->run, own.text, 0);
+        run_file_remove(member->run, RANK_FILE(FILE_STATE, rank));
         error = -EEXIST;
     }
     if (error) {

@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "base/proc.h"
+#include "host/host.h"
 #include "rank/launch/process.h"
-#include "store/host.h"
-#include "store/layout.h"
+#include "store/run_folder.h"
 #include "store/state.h"
 
 /* A run in which no rank lives takes no more ranks once it has been still for this long. */
@@ -41,7 +41,7 @@ static int64_t last_written(int run, const struct state *state)
 {
     struct stat host = {0};
     uint64_t relay = state->file.identity.relay;
-    int fd = relay ? file_open(run, layout_host_file(relay).text, O_RDONLY, &host) : -1;
+    int fd = relay ? run_file_open(run, HOST_FILE(FILE_BEATS, relay), O_RDONLY, &host) : -1;
     file_close(&fd);
     return MAX(time_from_timespec(state->status.st_mtim), time_from_timespec(host.st_mtim));
 }
@@ -61,18 +61,12 @@ static void count_rank(struct look *look, const struct state *state)
 }
 
 /* Returns true once enough is known. */
-static int sample_rank(const char *name, void *context)
+static int sample_rank(int rank, void *context)
 {
     struct look *look = context;
     struct state state;
-    if (layout_parse_rank(name, "state") < 0)
+    if (state_load(look->run, rank, &state))
         return false;
-    int fd = file_open(look->run, name, O_RDONLY, NULL);
-    int error = fd < 0 ? fd : state_read(fd, &state);
-    file_close(&fd);
-    if (error)
-        return false;
-
     if (state.file.heartbeat.phase != WRITER_CLOSED)
         count_rank(look, &state);
     return ++look->sampled == RANKS_SAMPLED || look->alive;
@@ -85,7 +79,7 @@ static bool has_ended(struct look look, const struct launch_identity *launch)
     for (int64_t waited = 0;; waited = time_now(CLOCK_MONOTONIC) - began) {
         struct look next = look;
         next.now += waited;
-        file_list(look.run, sample_rank, &next);
+        run_folder_each_rank(look.run, sample_rank, &next);
         if (next.alive)
             return false;
         if (!next.undecided || waited > SILENCE)
@@ -107,7 +101,8 @@ bool stale_run_check(int run, const struct launch_identity *launch, int64_t now)
     /* No earlier launch can have made its run after this process began. */
     struct stat manifest;
     look.process_start = now - process_age() + CLOCK_STEP;
-    if (!fstatat(run, LAYOUT_MANIFEST, &manifest, AT_SYMLINK_NOFOLLOW) &&
+    if (!fstatat(run, run_file_name(RUN_FILE(FILE_MANIFEST)).text, &manifest,
+                 AT_SYMLINK_NOFOLLOW) &&
         time_from_timespec(manifest.st_mtim) > look.process_start)
         return false;
     return has_ended(look, launch);

@@ -4,7 +4,7 @@
 #include "rank/guest/wakeup.h"
 #include "rank/log/rings.h"
 #include "rank/log/types.h"
-#include "store/layout.h"
+#include "store/run_folder.h"
 
 /* A backlog is written, and its room freed, after this much of the rings. */
 #define BATCH_WORDS (RING_WORDS / 2)
@@ -50,7 +50,7 @@ static int begin_next_segment(struct log_writer *log)
     header.segment++;
     header.first_event = log->checkpoint.events;
     if (header.segment >= 2)
-        unlinkat(log->segment.trace->run, layout_segment(header.rank, header.segment - 2).text, 0);
+        run_file_remove(log->segment.trace->run, LOG_FILE(header.rank, header.segment - 2));
 
     struct buffer blocks = {0};
     uint32_t types = types_count();
@@ -109,12 +109,12 @@ static int rotate(struct log_writer *log)
 int log_writer_start_over(struct log_writer *log)
 {
     struct segment *segment = &log->segment;
-    struct layout_name emptied = layout_segment(segment->header.rank, segment->header.segment);
+    struct run_file emptied = LOG_FILE(segment->header.rank, segment->header.segment);
     segment_give_up(segment);
     int error = begin_next_segment(log);
     if (error)
         return error;
-    unlinkat(segment->trace->run, emptied.text, 0);
+    run_file_remove(segment->trace->run, emptied);
     return flush(log);
 }
 

@@ -1,6 +1,5 @@
 library_sources += files(
   'clock.c',
-  'dumps.c',
   'log_writer.c',
   'rings.c',
   'segment.c',

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include "base/file.h"
-#include "store/layout.h"
+#include "store/run_folder.h"
 
 #define SYNC_DELAY (3 * SECOND)
 #define SYNC_BYTES (4 << 20) /* so that closing has little left to wait for */
@@ -36,8 +36,8 @@ void segment_close(struct segment *segment)
 
 static int open_file(const struct segment *segment, const struct header *header, int flags)
 {
-    return file_open(segment->trace->run, layout_segment(header->rank, header->segment).text,
-                     O_RDWR | flags, NULL);
+    return run_file_open(segment->trace->run, LOG_FILE(header->rank, header->segment),
+                         O_RDWR | flags, NULL);
 }
 
 int segment_begin(struct segment *segment, const struct header *header, const struct buffer *blocks)

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "store/host.h"
+#include "host/host.h"
 
 /* The job may need the folder itself: MPI keeps segments in /dev/shm, and containers' is small. */
 #define ROOM_LEFT (32 << 20)

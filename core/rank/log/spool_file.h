@@ -7,8 +7,8 @@
  */
 #pragma once
 
+#include "host/spools.h"
 #include "rank/log/trace.h"
-#include "store/spool.h"
 
 struct spool_file {
     struct spool_head *head; /* mapped; NULL while there is no spool */

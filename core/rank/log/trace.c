@@ -5,11 +5,11 @@
 #include <sys/random.h>
 
 #include "base/file.h"
+#include "host/host.h"
+#include "host/spools.h"
 #include "rank/guest/guest.h"
 #include "rank/launch/membership.h"
-#include "store/host.h"
-#include "store/layout.h"
-#include "store/spool.h"
+#include "store/run_folder.h"
 
 /* The trace that each warning is to be about, until some thread has given it. */
 static const struct launch *_Atomic unwarned, *_Atomic unwarned_of_emptying;
@@ -43,8 +43,8 @@ void trace_abandon(struct trace *trace)
 {
     int rank = trace->state.header.rank;
     if (trace->fd >= 0) {
-        unlinkat(trace->run, layout_segment(rank, 0).text, 0);
-        unlinkat(trace->run, layout_rank_file(rank, "state").text, 0);
+        run_file_remove(trace->run, LOG_FILE(rank, 0));
+        run_file_remove(trace->run, RANK_FILE(FILE_STATE, rank));
     }
 }
 
@@ -62,8 +62,7 @@ void trace_close(struct trace *trace)
 /* Unlike a descriptor, a mapping can be kept from a forked child. Nothing ever touches it. */
 static bool lock_state_file(struct trace *trace)
 {
-    struct layout_name name = layout_rank_file(trace->state.header.rank, "state");
-    int fd = file_open(trace->run, name.text, O_RDWR, NULL);
+    int fd = state_open(trace->run, trace->state.header.rank, O_RDWR, NULL);
     bool locked = fd >= 0 && !writer_lock_take(fd);
     if (locked && !host_mappings_keep_locks(fd)) {
         trace->lock_holder = fd;
@@ -96,8 +95,7 @@ int trace_restore(struct trace *trace)
 /* Errors such as ESTALE stick to a descriptor. */
 static void reopen_state(struct trace *trace)
 {
-    struct layout_name name = layout_rank_file(trace->state.header.rank, "state");
-    int fd = file_open(trace->run, name.text, O_RDWR, NULL);
+    int fd = state_open(trace->run, trace->state.header.rank, O_RDWR, NULL);
     if (fd >= 0) {
         close(trace->fd);
         trace->fd = fd;
@@ -140,21 +138,22 @@ int64_t trace_control_size(const struct trace *trace)
     /* A FUSE daemon may answer from a cache of its own, which only an open renews. */
     if (trace->on_fuse) {
         struct stat status;
-        int fd = file_open(trace->run, LAYOUT_CONTROL, O_RDONLY, &status);
+        int fd = run_file_open(trace->run, RUN_FILE(FILE_CONTROL), O_RDONLY, &status);
         int64_t size = fd < 0 ? -1 : status.st_size;
         file_close(&fd);
         return size;
     }
     struct statx status;
     int flags = AT_STATX_FORCE_SYNC | AT_SYMLINK_NOFOLLOW;
-    return statx(trace->run, LAYOUT_CONTROL, flags, STATX_SIZE, &status) ? -1
-                                                                         : (int64_t)status.stx_size;
+    return statx(trace->run, run_file_name(RUN_FILE(FILE_CONTROL)).text, flags, STATX_SIZE, &status)
+               ? -1
+               : (int64_t)status.stx_size;
 }
 
 bool trace_exists(const struct trace *trace)
 {
     struct stat status;
-    struct layout_name name = layout_rank_file(trace->state.header.rank, "state");
+    struct run_file_name name = run_file_name(RANK_FILE(FILE_STATE, trace->state.header.rank));
     if (!fstatat(trace->run, name.text, &status, AT_SYMLINK_NOFOLLOW) ||
         (errno != ENOENT && errno != ESTALE))
         return true;

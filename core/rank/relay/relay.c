@@ -1,10 +1,10 @@
 #include "rank/relay/relay.h"
 
 #include "base/file.h"
+#include "host/spools.h"
 #include "store/checksum.h"
-#include "store/layout.h"
 #include "store/part.h"
-#include "store/spool.h"
+#include "store/run_folder.h"
 
 #define LOOK_INTERVAL (200 * MILLISECOND)
 
@@ -71,7 +71,7 @@ void relay_leave(struct relay *relay, const struct trace *trace)
     bool is_needless = all_have_closed(&relay->board);
     file_close(&relay->board.fd);
     if (is_needless)
-        unlinkat(trace->run, layout_host_file(identity->relay).text, 0);
+        run_file_remove(trace->run, HOST_FILE(FILE_BEATS, identity->relay));
     board_remove_if_unused(AT_FDCWD, board_path(identity).text);
 }
 
@@ -160,8 +160,9 @@ static int write_delivery(struct relay *relay, const struct trace *trace,
 {
     const struct buffer *snapshots = &delivery->snapshots, *beats = &delivery->beats;
     if (relay->host_file < 0)
-        relay->host_file = file_open(trace->run, layout_host_file(trace->state.identity.relay).text,
-                                     O_WRONLY | O_CREAT, NULL);
+        relay->host_file =
+            run_file_open(trace->run, HOST_FILE(FILE_BEATS, trace->state.identity.relay),
+                          O_WRONLY | O_CREAT, NULL);
     int fd = relay->host_file;
     int error =
         fd < 0 ? fd : file_write(fd, snapshots->data, snapshots->size, delivery->snapshots_offset);

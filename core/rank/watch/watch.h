@@ -4,8 +4,9 @@
  */
 #pragma once
 
-#include "rank/log/dumps.h"
+#include "rank/log/trace.h"
 #include "rank/watch/progress.h"
+#include "store/dumps.h"
 
 /* Only the helper uses it. Set the first group of fields, and zero the rest. */
 struct watch {

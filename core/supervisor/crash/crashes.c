@@ -3,20 +3,10 @@
 #include <signal.h>
 
 #include "base/file.h"
-#include "store/layout.h"
-#include "store/seal.h"
+#include "host/seal.h"
 
 /* A handler that ends the process does so within this long, backtrace and all. */
 #define RECOVERY_TIME (5 * SECOND)
-
-static int store_record(int run, int rank, struct crash crash)
-{
-    struct header header;
-    int fd = file_open(run, layout_rank_file(rank, "state").text, O_RDONLY, NULL);
-    int error = fd < 0 ? fd : header_read(fd, FILE_STATE, &header);
-    file_close(&fd);
-    return error ? error : crash_write(run, &header, crash);
-}
 
 static void take_stacks(struct capture_request request, const struct received *received)
 {
@@ -38,7 +28,7 @@ static int store(void *context)
 {
     const struct report *report = context;
     const struct supervised *rank = report->rank;
-    int error = store_record(rank->run, rank->number, rank->crash);
+    int error = crash_write(rank->run, rank->number, rank->crash);
     if (report->notice)
         take_stacks(supervised_capture_request(rank), report->notice);
     return error != 0;
@@ -82,7 +72,7 @@ static int store_early(void *context)
         return 1;
     struct crash crash = report->notice->notice.crash.record;
     crash.flags |= CRASH_BEFORE_START;
-    store_record(request.run, request.rank, crash);
+    crash_write(request.run, request.rank, crash);
     struct death death = {
         .time = crash.time,
         .signal = crash.signal,
@@ -135,7 +125,7 @@ void crashes_settle(const struct supervised *rank)
 {
     bool ended_well = !rank->needs_seal || (!rank->death.signal && !rank->death.exit_code);
     if (rank->crash.cause == CRASH_OUT_OF_MEMORY)
-        store_record(rank->run, rank->number, rank->crash);
+        crash_write(rank->run, rank->number, rank->crash);
     else if (rank->crash.flags & CRASH_MAY_RECOVER && ended_well)
         crash_remove(rank->run, rank->number);
 }

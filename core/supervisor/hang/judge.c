@@ -1,14 +1,15 @@
 #include "supervisor/hang/judge.h"
 
 #include <poll.h>
+#include <stdio.h>
 #include <sys/socket.h>
 
 #include "base/file.h"
 #include "diagnosis/diagnosis.h"
 #include "formats/native/native.h"
 #include "stacks/rank_stacks.h"
-#include "store/layout.h"
 #include "store/manifest.h"
+#include "store/run_folder.h"
 #include "supervisor/hang/hang_test.h"
 #include "supervisor/hang/lease.h"
 #include "supervisor/messages.h"
@@ -86,7 +87,7 @@ static void list_awaited_dumps(struct run *run, struct buffer *list)
         native_observe(run, rank, &seen);
         snapshot_free(&seen.snapshot);
         struct awaited_dump dump = {rank, seen.state == RANK_SILENT,
-                                    native_dumps_version(run, rank),
+                                    native_version(run, rank, FILE_DUMPS),
                                     rank_stacks_version(run, rank)};
         if (dump.silent ? !dump.stacks : seen.state == RANK_RUNNING || seen.state == RANK_STALLED)
             buffer_append(list, &dump, sizeof(dump));
@@ -99,7 +100,7 @@ static bool has_come(struct run *run, const struct awaited_dump *dump, int64_t w
     if (waited >= (dump->silent ? SILENT_DUMP_PATIENCE : DUMP_PATIENCE))
         return true;
     return rank_stacks_version(run, dump->rank) != dump->stacks &&
-           (dump->silent || native_dumps_version(run, dump->rank) != dump->dumps);
+           (dump->silent || native_version(run, dump->rank, FILE_DUMPS) != dump->dumps);
 }
 
 /* Returns false if the rank has stopped being overdue meanwhile. */
@@ -127,7 +128,8 @@ static void print_diagnosis(struct judging *judging, enum hang_kind kind, const 
                   kind == HANG_DEADLOCK ? "a deadlock has lasted" : "no rank has completed a call",
                   seconds, kind == HANG_BUSY ? ", the limit of --abort-busy-after" : "");
     diagnosis_text(judging->test.run, &text);
-    int fd = file_open(judging->rank->run, LAYOUT_ENDED, O_WRONLY | O_CREAT | O_EXCL, NULL);
+    int fd =
+        run_file_open(judging->rank->run, RUN_FILE(FILE_ENDED), O_WRONLY | O_CREAT | O_EXCL, NULL);
     if (fd != -EEXIST)
         fwrite(text.data, 1, text.size, stderr);
     if (fd >= 0)

@@ -3,12 +3,12 @@
 #include <sys/random.h>
 
 #include "base/file.h"
-#include "store/layout.h"
+#include "store/run_folder.h"
 
 /* Each use opens the file anew, since only that makes NFS look at the server's copy. */
 static int open_lease(const struct lease *lease, int flags, struct lease_token *token)
 {
-    int fd = file_open(lease->run, LAYOUT_LEASE, O_RDWR | flags, NULL);
+    int fd = run_file_open(lease->run, RUN_FILE(FILE_LEASE), O_RDWR | flags, NULL);
     *token = (struct lease_token){0};
     if (fd >= 0)
         file_read(fd, token, sizeof(*token), 0);
@@ -52,5 +52,5 @@ void lease_release(struct lease *lease)
     int fd = open_lease(lease, 0, &token);
     file_close(&fd);
     if (token.holder && token.holder == lease->own.holder)
-        unlinkat(lease->run, LAYOUT_LEASE, 0);
+        run_file_remove(lease->run, RUN_FILE(FILE_LEASE));
 }

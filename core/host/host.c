@@ -1,4 +1,4 @@
-#include "store/host.h"
+#include "host/host.h"
 
 #include <linux/magic.h>
 #include <sys/utsname.h>
@@ -21,7 +21,7 @@ uint64_t host_id(void)
     return checksum(names.nodename, strlen(names.nodename), id);
 }
 
-enum filesystem host_filesystem(int fd)
+enum filesystem_kind host_filesystem(int fd)
 {
     struct statfs filesystem;
     if (fstatfs(fd, &filesystem))

@@ -6,12 +6,12 @@
 /* Differs between boots, host names and pid namespaces. A pid means something only within one. */
 uint64_t host_id(void);
 
-enum filesystem {
+enum filesystem_kind {
     FILESYSTEM_SHARED, /* or unknown: other hosts may be writing it */
     FILESYSTEM_LOCAL,
 };
 
-enum filesystem host_filesystem(int fd);
+enum filesystem_kind host_filesystem(int fd);
 bool host_filesystem_is_fuse(int fd);
 
 /* Whether a lock on `fd` lasts while the file is mapped. Overlayfs maps the file below instead. */

@@ -1,19 +1,19 @@
-#include "store/seal.h"
+#include "host/seal.h"
 
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "store/host.h"
-#include "store/layout.h"
-#include "store/spool.h"
+#include "host/host.h"
+#include "host/spools.h"
+#include "store/run_folder.h"
 
 /* Appends what the spool has left to the log, and describes the result in `seal`. */
 static int append_leftovers(int run, int spool, const struct state_file *file, struct seal *seal)
 {
     struct leftovers leftovers = {0};
     struct header header;
-    int log = file_open(run, layout_segment(file->header.rank, file->heartbeat.segment).text,
-                        O_RDWR, NULL);
+    int log =
+        run_file_open(run, LOG_FILE(file->header.rank, file->heartbeat.segment), O_RDWR, NULL);
     int error = log < 0 ? log : header_read(log, FILE_LOG, &header);
     if (!error && header.trace != file->header.trace)
         error = -EBADMSG;
@@ -59,13 +59,13 @@ static bool needs_seal(const struct state *state, const struct death *death)
            (death && !state->file.seal.death.time && state->file.heartbeat.phase != WRITER_CLOSED);
 }
 
-static int seal_ended(int run, const char *name, int spool, const struct death *death)
+static int seal_ended(int run, int rank, int spool, const struct death *death)
 {
     struct state state;
     int result = spool < 0 ? 0 : spool_claim_for_sealing(spool);
     if (result)
         return result;
-    int fd = file_open(run, name, O_RDWR, NULL);
+    int fd = state_open(run, rank, O_RDWR, NULL);
     result = fd < 0 ? fd : state_read(fd, &state);
     if (!result && needs_seal(&state, death)) {
         int error = write_seal(run, fd, spool, &state, death);
@@ -81,11 +81,8 @@ static int seal_ended(int run, const char *name, int spool, const struct death *
 
 int seal_rank(int run, int rank, const struct death *death)
 {
-    struct layout_name name = layout_rank_file(rank, "state");
     struct state state;
-    int fd = file_open(run, name.text, O_RDONLY, NULL);
-    int result = fd < 0 ? fd : state_read(fd, &state);
-    file_close(&fd);
+    int result = state_load(run, rank, &state);
     if (result)
         return result == -EAGAIN ? 0 : result;
 
@@ -97,7 +94,7 @@ int seal_rank(int run, int rank, const struct death *death)
     bool due =
         (liveness == LIVENESS_ENDED || state.sealed) && (spool >= 0 || needs_seal(&state, death));
     if (due && usable)
-        result = seal_ended(run, name.text, spool, death);
+        result = seal_ended(run, rank, spool, death);
     else if (due && spool != -ENOENT && spool != -EREMOTE)
         result = spool;
     file_close(&spool);
@@ -118,36 +115,40 @@ static void count_result(struct sweep *sweep, int result)
         sweep->error = result;
 }
 
-static int sweep_folder(int dir, int (*visit)(const char *name, void *sweep))
+static int finish_sweep(struct sweep *sweep, int listing_error)
 {
-    struct sweep sweep = {.dir = dir};
-    count_result(&sweep, file_list(dir, visit, &sweep));
-    return sweep.error ? sweep.error : sweep.sealed;
+    count_result(sweep, listing_error);
+    return sweep->error ? sweep->error : sweep->sealed;
 }
 
-static int visit_rank(const char *name, void *context)
+static int visit_rank(int rank, void *context)
 {
     struct sweep *sweep = context;
-    int rank = layout_parse_rank(name, "state");
-    if (rank >= 0)
-        count_result(sweep, seal_rank(sweep->dir, rank, NULL));
+    count_result(sweep, seal_rank(sweep->dir, rank, NULL));
     return 0;
+}
+
+static int seal_run(int run)
+{
+    struct sweep sweep = {.dir = run};
+    return finish_sweep(&sweep, run_folder_each_rank(run, visit_rank, &sweep));
 }
 
 static int visit_run(const char *name, void *context)
 {
     struct sweep *sweep = context;
     int run = file_open(sweep->dir, name, O_RDONLY | O_DIRECTORY, NULL);
-    if (run >= 0 && !faccessat(run, LAYOUT_MANIFEST, F_OK, AT_SYMLINK_NOFOLLOW))
-        count_result(sweep, sweep_folder(run, visit_rank));
+    if (run >= 0 && run_folder_is_run(run))
+        count_result(sweep, seal_run(run));
     file_close(&run);
     return 0;
 }
 
 int seal_source(int source)
 {
-    bool is_run = !faccessat(source, LAYOUT_MANIFEST, F_OK, AT_SYMLINK_NOFOLLOW);
-    return sweep_folder(source, is_run ? visit_rank : visit_run);
+    struct sweep sweep = {.dir = source};
+    return run_folder_is_run(source) ? seal_run(source)
+                                     : finish_sweep(&sweep, file_list(source, visit_run, &sweep));
 }
 
 /* Opens the run that a spool belongs to; -ENOENT if that no longer has its trace. */
@@ -157,7 +158,7 @@ static int open_spools_run(const struct spool_head *head)
     int run = open(head->run_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (run < 0)
         return -errno;
-    int fd = file_open(run, layout_rank_file(head->header.rank, "state").text, O_RDONLY, NULL);
+    int fd = state_open(run, head->header.rank, O_RDONLY, NULL);
     int error = fd < 0 ? fd : header_read(fd, FILE_STATE, &header);
     if (error == -EAGAIN || (!error && header.trace != head->header.trace))
         error = -ENOENT;
@@ -199,5 +200,6 @@ static int visit_spool(const char *name, void *context)
 
 int seal_orphans(int spool_folder)
 {
-    return sweep_folder(spool_folder, visit_spool);
+    struct sweep sweep = {.dir = spool_folder};
+    return finish_sweep(&sweep, file_list(spool_folder, visit_spool, &sweep));
 }

@@ -1,0 +1,1 @@
+host_sources = files('host.c', 'seal.c', 'spools.c')

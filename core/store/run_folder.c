@@ -1,0 +1,272 @@
+#include "store/run_folder.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "store/checksum.h"
+
+#define MANIFEST_NAME "rankfs.run"
+#define RANK_PREFIX "rank"
+#define HOST_PREFIX "host-"
+#define DRAFT_SUFFIX ".new"
+
+enum file_scope {
+    OF_RUN, /* its name is the whole name */
+    OF_RANK,
+    OF_HOST,
+};
+
+static const struct file_naming {
+    const char *name;
+    enum file_scope scope;
+    bool has_drafts;
+} namings[FILE_KIND_COUNT] = {
+    [FILE_MANIFEST] = {MANIFEST_NAME, OF_RUN, false},
+    [FILE_STATE] = {"state", OF_RANK, false},
+    [FILE_LOG] = {"log", OF_RANK, false},
+    [FILE_SPOOL] = {"spool", OF_RANK, false},
+    [FILE_DUMPS] = {"dumps", OF_RANK, true},
+    [FILE_CRASH] = {"crash", OF_RANK, false},
+    [FILE_STACKS] = {"stacks", OF_RANK, true},
+    [FILE_NAMES] = {"names", OF_HOST, false},
+    [FILE_BEATS] = {"beats", OF_HOST, false},
+    [FILE_CONTROL] = {"control", OF_RUN, false},
+    [FILE_LEASE] = {"rankfs.lease", OF_RUN, false},
+    [FILE_ENDED] = {"rankfs.ended", OF_RUN, false},
+    [FILE_NEXT] = {"rankfs.next", OF_RUN, false},
+};
+
+struct run_file run_file_of_names(const char *host)
+{
+    return HOST_FILE(FILE_NAMES, checksum(host, strlen(host), 0));
+}
+
+struct run_file_name run_file_name(struct run_file file)
+{
+    const struct file_naming *naming = &namings[file.kind];
+    struct run_file_name name;
+    if (naming->scope == OF_RUN)
+        snprintf(name.text, sizeof(name.text), "%s", naming->name);
+    else if (naming->scope == OF_HOST)
+        snprintf(name.text, sizeof(name.text), HOST_PREFIX "%016" PRIx64 ".%s", file.number,
+                 naming->name);
+    else if (file.kind == FILE_LOG)
+        snprintf(name.text, sizeof(name.text), RANK_PREFIX "%d.%" PRIu32 ".%s", file.rank,
+                 (uint32_t)file.number, naming->name);
+    else
+        snprintf(name.text, sizeof(name.text), RANK_PREFIX "%d.%s%s", file.rank, naming->name,
+                 file.is_draft ? DRAFT_SUFFIX : "");
+    return name;
+}
+
+/* The numbers are read loosely, since only a name that is spelt the same when made again counts. */
+bool run_file_parse(const char *name, struct run_file *file)
+{
+    char *rest = (char *)name;
+    *file = (struct run_file){0};
+    if (!strncmp(name, HOST_PREFIX, strlen(HOST_PREFIX))) {
+        file->number = strtoull(name + strlen(HOST_PREFIX), &rest, 16);
+    } else if (!strncmp(name, RANK_PREFIX, strlen(RANK_PREFIX))) {
+        file->rank = (int)(strtoul(name + strlen(RANK_PREFIX), &rest, 10) % RANK_LIMIT);
+        if (rest[0] == '.' && rest[1] >= '0' && rest[1] <= '9')
+            file->number = strtoull(rest + 1, &rest, 10);
+    }
+    const char *word = *rest == '.' ? rest + 1 : name;
+    for (file->kind = FILE_MANIFEST; file->kind < FILE_KIND_COUNT; file->kind++) {
+        const struct file_naming *naming = &namings[file->kind];
+        size_t length = strlen(naming->name);
+        if (!strncmp(word, naming->name, length)) {
+            file->is_draft = naming->has_drafts && word[length];
+            return !strcmp(name, run_file_name(*file).text);
+        }
+    }
+    return false;
+}
+
+int run_file_open(int run, struct run_file file, int flags, struct stat *status)
+{
+    return file_open(run, run_file_name(file).text, flags, status);
+}
+
+void run_file_remove(int run, struct run_file file)
+{
+    unlinkat(run, run_file_name(file).text, 0);
+}
+
+int run_file_replace(int run, struct header header, const struct buffer *blocks, bool sync)
+{
+    struct run_file file = RANK_FILE(header.kind, header.rank), draft = file;
+    draft.is_draft = true;
+    int fd = buffer_error(blocks) ?: run_file_open(run, draft, O_WRONLY | O_CREAT | O_TRUNC, NULL);
+    int error = fd < 0 ? fd : file_write(fd, blocks->data, blocks->size, sizeof(header));
+    if (!error)
+        error = header_commit(fd, header);
+    if (!error && sync)
+        error = file_sync(fd);
+    file_close(&fd);
+    if (!error && renameat(run, run_file_name(draft).text, run, run_file_name(file).text))
+        error = -errno;
+    if (error)
+        run_file_remove(run, draft);
+    return error;
+}
+
+int run_folder_create(int source, const char *name, uint64_t random,
+                      int (*fill)(int run, void *context), void *context)
+{
+    char draft[64];
+    snprintf(draft, sizeof(draft), RUN_DRAFT_PREFIX "%016" PRIx64, random);
+    if (mkdirat(source, draft, 0777))
+        return -errno;
+
+    int run = file_open(source, draft, O_RDONLY | O_DIRECTORY, NULL);
+    int error = run < 0 ? run : fill(run, context);
+    if (!error && renameat(source, draft, source, name))
+        error = -errno;
+    if (error) {
+        run_file_remove(run, RUN_FILE(FILE_MANIFEST));
+        run_file_remove(run, RUN_FILE(FILE_CONTROL));
+        unlinkat(source, draft, AT_REMOVEDIR);
+    }
+    file_close(&run);
+    return error;
+}
+
+bool run_folder_is_run(int folder)
+{
+    return !faccessat(folder, MANIFEST_NAME, F_OK, AT_SYMLINK_NOFOLLOW);
+}
+
+bool run_folder_is_ours(int source, const char *name)
+{
+    char manifest[NAME_MAX + sizeof("/" MANIFEST_NAME)];
+    snprintf(manifest, sizeof(manifest), "%.*s/" MANIFEST_NAME, NAME_MAX, name);
+    return !strcmp(name, namings[FILE_NEXT].name) ||
+           !strncmp(name, RUN_DRAFT_PREFIX, strlen(RUN_DRAFT_PREFIX)) ||
+           !faccessat(source, manifest, F_OK, 0);
+}
+
+struct rank_visitor {
+    int (*visit)(int rank, void *context);
+    void *context;
+};
+
+static int visit_state(const char *name, void *context)
+{
+    const struct rank_visitor *visitor = context;
+    struct run_file file;
+    return run_file_parse(name, &file) && file.kind == FILE_STATE
+               ? visitor->visit(file.rank, visitor->context)
+               : 0;
+}
+
+int run_folder_each_rank(int run, int (*visit)(int rank, void *context), void *context)
+{
+    return file_list(run, visit_state, &(struct rank_visitor){visit, context});
+}
+
+/* A log counts too, so that a rank that has lost its state file is an error and not a gap. */
+static int note_rank(const char *name, void *ranks)
+{
+    struct run_file file;
+    if (run_file_parse(name, &file) &&
+        (file.kind == FILE_STATE || (file.kind == FILE_LOG && file.number == 0)))
+        buffer_append(ranks, &file.rank, sizeof(file.rank));
+    return buffer_error(ranks);
+}
+
+static int compare_ranks(const void *left, const void *right)
+{
+    return *(const int *)left - *(const int *)right;
+}
+
+int run_folder_list_ranks(int run, struct buffer *ranks)
+{
+    int error = file_list(run, note_rank, ranks);
+    int *items = BUFFER_ITEMS(ranks, int);
+    size_t count = BUFFER_COUNT(ranks, int), kept = 0;
+    if (count)
+        qsort(items, count, sizeof(int), compare_ranks);
+    for (size_t i = 0; i < count; i++)
+        if (kept == 0 || items[i] != items[kept - 1])
+            items[kept++] = items[i];
+    ranks->size = kept * sizeof(int);
+    return error;
+}
+
+static int note_segment(const char *name, void *context)
+{
+    struct run_file *last = context, file;
+    if (run_file_parse(name, &file) && file.kind == FILE_LOG && file.rank == last->rank)
+        last->number = MAX(last->number, file.number);
+    return 0;
+}
+
+uint32_t run_folder_last_segment(int run, int rank)
+{
+    struct run_file last = LOG_FILE(rank, 0);
+    file_list(run, note_segment, &last);
+    return (uint32_t)last.number;
+}
+
+int run_folder_each_file_of(int rank, uint32_t last_segment,
+                            int (*visit)(struct run_file file, void *context), void *context)
+{
+    int result = last_segment ? visit(LOG_FILE(rank, last_segment - 1), context) : 0;
+    for (enum file_kind kind = FILE_MANIFEST; !result && kind < FILE_KIND_COUNT; kind++)
+        if (namings[kind].scope == OF_RANK)
+            result = visit((struct run_file){kind, rank, last_segment, false}, context);
+    return result;
+}
+
+/* One run's folder as it is emptied. */
+struct removal {
+    int run;
+    int error; /* the first */
+    bool holds_others;
+};
+
+/* By its name, which a file cut short by a crash still has, or else by its header. */
+static bool is_own_file(int run, const char *name)
+{
+    struct stat status;
+    struct run_file file;
+    if (fstatat(run, name, &status, AT_SYMLINK_NOFOLLOW) || !S_ISREG(status.st_mode))
+        return false;
+    if (run_file_parse(name, &file) && file.kind != FILE_NEXT)
+        return true;
+    struct header header = {0};
+    int fd = file_open(run, name, O_RDONLY, NULL);
+    bool has_header = fd >= 0 && file_read(fd, &header, sizeof(header), 0) == sizeof(header) &&
+                      !header_check(&header, (enum file_kind)header.kind);
+    file_close(&fd);
+    return has_header;
+}
+
+static int remove_own_file(const char *name, void *context)
+{
+    struct removal *removal = context;
+    if (!strcmp(name, MANIFEST_NAME))
+        return 0;
+    if (!is_own_file(removal->run, name))
+        removal->holds_others = true;
+    else if (unlinkat(removal->run, name, 0) && errno != ENOENT && !removal->error)
+        removal->error = -errno;
+    return 0;
+}
+
+/* The manifest goes last, so that a removal that is cut short leaves a run for the next to find. */
+int run_folder_remove(int source, const char *name, int run)
+{
+    struct removal removal = {.run = run};
+    int error = file_list(run, remove_own_file, &removal) ?: removal.error;
+    if (error)
+        return error;
+    if (unlinkat(run, MANIFEST_NAME, 0) && errno != ENOENT)
+        return -errno;
+    if (removal.holds_others)
+        return -ENOTEMPTY;
+    return unlinkat(source, name, AT_REMOVEDIR) && errno != ENOENT ? -errno : 0;
+}

@@ -1,0 +1,96 @@
+/*
+ * The one interface to a run's storage. Only core/store knows which files a run has:
+ *
+ *     rankfs.next          settings kept for the next run
+ *     RUN/rankfs.run       the run's manifest, which marks the folder as a run
+ *     RUN/control          settings for its ranks
+ *     RUN/rank0.state      who the rank is, its heartbeat and its last snapshot
+ *     RUN/rank0.N.log      its events: segment N, of which the last two are kept
+ *     RUN/rank0.spool      only in format version 1: its rings while it lives
+ *     RUN/rank0.dumps      its dumps, once it has any
+ *     RUN/rank0.crash      why it failed, if it did
+ *     RUN/rank0.stacks     its stacks, once any have been taken
+ *     RUN/host-ID.beats    on a network filesystem, the latest heartbeats of one host's ranks
+ *     RUN/host-ID.names    the names of the addresses that one host's ranks have met
+ *     RUN/rankfs.lease     held by the rankfs-run that is finding out whether the job hangs
+ *     RUN/rankfs.ended     made by the one that ends it
+ *
+ * Others ask state.h, dumps.h, stacks.h and crash.h for what a rank has stored, by the run and the
+ * rank's number. `run` is always a descriptor of the run's folder, and `source` of its parent.
+ */
+#pragma once
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "store/header.h"
+
+struct run_file {
+    enum file_kind kind;
+    int rank;
+    uint64_t number; /* of a log's segment, or of a host */
+    bool is_draft;   /* it is being written, and will replace the file by a rename */
+};
+
+#define RUN_FILE(kind_) ((struct run_file){.kind = (kind_)})
+#define RANK_FILE(kind_, rank_) ((struct run_file){.kind = (kind_), .rank = (rank_)})
+#define LOG_FILE(rank_, segment) ((struct run_file){FILE_LOG, (rank_), (segment), false})
+#define HOST_FILE(kind_, id) ((struct run_file){.kind = (kind_), .number = (id)})
+
+struct run_file run_file_of_names(const char *host);
+
+struct run_file_name {
+    char text[48];
+};
+
+struct run_file_name run_file_name(struct run_file file);
+
+/* Whether `name` is exactly what run_file_name gives for some file. */
+bool run_file_parse(const char *name, struct run_file *file);
+
+/* As file_open. */
+int run_file_open(int run, struct run_file file, int flags, struct stat *status);
+void run_file_remove(int run, struct run_file file);
+
+/*
+ * Puts a file of `header` and `blocks` in the place of the one that the header describes, so that
+ * a reader finds either whole. With `sync`, other hosts can read all of it before it has its name.
+ */
+int run_file_replace(int run, struct header header, const struct buffer *blocks, bool sync);
+
+/* Begins the name of what is made in a source only for a moment, and is no part of it. */
+#define RUN_DRAFT_PREFIX ".rankfs-"
+
+/*
+ * Makes the run `name`, which appears whole, by a rename, once `fill` has written its manifest.
+ * No two callers share `random`.
+ */
+int run_folder_create(int source, const char *name, uint64_t random,
+                      int (*fill)(int run, void *context), void *context);
+
+/* Whether `folder` is itself a run. */
+bool run_folder_is_run(int folder);
+
+/* Whether `name` in `source` is a run, or another file of rankfs's. */
+bool run_folder_is_ours(int source, const char *name);
+
+/* Calls `visit` with each rank that has a state, in no order, until it returns other than 0. */
+int run_folder_each_rank(int run, int (*visit)(int rank, void *context), void *context);
+
+/* Fills an empty buffer with ints in rising order: the ranks that have a state or a first log. */
+int run_folder_list_ranks(int run, struct buffer *ranks);
+
+/* The highest number that any of the rank's logs has, for a rank whose state does not tell. */
+uint32_t run_folder_last_segment(int run, int rank);
+
+/* Calls `visit` with each file that may hold something of the rank, until it returns other than 0.
+ */
+int run_folder_each_file_of(int rank, uint32_t last_segment,
+                            int (*visit)(struct run_file file, void *context), void *context);
+
+/*
+ * Removes rankfs's own files from the run `name`, and then its folder. Returns -ENOTEMPTY if that
+ * stays because it holds others.
+ */
+int run_folder_remove(int source, const char *name, int run);
