@@ -159,12 +159,14 @@ static uint64_t find_frame_pointer(struct frame_search *search)
     uint64_t words[4096], start = search->frame.stack_pointer + search->shape.size;
     const struct mapping *stack = maps_find(&process->maps, start);
     search->end = stack ? MIN(stack->end, start + SEARCH_SIZE_LIMIT) : start;
-    for (uint64_t at = start + sizeof(*words); at < search->end; at += sizeof(words)) {
+    uint64_t offset = unwind_return_offset(&search->frame);
+    for (uint64_t at = start + offset; at < search->end; at += sizeof(words)) {
         size_t count = MIN(search->end - at, sizeof(words)) / sizeof(*words);
         if (!process_read(process, at, words, count * sizeof(*words)))
             break;
         for (size_t i = 0; i < count && at + i * sizeof(*words) < search->end; i++) {
-            uint64_t word = machine_plain_address(words[i]), pointer = at + (i - 1) * sizeof(word);
+            uint64_t word = machine_plain_address(words[i]),
+                     pointer = at + i * sizeof(word) - offset;
             if (word && process_is_code(process, word) && try_frame_pointer(search, pointer, word))
                 return pointer;
             if (search->trials == SEARCH_TRIAL_LIMIT)

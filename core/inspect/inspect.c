@@ -9,8 +9,6 @@
 /* A sample that cannot be followed may be of frames that had changed when they were read. */
 #define SAMPLE_TRIES 3
 
-#define PYTHON_TRIES 16
-
 #define TEXT_OF(value) #value
 #define NUMBER_TEXT(macro) TEXT_OF(macro)
 
@@ -24,51 +22,13 @@ static struct thread_view *view_at(const struct inspection *inspection, size_t i
 }
 
 /* Returns whether they are all there. */
-static bool read_python(struct inspection *inspection, struct thread_view *view,
-                        struct buffer *frames)
+static bool read_python(struct inspection *inspection, struct thread_view *view, bool runs)
 {
     pid_t tid = view->thread.own_tid;
     bool holds_gil = python_holds_gil(&inspection->python, &inspection->process, tid);
     view->flags = (view->flags & ~(uint32_t)STACK_HOLDS_GIL) | (holds_gil ? STACK_HOLDS_GIL : 0);
-    frames->size = 0;
-    return python_read_frames(&inspection->python, &inspection->process, tid, frames);
-}
-
-/* How many of their outermost frames two readings agree on. The innermost of those may move on. */
-static size_t count_shared_frames(const struct buffer *first, const struct buffer *second)
-{
-    const struct python_frame *a = BUFFER_ITEMS(first, struct python_frame),
-                              *b = BUFFER_ITEMS(second, struct python_frame);
-    size_t i = BUFFER_COUNT(first, struct python_frame),
-           j = BUFFER_COUNT(second, struct python_frame), count = 0;
-    for (bool same_line = true; same_line && i-- && j-- && a[i].code == b[j].code; count++)
-        same_line = a[i].instruction == b[j].instruction;
-    return count;
-}
-
-/*
- * The frames of a thread that runs change while they are read, and a reading may be a mix that
- * never was. So only what two readings in a row agree on counts.
- */
-static bool read_changing_python(struct inspection *inspection, struct thread_view *view)
-{
-    struct buffer readings[2] = {{0}}, *kept = &view->python_frames;
-    bool whole = read_python(inspection, view, &readings[0]);
-    kept->size = 0;
-    for (int tries = 1; tries < PYTHON_TRIES; tries++) {
-        struct buffer *last = &readings[tries % 2];
-        whole = read_python(inspection, view, last);
-        size_t size = count_shared_frames(&readings[0], &readings[1]) * sizeof(struct python_frame);
-        if (size > kept->size) {
-            kept->size = 0;
-            buffer_append(kept, last->data + last->size - size, size);
-        }
-        if (size == readings[0].size && size == readings[1].size)
-            break;
-    }
-    buffer_free(&readings[0]);
-    buffer_free(&readings[1]);
-    return whole;
+    return (runs ? python_read_changing_frames : python_read_frames)(
+        &inspection->python, &inspection->process, tid, &view->python_frames);
 }
 
 /* Follows the stack that the process has a copy of, and lets go of the copy. */
@@ -98,7 +58,7 @@ static void view_crash(struct inspection *inspection, struct thread_view *view,
     struct registers registers;
     machine_from_signal(&registers, context);
     process_copy_stack(&inspection->process, registers.values[REGISTER_STACK]);
-    unwind_view(inspection, view, &registers, read_python(inspection, view, &view->python_frames));
+    unwind_view(inspection, view, &registers, read_python(inspection, view, false));
 }
 
 /* Returns -EBUSY unless the thread is off the processor, at one place, from before until after. */
@@ -110,7 +70,7 @@ static int view_sleeper(struct inspection *inspection, struct thread_view *view)
     if (error)
         return error;
     process_copy_stack(process, call.stack_pointer);
-    bool python_whole = read_python(inspection, view, &view->python_frames);
+    bool python_whole = read_python(inspection, view, false);
     system_call_describe(&view->doing, process, &view->thread, &call);
     if (proc_call(process->pid, view->thread.tid, &after) || memcmp(&after, &call, sizeof(call))) {
         view->doing.size = process->stack.size = view->python_frames.size = 0;
@@ -132,7 +92,7 @@ struct awaited_thread {
 static void give_up(struct inspection *inspection, struct thread_view *view, const char *why)
 {
     /* Python's frames need no registers. */
-    read_changing_python(inspection, view);
+    read_python(inspection, view, true);
     view->native_frames.size = 0;
     view->cut = why;
 }
@@ -145,7 +105,7 @@ static bool check_awaited(struct inspection *inspection, struct awaited_thread *
     struct sampler *sampler = &inspection->sampler;
     struct registers registers;
     if (sampler_take(sampler, slot, &registers)) {
-        bool python_whole = read_changing_python(inspection, view);
+        bool python_whole = read_python(inspection, view, true);
         return unwind_view(inspection, view, &registers, python_whole) != UNWIND_CORRUPT ||
                ++awaited->tries == SAMPLE_TRIES || sampler_ask(sampler, slot, &view->thread);
     }

@@ -7,7 +7,6 @@ inspect_sources = files(
   'maps.c',
   'process.c',
   'python.c',
-  'python_runtime.c',
   'sampler.c',
   'system_calls.c',
   'unwind.c',

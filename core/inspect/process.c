@@ -122,11 +122,16 @@ void process_close(struct process *process)
     maps_free(&process->maps);
 }
 
+bool process_read_live(const struct process *process, uint64_t address, void *data, size_t size)
+{
+    return read_live(process->pid, address, data, size) == (ssize_t)size;
+}
+
 bool process_read(const struct process *process, uint64_t address, void *data, size_t size)
 {
     uint64_t offset = address - process->stack_address;
     if (offset >= process->stack.size || size > process->stack.size - offset)
-        return read_live(process->pid, address, data, size) == (ssize_t)size;
+        return process_read_live(process, address, data, size);
     memcpy(data, process->stack.data + offset, size);
     return true;
 }

@@ -53,7 +53,8 @@ const struct process_thread *process_find_thread(const struct process *process, 
 /* The processor time that a thread has used until now. */
 int64_t process_thread_time(const struct process *process, pid_t tid);
 
-/* Whether all `size` bytes could be read. */
+/* Whether all `size` bytes could be read. The first passes over the copy of the stack. */
+bool process_read_live(const struct process *process, uint64_t address, void *data, size_t size);
 bool process_read(const struct process *process, uint64_t address, void *data, size_t size);
 
 /* 0 if it cannot be read. */

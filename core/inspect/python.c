@@ -1,5 +1,7 @@
 #include "inspect/python.h"
 
+#include <sys/auxv.h>
+
 /* Where glibc's struct pthread has the thread's id. */
 #if defined(__x86_64__)
 #define PTHREAD_TID 0x2d0
@@ -10,10 +12,61 @@
 #define GIL_HOLDER 8
 #define GIL_LOCKED 16
 
+/* Of a thread that runs: how many sound readings are compared, and how many are tried for those. */
+#define READINGS_COMPARED 10
+#define READINGS_TRIED 50
+
 struct python_thread {
     pid_t own_tid;
     uint64_t state; /* the address of its PyThreadState */
 };
+
+/* Py_Version came with 3.11. The two before it are told by a function that each added. */
+static int read_minor(const struct process *process, const struct module *module)
+{
+    uint64_t version = object_find_symbol(module->object, "Py_Version");
+    if (version)
+        return (int)(process_read_word(process, module->bias + version) >> 16 & 0xff);
+    if (object_find_symbol(module->object, "Py_NewRef"))
+        return 10;
+    return object_find_symbol(module->object, "PyThreadState_GetFrame") ? 9 : 0;
+}
+
+static uint64_t find_entry_point(const struct process *process)
+{
+    struct buffer vector = {0};
+    uint64_t entry = 0;
+    proc_read(&vector, process->pid, 0, "auxv");
+    for (size_t i = 0; i < BUFFER_COUNT(&vector, Elf64_auxv_t); i++)
+        if (BUFFER_ITEMS(&vector, Elf64_auxv_t)[i].a_type == AT_ENTRY)
+            entry = BUFFER_ITEMS(&vector, Elf64_auxv_t)[i].a_un.a_val;
+    buffer_free(&vector);
+    return entry;
+}
+
+static int try_module(struct process *process, uint64_t address, struct python_layout *layout)
+{
+    const struct module *module = process_module(process, address);
+    uint64_t runtime =
+        module && module->object ? object_find_symbol(module->object, "_PyRuntime") : 0;
+    if (!runtime)
+        return 0;
+    uint64_t words[PYTHON_PUBLISHED_WORDS] = {0};
+    runtime += module->bias;
+    process_read(process, runtime, words, sizeof(words));
+    return python_layout_fill(layout, read_minor(process, module), runtime, words) ? 1 : -ENOTSUP;
+}
+
+/* The interpreter is linked into the program, or else it is a library. */
+static int find_runtime(struct process *process, struct python_layout *layout)
+{
+    int found = try_module(process, find_entry_point(process), layout);
+    const struct mapping *mapping;
+    for (size_t i = 0; !found && (mapping = maps_at(&process->maps, i)); i++)
+        if (mapping->executable && strstr(mapping->path, "/libpython3"))
+            found = try_module(process, mapping->start, layout);
+    return found;
+}
 
 static uint64_t find_gil(const struct process *process, const struct python_layout *layout,
                          uint64_t interpreter)
@@ -29,7 +82,7 @@ int python_update(struct python *python, struct process *process)
 {
     const struct python_layout *layout = &python->layout;
     if (python->sought_at != process->maps_time && python->found <= 0)
-        python->found = python_runtime_find(process, &python->layout);
+        python->found = find_runtime(process, &python->layout);
     python->sought_at = process->maps_time;
     python->threads.size = 0;
     if (python->found <= 0)
@@ -76,46 +129,106 @@ static void anchor_last(struct buffer *frames, uint64_t anchor)
         all[i - 1].anchor = anchor;
 }
 
-/*
- * Each entry into the interpreter keeps a structure on the native stack: a C frame in 3.10 and
- * 3.11, and from 3.12 a frame of its own among the Python ones.
- */
+/* Some of the frames lie on the native stack, whose copy is older than the rest. */
+static bool read_memory(const void *process, uint64_t address, void *data, size_t size)
+{
+    return process_read_live(process, address, data, size);
+}
+
 bool python_read_frames(const struct python *python, const struct process *process, pid_t own_tid,
                         struct buffer *frames)
 {
-    const struct python_layout *layout = &python->layout;
-    uint64_t state = find_state(python, own_tid);
-    if (!state)
-        return true;
-    uint64_t c_frame =
-        layout->thread_c_frame ? process_read_word(process, state + layout->thread_c_frame) : 0;
-    bool in_c_frame = layout->minor == 11 || layout->minor == 12;
-    uint64_t address =
-        process_read_word(process, (in_c_frame ? c_frame : state) + layout->thread_frame);
-    for (int steps = 0; address; steps++) {
+    const struct python_memory memory = {read_memory, process};
+    struct python_walk walk =
+        python_walk_start(&memory, &python->layout, find_state(python, own_tid));
+    frames->size = 0;
+    for (int steps = 0; python_walk_next(&memory, &python->layout, &walk); steps++) {
         if (steps >= 2 * STACK_DEPTH_LIMIT ||
             BUFFER_COUNT(frames, struct python_frame) >= STACK_DEPTH_LIMIT)
             return false;
-        uint8_t entry = layout->minor < 11
-                            ? 1
-                            : (uint8_t)process_read_word(process, address + layout->frame_entry);
-        if (layout->minor >= 12 && entry >= PYTHON_OWNED_BY_C) {
-            anchor_last(frames, address);
-        } else {
-            struct python_frame frame = {
-                .code = process_read_word(process, address + layout->frame_code) &
-                        ~(uint64_t)PYTHON_REFERENCE_FLAGS,
-                .instruction = process_read_word(process, address + layout->frame_instruction),
-            };
-            buffer_append(frames, &frame, sizeof(frame));
-        }
-        if (layout->minor < 12 && entry && c_frame) {
-            anchor_last(frames, c_frame);
-            c_frame = process_read_word(process, c_frame + layout->c_frame_previous);
-        }
-        address = process_read_word(process, address + layout->frame_previous);
+        if (walk.code)
+            buffer_append(frames, &(struct python_frame){walk.code, walk.instruction, 0},
+                          sizeof(struct python_frame));
+        if (walk.anchor)
+            anchor_last(frames, walk.anchor);
     }
     return true;
+}
+
+bool python_frame_position(const struct python *python, const struct process *process,
+                           const struct python_frame *frame, struct python_position *position)
+{
+    return python_code_position(&(struct python_memory){read_memory, process}, &python->layout,
+                                frame->code, frame->instruction, position);
+}
+
+/* A reading that has gone astray ends in no frame, or in one that no native frame runs. */
+static bool is_sound(const struct python *python, const struct process *process,
+                     const struct buffer *reading, bool whole)
+{
+    size_t count = BUFFER_COUNT(reading, struct python_frame);
+    const struct python_frame *last =
+        count ? &BUFFER_ITEMS(reading, struct python_frame)[count - 1] : NULL;
+    if (!last || (whole && !last->anchor && python->layout.minor > 9))
+        return false;
+    struct python_position position = {0};
+    bool has_line = python_frame_position(python, process, last, &position) && position.line;
+    buffer_free(&position.file);
+    buffer_free(&position.function);
+    return has_line;
+}
+
+/* How many of their outermost frames two readings agree on. The innermost of those may move on. */
+static size_t count_shared(const struct buffer *first, const struct buffer *second)
+{
+    const struct python_frame *a = BUFFER_ITEMS(first, struct python_frame),
+                              *b = BUFFER_ITEMS(second, struct python_frame);
+    size_t i = BUFFER_COUNT(first, struct python_frame),
+           j = BUFFER_COUNT(second, struct python_frame), count = 0;
+    for (bool same_line = true; same_line && i-- && j-- && a[i].code == b[j].code; count++)
+        same_line = a[i].instruction == b[j].instruction;
+    return count;
+}
+
+/* Returns how many readings end in the same frame as `chosen`, and how much all of those share. */
+static size_t count_alike(const struct buffer *readings, size_t count, const struct buffer *chosen,
+                          size_t *shared)
+{
+    size_t alike = 0;
+    *shared = SIZE_MAX;
+    for (size_t i = 0; i < count; i++) {
+        size_t frames = count_shared(chosen, &readings[i]);
+        alike += frames > 0;
+        *shared = frames ? MIN(*shared, frames) : *shared;
+    }
+    return alike;
+}
+
+bool python_read_changing_frames(const struct python *python, const struct process *process,
+                                 pid_t own_tid, struct buffer *frames)
+{
+    struct buffer readings[READINGS_COMPARED] = {{0}};
+    bool whole[READINGS_COMPARED], result = true;
+    size_t count = 0, most = 0, shared;
+    for (int tries = find_state(python, own_tid) ? READINGS_TRIED : 0;
+         tries-- && count < READINGS_COMPARED;) {
+        whole[count] = python_read_frames(python, process, own_tid, &readings[count]);
+        count += is_sound(python, process, &readings[count], whole[count]);
+    }
+    frames->size = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t alike = count_alike(readings, count, &readings[i], &shared);
+        if (alike > most) {
+            size_t size = shared * sizeof(struct python_frame);
+            most = alike;
+            result = whole[i];
+            frames->size = 0;
+            buffer_append(frames, readings[i].data + readings[i].size - size, size);
+        }
+    }
+    for (size_t i = 0; i < READINGS_COMPARED; i++)
+        buffer_free(&readings[i]);
+    return result;
 }
 
 bool python_holds_gil(const struct python *python, const struct process *process, pid_t own_tid)

@@ -1,8 +1,8 @@
 /* Reads a thread's Python frames from outside the interpreter, so with no need of the GIL. */
 #pragma once
 
-#include "inspect/python_runtime.h"
 #include "inspect/unwind.h"
+#include "python/code.h"
 
 struct python_frame {
     uint64_t code, instruction;
@@ -12,7 +12,7 @@ struct python_frame {
 };
 
 struct python {
-    int found;         /* as from python_runtime_find */
+    int found;         /* 1; 0 if the process has no Python; -ENOTSUP for another version */
     int64_t sought_at; /* in the mappings of this time */
     struct python_layout layout;
     struct buffer threads; /* of struct python_thread */
@@ -23,9 +23,21 @@ struct python {
 int python_update(struct python *python, struct process *process);
 void python_close(struct python *python);
 
-/* Appends to a buffer of struct python_frame, innermost first. Returns false if there are more. */
+/* Fills a buffer of struct python_frame, innermost first. Returns false if there are more. */
 bool python_read_frames(const struct python *python, const struct process *process, pid_t own_tid,
                         struct buffer *frames);
+
+/*
+ * The same for a thread that runs. Its frames change while they are read, so a reading may be a mix
+ * that never was. This gives the outer frames that several readings agree on, and a call that is
+ * over sooner than those is thus counted at its caller's line.
+ */
+bool python_read_changing_frames(const struct python *python, const struct process *process,
+                                 pid_t own_tid, struct buffer *frames);
+
+/* As python_code_position. */
+bool python_frame_position(const struct python *python, const struct process *process,
+                           const struct python_frame *frame, struct python_position *position);
 
 bool python_holds_gil(const struct python *python, const struct process *process, pid_t own_tid);
 

@@ -243,3 +243,18 @@ enum unwind_end unwind(struct process *process, struct registers *registers, boo
     }
     return UNWIND_TOO_DEEP;
 }
+
+uint64_t unwind_return_offset(const struct native_frame *frame)
+{
+    uint64_t offset = sizeof(uint64_t);
+    Dwarf_Frame *rules = find_rules(frame);
+    Dwarf_Op room[3], *base, *place;
+    size_t base_count, count;
+    if (rules && !dwarf_frame_cfa(rules, &base, &base_count) && base_count == 1 &&
+        base->atom == DW_OP_bregx && base->number == REGISTER_FRAME &&
+        !dwarf_frame_register(rules, REGISTER_RETURN, room, &place, &count) && count == 2 &&
+        place[0].atom == DW_OP_call_frame_cfa && place[1].atom == DW_OP_plus_uconst)
+        offset = base->number2 + place[1].number;
+    free(rules);
+    return offset;
+}

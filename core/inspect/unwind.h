@@ -30,3 +30,6 @@ enum unwind_end {
  */
 enum unwind_end unwind(struct process *process, struct registers *registers, bool exact,
                        struct buffer *frames);
+
+/* How far above the frame pointer a frame keeps its return address: one word, but not in libffi. */
+uint64_t unwind_return_offset(const struct native_frame *frame);

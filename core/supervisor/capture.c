@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "inspect/inspect.h"
-#include "python/code.h"
 #include "store/layout.h"
 #include "store/state.h"
 #include "supervisor/naming.h"
@@ -29,17 +28,11 @@ static void put_native(struct capture *capture, const struct native_frame *frame
     names_put_frames(&capture->naming.names, &address, &capture->stacks);
 }
 
-static bool read_process(const void *process, uint64_t address, void *data, size_t size)
-{
-    return process_read(process, address, data, size);
-}
-
 static void put_python(struct capture *capture, const struct python_frame *frame)
 {
     struct python_position position = {0};
-    struct python_memory memory = {read_process, &capture->inspection.process};
-    if (python_code_position(&memory, &capture->inspection.python.layout, frame->code,
-                             frame->instruction, &position))
+    const struct inspection *inspection = &capture->inspection;
+    if (python_frame_position(&inspection->python, &inspection->process, frame, &position))
         names_put_python(buffer_string(&position.file), position.line,
                          buffer_string(&position.function), &capture->stacks);
     buffer_free(&position.file);

@@ -62,6 +62,18 @@ def test_python_frames_stand_among_the_native_ones(spawn, tmp_path, release, hel
     assert "    get at queue.py:" in text and "_PyEval" not in text
 
 
+@pytest.mark.parametrize("release", ["debian", *slow("3.9", "3.14")])
+def test_the_frames_of_a_thread_that_runs_are_never_a_mix(spawn, tmp_path, release):
+    script = SOURCES / "churning.py"
+    process = bring_to_rest(spawn, tmp_path, python(release), script, states=None)
+    for _ in range(30):
+        (main,) = threads_of(take(tmp_path, process.pid))
+        *inner, (work, line), module = user_frames(main)
+        assert (work, module[0], main["cut"]) == ("work", "<module>", None)
+        for function, _ in inner:
+            assert line == line_of(script, function.removesuffix("_inner"))
+
+
 @pytest.mark.parametrize("release", KNOWN_TO_PY_SPY)
 def test_python_frames_agree_with_py_spy(spawn, tmp_path, release):
     py_spy = conda_environment("py-spy", "py-spy=0.4.2") / "bin/py-spy"
