@@ -120,17 +120,18 @@ static struct message_ends *find_ends(struct messages *messages, struct message_
     return ends;
 }
 
-static void doubt(struct message_ends *ends, uint64_t number)
+static void mark_unsure(struct message_ends *ends, uint64_t number)
 {
     if (ends)
         ends->unsure_from = MIN(ends->unsure_from, number);
 }
 
-/* Doubts as many of the last numbers as receives posted after the one of that `order` can have. */
-static void doubt_later_posts(struct message_ends *ends, uint64_t order)
+/* Marks as unsure as many of the last numbers as receives posted after the one of that `order` can
+ * have. */
+static void mark_later_posts(struct message_ends *ends, uint64_t order)
 {
     if (ends->order > order)
-        doubt(ends, ends->count - MIN(ends->count, ends->order - order));
+        mark_unsure(ends, ends->count - MIN(ends->count, ends->order - order));
 }
 
 static void lose(struct messages *messages, const struct posted_receive *receive)
@@ -147,7 +148,7 @@ static uint64_t take_number(struct message_ends *ends, uint64_t thread, int64_t 
                             int64_t returned)
 {
     if (ends->count && thread != ends->thread && called < ends->returned)
-        doubt(ends, 0);
+        mark_unsure(ends, 0);
     ends->thread = thread;
     ends->returned = returned;
     return ends->count++;
@@ -180,7 +181,7 @@ static void note_send(struct messages *messages, const struct message_call *call
 
 static void number_receive(struct message_ends *ends, struct posted_receive *receive)
 {
-    doubt_later_posts(ends, receive->order);
+    mark_later_posts(ends, receive->order);
     ends->order = MAX(ends->order, receive->order);
     receive->number = take_number(ends, receive->thread, receive->called, receive->returned);
 }
@@ -236,7 +237,7 @@ static void adopt_probed(struct messages *messages, int64_t request, struct mess
             each->request = request;
     }
     if (alike != 1)
-        doubt(find_ends(messages, from, false), 0);
+        mark_unsure(find_ends(messages, from, false), 0);
 }
 
 /* Every earlier receive that would have accepted the message must have got another before it. */
@@ -247,7 +248,7 @@ static void number_overtaken(struct messages *messages, const struct posted_rece
         if (each->number != UNNUMBERED || !accepts(each->address, receive->address))
             continue;
         if (each->is_cancelled)
-            doubt(ends, ends->count);
+            mark_unsure(ends, ends->count);
         if (is_exact(each->address))
             number_receive(ends, each);
         else
@@ -284,7 +285,7 @@ static void cancel(struct messages *messages, int64_t request)
         return;
     const struct sent_request *send = BUFFER_ITEMS(&messages->sent, struct sent_request) + slot;
     if (send->request == request)
-        doubt(TABLE_FIND(&messages->ends, struct message_ends, send->key), send->number);
+        mark_unsure(TABLE_FIND(&messages->ends, struct message_ends, send->key), send->number);
     else if (send->request && !receive)
         messages->lacks_sends = true;
 }
@@ -334,12 +335,12 @@ static void follow_begin(struct messages *messages, struct json_span name,
     struct message_thread *thread = call->thread;
     bool sends = json_search(name, "send") || json_search(name, "Send");
     bool receives = json_search(name, "recv") || json_search(name, "Recv");
-    bool probes = json_search(name, "Mprobe") || json_search(name, "mprobe");
+    bool probes = json_starts(name, "\"MPI_Mprobe") || json_starts(name, "\"MPI_Improbe");
     bool blocks = probes || (receives && call->request == ABSENT);
     int64_t request = blocks ? BLOCKING(thread->key) : call->request;
     *thread = (struct message_thread){thread->key, .blocks = blocks, .probes = probes};
 
-    if (json_search(name, "MPI_Start")) {
+    if (json_starts(name, "\"MPI_Start")) {
         if (call->requests.size)
             follow_list(messages, call, true);
         else if (call->request != ABSENT)
@@ -351,9 +352,9 @@ static void follow_begin(struct messages *messages, struct json_span name,
                               request_key(call->request));
         if (known)
             *known = (struct persistent_request){known->key, call->address, sends, receives};
-    } else if (json_search(name, "MPI_Cancel")) {
+    } else if (json_starts(name, "\"MPI_Cancel")) {
         cancel(messages, call->request);
-    } else if (json_search(name, "Mrecv") || json_search(name, "mrecv")) {
+    } else if (json_starts(name, "\"MPI_Mrecv") || json_starts(name, "\"MPI_Imrecv")) {
         adopt_probed(messages, request, call->address);
     } else {
         if (sends)
@@ -372,7 +373,7 @@ static void note_return(struct messages *messages, const struct message_call *ca
     if (sends && sends->thread == thread->key)
         sends->returned = call->time;
     if (sends && call->failed)
-        doubt(sends, sends->count - 1);
+        mark_unsure(sends, sends->count - 1);
 
     for (size_t i = thread->last_post ? posted_count(messages) : 0; i--;) {
         struct posted_receive *receive = first_posted(messages) + i;
@@ -435,9 +436,9 @@ void messages_finish(struct messages *messages)
     for (size_t i = 0; i < BUFFER_COUNT(&messages->ends.slots, struct message_ends); i++) {
         struct message_ends *ends = BUFFER_ITEMS(&messages->ends.slots, struct message_ends) + i;
         if (ends->is_send && messages->lacks_sends)
-            doubt(ends, 0);
+            mark_unsure(ends, 0);
         if (messages->first_lost)
-            doubt_later_posts(ends, messages->first_lost);
+            mark_later_posts(ends, messages->first_lost);
     }
 }
 

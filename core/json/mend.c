@@ -98,11 +98,11 @@ static bool closes_container(struct json_mender *mender, const char *text)
  * is awaited only where there is reason to think that the brace is a string's text.
  */
 static bool closes_object(struct json_mender *mender, const char *brace, enum json_place place,
-                          bool doubtful)
+                          bool may_be_text)
 {
     if (place == PLACE_MEMBER)
         return closes_container(mender, brace);
-    if (!doubtful || json_is_space(brace[-1]))
+    if (!may_be_text || json_is_space(brace[-1]))
         return true;
     int next = peek(mender, brace + 1);
     return next == END || is_one_of(next, ",]{ \t\r\n");
@@ -110,7 +110,7 @@ static bool closes_object(struct json_mender *mender, const char *brace, enum js
 
 /* Whether what follows the quote at `text` is what follows a string in that place. */
 static bool closes_string(struct json_mender *mender, const char *text, enum json_place place,
-                          bool doubtful)
+                          bool may_be_text)
 {
     text = after_space(mender, text + 1);
     int byte = peek(mender, text);
@@ -123,7 +123,7 @@ static bool closes_string(struct json_mender *mender, const char *text, enum jso
 
     byte = peek(mender, text);
     if (place != PLACE_ELEMENT)
-        return byte == '}' ? closes_object(mender, text, place, doubtful) : is_key(mender, text);
+        return byte == '}' ? closes_object(mender, text, place, may_be_text) : is_key(mender, text);
     if (byte == ']')
         return closes_container(mender, text);
     return is_one_of(byte, "\"[{-0123456789tfnNiI");
@@ -202,7 +202,7 @@ static bool mend_string(struct json_mender *mender, enum json_place place)
 {
     const char *start = mender->next;
     const char *quote = escaped_string_end(mender, start);
-    if (quote && closes_string(mender, quote, place, mender->doubts_endings)) {
+    if (quote && closes_string(mender, quote, place, mender->brace_may_be_text)) {
         put_valid_utf8(mender, start, quote + 1);
     } else {
         /* The string was never escaped, so every backslash in it is one that the user typed. */
@@ -318,7 +318,7 @@ enum json_result json_mend_object(struct json_mender *mender, struct json_object
     mender->out = &text;
     mender->saw_end = false;
     bool opens = peek(mender, mender->next) == '{';
-    mender->doubts_endings = opens && is_one_of(peek(mender, mender->next + 1), "\r\n");
+    mender->brace_may_be_text = opens && is_one_of(peek(mender, mender->next + 1), "\r\n");
     return finish(mender, opens ? mend_container(mender, 1) : JSON_INVALID, object);
 }
 

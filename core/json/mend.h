@@ -12,9 +12,9 @@
 struct json_mender {
     const char *next; /* moves past what was taken */
     const char *end;
-    bool unfinished;     /* more text may come after `end` */
-    bool doubts_endings; /* for a member: `"}` may well be text, and not the object's end */
-    bool repaired;       /* set when something had to be changed */
+    bool unfinished;        /* more text may come after `end` */
+    bool brace_may_be_text; /* for a member: `"}` may well be text, and not the object's end */
+    bool repaired;          /* set when something had to be changed */
 
     /* Not for callers. */
     bool saw_end;

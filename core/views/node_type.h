@@ -53,7 +53,7 @@ struct node_type {
     int (*print)(const struct node *node, struct buffer *line);
 
     /* What `generate` calls, for a file that speaks of the whole run or of all the runs. */
-    struct report report;
+    struct report_maker report;
     int (*from_source)(struct source *source, const struct run *shown, struct buffer *out);
 
     int (*write)(const struct node *node, const char *value);

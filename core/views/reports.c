@@ -3,18 +3,18 @@
 #include <stdlib.h>
 
 #include "base/task.h"
-#include "views/fixed_text.h"
+#include "views/text_streams.h"
 
 struct made_report {
-    const struct report *report;
+    const struct report_maker *report;
     struct stream *text;
 };
 
-/* A survey, and the reports that hold for as long as it does. */
+/* A status table, and the reports that hold for as long as it does. */
 struct report_set {
     atomic_uint references;
-    struct survey survey;
-    _Atomic int64_t confirmed; /* when a survey last found the same */
+    struct status_table status;
+    _Atomic int64_t confirmed; /* when a status table last found the same */
 
     pthread_mutex_t mutex; /* guards the rest */
     struct buffer made;    /* of struct made_report */
@@ -33,7 +33,7 @@ static void report_set_release(struct report_set *set)
     for (size_t i = 0; i < BUFFER_COUNT(&set->made, struct made_report); i++)
         stream_release(BUFFER_ITEMS(&set->made, struct made_report)[i].text);
     buffer_free(&set->made);
-    survey_free(&set->survey);
+    status_table_free(&set->status);
     free(set);
 }
 
@@ -41,7 +41,7 @@ static struct report_set *recall(struct reports *reports, const struct run *run)
 {
     pthread_mutex_lock(&reports->mutex);
     struct report_set *set =
-        reports->kept && reports->kept->survey.run == run ? reports->kept : NULL;
+        reports->kept && reports->kept->status.run == run ? reports->kept : NULL;
     if (set)
         set->references++;
     pthread_mutex_unlock(&reports->mutex);
@@ -61,12 +61,12 @@ static void keep(struct reports *reports, struct report_set *set)
 
 static bool is_recent_enough(const struct report_set *set)
 {
-    return set->survey.finished &&
-           BUFFER_COUNT(&set->survey.rows, struct survey_row) >= LARGE_RUN &&
+    return set->status.finished &&
+           BUFFER_COUNT(&set->status.rows, struct status_row) >= LARGE_RUN &&
            time_now(CLOCK_MONOTONIC) - set->confirmed < LARGE_RUN_REUSE;
 }
 
-/* Surveys the run, and replaces `*set`, which may be NULL, unless it still holds. */
+/* Looks at the run, and replaces `*set`, which may be NULL, unless it still holds. */
 static int refresh(struct reports *reports, struct run *run, struct report_set **set)
 {
     struct report_set *fresh = calloc(1, sizeof(*fresh));
@@ -74,25 +74,25 @@ static int refresh(struct reports *reports, struct run *run, struct report_set *
         return -ENOMEM;
     fresh->references = 1;
     pthread_mutex_init(&fresh->mutex, NULL);
-    int error = survey_take(&fresh->survey, reports->source, run) ?: task_check();
-    if (error || (*set && survey_equal(&(*set)->survey, &fresh->survey))) {
+    int error = status_table_take(&fresh->status, reports->source, run) ?: task_check();
+    if (error || (*set && status_table_equal(&(*set)->status, &fresh->status))) {
         report_set_release(fresh);
     } else {
         report_set_release(*set);
         *set = fresh;
-        keep(reports, fresh->survey.live ? NULL : fresh);
+        keep(reports, fresh->status.live ? NULL : fresh);
     }
     if (!error)
         (*set)->confirmed = time_now(CLOCK_MONOTONIC);
     return error;
 }
 
-static int render(struct run *run, const struct survey *survey, const struct report *report,
-                  struct stream **stream)
+static int render(struct run *run, const struct status_table *status,
+                  const struct report_maker *report, struct stream **stream)
 {
     struct buffer text = {0};
     int error =
-        report->from_run ? report->from_run(run, &text) : report->from_survey(survey, &text);
+        report->from_run ? report->from_run(run, &text) : report->from_status(status, &text);
     if (!error)
         error = task_check() ?: fixed_text_create(&text, stream);
     buffer_free(&text);
@@ -100,7 +100,7 @@ static int render(struct run *run, const struct survey *survey, const struct rep
 }
 
 /* Keeps `offer`, which may be NULL, unless the report is made. Gives a reference to it, or NULL. */
-static struct stream *offer_report(struct report_set *set, const struct report *report,
+static struct stream *offer_report(struct report_set *set, const struct report_maker *report,
                                    struct stream *offer)
 {
     struct stream *text = NULL;
@@ -116,14 +116,14 @@ static struct stream *offer_report(struct report_set *set, const struct report *
     return text ? stream_hold(text) : NULL;
 }
 
-static int report_set_get(struct report_set *set, const struct report *report,
+static int report_set_get(struct report_set *set, const struct report_maker *report,
                           struct stream **stream)
 {
     *stream = offer_report(set, report, NULL);
     if (*stream)
         return 0;
     struct stream *made;
-    int error = render(set->survey.run, &set->survey, report, &made);
+    int error = render(set->status.run, &set->status, report, &made);
     if (error)
         return error;
     *stream = offer_report(set, report, made);
@@ -132,21 +132,21 @@ static int report_set_get(struct report_set *set, const struct report *report,
 }
 
 /*
- * Whether an equal survey means that nothing in the run has changed. Another tool's run is its
- * lines alone, but a survey leaves out the snapshots of rankfs's ranks, which change until they
- * end.
+ * Whether an equal status table means that nothing in the run has changed. Another tool's run is
+ * its lines alone, but a status table leaves out the snapshots of rankfs's ranks, which change
+ * until they end.
  */
-static bool covers_run(const struct survey *survey)
+static bool covers_run(const struct status_table *status)
 {
-    return survey->finished || (survey->run && survey->run->format != FORMAT_RANKFS);
+    return status->finished || (status->run && status->run->format != FORMAT_RANKFS);
 }
 
-int reports_get(struct reports *reports, struct run *run, const struct report *report,
+int reports_get(struct reports *reports, struct run *run, const struct report_maker *report,
                 struct stream **stream)
 {
     struct report_set *set = recall(reports, run);
-    /* A first survey may have to count every event, which a diagnosis must not wait for. */
-    if (report->from_run && !(set && covers_run(&set->survey))) {
+    /* A first status table may have to count every event, which a diagnosis must not wait for. */
+    if (report->from_run && !(set && covers_run(&set->status))) {
         report_set_release(set);
         return render(run, NULL, report, stream);
     }

@@ -9,14 +9,13 @@
 #include "export/report/report.h"
 #include "formats/native/native.h"
 #include "views/control.h"
-#include "views/fixed_text.h"
 #include "views/node_type.h"
 #include "views/profile.h"
 #include "views/reports.h"
-#include "views/rolling_text.h"
 #include "views/runs.h"
 #include "views/stacks.h"
 #include "views/status.h"
+#include "views/text_streams.h"
 
 /* Numbers below this stand for names, and the rest for streams. */
 #define FIRST_STREAM_NUMBER (UINT64_C(1) << 30)
@@ -93,7 +92,7 @@ static int generate_kineto(const struct node *node, struct stream **stream)
 /* clang-format off */
 #define STATUS(name, maker) \
     {FOLDER_ROOT, name, .scope = SCOPE_STATUS, .generate = generate_report, \
-     .report.from_survey = (maker)}
+     .report.from_status = (maker)}
 #define REPORT(folder, name, maker) \
     {folder, name, .scope = SCOPE_RUN, .generate = generate_report, .report.from_run = (maker)}
 #define RUNS(name, maker) \

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "views/node.h"
-#include "views/survey.h"
+#include "views/status.h"
 
 enum node_kind {
     NODE_FOLDER,

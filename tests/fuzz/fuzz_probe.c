@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .name = names[size % COUNT_OF(names)],
         .format = size % 3 ? FORMAT_AUTO : (enum format)(size / 3 % FORMAT_AUTO),
     };
-    struct probe probe;
+    struct file_probe probe;
     REQUIRE(!probe_file(fuzz_file(data, size), size, &request, &probe));
     REQUIRE(!probe.reader != !probe.why_not);
     REQUIRE(probe.facts.rank >= FACT_UNKNOWN);

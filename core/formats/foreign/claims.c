@@ -168,7 +168,7 @@ int claims_make(struct claims *claims, const struct inventory *inventory)
 
     const char *stem = claims->stems.data;
     for (size_t i = 0; i < count; i++, stem += strlen(stem) + 1) {
-        const struct probe *probe = &files[i]->probe;
+        const struct file_probe *probe = &files[i]->probe;
         items[i] =
             (struct rank_claim){files[i], probe->reader, probe->facts.run, stem, NAME_NO_RANK, 0};
     }
@@ -196,7 +196,7 @@ bool claims_share_run(const struct rank_claim *one, const struct rank_claim *oth
 /* Only the profiler has cycles. They come from one process, and do not start at the same time. */
 static bool is_next_cycle(const struct rank_claim *earlier, const struct rank_claim *later)
 {
-    const struct probe *one = &earlier->file->probe, *other = &later->file->probe;
+    const struct file_probe *one = &earlier->file->probe, *other = &later->file->probe;
     if (earlier->reader->format != FORMAT_KINETO ||
         (one->start_time && one->start_time == other->start_time))
         return false;

@@ -74,7 +74,7 @@ static int plan_ranks(struct run *run, const struct rank_claim *claims, size_t c
             sources[end] = (struct rank_source){
                 .path = claims[end].file->path,
                 .reader = claims[end].reader,
-                .doubtful = end > start && strcmp(claims[end].stem, claims[end - 1].stem),
+                .may_overlap = end > start && strcmp(claims[end].stem, claims[end - 1].stem),
             };
         }
         struct buffer problem = {0};

@@ -73,7 +73,7 @@ static const char *reason_to_pass(const struct descent *descent, const char *nam
 }
 
 static int open_and_probe(const struct descent *descent, const char *name, struct found_file *file,
-                          bool hasty, struct probe *probe)
+                          bool hasty, struct file_probe *probe)
 {
     const struct source_place *place = descent->place;
     struct probe_request request = {
@@ -89,7 +89,7 @@ static int open_and_probe(const struct descent *descent, const char *name, struc
     return error;
 }
 
-static bool probes_agree(const struct probe *one, const struct probe *other)
+static bool probes_agree(const struct file_probe *one, const struct file_probe *other)
 {
     return one->reader == other->reader && one->why_not == other->why_not &&
            one->undecided == other->undecided && one->start_time == other->start_time &&
@@ -109,13 +109,13 @@ static void examine(const struct descent *descent, const char *name, struct foun
     file->stamp = stamp_of(status);
     file->settled = !hasty && stamp_if_settled(status).inode;
 
-    struct probe probe = {.facts.rank = FACT_UNKNOWN};
+    struct file_probe probe = {.facts.rank = FACT_UNKNOWN};
     probe.why_not = reason_to_pass(descent, name, status->st_mode);
     int error = probe.why_not ? 0 : open_and_probe(descent, name, file, hasty, &probe);
     if (error && same_file && file->probe.reader)
         probe = file->probe;
     else if (error)
-        probe = (struct probe){.facts.rank = FACT_UNKNOWN, .undecided = error != -EXDEV};
+        probe = (struct file_probe){.facts.rank = FACT_UNKNOWN, .undecided = error != -EXDEV};
     descent->inventory->changed |= error != file->error || !probes_agree(&probe, &file->probe);
     file->probe = probe;
     file->error = error;
@@ -128,7 +128,7 @@ static int pass_over(const struct descent *descent, const char *path, const char
     if (!file)
         return -ENOMEM;
     descent->inventory->changed |= file->probe.why_not != why;
-    file->probe = (struct probe){.why_not = why, .facts.rank = FACT_UNKNOWN};
+    file->probe = (struct file_probe){.why_not = why, .facts.rank = FACT_UNKNOWN};
     file->error = 0;
     file->settled = false;
     file->present = true;

@@ -8,7 +8,7 @@
 #define LINK_OUT_OF_SOURCE "a link that leads out of SOURCE"
 
 struct found_file {
-    struct probe probe;
+    struct file_probe probe;
     int error;            /* met in reading it */
     int64_t pattern_rank; /* or NAME_NO_RANK */
 

@@ -92,7 +92,7 @@ static void examine_object(struct evidence *evidence, const char *brace)
         if (evidence->certain || *next == '}')
             break;
         struct json_mender mender = {.next = next, .end = end, .unfinished = true};
-        mender.doubts_endings = evidence->likely;
+        mender.brace_may_be_text = evidence->likely;
         result = json_mend_member(&mender, &member);
         next = result == JSON_WHOLE ? mender.next : json_search_key(next, end);
     }
@@ -229,7 +229,8 @@ static const char *describe_unknown(struct json_span start)
                    "JSON lines in it, give -o format=jsonl";
 }
 
-static int recognize(struct input *input, const struct probe_request *request, struct probe *probe)
+static int recognize(struct input *input, const struct probe_request *request,
+                     struct file_probe *probe)
 {
     struct evidence evidence = {.request = request};
     struct json_span sample;
@@ -288,7 +289,7 @@ static bool wants_trailer(const struct decoder *decoder, const struct probe_requ
 }
 
 static int read_facts(struct decoder *decoder, const struct probe_request *request,
-                      struct probe *probe)
+                      struct file_probe *probe)
 {
     const char *text;
     decoder->step_size = OPENING_SIZE;
@@ -303,10 +304,10 @@ static int read_facts(struct decoder *decoder, const struct probe_request *reque
     return size < 0 ? (int)size : 0;
 }
 
-int probe_file(int fd, uint64_t size, const struct probe_request *request, struct probe *probe)
+int probe_file(int fd, uint64_t size, const struct probe_request *request, struct file_probe *probe)
 {
     struct input input = {0};
-    *probe = (struct probe){.facts.rank = FACT_UNKNOWN};
+    *probe = (struct file_probe){.facts.rank = FACT_UNKNOWN};
     int error = input_attach(&input, fd, size);
     if (!error)
         error = recognize(&input, request, probe);

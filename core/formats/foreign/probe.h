@@ -10,7 +10,7 @@ struct probe_request {
     bool hasty;         /* spend little on facts that follow the events */
 };
 
-struct probe {
+struct file_probe {
     const struct reader *reader; /* NULL if it is not known to be a trace */
     const char *why_not;         /* a constant */
     bool undecided;              /* it is too short or too damaged to tell */
@@ -18,4 +18,5 @@ struct probe {
     int64_t start_time; /* of its first event, or 0 */
 };
 
-int probe_file(int fd, uint64_t size, const struct probe_request *request, struct probe *probe);
+int probe_file(int fd, uint64_t size, const struct probe_request *request,
+               struct file_probe *probe);

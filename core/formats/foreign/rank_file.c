@@ -11,7 +11,7 @@
 struct cycle {
     struct cycle *_Atomic next;
     struct decoded_file decoded;
-    bool doubtful;
+    bool may_overlap;
     uint64_t shown; /* how many of its bytes the stream has */
 };
 
@@ -194,7 +194,7 @@ static struct cycle *_Atomic *append(const struct rank_file *file, struct cycle 
         free(cycle);
         return NULL;
     }
-    cycle->doubtful = source.doubtful;
+    cycle->may_overlap = source.may_overlap;
     *end = cycle;
     return &cycle->next;
 }
@@ -208,7 +208,7 @@ struct rank_file *rank_file_successor(const struct rank_file *file)
     for (const struct cycle *cycle = file->first; cycle && end; cycle = cycle->next)
         end = append(
             successor, end,
-            (struct rank_source){cycle->decoded.path, cycle->decoded.reader, cycle->doubtful});
+            (struct rank_source){cycle->decoded.path, cycle->decoded.reader, cycle->may_overlap});
     if (end)
         return successor;
     destroy(&successor->stream);
@@ -285,7 +285,7 @@ static void add_cycle(struct rank_status *status, const struct decoded_file *dec
 static void check_overlap(struct rank_status *status, const struct cycle *cycle)
 {
     const struct cycle *next = cycle->next;
-    int64_t start = next && next->doubtful ? next->decoded.summary.first_time : 0;
+    int64_t start = next && next->may_overlap ? next->decoded.summary.first_time : 0;
     if (!start || start >= cycle->decoded.summary.last_time)
         return;
     status->state = RANK_ERROR;

@@ -27,7 +27,7 @@ int rank_file_rank(const struct rank_file *file);
 struct rank_source {
     const char *path;
     const struct reader *reader;
-    bool doubtful; /* its name does not show that it is the next cycle: its times must */
+    bool may_overlap; /* its name does not show that it is the next cycle: its times must */
 };
 
 /*

@@ -233,7 +233,7 @@ static int take_member(struct scan *scan)
         .next = scan->next,
         .end = scan->end,
         .unfinished = true,
-        .doubts_endings = !scan->scanner->saw_array,
+        .brace_may_be_text = !scan->scanner->saw_array,
     };
     enum json_result result = json_mend_member(&mender, &scan->object);
     if (result == JSON_TOO_DEEP)

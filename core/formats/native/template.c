@@ -3,21 +3,17 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-
-static bool put_member(struct buffer *text, const char *lead, const char *value)
-{
-    buffer_puts(text, lead);
-    return text_put_json(text, value, strlen(value));
-}
+#include "json/write.h"
 
 static struct template *make_template(const struct type *type, struct buffer *text)
 {
     struct template head = {.field_count = type->field_count, .only_ints = true};
     struct template_field fields[FIELD_LIMIT];
     text->size = 0;
-    head.repaired = put_member(text, "\",\"name\":", type->name);
+    buffer_putc(text, '"'); /* it closes the phase */
+    head.repaired = json_write_text(text, "name", type->name);
     if (*type->category)
-        head.repaired |= put_member(text, ",\"cat\":", type->category);
+        head.repaired |= json_write_text(text, "cat", type->category);
     head.label_size = (uint32_t)text->size;
 
     for (size_t i = 0, start = 0; i < type->field_count; i++, start = text->size) {

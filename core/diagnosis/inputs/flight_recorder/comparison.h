@@ -1,6 +1,7 @@
 /*
  * Finds what Flight Recorder dumps do not say outright, by comparing them: which are another
- * launch's, which collectives ended without success, and who is in a group that lists no members.
+ * launch's or out of date, which collectives ended without success, and who is in a group that
+ * lists no members.
  */
 #pragma once
 
