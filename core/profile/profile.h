@@ -96,3 +96,6 @@ int profile_finish(struct profile *profile);
 /* In per cent, and rounded down to a tenth, so that even as printed the shares sum to 100 at most.
  */
 double profile_share(const struct profile *profile, const struct profile_call *call);
+
+/* Appends one line, with no newline: the job's time, and its most and least waiting ranks. */
+void profile_put_summary(struct buffer *out, struct profile *profile);

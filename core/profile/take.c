@@ -1,4 +1,5 @@
 #include "profile/take.h"
+
 #include "base/task.h"
 #include "formats/native/native.h"
 #include "profile/from_events.h"

@@ -11,7 +11,7 @@
 /* The demangler takes stack in proportion to the name. */
 #define MANGLED_LIMIT 1024
 
-struct function {
+struct source_function {
     uint64_t low, high;
     Dwarf_Die die;
 };
@@ -58,7 +58,7 @@ static void index_functions(struct buffer *functions, Dwarf_Die *parent, int dep
         return;
     do {
         int tag = dwarf_tag(&die);
-        struct function function = {.die = die};
+        struct source_function function = {.die = die};
         Dwarf_Addr base;
         for (ptrdiff_t next = 0;
              tag == DW_TAG_subprogram &&
@@ -79,11 +79,12 @@ static bool find_function(struct object *object, Dwarf_Die *top, uint64_t addres
     if (!unit)
         return false;
     if (object->units.count > known) {
-        unit->first = BUFFER_COUNT(&object->functions, struct function);
+        unit->first = BUFFER_COUNT(&object->functions, struct source_function);
         index_functions(&object->functions, top, 0);
-        unit->end = BUFFER_COUNT(&object->functions, struct function);
+        unit->end = BUFFER_COUNT(&object->functions, struct source_function);
     }
-    const struct function *functions = BUFFER_ITEMS(&object->functions, struct function);
+    const struct source_function *functions =
+        BUFFER_ITEMS(&object->functions, struct source_function);
     for (size_t i = unit->first; i < unit->end; i++)
         if (address >= functions[i].low && address < functions[i].high) {
             *die = functions[i].die;

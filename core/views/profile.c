@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "profile/summary.h"
 #include "profile/take.h"
 #include "views/columns.h"
 #include "json/write.h"

@@ -7,7 +7,6 @@
 #include "diagnosis/diagnosis.h"
 #include "export/report/charts.h"
 #include "export/report/html.h"
-#include "profile/summary.h"
 #include "profile/take.h"
 #include "stacks/groups.h"
 

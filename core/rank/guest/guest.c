@@ -4,24 +4,31 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/proc.h"
 #include "base/text.h"
 #include "rank/guest/heap.h"
 
 /* More than a trace adds to a process with a few threads. */
 #define ADDRESS_SPACE_NEEDED (16 << 20)
 
-struct thread_start {
+#define LOOK_INTERVAL (200 * MILLISECOND)
+#define EXIT_STACK_SIZE (4 << 20) /* the program's exit handlers run on it */
+
+struct guest_thread {
     const char *name;
     void *(*run)(void *);
     void *argument;
 };
 
+/* The library's own threads. Each exists for all the time that it is counted as running. */
 static _Atomic uint32_t started, ended;
 
 struct guest guest_enter(void)
@@ -68,7 +75,7 @@ void guest_warn(const char *format, ...)
 
 static void *run_counted(void *context)
 {
-    struct thread_start start = *(struct thread_start *)context;
+    struct guest_thread start = *(struct guest_thread *)context;
     heap_adopt_thread();
     free(context);
     pthread_setname_np(pthread_self(), start.name);
@@ -90,10 +97,10 @@ static size_t least_stack_size(const pthread_attr_t *attributes)
 int guest_start_thread(pthread_t *thread, const char *name, size_t stack_size, void *(*run)(void *),
                        void *argument)
 {
-    struct thread_start *start = heap_allocate(sizeof(*start));
+    struct guest_thread *start = heap_allocate(sizeof(*start));
     if (!start)
         return -ENOMEM;
-    *start = (struct thread_start){name, run, argument};
+    *start = (struct guest_thread){name, run, argument};
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, least_stack_size(&attributes) + stack_size);
@@ -137,17 +144,6 @@ int guest_prepare_threads(void)
     return error;
 }
 
-struct thread_counts guest_count_threads(void)
-{
-    return (struct thread_counts){.ended = ended, .started = started};
-}
-
-void guest_forget_after_fork(void)
-{
-    started = ended = 0;
-    heap_forget_after_fork();
-}
-
 /* The headers of a kernel before 5.9 lack these, and the program may yet run on a later one. */
 #ifndef SYS_close_range
 #define SYS_close_range 436
@@ -167,4 +163,54 @@ void guest_separate_descriptors(void)
     for (int fd = 0; fd >= 0 && fd < STDERR_FILENO;)
         fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 #endif
+}
+
+static pthread_key_t exit_key;
+static atomic_bool watching;
+
+static bool program_has_ended(void)
+{
+    /* The folder has a link for each thread, as well as the two that every folder has. */
+    const nlink_t folder = 2, ended_main = 1;
+    struct stat tasks;
+    uint32_t own_ended = ended, own_started = started;
+    return proc_state(getpid()) == 'Z' && !stat("/proc/self/task", &tasks) && ended == own_ended &&
+           tasks.st_nlink == folder + ended_main + own_started - own_ended;
+}
+
+static void *exit_after_program(void *unused)
+{
+    (void)unused;
+    while (!program_has_ended())
+        nanosleep(&(struct timespec){.tv_nsec = LOOK_INTERVAL}, NULL);
+    exit(EXIT_SUCCESS);
+}
+
+static void start_watching(void *unused)
+{
+    (void)unused;
+    pthread_t thread;
+    uint32_t own_ended = ended;
+    if (started != own_ended && !atomic_exchange(&watching, true) &&
+        !guest_start_thread(&thread, "rankfs-exit", EXIT_STACK_SIZE, exit_after_program, NULL))
+        pthread_detach(thread);
+}
+
+static void create_exit_key(void)
+{
+    pthread_key_create(&exit_key, start_watching);
+}
+
+void guest_watch_for_last_thread(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_exit_key);
+    pthread_setspecific(exit_key, &exit_key);
+}
+
+void guest_forget_after_fork(void)
+{
+    started = ended = 0;
+    watching = false;
+    heap_forget_after_fork();
 }

@@ -36,13 +36,14 @@ int guest_start_thread(pthread_t *thread, const char *name, size_t stack_size, v
  */
 int guest_prepare_threads(void);
 
-struct thread_counts {
-    uint32_t started;
-    uint32_t ended;
-};
+/*
+ * After pthread_exit in main, a process ends with its last thread. The helper must neither keep it
+ * alive nor be that thread: it has other descriptors, so the program's exit handlers and buffered
+ * output would go astray there. So if the calling thread ends while a trace is open, one is started
+ * that will exit in its stead.
+ */
+void guest_watch_for_last_thread(void);
 
-/* Counts those threads. Each exists for all the time that it is counted as running. */
-struct thread_counts guest_count_threads(void);
 void guest_forget_after_fork(void);
 
 /*

@@ -2,9 +2,11 @@
  * Memory for the library's own threads.
  *
  * glibc gives a thread that calls malloc an arena of its own, which takes 64 MiB of the job's
- * address space. So the code that runs in a rank is linked with allocation.c, which sends its calls
- * of malloc, calloc, realloc, free and qsort here. On the program's threads they go on to libc.
- * The library's threads must not call what allocates inside libc, such as strdup or opendir.
+ * address space and can make a job under `ulimit -v` fail. No setting prevents that for one thread
+ * alone, and glibc's qsort calls malloc too. So the code that runs in a rank is linked with
+ * allocation.c, which sends its calls of malloc, calloc, realloc, free and qsort here. On the
+ * program's threads they go on to libc. The library's threads must not call what allocates inside
+ * libc, such as strdup or opendir.
  */
 #pragma once
 

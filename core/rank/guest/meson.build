@@ -1,4 +1,4 @@
-library_sources += files('guest.c', 'heap.c', 'last_thread.c', 'wakeup.c')
+library_sources += files('guest.c', 'heap.c', 'wakeup.c')
 container_sources = files('containers.c')
 rebind_sources = files('rebind.c')
 

@@ -1,15 +1,26 @@
-#include "rank/helper/helper.h"
-
+/*
+ * Opens and closes the one trace of a process, and sees it through fork and exit. That starts and
+ * stops the helper: the thread that does all of a rank's writing, as loop.h describes. It takes no
+ * signals and never calls MPI.
+ *
+ * These calls come from the program's threads. Each gives up with -ETIMEDOUT if storage hangs.
+ */
 #include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "protocol/channel.h"
 #include "rank/api/recorder.h"
+#include "rank/api/requests.h"
 #include "rank/guest/guest.h"
 #include "rank/guest/heap.h"
 #include "rank/guest/wakeup.h"
-#include "rank/helper/duties.h"
+#include "rank/helper/loop.h"
+#include "rank/log/rings.h"
+#include "rank/log/types.h"
+#include "rank/watch/runtimes.h"
+#include "rank/watch/watch.h"
 #include "store/seal.h"
 
 #define START_PATIENCE (15 * SECOND)
@@ -17,7 +28,7 @@
 #define SYNC_PATIENCE (30 * SECOND)
 #define PUBLISH_PATIENCE (2 * SECOND)
 
-enum stage {
+enum helper_stage {
     ABSENT,
     STARTING,
     RUNNING,
@@ -25,10 +36,10 @@ enum stage {
 };
 
 /* What the helper and the program's threads share. */
-static struct shared {
+static struct helper_shared {
     pthread_t thread;
     struct launch launch; /* fixed while the helper runs */
-    _Atomic enum stage stage;
+    _Atomic enum helper_stage stage;
     _Atomic int result;
     _Atomic enum writer_phase phase; /* the one that is wanted */
     struct ticket_queue syncs, publications;
@@ -63,21 +74,21 @@ static void *run_helper(void *unused)
 {
     (void)unused;
     guest_separate_descriptors();
-    struct duties duties = {
+    struct helper_loop loop = {
         .launch = &shared.launch,
         .syncs = &shared.syncs,
         .publications = &shared.publications,
     };
-    int error = duties_open(&duties);
+    int error = helper_loop_open(&loop);
     if (!error) {
         if (shared.phase == WRITER_OPEN)
-            recorder_set_level(duties.trace.state.heartbeat.trace_level);
+            recorder_set_level(loop.trace.state.heartbeat.trace_level);
         shared.stage = RUNNING;
         wakeup_program();
         for (uint32_t wakeups = wakeup_count(); shared.phase == WRITER_OPEN;
              wakeups = wakeup_count())
-            wakeup_sleep(wakeups, duties_do_round(&duties));
-        error = duties_close(&duties, shared.phase);
+            wakeup_sleep(wakeups, helper_loop_step(&loop));
+        error = helper_loop_close(&loop, shared.phase);
     }
     shared.result = error;
     shared.stage = ENDED;
@@ -92,7 +103,8 @@ static int join_helper(void)
     return shared.result;
 }
 
-int helper_start(const struct launch *launch)
+/* It must not overlap with helper_stop. */
+static int helper_start(const struct launch *launch)
 {
     if (shared.stage == ENDED)
         join_helper();
@@ -125,7 +137,7 @@ int helper_start(const struct launch *launch)
     return 0;
 }
 
-int helper_stop(enum writer_phase phase)
+static int helper_stop(enum writer_phase phase)
 {
     struct patience patience = patience_start(STOP_PATIENCE);
     recorder_set_level(RECORDER_CLOSED);
@@ -158,7 +170,7 @@ static int wait_in(struct ticket_queue *queue, int64_t duration)
     return queue->error;
 }
 
-int helper_sync(void)
+static int helper_sync(void)
 {
     int error = wait_in(&shared.syncs, SYNC_PATIENCE);
     if (error == -ETIMEDOUT)
@@ -166,12 +178,150 @@ int helper_sync(void)
     return error;
 }
 
-void helper_publish(void)
+static void helper_publish(void)
 {
     wait_in(&shared.publications, PUBLISH_PATIENCE);
 }
 
-void helper_forget_after_fork(void)
+/* The trace stays open until all who opened it have closed it. */
+enum owner {
+    OWNER_PROGRAM = 1 << 0,
+    OWNER_RUNTIME = 1 << 1,
+};
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the next three */
+static unsigned owners;
+static unsigned runtime_count; /* how many OWNER_RUNTIME stands for */
+static pid_t opener;
+
+static void forget_after_fork(void)
 {
+    pthread_mutex_init(&mutex, NULL);
+    owners = runtime_count = 0;
+    runtimes_forget_after_fork();
+    recorder_forget_after_fork();
+    rings_forget_after_fork();
+    requests_forget_after_fork();
+    types_unlock_after_fork();
     shared.stage = ABSENT;
+    guest_forget_after_fork();
+    watch_resume();
+}
+
+static void prepare_process(void)
+{
+    pthread_atfork(watch_pause, watch_resume, forget_after_fork);
+}
+
+static int start_trace(const char *dir, int rank, int size)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static struct launch launch; /* too large for a small stack */
+    pthread_once(&once, prepare_process);
+    int error = launch_read(&launch, dir, rank, size);
+    if (error)
+        return error;
+    opener = getpid();
+    guest_watch_for_last_thread();
+    runtimes_clear();
+    error = helper_start(&launch);
+    if (error == -ENOMEM)
+        guest_warn("rank %d runs without a trace: too little memory or address space is left (see "
+                   "ulimit -v)",
+                   launch.rank);
+    else if (error == -EAGAIN)
+        guest_warn("rank %d runs without a trace: cannot start a thread (see ulimit -u and -v)",
+                   launch.rank);
+    else if (error)
+        guest_warn("rank %d runs without a trace: cannot write in %s: %s", launch.rank,
+                   launch.source, trace_strerror(error));
+    return error;
+}
+
+/* A runtime gives its `observer`. */
+static int open_for(enum owner owner, const struct observer *observer, const char *dir, int rank,
+                    int size)
+{
+    AS_GUEST;
+    pthread_mutex_lock(&mutex);
+    int error = owners & owner & OWNER_PROGRAM ? -EALREADY
+                : owners                       ? 0
+                                               : start_trace(dir, rank, size);
+    if (!error)
+        owners |= owner;
+    if (!error && observer) {
+        runtimes_add(observer);
+        runtime_count++;
+    }
+    pthread_mutex_unlock(&mutex);
+    return error;
+}
+
+static int close_for(enum owner owner)
+{
+    AS_GUEST;
+    int error = 0;
+    pthread_mutex_lock(&mutex);
+    bool is_last = owner == OWNER_PROGRAM || !runtime_count || !--runtime_count;
+    if (owners == owner && is_last) {
+        error = helper_stop(WRITER_CLOSED);
+        recorder_release();
+        requests_clear();
+    } else if (owners & owner) {
+        helper_publish();
+        error = helper_sync();
+    }
+    if (is_last)
+        owners &= ~(unsigned)owner;
+    pthread_mutex_unlock(&mutex);
+    return error;
+}
+
+/* exit may come from a signal handler that has interrupted an open or a close. */
+__attribute__((destructor)) static void finish_at_exit(void)
+{
+    AS_GUEST;
+    if (pthread_mutex_trylock(&mutex))
+        return;
+    if (owners && opener == getpid()) {
+        helper_stop(WRITER_EXITED);
+        owners = runtime_count = 0;
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
+int rankfs_open(const char *dir, int rank, int size)
+{
+    return open_for(OWNER_PROGRAM, NULL, dir, rank, size);
+}
+
+int rankfs_close(void)
+{
+    return close_for(OWNER_PROGRAM);
+}
+
+int rankfs_sync(void)
+{
+    if (!recorder_is_open())
+        return 0;
+    AS_GUEST;
+    return helper_sync();
+}
+
+int rankfs_runtime_open(int rank, int size, const struct observer *observer)
+{
+    return open_for(OWNER_RUNTIME, observer, NULL, rank, size);
+}
+
+int rankfs_runtime_close(void)
+{
+    return close_for(OWNER_RUNTIME);
+}
+
+void rankfs_runtime_publish(void)
+{
+    if (!recorder_is_open())
+        return;
+    AS_GUEST;
+    helper_publish();
 }

@@ -1,1 +1,1 @@
-library_sources += files('duties.c', 'helper.c', 'lifecycle.c')
+library_sources += files('helper.c', 'loop.c')

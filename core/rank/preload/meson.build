@@ -5,7 +5,6 @@ preload_sources = files(
   'connect.c',
   'cxx_exceptions.c',
   'faults.c',
-  'mpi_family.c',
   'mpi_loader.c',
   'report.c',
   'signal_stacks.c',

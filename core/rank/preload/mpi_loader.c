@@ -11,12 +11,90 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "base/common.h"
 #include "base/text.h"
 #include "protocol/channel.h"
 #include "rank/preload/mpi_entry.h"
-#include "rank/preload/mpi_family.h"
+
+/* These releases of Open MPI share one interface. */
+#define OLDEST_OPEN_MPI 3
+#define NEWEST_OPEN_MPI 5
+
+/* MPI_MAX_LIBRARY_VERSION_STRING, in the interface that makes it largest. */
+#define VERSION_SIZE 8192
+
+struct mpi_family {
+    const char *name; /* of the interposer that fits; NULL if none is sure to */
+    const char *why_not;
+};
+
+struct mpi_library {
+    void *handle;
+    const void *base;
+};
+
+/* A library that only translates to another's interface may have the other as a dependency. */
+static void *find_own(struct mpi_library library, const char *name)
+{
+    Dl_info found;
+    void *symbol = dlsym(library.handle, name);
+    return symbol && dladdr(symbol, &found) && found.dli_fbase == library.base ? symbol : NULL;
+}
+
+/* MPI 5 added this call. A library with an interface of its own answers -1. */
+static bool has_standard_interface(struct mpi_library library)
+{
+    int (*get_version)(int *major, int *minor) = find_own(library, "PMPI_Abi_get_version");
+    int major = -1, minor = -1;
+    return get_version && !get_version(&major, &minor) && major > 0;
+}
+
+/*
+ * MPICH's mpi.h makes programs refer to these symbols. In the standard interface they are numbers,
+ * which also tells the builds of it that are too early to say so.
+ */
+static bool has_mpich_interface(struct mpi_library library)
+{
+    return find_own(library, "MPIR_Dup_fn") && find_own(library, "MPI_UNWEIGHTED") &&
+           find_own(library, "MPI_WEIGHTS_EMPTY");
+}
+
+static bool is_known_open_mpi(struct mpi_library library)
+{
+    static const char vendor[] = "Open MPI v";
+    int (*get_version)(char *text, int *length) = find_own(library, "PMPI_Get_library_version");
+    char *text = get_version ? calloc(1, VERSION_SIZE) : NULL;
+    long major = 0;
+    if (text && !get_version(text, &(int){0}) && !strncmp(text, vendor, strlen(vendor)))
+        major = strtol(text + strlen(vendor), NULL, 10);
+    free(text);
+    return major >= OLDEST_OPEN_MPI && major <= NEWEST_OPEN_MPI;
+}
+
+/*
+ * Tells which binary interface an MPI library has, by what it defines and what it says of itself.
+ *
+ * Its name is no guide: MVAPICH 4.1's libmpi.so.0 has MPICH's interface, and MPICH 4.3.0's
+ * libmpi_abi.so.12 has not. An interposer for the wrong interface would crash the job.
+ *
+ * `handle` is from dlopen, for a library at `base`. MPI need not be initialized.
+ */
+static struct mpi_family find_family(void *handle, const void *base)
+{
+    struct mpi_library library = {handle, base};
+    if (has_standard_interface(library))
+        return (struct mpi_family){.why_not = "it has the standard binary interface of MPI 5"};
+    if (has_mpich_interface(library))
+        return (struct mpi_family){.name = "mpich"};
+    if (find_own(library, "ompi_mpi_comm_world") && is_known_open_mpi(library))
+        return (struct mpi_family){.name = "openmpi"};
+    return (struct mpi_family){
+        .why_not = "it has the binary interface of neither MPICH nor Open MPI 3 to 5",
+    };
+}
 
 /* The loader's own status for a symbol that is missing. */
 #define STATUS_UNDEFINED_SYMBOL 127
@@ -105,7 +183,7 @@ static void load_interposer(void)
 
     /* An interposer names no MPI library, so that it binds to the very one that the program has. */
     void *library = dlopen(mpi.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
-    struct mpi_family family = library ? mpi_family_find(library, mpi.dli_fbase)
+    struct mpi_family family = library ? find_family(library, mpi.dli_fbase)
                                        : (struct mpi_family){.why_not = "it is no shared library"};
     if (!family.name) {
         give_up(mpi.dli_fname, family.why_not);

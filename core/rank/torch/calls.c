@@ -1,8 +1,10 @@
 #include "rank/torch/calls.h"
-#include "rank/callsite/python_callers.h"
+
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <unistd.h>
+
+#include "rank/callsite/python_callers.h"
 
 /* PyTorch's own threads are told from the program's by the names that it gives them. */
 static bool thread_name_begins(const char *prefix)

@@ -4,7 +4,6 @@ tracker_sources = callsite_sources + container_sources + rebind_sources + files(
   'channels.c',
   'comms.c',
   'describe.c',
-  'members.c',
   'observer.c',
   'operation.c',
   'polling.c',
@@ -15,5 +14,4 @@ tracker_sources = callsite_sources + container_sources + rebind_sources + files(
   'thread_list.c',
   'totals.c',
   'tracker.c',
-  'waiters.c',
 )

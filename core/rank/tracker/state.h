@@ -122,7 +122,7 @@ static ALWAYS_INLINE void state_begin(void)
 {
     state_lock();
     state_advance(1);
-    /* Pairs with the fence in description.h: whoever sees a change also sees the version move. */
+    /* Pairs with the fence in describe.c: whoever sees a change also sees the version move. */
     STATE_FENCE(memory_order_release);
 }
 

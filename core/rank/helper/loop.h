@@ -18,7 +18,7 @@ struct ticket_queue {
 };
 
 /* Only the helper uses it. Set the first group of fields, and zero the rest. */
-struct duties {
+struct helper_loop {
     const struct launch *launch;
     struct ticket_queue *syncs, *publications;
 
@@ -39,9 +39,9 @@ struct duties {
 };
 
 /* Events are still off after it. If it fails, nothing is left to close. */
-int duties_open(struct duties *duties);
+int helper_loop_open(struct helper_loop *loop);
 
 /* Returns how long to sleep before the next round. */
-int64_t duties_do_round(struct duties *duties);
+int64_t helper_loop_step(struct helper_loop *loop);
 
-int duties_close(struct duties *duties, enum writer_phase phase);
+int helper_loop_close(struct helper_loop *loop, enum writer_phase phase);
