@@ -3,13 +3,11 @@
 
 #include "symbols/owner.h"
 
-#define PLACE_CALLERS LINE_CALLERS
-
 /* Zeroed, nothing is known. Its text is as found in a trace or a binary: escape it to show it. */
 struct place {
-    char site[160];                   /* "io.c:41", or "solver+0x1a2b" without debug information */
-    char function[160];               /* that holds the site, or "" */
-    char callers[PLACE_CALLERS][160]; /* the user's nearest, written as `site` is */
+    char site[160];                  /* "io.c:41", or "solver+0x1a2b" without debug information */
+    char function[160];              /* that holds the site, or "" */
+    char callers[LINE_CALLERS][160]; /* the user's nearest, written as `site` is */
     size_t caller_count;
     bool is_users; /* false if no frame was the user's, so that the site is in a library */
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "rank/tracker/observer.h"
 #include "rank/tracker/profile.h"
 #include "rank/tracker/tracker.h"
 #include "rank/watch/periods.h"
@@ -34,7 +33,7 @@ static void cut_short(struct call *call)
     end_call(call, OUTCOME_REFUSED);
 }
 
-const struct runtime runtime = {.kind = SNAPSHOT_RUNTIME_TORCH, .cut_short = cut_short};
+const struct tracker_runtime runtime = {.kind = SNAPSHOT_RUNTIME_TORCH, .cut_short = cut_short};
 
 static void start_runtime(void)
 {

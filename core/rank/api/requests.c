@@ -19,7 +19,7 @@
 #define WAIT_DEPTH_SHOWN 8
 #define KNOWN_SITES 251
 
-struct request {
+struct own_request {
     rankfs_request handle; /* 0 in a free slot */
     uint32_t next_free;    /* in a free slot: the next one's number plus 1, or 0 */
     uint64_t ticks;
@@ -27,30 +27,30 @@ struct request {
     char *text;
 };
 
-struct wait {
+struct own_wait {
     char what[128];
     const void *site;
 };
 
 /* A thread that has waited. Waits nest, and the innermost is the one shown. */
-struct waiter {
-    LIST_ENTRY(waiter) link;
+struct own_waiter {
+    LIST_ENTRY(own_waiter) link;
     int tid;
     uint32_t depth;
-    struct wait waits[WAIT_DEPTH_SHOWN];
+    struct own_wait waits[WAIT_DEPTH_SHOWN];
 };
 
-static struct registry {
+static struct request_registry {
     pthread_mutex_t mutex; /* guards the rest, and every waiter */
-    struct buffer slots;   /* of struct request */
+    struct buffer slots;   /* of struct own_request */
     uint32_t first_free;
     uint64_t serial;
-    LIST_HEAD(, waiter) waiters;
+    LIST_HEAD(, own_waiter) waiters;
     struct activity activity;
 } registry = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static pthread_key_t waiter_key;
-static __thread struct waiter *own_waiter __attribute__((tls_model("initial-exec")));
+static __thread struct own_waiter *own_waiter __attribute__((tls_model("initial-exec")));
 
 static void unlock_after_change(bool progress)
 {
@@ -68,27 +68,27 @@ __attribute__((format(printf, 1, 0))) static char *format_text(const char *forma
     return strdup(text);
 }
 
-static struct request *find_request(rankfs_request handle)
+static struct own_request *find_request(rankfs_request handle)
 {
     size_t slot = handle % REQUEST_LIMIT;
-    struct request *slots = BUFFER_ITEMS(&registry.slots, struct request);
-    return slot < BUFFER_COUNT(&registry.slots, struct request) && slots[slot].handle == handle
+    struct own_request *slots = BUFFER_ITEMS(&registry.slots, struct own_request);
+    return slot < BUFFER_COUNT(&registry.slots, struct own_request) && slots[slot].handle == handle
                ? &slots[slot]
                : NULL;
 }
 
-static struct request *new_request(void)
+static struct own_request *new_request(void)
 {
-    size_t slot = BUFFER_COUNT(&registry.slots, struct request);
+    size_t slot = BUFFER_COUNT(&registry.slots, struct own_request);
     if (registry.first_free)
         slot = registry.first_free - 1;
     else if (slot < REQUEST_LIMIT)
-        buffer_append(&registry.slots, &(struct request){0}, sizeof(struct request));
-    if (slot == BUFFER_COUNT(&registry.slots, struct request))
+        buffer_append(&registry.slots, &(struct own_request){0}, sizeof(struct own_request));
+    if (slot == BUFFER_COUNT(&registry.slots, struct own_request))
         return NULL;
-    struct request *request = &BUFFER_ITEMS(&registry.slots, struct request)[slot];
+    struct own_request *request = &BUFFER_ITEMS(&registry.slots, struct own_request)[slot];
     registry.first_free = request->next_free;
-    *request = (struct request){.handle = ++registry.serial << SLOT_BITS | slot};
+    *request = (struct own_request){.handle = ++registry.serial << SLOT_BITS | slot};
     return request;
 }
 
@@ -103,7 +103,7 @@ rankfs_request rankfs_request_start(const char *format, ...)
     va_end(arguments);
 
     pthread_mutex_lock(&registry.mutex);
-    struct request *request = new_request();
+    struct own_request *request = new_request();
     rankfs_request handle = request ? request->handle : 0;
     if (request) {
         request->ticks = runtime_ticks();
@@ -127,7 +127,7 @@ void rankfs_request_update(rankfs_request request, const char *format, ...)
     va_end(arguments);
 
     pthread_mutex_lock(&registry.mutex);
-    struct request *found = find_request(request);
+    struct own_request *found = find_request(request);
     free(found ? found->text : text);
     if (found)
         found->text = text;
@@ -140,10 +140,10 @@ void rankfs_request_done(rankfs_request request)
         return;
     AS_GUEST;
     pthread_mutex_lock(&registry.mutex);
-    struct request *found = find_request(request);
+    struct own_request *found = find_request(request);
     if (found) {
         free(found->text);
-        *found = (struct request){.next_free = registry.first_free};
+        *found = (struct own_request){.next_free = registry.first_free};
         registry.first_free = (uint32_t)(request % REQUEST_LIMIT) + 1;
     }
     unlock_after_change(found);
@@ -190,7 +190,7 @@ void rankfs_wait_begin(const char *what)
         return;
     pthread_mutex_lock(&registry.mutex);
     if (own_waiter->depth < WAIT_DEPTH_SHOWN) {
-        struct wait *wait = &own_waiter->waits[own_waiter->depth];
+        struct own_wait *wait = &own_waiter->waits[own_waiter->depth];
         if (!what)
             what = "a wait";
         *(char *)mempcpy(wait->what, what, strnlen(what, sizeof(wait->what) - 1)) = '\0';
@@ -215,7 +215,7 @@ static struct activity look(const struct tick_scale *scale)
     (void)scale;
     pthread_mutex_lock(&registry.mutex);
     struct activity activity = registry.activity;
-    for (const struct waiter *waiter = LIST_FIRST(&registry.waiters); waiter;
+    for (const struct own_waiter *waiter = LIST_FIRST(&registry.waiters); waiter;
          waiter = LIST_NEXT(waiter, link))
         activity.waiting |= waiter->depth > 0;
     pthread_mutex_unlock(&registry.mutex);
@@ -226,7 +226,7 @@ static void list_waiting(struct buffer *tids, const struct tick_scale *scale)
 {
     (void)scale;
     pthread_mutex_lock(&registry.mutex);
-    for (const struct waiter *waiter = LIST_FIRST(&registry.waiters); waiter;
+    for (const struct own_waiter *waiter = LIST_FIRST(&registry.waiters); waiter;
          waiter = LIST_NEXT(waiter, link))
         if (waiter->depth)
             buffer_append(tids, &waiter->tid, sizeof(int));
@@ -251,17 +251,18 @@ static void copy_text(struct buffer *texts, const char *text)
 static void take_notes(struct buffer *notes, struct buffer *texts, const struct tick_scale *scale)
 {
     pthread_mutex_lock(&registry.mutex);
-    for (const struct waiter *waiter = LIST_FIRST(&registry.waiters); waiter;
+    for (const struct own_waiter *waiter = LIST_FIRST(&registry.waiters); waiter;
          waiter = LIST_NEXT(waiter, link)) {
         if (!waiter->depth)
             continue;
-        const struct wait *wait = &waiter->waits[MIN(waiter->depth, WAIT_DEPTH_SHOWN) - 1];
+        const struct own_wait *wait = &waiter->waits[MIN(waiter->depth, WAIT_DEPTH_SHOWN) - 1];
         struct note note = {.site = wait->site, .text = (uint32_t)texts->size, .tid = waiter->tid};
         buffer_append(notes, &note, sizeof(note));
         copy_text(texts, wait->what);
     }
-    for (size_t slot = 0; slot < BUFFER_COUNT(&registry.slots, struct request); slot++) {
-        const struct request *request = &BUFFER_ITEMS(&registry.slots, struct request)[slot];
+    for (size_t slot = 0; slot < BUFFER_COUNT(&registry.slots, struct own_request); slot++) {
+        const struct own_request *request =
+            &BUFFER_ITEMS(&registry.slots, struct own_request)[slot];
         if (!request->handle)
             continue;
         struct note note = {
@@ -336,11 +337,11 @@ const struct observer requests_observer = {
 void requests_clear(void)
 {
     pthread_mutex_lock(&registry.mutex);
-    for (size_t slot = 0; slot < BUFFER_COUNT(&registry.slots, struct request); slot++)
-        free(BUFFER_ITEMS(&registry.slots, struct request)[slot].text);
+    for (size_t slot = 0; slot < BUFFER_COUNT(&registry.slots, struct own_request); slot++)
+        free(BUFFER_ITEMS(&registry.slots, struct own_request)[slot].text);
     buffer_free(&registry.slots);
     registry.first_free = 0;
-    for (struct waiter *waiter = LIST_FIRST(&registry.waiters); waiter;
+    for (struct own_waiter *waiter = LIST_FIRST(&registry.waiters); waiter;
          waiter = LIST_NEXT(waiter, link))
         waiter->depth = 0;
     unlock_after_change(false);
@@ -349,6 +350,7 @@ void requests_clear(void)
 void requests_forget_after_fork(void)
 {
     /* Another thread may have been half way through a change, so nothing is safe to free. */
-    registry = (struct registry){.mutex = PTHREAD_MUTEX_INITIALIZER, .serial = registry.serial};
+    registry =
+        (struct request_registry){.mutex = PTHREAD_MUTEX_INITIALIZER, .serial = registry.serial};
     own_waiter = NULL;
 }

@@ -1,1 +1,1 @@
-callsite_sources = files('callers.c', 'python_callers.c', 'sites.c')
+callsite_sources = files('sites.c')

@@ -1,4 +1,7 @@
-/* The places in the program from which calls are made. A site lasts as long as the process. */
+/*
+ * The places in the program from which calls are made, with their callers in Python or in native
+ * code. A site lasts as long as the process.
+ */
 #pragma once
 
 #include "rank/guest/containers.h"
@@ -20,7 +23,7 @@ struct site {
     uint32_t line;
     enum line_fit fit;
 
-    /* For callers.c. */
+    /* For callers_find. */
     uint32_t caller_slot;
     bool is_outermost;
 
@@ -47,3 +50,33 @@ struct site *site_add(struct map *sites, const struct site *model, uint64_t key)
 
 /* For the helper: adds the site's frames, and returns the row of the innermost. */
 uint32_t site_describe(const struct site *site, struct snapshot *snapshot);
+
+/* The calling thread's PyThreadState, or NULL. */
+const void *python_own_thread(void);
+
+/*
+ * `site`, which may be NULL, with the user's line and its callers as its callers. The result is
+ * NULL if the thread has no line that is worth showing.
+ *
+ * A thread's frames do not change while it is in C code, so they are read as they lie in memory,
+ * without the GIL. `thread` may be NULL. If it is another thread's state, the caller must hold the
+ * GIL.
+ */
+struct site *python_callers_find(struct map *sites, struct site *site, const void *thread);
+
+/* One thread's own. */
+struct site_callers {
+    struct map sites;
+    uintptr_t stack_low, stack_high; /* both 0 until they are needed */
+};
+
+/*
+ * The site of a call that returns to `address`, with its callers up to the first that is in the
+ * program's own file, or else with the lines of Python that made it. `frame` is that of the
+ * wrapper. Returns NULL if there is no room.
+ *
+ * Unwinding takes microseconds, so it is done once for each chain of callers, and notes where on
+ * the stack each return address lay. After that a call reads those places: a return address says
+ * which function the next frame is of, and so where the next return address is.
+ */
+struct site *callers_find(struct site_callers *callers, const void *address, const void *frame);

@@ -43,7 +43,7 @@ void map_remove(struct map *map, struct map_entry *entry)
     map->count--;
 }
 
-void *pool_take(struct pool *pool)
+void *pool_take(struct entry_pool *pool)
 {
     struct map_entry *entry = pool->spare;
     if (LIKELY(entry)) {
@@ -55,7 +55,7 @@ void *pool_take(struct pool *pool)
     return entry;
 }
 
-void pool_give(struct pool *pool, struct map_entry *entry)
+void pool_give(struct entry_pool *pool, struct map_entry *entry)
 {
     entry->next = pool->spare;
     pool->spare = entry;

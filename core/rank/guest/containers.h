@@ -6,9 +6,9 @@
 #include "base/common.h"
 
 /* For a word that one thread at a time changes, and that another reads without a lock. */
-#define PEEK(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
-#define POKE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
-#define ADD(place, amount) POKE(place, (place) + (amount))
+#define READ_ONCE(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+#define WRITE_ONCE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
+#define ADD(place, amount) WRITE_ONCE(place, (place) + (amount))
 
 #define MAP_FIRST_BITS 4
 #define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15) /* 2^64 over the golden ratio */
@@ -70,9 +70,9 @@ void map_add(struct map *map, struct map_entry *entry);
 void map_remove(struct map *map, struct map_entry *entry);
 
 /* A ring. A link that is taken out keeps its `next`, so that the helper can walk on from it. */
-struct link {
-    struct link *_Atomic next;
-    struct link *previous;
+struct list_link {
+    struct list_link *_Atomic next;
+    struct list_link *previous;
 };
 
 #define LINK_ALONE(link)                     \
@@ -80,19 +80,19 @@ struct link {
         .next = &(link), .previous = &(link) \
     }
 
-static ALWAYS_INLINE struct link *link_next(const struct link *link)
+static ALWAYS_INLINE struct list_link *link_next(const struct list_link *link)
 {
     return atomic_load_explicit(&link->next, memory_order_acquire);
 }
 
-static ALWAYS_INLINE void link_init(struct link *link)
+static ALWAYS_INLINE void link_init(struct list_link *link)
 {
     atomic_store_explicit(&link->next, link, memory_order_relaxed);
     link->previous = link;
 }
 
 /* Puts `link` last in the ring that starts at `head`. */
-static ALWAYS_INLINE void link_append(struct link *head, struct link *link)
+static ALWAYS_INLINE void link_append(struct list_link *head, struct list_link *link)
 {
     atomic_store_explicit(&link->next, head, memory_order_relaxed);
     link->previous = head->previous;
@@ -101,9 +101,9 @@ static ALWAYS_INLINE void link_append(struct link *head, struct link *link)
     head->previous = link;
 }
 
-static ALWAYS_INLINE void link_remove(struct link *link)
+static ALWAYS_INLINE void link_remove(struct list_link *link)
 {
-    struct link *next = link_next(link);
+    struct list_link *next = link_next(link);
     atomic_store_explicit(&link->previous->next, next, memory_order_release);
     next->previous = link->previous;
 }
@@ -112,7 +112,7 @@ static ALWAYS_INLINE void link_remove(struct link *link)
  * Structs of one type that are never given back to malloc, so that a stale pointer to one is still
  * safe to read. Each starts with a map_entry, which also chains the spare ones.
  */
-struct pool {
+struct entry_pool {
     size_t size;
     size_t limit;
     size_t made;
@@ -120,5 +120,5 @@ struct pool {
 };
 
 /* A struct as it was last left, or zeroed if it is new. NULL at the limit. */
-void *pool_take(struct pool *pool);
-void pool_give(struct pool *pool, struct map_entry *entry);
+void *pool_take(struct entry_pool *pool);
+void pool_give(struct entry_pool *pool, struct map_entry *entry);

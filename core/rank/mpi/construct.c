@@ -68,7 +68,7 @@ void construct_file(struct call *call, int result, const MPI_File *made)
 void construct_begin_among(struct call *call, MPI_Group local, MPI_Group remote)
 {
     struct members members[2] = {0};
-    struct comm *meeting = NULL;
+    struct comm *founders = NULL;
     members_read_group(&members[0], local);
     members_read_group(&members[1], remote);
     /* A rank that is not in the group is given no communicator, and waits for nobody. */
@@ -77,13 +77,13 @@ void construct_begin_among(struct call *call, MPI_Group local, MPI_Group remote)
         inside = members_world_rank(&members[0], rank) == state.rank;
     if (inside) {
         state_begin();
-        meeting = comm_meeting(&members[0], &members[1]);
+        founders = comm_of_founders(&members[0], &members[1]);
         state_end();
     } else {
         members_free(&members[0]);
         members_free(&members[1]);
     }
-    collective_begin(call, meeting);
+    collective_begin(call, founders);
 }
 
 /* Each side is a collective of its own, and the two leaders also wait for each other, by a tag. */
@@ -99,8 +99,8 @@ void construct_begin_bridge(struct call *call, MPI_Comm local, int local_leader,
         struct members leaders = {0};
         members_add(&leaders, MIN(state.rank, other));
         members_add(&leaders, MAX(state.rank, other));
-        struct comm *meeting = comm_meeting(&leaders, &(struct members){0});
-        call_add_second(call, SNAPSHOT_COLLECTIVE, meeting, SNAPSHOT_NONE)->tag = tag_lookup(tag);
+        struct comm *founders = comm_of_founders(&leaders, &(struct members){0});
+        call_add_second(call, SNAPSHOT_COLLECTIVE, founders, SNAPSHOT_NONE)->tag = tag_lookup(tag);
     }
     call_start(call);
     state_end();
@@ -119,8 +119,8 @@ void construct_bridge(struct call *call, int result, const MPI_Comm *made)
     members_copy(&copies[0], &members[0]);
     members_copy(&copies[1], &members[1]);
     state_begin();
-    struct comm *meeting = comm_meeting(&copies[0], &copies[1]);
-    uint64_t lineage = meeting ? comm_lineage(meeting, ++meeting->collectives) : 0;
+    struct comm *founders = comm_of_founders(&copies[0], &copies[1]);
+    uint64_t lineage = founders ? comm_lineage(founders, ++founders->collectives) : 0;
     state_end();
     finish(call, SNAPSHOT_COMMUNICATOR, HANDLE_KEY(*made), lineage, members, NULL);
 }

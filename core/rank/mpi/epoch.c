@@ -9,8 +9,9 @@
 
 static struct request *first_expected(struct comm *window, enum epoch_tag tag)
 {
-    struct link *first = link_next(&window->expected[tag]);
-    return first == &window->expected[tag] ? NULL : CONTAINER_OF(first, struct request, twins);
+    struct list_link *first = link_next(&window->expected[tag]);
+    return first == &window->expected[tag] ? NULL
+                                           : CONTAINER_OF(first, struct request, same_handle);
 }
 
 static void tell(struct call *call, struct comm *window, int peer, enum epoch_tag tag)
@@ -32,7 +33,7 @@ static void expect(struct call *call, struct comm *window, int peer, enum epoch_
     comm_hold(window);
     struct request *request = request_create(&receive, &call->start, false);
     if (request)
-        link_append(&window->expected[tag], &request->twins);
+        link_append(&window->expected[tag], &request->same_handle);
 }
 
 static void await_messages(struct call *call, enum epoch_tag tag)
@@ -82,9 +83,9 @@ void epoch_complete(struct call *call, MPI_Win handle)
     struct comm *window = call->subject = window_lookup(handle);
     state_begin();
     if (window) {
-        struct link *ring = &window->expected[EPOCH_POST];
-        for (struct link *link = link_next(ring); link != ring; link = link_next(link))
-            tell(call, window, CONTAINER_OF(link, struct request, twins)->operation.peer,
+        struct list_link *ring = &window->expected[EPOCH_POST];
+        for (struct list_link *link = link_next(ring); link != ring; link = link_next(link))
+            tell(call, window, CONTAINER_OF(link, struct request, same_handle)->operation.peer,
                  EPOCH_COMPLETE);
     }
     await_messages(call, EPOCH_POST);
@@ -110,9 +111,9 @@ static void end_empty_poll(struct call *call)
 {
     polling_note(call, false);
     state_lock();
-    struct link *ring = &call->subject->expected[EPOCH_COMPLETE];
-    for (struct link *link = link_next(ring); link != ring; link = link_next(link))
-        polling_add_request(call->thread, CONTAINER_OF(link, struct request, twins));
+    struct list_link *ring = &call->subject->expected[EPOCH_COMPLETE];
+    for (struct list_link *link = link_next(ring); link != ring; link = link_next(link))
+        polling_add_request(call->thread, CONTAINER_OF(link, struct request, same_handle));
     state_unlock();
 }
 
@@ -130,7 +131,7 @@ void epoch_end(struct call *call, int result, const int *flag)
     enum epoch_tag tag = call->blocked ? (enum epoch_tag)call->subject_tag : EPOCH_COMPLETE;
     state_begin();
     for (struct request *request; window && (request = first_expected(window, tag));) {
-        struct arrival arrival = operation_arrival(&request->operation, NULL);
+        struct message_arrival arrival = operation_arrival(&request->operation, NULL);
         request_end(request, OUTCOME_DONE, &arrival, 0);
         request_destroy(request);
     }

@@ -327,14 +327,14 @@ void event_end_with(struct call *call, enum event_field field, rankfs_value valu
     end(call, &args);
 }
 
-static inline void put_arrival(struct args *args, const struct arrival *arrival)
+static inline void put_arrival(struct args *args, const struct message_arrival *arrival)
 {
     put_number(args, FIELD_PEER, arrival->peer);
     put_number(args, FIELD_TAG, arrival->tag);
     put_number(args, FIELD_BYTES, arrival->bytes);
 }
 
-void event_end_arrival(struct call *call, const struct arrival *arrival)
+void event_end_arrival(struct call *call, const struct message_arrival *arrival)
 {
     if (!call->recorded)
         return;

@@ -37,14 +37,14 @@ void event_begin_exchange(struct call *call, const struct operation *send,
 /* E events, which are left out if the B event was. event_end shows a `result` that is an error. */
 void event_end(struct call *call, int result);
 void event_end_with(struct call *call, enum event_field field, rankfs_value value);
-void event_end_arrival(struct call *call, const struct arrival *arrival);
+void event_end_arrival(struct call *call, const struct message_arrival *arrival);
 
 /* How a request ended. A `number` of 0 stands for one that is unknown or was not active. */
 struct event_request_end {
     int64_t number;
     bool cancelled;
     bool received;
-    struct arrival arrival;
+    struct message_arrival arrival;
 };
 
 void event_end_request(struct call *call, const struct event_request_end *ending);

@@ -70,7 +70,7 @@ static void replace_functions(error_function **handler)
     for (size_t word = 0; handler && word < HANDLER_WORDS; word++)
         for (size_t i = 0; i < COUNT_OF(pairs); i++)
             if (pairs[i][0] && handler[word] == pairs[i][0])
-                POKE(handler[word], pairs[i][1]);
+                WRITE_ONCE(handler[word], pairs[i][1]);
 }
 
 void fatal_errors_watch(void)

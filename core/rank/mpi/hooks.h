@@ -46,9 +46,9 @@ void probe_receive(struct call *call, const MPI_Message *message, int64_t count,
 
 /* requests.c */
 void completion_begin(struct call *call, int count, const MPI_Request *variables,
-                      enum awaited awaits);
+                      enum call_awaits awaits);
 MPI_Status *completion_begin_many(struct call *call, int count, const MPI_Request *variables,
-                                  MPI_Status *statuses, enum awaited awaits);
+                                  MPI_Status *statuses, enum call_awaits awaits);
 void completion_end_one(struct call *call, int result, const int *flag, const int *index,
                         const MPI_Status *status);
 void completion_end_all(struct call *call, int result, const int *flag, const MPI_Status *statuses);

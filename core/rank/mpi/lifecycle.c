@@ -25,7 +25,7 @@ static bool launcher_fits(int rank)
 /* The call began before the trace was open, with no level and no clock. */
 static void begin_again(struct call *call)
 {
-    POKE(call->level, (uint8_t)PEEK(rankfs_trace_level));
+    WRITE_ONCE(call->level, (uint8_t)READ_ONCE(rankfs_trace_level));
     call->timed = false;
     call_time(call);
 }
@@ -96,7 +96,7 @@ static void join_job(void)
     state_begin();
     state.rank = rank;
     tracker_set_phase(SNAPSHOT_WORKING);
-    POKE(state.other_threads, level == MPI_THREAD_MULTIPLE ? OTHERS_ALL : OTHERS_NONE);
+    WRITE_ONCE(state.other_threads, level == MPI_THREAD_MULTIPLE ? OTHERS_ALL : OTHERS_NONE);
     add_built_in(MPI_COMM_WORLD, LINEAGE_WORLD, (union short_name){"world"}, 0, size);
     add_built_in(MPI_COMM_SELF, LINEAGE_SELF, (union short_name){"self"}, rank, 1);
     state_end();
@@ -108,7 +108,7 @@ void lifecycle_started(struct call *call, int result)
     if (result == MPI_SUCCESS && state.phase == SNAPSHOT_STARTING)
         join_job();
     if (!call->recorded) {
-        POKE(call->total->untimed, true);
+        WRITE_ONCE(call->total->untimed, true);
         begin_again(call);
         event_begin(call);
     }

@@ -93,7 +93,7 @@ void point_received(struct call *call, int result, const MPI_Status *status)
         finish_badly(call, result, status);
         return;
     }
-    struct arrival arrival = operation_arrival(&call->operations[0], status);
+    struct message_arrival arrival = operation_arrival(&call->operations[0], status);
     state_begin();
     operation_count_arrival(&call->operations[0], &arrival);
     call_unblock(call);
@@ -175,7 +175,7 @@ void probe_begin(struct call *call, MPI_Comm handle, int source, int tag)
 }
 
 /* Until it is received, a matched message is a receive that is bound to end. */
-static void keep_message(struct call *call, const struct arrival *arrival,
+static void keep_message(struct call *call, const struct message_arrival *arrival,
                          const MPI_Message *message)
 {
     struct operation receive = {
@@ -213,7 +213,7 @@ void probe_end(struct call *call, int result, const int *flag, const MPI_Message
         wrapper_finish(call, result, NULL);
         return;
     }
-    struct arrival arrival = operation_arrival(probe, status);
+    struct message_arrival arrival = operation_arrival(probe, status);
     /* An MPI_Iprobe completes nothing: a loop can find the same unwanted message for ever. */
     if (!message && !call->blocked) {
         polling_note_success(call);

@@ -25,13 +25,13 @@ static ALWAYS_INLINE bool quick_poll_begin(struct quick_poll *poll, int count,
     if (UNLIKELY(!own_thread || (unsigned)count > QUICK_POLL_HANDLES || (count && !variables)))
         return false;
     /* Word by word. A wide load of words that were just stored stalls, and memcpy is a call. */
-    poll->origin = (struct call_origin){PEEK(rankfs_origin.binding), PEEK(rankfs_origin.site),
-                                        rankfs_origin.fortran_site};
+    poll->origin = (struct call_origin){READ_ONCE(rankfs_origin.binding),
+                                        READ_ONCE(rankfs_origin.site), rankfs_origin.fortran_site};
     poll->total = polling_take_quick(own_thread, poll->origin.fortran_site ?: poll->origin.site);
     if (UNLIKELY(!poll->total))
         return false;
     for (int i = 0; i < count; i++)
-        poll->handles[i] = PEEK(variables[i]);
+        poll->handles[i] = READ_ONCE(variables[i]);
     rankfs_origin.fortran_site = NULL;
     return true;
 }

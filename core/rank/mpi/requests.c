@@ -49,11 +49,11 @@ static void keep_handles(struct call *call, int count, const MPI_Request *variab
         handles[i] = HANDLE_KEY(values[i]);
     }
     if (changes)
-        call->thread->streak.version = 0;
+        call->thread->poll_loop.version = 0;
 }
 
 void completion_begin(struct call *call, int count, const MPI_Request *variables,
-                      enum awaited awaits)
+                      enum call_awaits awaits)
 {
     keep_handles(call, count, variables);
     if (call->type->mode == CALL_POLLING) {
@@ -72,7 +72,7 @@ void completion_begin(struct call *call, int count, const MPI_Request *variables
 }
 
 MPI_Status *completion_begin_many(struct call *call, int count, const MPI_Request *variables,
-                                  MPI_Status *statuses, enum awaited awaits)
+                                  MPI_Status *statuses, enum call_awaits awaits)
 {
     completion_begin(call, count, variables, awaits);
     if (statuses != MPI_STATUSES_IGNORE || count <= 0)
@@ -83,15 +83,15 @@ MPI_Status *completion_begin_many(struct call *call, int count, const MPI_Reques
 
 static void end_empty_poll(struct call *call)
 {
-    struct streak *streak = &call->thread->streak;
+    struct poll_loop *poll_loop = &call->thread->poll_loop;
     polling_note(call, call->awaits == AWAITS_ANY_HANDLE);
     call->awaits = AWAITS_NOTHING_ELSE;
-    if (streak->version != state_version()) {
+    if (poll_loop->version != state_version()) {
         state_lock();
         for (int i = 0; i < handle_count(call); i++)
             if (!is_null_at(call, i))
                 polling_add_request(call->thread, request_at(call, i));
-        streak->version = state_version();
+        poll_loop->version = state_version();
         state_unlock();
     }
     event_end(call, MPI_SUCCESS);

@@ -68,7 +68,7 @@ static void begin(struct call *call, struct operation operation, bool spins)
     operation.total = call->total;
     if (spins) {
         call->operations[0] = operation;
-        POKE(call->is_empty, true);
+        WRITE_ONCE(call->is_empty, true);
     } else {
         state_begin();
         *call_add(call, operation.kind, operation.comm, operation.peer) = operation;

@@ -17,7 +17,7 @@ static bool handle_has_ended(uint64_t handle)
     return handle == HANDLE_KEY(MPI_REQUEST_NULL) || abi_request_is_done((MPI_Request)handle);
 }
 
-const struct runtime runtime = {
+const struct tracker_runtime runtime = {
     .kind = SNAPSHOT_RUNTIME_MPI,
     .thread_scratch = sizeof(struct thread_scratch),
     .call_scratch = sizeof(struct call_scratch),
@@ -132,11 +132,12 @@ NEVER_INLINE enum outcome outcome_of_error(int error)
     }
 }
 
-struct arrival operation_arrival(const struct operation *operation, const MPI_Status *status)
+struct message_arrival operation_arrival(const struct operation *operation,
+                                         const MPI_Status *status)
 {
     if (UNLIKELY(operation->peer == SNAPSHOT_NONE))
-        return (struct arrival){SNAPSHOT_NONE, SNAPSHOT_ANY, 0};
-    struct arrival arrival = {operation->peer, operation->tag, operation->bytes};
+        return (struct message_arrival){SNAPSHOT_NONE, SNAPSHOT_ANY, 0};
+    struct message_arrival arrival = {operation->peer, operation->tag, operation->bytes};
     if (UNLIKELY(!status))
         return arrival;
     if (arrival.peer == SNAPSHOT_ANY)
@@ -163,7 +164,7 @@ static ALWAYS_INLINE void finish(struct call *call, int result, enum outcome out
                                  const MPI_Status *status)
 {
     bool received = status && outcome == OUTCOME_DONE;
-    struct arrival arrival = {0};
+    struct message_arrival arrival = {0};
     if (received)
         arrival = operation_arrival(&call->operations[0], status);
     state_begin();

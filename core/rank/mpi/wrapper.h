@@ -19,13 +19,13 @@ extern uint8_t wrapper_slow_level;
 
 static inline bool wrapper_is_slow(const struct call *call)
 {
-    return call->level >= PEEK(wrapper_slow_level);
+    return call->level >= READ_ONCE(wrapper_slow_level);
 }
 
 /* The program has an error handler of its own, which may leave any call by longjmp. */
 static inline void wrapper_expect_jumps(void)
 {
-    POKE(wrapper_slow_level, 0);
+    WRITE_ONCE(wrapper_slow_level, 0);
 }
 
 /*
@@ -71,7 +71,8 @@ static inline enum outcome outcome_of(int result)
 }
 
 /* With no `status`, or one that says nothing, this is what was asked for. */
-struct arrival operation_arrival(const struct operation *operation, const MPI_Status *status);
+struct message_arrival operation_arrival(const struct operation *operation,
+                                         const MPI_Status *status);
 
 static inline void operation_set_data(struct operation *operation, int64_t count,
                                       const struct datatype *datatype)

@@ -4,8 +4,6 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "rank/callsite/python_callers.h"
-
 /* PyTorch's own threads are told from the program's by the names that it gives them. */
 static bool thread_name_begins(const char *prefix)
 {
@@ -84,8 +82,8 @@ struct torch_thread *torch_thread_join(void)
 {
     /* Autograd's threads and gloo's make calls, but only for a thread of the program. */
     if (UNLIKELY(!own_thread) && thread_join())
-        POKE(own_thread->is_runtimes,
-             thread_name_begins("pt_autograd") || thread_name_begins("pt_gloo"));
+        WRITE_ONCE(own_thread->is_runtimes,
+                   thread_name_begins("pt_autograd") || thread_name_begins("pt_gloo"));
     return torch_thread();
 }
 
@@ -121,7 +119,7 @@ static void finish(struct open_call *open, enum outcome outcome, bool has_issued
     if (call) {
         if (open->pending)
             pending_note_wait(open->pending, call_blocked_ticks(call));
-        call_stop(call, outcome, &(struct arrival){SNAPSHOT_ANY, SNAPSHOT_ANY, 0});
+        call_stop(call, outcome, &(struct message_arrival){SNAPSHOT_ANY, SNAPSHOT_ANY, 0});
     }
     if (open->pending && has_issued_all)
         pending_issued(open->pending, outcome);

@@ -20,7 +20,7 @@ static rankfs_type defined(rankfs_type *type, const char *name, const char *keys
 {
     if (UNLIKELY(!__atomic_load_n(type, __ATOMIC_ACQUIRE)))
         __atomic_store_n(type, rankfs_runtime_define(name, CATEGORY, keys), __ATOMIC_RELEASE);
-    return PEEK(*type);
+    return READ_ONCE(*type);
 }
 
 static void begin(struct event_type *type, struct call *call, const rankfs_value *values)

@@ -1,8 +1,8 @@
 #include "rank/torch/groups.h"
 
 static struct map backends = MAP_EMPTY(backends);
-static struct pool pool = {.size = sizeof(struct backend), .limit = COMM_LIMIT};
-static struct link unnamed = LINK_ALONE(unnamed);
+static struct entry_pool pool = {.size = sizeof(struct backend), .limit = COMM_LIMIT};
+static struct list_link unnamed = LINK_ALONE(unnamed);
 static uint32_t backend_count;
 static uint64_t generation = 1;
 
@@ -56,7 +56,7 @@ static struct comm *add_group(const struct group_name *name, uint64_t place)
 void backends_name(const void *maker, const struct group_name *name)
 {
     uint64_t place = 0;
-    for (struct link *link = link_next(&unnamed); link != &unnamed; link = link_next(link)) {
+    for (struct list_link *link = link_next(&unnamed); link != &unnamed; link = link_next(link)) {
         struct backend *backend = CONTAINER_OF(link, struct backend, link);
         if (backend->maker != maker)
             continue;

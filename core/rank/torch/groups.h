@@ -15,7 +15,7 @@ struct backend {
     uint32_t number;        /* from 1; it is also that of its GPU stream */
     uint64_t messages;      /* how many sends and receives this rank has started on it */
     const void *maker;      /* the thread that is about to name it, or NULL */
-    struct link link;       /* among those that have a maker */
+    struct list_link link;  /* among those that have a maker */
 };
 
 /* How Python names a group. All members give the same. */

@@ -41,7 +41,7 @@ static void cut_short(struct call *call)
     *torch_thread() = (struct torch_thread){0};
 }
 
-const struct runtime runtime = {
+const struct tracker_runtime runtime = {
     .kind = SNAPSHOT_RUNTIME_TORCH,
     .thread_scratch = sizeof(struct torch_thread),
     .cut_short = cut_short,

@@ -11,9 +11,9 @@ struct pending_work {
 };
 
 static struct map works = MAP_EMPTY(works);
-static struct pool work_pool = {.size = sizeof(struct pending_work), .limit = REQUEST_LIMIT};
-static struct pool pending_pool = {.size = sizeof(struct pending), .limit = REQUEST_LIMIT};
-static struct link of_reducers = LINK_ALONE(of_reducers);
+static struct entry_pool work_pool = {.size = sizeof(struct pending_work), .limit = REQUEST_LIMIT};
+static struct entry_pool pending_pool = {.size = sizeof(struct pending), .limit = REQUEST_LIMIT};
+static struct list_link of_reducers = LINK_ALONE(of_reducers);
 
 /*
  * What a rank gave up waiting for tells who was at fault, so it stays in view, also while the
@@ -74,8 +74,8 @@ void pending_release(struct pending *pending)
         return;
     for (struct request *each; (each = request_find(HANDLE_REQUEST, (uintptr_t)pending, NULL));) {
         if (pending->on_gpu && !pending->is_timed) {
-            POKE(each->operation.total->untimed, true);
-            POKE(state.untimed, true);
+            WRITE_ONCE(each->operation.total->untimed, true);
+            WRITE_ONCE(state.untimed, true);
         }
         request_destroy(each);
     }
@@ -84,7 +84,7 @@ void pending_release(struct pending *pending)
 
 struct pending *pending_next_of(const void *reducer, struct pending *last)
 {
-    struct link *link = link_next(last ? &last->link : &of_reducers);
+    struct list_link *link = link_next(last ? &last->link : &of_reducers);
     for (; link != &of_reducers; link = link_next(link))
         if (CONTAINER_OF(link, struct pending, link)->reducer == reducer)
             return CONTAINER_OF(link, struct pending, link);
@@ -110,7 +110,7 @@ static void end_request(const struct pending *pending, struct request *request,
                         enum outcome outcome)
 {
     const struct operation *operation = &request->operation;
-    struct arrival arrival = {operation->peer, operation->tag, operation->bytes};
+    struct message_arrival arrival = {operation->peer, operation->tag, operation->bytes};
     if (pending->source >= 0)
         arrival.peer = group_world_rank(operation->comm, pending->source);
     if (outcome == OUTCOME_FAILED)
@@ -128,10 +128,10 @@ static void end(struct pending *pending, enum outcome outcome)
         link_remove(&pending->link);
     if (!pending->first)
         return;
-    struct link *link = &pending->first->twins;
+    struct list_link *link = &pending->first->same_handle;
     do
-        end_request(pending, CONTAINER_OF(link, struct request, twins), outcome);
-    while ((link = link_next(link)) != &pending->first->twins);
+        end_request(pending, CONTAINER_OF(link, struct request, same_handle), outcome);
+    while ((link = link_next(link)) != &pending->first->same_handle);
 
     if (outcome == OUTCOME_FAILED)
         keep_failure(pending);
@@ -200,13 +200,13 @@ void work_destroyed(const void *address)
 void work_timed(const void *address, int64_t duration)
 {
     const struct pending_work *work = (struct pending_work *)map_find(&works, (uintptr_t)address);
-    uint64_t rate = PEEK(state.tick_rate);
+    uint64_t rate = READ_ONCE(state.tick_rate);
     if (!work || !work->pending->first || work->pending->is_timed || !rate)
         return;
     struct pending *pending = work->pending;
     uint64_t ticks = (uint64_t)(((unsigned __int128)duration << 32) / rate);
     pending->is_timed = true;
-    POKE(state.timed_afterwards, true);
+    WRITE_ONCE(state.timed_afterwards, true);
     pending_note_wait(pending, ticks);
     struct total *total =
         total_find(&own_thread->totals, pending->wait, pending->first->start.site);

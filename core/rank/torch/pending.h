@@ -15,7 +15,7 @@ struct pending {
     struct request *first;        /* NULL until it has an operation */
     const struct call_type *wait; /* what the time spent waiting for it counts as */
     const void *reducer;          /* DDP's, if that will wait for it */
-    struct link link;             /* among those that a reducer will wait for */
+    struct list_link link;        /* among those that a reducer will wait for */
     unsigned references;
     unsigned unfinished; /* its Works, and one more while its call may still make some */
     bool on_gpu;         /* a stream waits for it, and no thread */

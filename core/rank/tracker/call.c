@@ -100,7 +100,7 @@ void call_start(struct call *call)
     unsigned count = call->operation_count;
     if (mode >= CALL_NONBLOCKING)
         call->request_number = ++request_count;
-    POKE(call->blocked, mode == CALL_BLOCKING);
+    WRITE_ONCE(call->blocked, mode == CALL_BLOCKING);
     for (unsigned i = 0; i < count; i++) {
         struct operation *operation = &call->operations[i];
         if (mode == CALL_PERSISTENT)
@@ -113,20 +113,20 @@ void call_start(struct call *call)
 void call_note_progress(struct call *call)
 {
     ADD(state.progress, 1);
-    if (UNLIKELY(call->thread->streak.number) && call->type->mode == CALL_POLLING)
+    if (UNLIKELY(call->thread->poll_loop.number) && call->type->mode == CALL_POLLING)
         polling_note_success(call);
     thread_stop_polling(call->thread);
 }
 
 static void stop_operation(struct call *call, const struct operation *operation,
-                           enum outcome outcome, const struct arrival *arrival)
+                           enum outcome outcome, const struct message_arrival *arrival)
 {
     if (starts_with_call(call, operation))
         operation_end(operation, outcome, arrival, call_blocked_ticks(call));
     comm_release(operation->comm);
 }
 
-void call_stop(struct call *call, enum outcome outcome, const struct arrival *arrival)
+void call_stop(struct call *call, enum outcome outcome, const struct message_arrival *arrival)
 {
     if (call->operation_count > 0)
         stop_operation(call, &call->operations[0], outcome, arrival);
@@ -136,7 +136,7 @@ void call_stop(struct call *call, enum outcome outcome, const struct arrival *ar
         call_note_progress(call);
     call->operation_count = 0;
     call->awaits = AWAITS_NOTHING_ELSE;
-    POKE(call->blocked, false);
+    WRITE_ONCE(call->blocked, false);
 }
 
 static NEVER_INLINE void move_to_plan(struct operation *collective)

@@ -30,16 +30,16 @@ struct call *call_current(void);
 static ALWAYS_INLINE void call_fill(struct call *call, const struct call_type *type,
                                     struct site *site, struct total *total)
 {
-    int level = PEEK(rankfs_trace_level);
-    POKE(call->type, type);
-    POKE(call->total, total);
+    int level = READ_ONCE(rankfs_trace_level);
+    WRITE_ONCE(call->type, type);
+    WRITE_ONCE(call->total, total);
     call->start.call = type->name;
     call->start.site = site;
-    POKE(call->start.ticks, level ? runtime_ticks() : ticks_at_last_look());
-    POKE(call->level, (uint8_t)level);
+    WRITE_ONCE(call->start.ticks, level ? runtime_ticks() : ticks_at_last_look());
+    WRITE_ONCE(call->level, (uint8_t)level);
     call->timed = level != 0;
     call->recorded = false;
-    POKE(call->is_empty, false);
+    WRITE_ONCE(call->is_empty, false);
     atomic_store_explicit(&call->thread->innermost, call, memory_order_release);
 }
 
@@ -64,7 +64,7 @@ static ALWAYS_INLINE void call_time(struct call *call)
 {
     if (call->timed)
         return;
-    POKE(call->start.ticks, runtime_ticks());
+    WRITE_ONCE(call->start.ticks, runtime_ticks());
     call->timed = true;
 }
 
@@ -87,13 +87,13 @@ static ALWAYS_INLINE void call_leave(struct call *call)
     if (LIKELY(!call->is_empty))
         ADD(thread->calls_ended, 1);
     if (!call->level) {
-        POKE(call->total->untimed, true);
+        WRITE_ONCE(call->total->untimed, true);
         return;
     }
     uint64_t spent = ticks_since(call->start.ticks, call->end);
     ADD(call->total->ticks, spent);
     if (LIKELY(!call->outer)) {
-        ADD(thread->streak.counted_until, spent);
+        ADD(thread->poll_loop.counted_until, spent);
         if (call->type->waits)
             ADD(thread->waited, spent);
     }
@@ -113,20 +113,20 @@ struct operation *call_add_second(struct call *call, enum snapshot_kind kind, st
 void call_start(struct call *call);
 
 /* Ends them. `arrival` is what a receive found; if that was OUTCOME_DONE, it is needed. */
-void call_stop(struct call *call, enum outcome outcome, const struct arrival *arrival);
+void call_stop(struct call *call, enum outcome outcome, const struct message_arrival *arrival);
 
 /* call_start and call_stop for a blocking call whose one operation the caller counts itself. */
 static ALWAYS_INLINE void call_block(struct call *call)
 {
     call->operation_count = 1;
-    POKE(call->blocked, true);
+    WRITE_ONCE(call->blocked, true);
 }
 
 static ALWAYS_INLINE void call_unblock(struct call *call)
 {
     comm_release(call->operations[0].comm);
     call->operation_count = 0;
-    POKE(call->blocked, false);
+    WRITE_ONCE(call->blocked, false);
     ADD(state.progress, 1);
     thread_stop_polling(call->thread);
 }

@@ -10,7 +10,8 @@
 bool channels_are_many;
 
 static struct map all = MAP_EMPTY(all);
-static struct pool pool = {.size = sizeof(struct channel), .limit = (size_t)2 * CHANNEL_LIMIT};
+static struct entry_pool pool = {.size = sizeof(struct channel),
+                                 .limit = (size_t)2 * CHANNEL_LIMIT};
 static size_t named_count; /* of those that are not shared */
 
 static uint64_t key_of(const struct channels *channels, int peer, int tag)
@@ -42,7 +43,7 @@ static NEVER_INLINE struct channel *add(struct channels *channels, int peer, int
     channels->newest = channel;
     named_count += tag != SNAPSHOT_UNKNOWN;
     if (summed_in)
-        POKE(channels_are_many, true);
+        WRITE_ONCE(channels_are_many, true);
     return channel;
 }
 

@@ -44,16 +44,16 @@ void members_free(struct members *members)
 }
 
 #define RETIRED_LIMIT 16
-#define MEETING_LIMIT 1024
-#define MEETING_LINEAGE 3
+#define FOUNDERS_LIMIT 1024
+#define FOUNDERS_LINEAGE 3
 
 #define KIND_COUNT (SNAPSHOT_PROCESS_GROUP + 1)
 
-struct link comms = LINK_ALONE(comms);
+struct list_link comms = LINK_ALONE(comms);
 
 static struct map handles = MAP_EMPTY(handles);
-static size_t meeting_count;
-static struct pool comm_pool = {.size = sizeof(struct comm), .limit = COMM_LIMIT};
+static size_t founders_count;
+static struct entry_pool comm_pool = {.size = sizeof(struct comm), .limit = COMM_LIMIT};
 static struct comm *retired[RETIRED_LIMIT];
 static size_t retired_count;
 
@@ -112,18 +112,18 @@ struct comm *comm_create(enum snapshot_comm_kind kind, uint64_t handle, uint64_t
     return comm;
 }
 
-struct comm *comm_meeting(struct members *local, struct members *remote)
+struct comm *comm_of_founders(struct members *local, struct members *remote)
 {
     uint64_t key = hash_members(local, remote);
-    struct comm *meeting = comm_find(SNAPSHOT_MEETING, key);
-    if (!meeting && meeting_count < MEETING_LIMIT) {
-        meeting_count++;
-        return comm_create(SNAPSHOT_MEETING, key, MEETING_LINEAGE, local, remote);
+    struct comm *founders = comm_find(SNAPSHOT_MEETING, key);
+    if (!founders && founders_count < FOUNDERS_LIMIT) {
+        founders_count++;
+        return comm_create(SNAPSHOT_MEETING, key, FOUNDERS_LINEAGE, local, remote);
     }
-    state.incomplete |= !meeting;
+    state.incomplete |= !founders;
     members_free(local);
     members_free(remote);
-    return meeting;
+    return founders;
 }
 
 struct comm *comm_plan(const struct comm *parent, uint64_t sequence)
@@ -187,7 +187,7 @@ struct comm *comm_find(enum snapshot_comm_kind kind, uint64_t handle)
 
 void comms_forget_buffered(void)
 {
-    for (struct link *link = link_next(&comms); link != &comms; link = link_next(link)) {
+    for (struct list_link *link = link_next(&comms); link != &comms; link = link_next(link)) {
         const struct comm *comm = CONTAINER_OF(link, struct comm, link);
         for (struct channel *channel = comm->channels.newest; channel; channel = channel->next)
             channel->buffered_bytes = -1;

@@ -56,17 +56,17 @@ struct comm {
     bool has_handle;
     uint64_t id;
     uint64_t collectives;
-    union short_name name;   /* the same on all members */
-    char given_name[64];     /* by the program */
-    struct link link;        /* in `comms` */
-    struct link expected[2]; /* rings of requests without a handle, for the runtime's use */
+    union short_name name;        /* the same on all members */
+    char given_name[64];          /* by the program */
+    struct list_link link;        /* in `comms` */
+    struct list_link expected[2]; /* rings of requests without a handle, for the runtime's use */
 
     /* The helper's own: its row in the snapshot with that serial number. */
     uint32_t row;
     uint64_t row_serial;
 };
 
-extern struct link comms;
+extern struct list_link comms;
 
 /* What a communicator inherits from the collective call that made it; 0 if that is unknown. */
 static inline uint64_t comm_lineage(const struct comm *parent, uint64_t sequence)
@@ -81,8 +81,9 @@ static inline uint64_t comm_lineage(const struct comm *parent, uint64_t sequence
 struct comm *comm_create(enum snapshot_comm_kind kind, uint64_t handle, uint64_t lineage,
                          struct members *local, struct members *remote);
 
-/* The meeting of these members, which it takes over. It lasts as long as the process. */
-struct comm *comm_meeting(struct members *local, struct members *remote);
+/* Stands for ranks that make a communicator and have none in common. It takes over the members,
+ * and lasts as long as the process. */
+struct comm *comm_of_founders(struct members *local, struct members *remote);
 
 /* The plan that the collective with this place on `parent` has set up. It goes by the same name. */
 struct comm *comm_plan(const struct comm *parent, uint64_t sequence);

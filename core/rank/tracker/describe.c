@@ -36,7 +36,7 @@ static uint32_t description_comm(const struct describing *description, const str
     return comm && comm->row_serial == description->serial ? comm->row : 0;
 }
 
-static int64_t description_age(const struct describing *description, const struct start *start)
+static int64_t description_age(const struct describing *description, const struct call_entry *start)
 {
     return MAX(ticks_between(description->scale, start->ticks, description->scale->ticks), 0);
 }
@@ -78,22 +78,23 @@ static void add_waiter(struct described_waits *all, const struct thread *thread)
     const struct call *call = thread_innermost_call(thread);
     if (call && !call->blocked)
         call = NULL;
-    if (!call && !(thread->polling && PEEK(thread->streak.number)))
+    if (!call && !(thread->polling && READ_ONCE(thread->poll_loop.number)))
         return;
-    const struct start *start = call ? &call->start : &thread->streak.last;
+    const struct call_entry *start = call ? &call->start : &thread->poll_loop.last;
     struct snapshot_thread row = {
         .tid = thread->tid,
         .activity = call ? SNAPSHOT_BLOCKED : SNAPSHOT_POLLING,
-        .needs_any = call ? call->awaits == AWAITS_ANY_HANDLE : PEEK(thread->streak.needs_any),
-        .call = snapshot_add_text(all->description->snapshot, PEEK(start->call)),
-        .site = description_site(all->description, PEEK(start->site)),
+        .needs_any =
+            call ? call->awaits == AWAITS_ANY_HANDLE : READ_ONCE(thread->poll_loop.needs_any),
+        .call = snapshot_add_text(all->description->snapshot, READ_ONCE(start->call)),
+        .site = description_site(all->description, READ_ONCE(start->site)),
         .runtime = runtime.kind,
     };
     struct described_thread waiter = {
         .thread = thread,
         .call = call,
         .row = snapshot_add(all->description->snapshot, SNAPSHOT_THREADS, &row),
-        .has_untracked = !call && thread->streak.untracked,
+        .has_untracked = !call && thread->poll_loop.untracked,
     };
     buffer_append(&all->list, &waiter, sizeof(waiter));
 }
@@ -126,7 +127,7 @@ static void add_other_threads(struct described_waits *all)
         return;
     for (const struct thread *thread = threads; thread; thread = thread->next) {
         int tid = thread->tid;
-        if (tid && !PEEK(thread->is_runtimes))
+        if (tid && !READ_ONCE(thread->is_runtimes))
             add_other_thread(all, tid, SNAPSHOT_ACTIVE);
     }
 }
@@ -145,7 +146,7 @@ static void list_awaited_handles(struct described_waits *all)
         if (!call || (call->awaits != AWAITS_ALL_HANDLES && call->awaits != AWAITS_ANY_HANDLE))
             continue;
         const uint64_t *handles = BUFFER_ITEMS(&call->handles, uint64_t);
-        for (size_t i = 0; i < PEEK(call->handles.size) / sizeof(uint64_t); i++) {
+        for (size_t i = 0; i < READ_ONCE(call->handles.size) / sizeof(uint64_t); i++) {
             struct awaited_handle awaited = {handles[i], waiter, false};
             if (!runtime.handle_has_ended || !runtime.handle_has_ended(handles[i]))
                 buffer_append(list, &awaited, sizeof(awaited));
@@ -174,14 +175,14 @@ static uint32_t find_waiter(struct described_waits *all, const struct request *r
     }
     for (struct described_thread *waiter = all->first; waiter != all->end; waiter++)
         if (waiter->call ? awaits_message(waiter->call, &request->operation)
-                         : request->streak == PEEK(waiter->thread->streak.number))
+                         : request->poll_loop == READ_ONCE(waiter->thread->poll_loop.number))
             return waiter->row;
     return 0;
 }
 
 /* It takes copies, which are checked before their pointers are followed. */
 static void add_operation(struct described_waits *all, struct operation operation,
-                          struct start start, uint32_t waiter, uint32_t flags)
+                          struct call_entry start, uint32_t waiter, uint32_t flags)
 {
     struct snapshot *snapshot = all->description->snapshot;
     bool is_message = operation.kind >= SNAPSHOT_SEND && operation.kind <= SNAPSHOT_PROBE;
@@ -241,7 +242,7 @@ static bool is_held_up(struct described_waits *all, const struct request *reques
     if (all->holds_up_after && request->number > all->holds_up_after && request->stream &&
         request->entry.key != all->holding_handle)
         return true;
-    int64_t after = PEEK(request->holds_up_after);
+    int64_t after = READ_ONCE(request->holds_up_after);
     if (after && (!all->holds_up_after || after < all->holds_up_after)) {
         all->holds_up_after = after;
         all->holding_handle = request->entry.key;
@@ -252,11 +253,11 @@ static bool is_held_up(struct described_waits *all, const struct request *reques
 static void add_requests(struct described_waits *all)
 {
     list_awaited_handles(all);
-    for (const struct link *link = link_next(&requests_by_age);
+    for (const struct list_link *link = link_next(&requests_by_age);
          link != &requests_by_age && description_is_intact(all->description);
          link = link_next(link)) {
         const struct request *request = CONTAINER_OF(link, struct request, link);
-        uint32_t waiter = find_waiter(all, PEEK(request->owner) ?: request);
+        uint32_t waiter = find_waiter(all, READ_ONCE(request->owner) ?: request);
         if (!request->active)
             continue;
         uint32_t flags = is_held_up(all, request) ? SNAPSHOT_QUEUED : 0;
@@ -272,7 +273,7 @@ static void add_requests(struct described_waits *all)
 /* Detaching the buffer waits for each channel's last buffered send, as if it were a plain one. */
 static void add_buffered_sends(struct described_waits *all, const struct described_thread *waiter)
 {
-    for (struct link *link = link_next(&comms); link != &comms; link = link_next(link)) {
+    for (struct list_link *link = link_next(&comms); link != &comms; link = link_next(link)) {
         struct comm *comm = CONTAINER_OF(link, struct comm, link);
         for (const struct channel *channel = comm->channels.newest; channel;
              channel = channel->next) {
@@ -285,8 +286,8 @@ static void add_buffered_sends(struct described_waits *all, const struct describ
                 .bytes = channel->buffered_bytes,
                 .datatype = runtime.byte,
             };
-            struct start start = {runtime.buffered_send, channel->counts.send_site,
-                                  waiter->call->start.ticks};
+            struct call_entry start = {runtime.buffered_send, channel->counts.send_site,
+                                       waiter->call->start.ticks};
             if (send.bytes != NO_BYTES)
                 add_operation(all, send, start, waiter->row, SNAPSHOT_IMPLICIT);
         }
@@ -297,22 +298,22 @@ static void add_buffered_sends(struct described_waits *all, const struct describ
 static void add_own_work(struct described_waits *all, const struct described_thread *waiter)
 {
     const struct call *call = waiter->call;
-    const struct streak *streak = &waiter->thread->streak;
+    const struct poll_loop *poll_loop = &waiter->thread->poll_loop;
     if (call) {
-        for (size_t i = 0; i < PEEK(call->operation_count); i++)
+        for (size_t i = 0; i < READ_ONCE(call->operation_count); i++)
             add_operation(all, call->operations[i], call->start, waiter->row, SNAPSHOT_IMPLICIT);
         if (call->awaits == AWAITS_BUFFERED_SENDS)
             add_buffered_sends(all, waiter);
     } else {
-        for (size_t i = 0; i < PEEK(streak->probe_count); i++)
-            add_operation(all, streak->probes[i], streak->probe_starts[i], waiter->row,
+        for (size_t i = 0; i < READ_ONCE(poll_loop->probe_count); i++)
+            add_operation(all, poll_loop->probes[i], poll_loop->probe_starts[i], waiter->row,
                           SNAPSHOT_IMPLICIT);
     }
     if (waiter->has_untracked) {
         struct operation unknown = {
             .peer = SNAPSHOT_NONE, .text = "untracked request", .bytes = NO_BYTES};
-        struct start last = {PEEK(streak->last.call), PEEK(streak->last.site),
-                             PEEK(streak->last.ticks)};
+        struct call_entry last = {READ_ONCE(poll_loop->last.call), READ_ONCE(poll_loop->last.site),
+                                  READ_ONCE(poll_loop->last.ticks)};
         add_operation(all, unknown, call ? call->start : last, waiter->row, 0);
     }
 }
@@ -398,7 +399,7 @@ static void add_comm(struct describing *description, struct comm *comm)
 
 static void add_history(struct describing *description)
 {
-    uint64_t count = PEEK(history.count);
+    uint64_t count = READ_ONCE(history.count);
     for (uint64_t serial = count - MIN(count, HISTORY_LENGTH); serial < count; serial++) {
         struct past_collective past = history.collectives[serial % HISTORY_LENGTH];
         if (!description_is_intact(description) || !past.sequence)
@@ -429,7 +430,7 @@ static bool waits_in_callback(void)
     for (const struct thread *thread = threads; thread; thread = thread->next) {
         const struct call *call = thread_innermost_call(thread);
         if (call && call->blocked ? call != thread->calls
-                                  : thread->polling && PEEK(thread->streak.number))
+                                  : thread->polling && READ_ONCE(thread->poll_loop.number))
             return true;
     }
     return false;
@@ -444,7 +445,7 @@ static void add_runtime(struct describing *description)
                                    .kind = runtime.kind};
     if (row.phase == SNAPSHOT_FINALIZING && waits_in_callback())
         row.phase = SNAPSHOT_WORKING;
-    const struct failure *failure = state.failure;
+    const struct tracker_failure *failure = state.failure;
     if (failure) {
         row.phase = failure->phase;
         row.code = failure->code;
@@ -464,7 +465,7 @@ bool describe_state(struct snapshot *snapshot, const struct tick_scale *scale, b
     if (description.version % 2)
         return false;
 
-    for (struct link *link = link_next(&comms); link != &comms; link = link_next(link)) {
+    for (struct list_link *link = link_next(&comms); link != &comms; link = link_next(link)) {
         struct comm *comm = CONTAINER_OF(link, struct comm, link);
         add_comm(&description, comm);
         add_channels(&description, comm, brief);

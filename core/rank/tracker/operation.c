@@ -1,8 +1,8 @@
 #include "rank/tracker/operation.h"
 
-struct history history;
+struct collective_history history;
 
-static void start_collective(struct operation *collective, const struct start *start)
+static void start_collective(struct operation *collective, const struct call_entry *start)
 {
     struct comm *comm = collective->comm;
     collective->sequence = collective->sequence ?: comm->collectives + 1;
@@ -21,7 +21,7 @@ static void start_collective(struct operation *collective, const struct start *s
     };
 }
 
-static NEVER_INLINE void start_other(struct operation *operation, const struct start *start)
+static NEVER_INLINE void start_other(struct operation *operation, const struct call_entry *start)
 {
     if (operation->kind == SNAPSHOT_COLLECTIVE && operation->comm)
         start_collective(operation, start);
@@ -31,7 +31,7 @@ static NEVER_INLINE void start_other(struct operation *operation, const struct s
         total_add_bytes(operation->total, operation->bytes);
 }
 
-void operation_start(struct operation *operation, const struct start *start)
+void operation_start(struct operation *operation, const struct call_entry *start)
 {
     if (operation->kind == SNAPSHOT_SEND)
         operation_count_traffic(operation, operation_count_send(operation, start), 1);
@@ -65,7 +65,7 @@ static NEVER_INLINE void end_collective(const struct operation *collective, enum
 }
 
 void operation_end(const struct operation *operation, enum outcome outcome,
-                   const struct arrival *arrival, uint64_t blocked_ticks)
+                   const struct message_arrival *arrival, uint64_t blocked_ticks)
 {
     if (operation->kind == SNAPSHOT_RECEIVE && outcome == OUTCOME_DONE)
         operation_count_arrival(operation, arrival);

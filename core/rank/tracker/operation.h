@@ -38,7 +38,7 @@ struct operation {
 };
 
 /* What a receive or probe found. */
-struct arrival {
+struct message_arrival {
     int peer;
     int tag;
     int64_t bytes;
@@ -53,7 +53,7 @@ enum outcome {
 
 struct past_collective {
     struct comm *comm; /* held */
-    struct start start;
+    struct call_entry start;
     int root;
     int64_t bytes;
     uint64_t sequence;
@@ -66,12 +66,12 @@ struct past_collective {
 };
 
 /* The last collectives. The one with serial number N is at N % HISTORY_LENGTH. */
-struct history {
+struct collective_history {
     uint64_t count;
     struct past_collective collectives[HISTORY_LENGTH];
 };
 
-extern struct history history;
+extern struct collective_history history;
 
 /*
  * The parts of operation_start and operation_end for a send and a receive. What lies between a
@@ -85,7 +85,7 @@ static ALWAYS_INLINE struct channel *operation_channel(struct comm *comm, int pe
 }
 
 static ALWAYS_INLINE struct channel *operation_count_send(const struct operation *send,
-                                                          const struct start *start)
+                                                          const struct call_entry *start)
 {
     struct channel *channel = operation_channel(send->comm, send->peer, send->tag, true);
     if (UNLIKELY(!channel))
@@ -115,7 +115,7 @@ static ALWAYS_INLINE void operation_count_traffic(const struct operation *send,
 }
 
 static ALWAYS_INLINE void operation_count_arrival(const struct operation *receive,
-                                                  const struct arrival *arrival)
+                                                  const struct message_arrival *arrival)
 {
     if (LIKELY(receive->total))
         total_add_bytes(receive->total, arrival->bytes);
@@ -130,11 +130,11 @@ static ALWAYS_INLINE void operation_count_arrival(const struct operation *receiv
     }
 }
 
-void operation_start(struct operation *operation, const struct start *start);
+void operation_start(struct operation *operation, const struct call_entry *start);
 
 /* `arrival` is a receive's. `blocked_ticks` is for how long the program was blocked on it. */
 void operation_end(const struct operation *operation, enum outcome outcome,
-                   const struct arrival *arrival, uint64_t blocked_ticks);
+                   const struct message_arrival *arrival, uint64_t blocked_ticks);
 
 /* A collective's entry in the history, or NULL if it is no longer there. */
 static inline struct past_collective *history_find(uint64_t serial)

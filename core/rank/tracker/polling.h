@@ -12,13 +12,13 @@
 
 #define POLLING_GAP (100 * MILLISECOND)
 
-/* The call has returned with nothing. It starts the thread's streak, or carries it on. */
+/* The call has returned with nothing. It starts the thread's loop of polls, or carries it on. */
 void polling_note(struct call *call, bool needs_any);
 
 /* The call has returned with something. The time since the last empty poll was a wait too. */
 void polling_note_success(struct call *call);
 
-/* After polling_note and under state_lock, these add to what the streak waits for. */
+/* After polling_note and under state_lock, these add to what the loop of polls waits for. */
 void polling_add_request(struct thread *thread, struct request *request);
 void polling_add_probe(struct call *call, const struct operation *probe);
 
@@ -26,10 +26,10 @@ void polling_add_probe(struct call *call, const struct operation *probe);
 static inline struct total *polling_take_quick(struct thread *thread, const void *address)
 {
     struct recent_site *recent = thread_recent_site(thread, address);
-    if (UNLIKELY(!thread->streak.quick_polls || thread->streak.look != ticks_at_last_look() ||
+    if (UNLIKELY(!thread->poll_loop.quick_polls || thread->poll_loop.look != ticks_at_last_look() ||
                  recent->address != address))
         return NULL;
-    thread->streak.quick_polls--;
+    thread->poll_loop.quick_polls--;
     return recent->total;
 }
 

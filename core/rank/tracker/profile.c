@@ -16,52 +16,55 @@ struct summed_total {
 
 static uint64_t ticks_so_far(const struct call *call, uint64_t now)
 {
-    return PEEK(call->level) ? ticks_since(PEEK(call->start.ticks), now) : 0;
+    return READ_ONCE(call->level) ? ticks_since(READ_ONCE(call->start.ticks), now) : 0;
 }
 
 /* The time since a polling thread's last poll, which its next will add to the totals. */
 static uint64_t pause_so_far(const struct thread *thread, uint64_t now)
 {
-    bool counts = thread->polling && PEEK(thread->streak.number) && PEEK(rankfs_trace_level) &&
-                  !PEEK(thread->streak.computes) && !thread_innermost_call(thread);
-    return counts ? ticks_since(PEEK(thread->streak.counted_until), now) : 0;
+    bool counts = thread->polling && READ_ONCE(thread->poll_loop.number) &&
+                  READ_ONCE(rankfs_trace_level) && !READ_ONCE(thread->poll_loop.computes) &&
+                  !thread_innermost_call(thread);
+    return counts ? ticks_since(READ_ONCE(thread->poll_loop.counted_until), now) : 0;
 }
 
 void profile_look(struct activity *activity, const struct tick_scale *scale)
 {
     for (const struct thread *thread = threads; thread; thread = thread->next) {
-        activity->calls += PEEK(thread->calls_ended);
-        activity->waited += PEEK(thread->waited);
+        activity->calls += READ_ONCE(thread->calls_ended);
+        activity->waited += READ_ONCE(thread->waited);
         activity->waited += pause_so_far(thread, scale->ticks);
-        if (thread_innermost_call(thread) && PEEK(thread->calls[0].type)->waits)
+        if (thread_innermost_call(thread) && READ_ONCE(thread->calls[0].type)->waits)
             activity->waited += ticks_so_far(&thread->calls[0], scale->ticks);
     }
-    activity->working_since = PEEK(state.working_since);
-    activity->working_until = PEEK(state.working_until);
+    activity->working_since = READ_ONCE(state.working_since);
+    activity->working_until = READ_ONCE(state.working_until);
 }
 
 static void read_total(struct buffer *sums, const struct tick_scale *scale,
                        const struct thread *thread, struct total *total)
 {
-    struct snapshot_total row = {.count = PEEK(total->count), .bytes = PEEK(total->bytes)};
-    uint64_t ticks = PEEK(total->ticks);
-    bool untimed = PEEK(total->untimed);
+    struct snapshot_total row = {.count = READ_ONCE(total->count),
+                                 .bytes = READ_ONCE(total->bytes)};
+    uint64_t ticks = READ_ONCE(total->ticks);
+    bool untimed = READ_ONCE(total->untimed);
     for (const struct call *call = thread_innermost_call(thread); call; call = call->outer) {
-        if (PEEK(call->total) == total) {
+        if (READ_ONCE(call->total) == total) {
             row.under_way++;
             ticks += ticks_so_far(call, scale->ticks);
-            untimed |= !PEEK(call->level);
+            untimed |= !READ_ONCE(call->level);
         }
     }
     uint64_t pause =
-        PEEK(thread->streak.last_total) == total ? pause_so_far(thread, scale->ticks) : 0;
+        READ_ONCE(thread->poll_loop.last_total) == total ? pause_so_far(thread, scale->ticks) : 0;
     row.under_way += pause != 0;
     if (!row.count && !ticks && !row.under_way)
         return;
 
     row.time = ticks_between(scale, 0, ticks + pause);
     row.flags = (total->type->waits ? SNAPSHOT_WAITS : 0) | (untimed ? SNAPSHOT_UNTIMED : 0) |
-                (PEEK(total->sized) ? SNAPSHOT_SIZED : 0) | (total->is_rest ? SNAPSHOT_REST : 0);
+                (READ_ONCE(total->sized) ? SNAPSHOT_SIZED : 0) |
+                (total->is_rest ? SNAPSHOT_REST : 0);
     buffer_append(sums, &(struct summed_total){total->entry.key, total, row},
                   sizeof(struct summed_total));
 }
@@ -145,12 +148,12 @@ static void read_traffic(struct buffer *rows, const struct snapshot_traffic *sum
 {
     struct snapshot_traffic row = {
         .peer = sums->peer,
-        .messages = PEEK(sums->messages),
-        .bytes = PEEK(sums->bytes),
-        .puts = PEEK(sums->puts),
-        .put_bytes = PEEK(sums->put_bytes),
-        .gets = PEEK(sums->gets),
-        .get_bytes = PEEK(sums->get_bytes),
+        .messages = READ_ONCE(sums->messages),
+        .bytes = READ_ONCE(sums->bytes),
+        .puts = READ_ONCE(sums->puts),
+        .put_bytes = READ_ONCE(sums->put_bytes),
+        .gets = READ_ONCE(sums->gets),
+        .get_bytes = READ_ONCE(sums->get_bytes),
     };
     if (row.messages || row.puts || row.gets)
         buffer_append(rows, &row, sizeof(row));
@@ -201,13 +204,13 @@ void profile_describe(struct snapshot *profile, const struct tick_scale *scale)
 
 static void clear_thread(struct thread *thread)
 {
-    POKE(thread->waited, 0);
-    POKE(thread->calls_ended, 0);
+    WRITE_ONCE(thread->waited, 0);
+    WRITE_ONCE(thread->calls_ended, 0);
     for (struct total *total = thread->totals.newest; total; total = total->next) {
-        POKE(total->count, 0);
-        POKE(total->ticks, 0);
-        POKE(total->bytes, 0);
-        POKE(total->untimed, false);
+        WRITE_ONCE(total->count, 0);
+        WRITE_ONCE(total->ticks, 0);
+        WRITE_ONCE(total->bytes, 0);
+        WRITE_ONCE(total->untimed, false);
     }
 }
 

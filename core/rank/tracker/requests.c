@@ -2,24 +2,24 @@
 
 #include "rank/tracker/state.h"
 
-#define TWIN_SEARCH 8 /* from each end, so that finding one takes constant time */
+#define SHARERS_SEARCHED 8 /* from each end, so that finding one takes constant time */
 #define ABANDONED_LIMIT 64
 #define MANY_REQUESTS (1 << 16)
 
-struct link requests_by_age = LINK_ALONE(requests_by_age);
+struct list_link requests_by_age = LINK_ALONE(requests_by_age);
 unsigned requests_collective;
 unsigned requests_queued;
 
 static struct map handles[HANDLE_NONE] = {MAP_EMPTY(handles[0]), MAP_EMPTY(handles[1]),
                                           MAP_EMPTY(handles[2])};
-static struct pool pool = {.size = sizeof(struct request), .limit = REQUEST_LIMIT};
+static struct entry_pool pool = {.size = sizeof(struct request), .limit = REQUEST_LIMIT};
 static struct request *abandoned[ABANDONED_LIMIT];
 static size_t abandoned_count;
 static size_t request_count;
 
-static struct request *twin_of(struct link *link)
+static struct request *sharer_of(struct list_link *link)
 {
-    return CONTAINER_OF(link, struct request, twins);
+    return CONTAINER_OF(link, struct request, same_handle);
 }
 
 void request_queue(struct request *request, uint32_t stream)
@@ -37,7 +37,7 @@ static void set_active(struct request *request, bool active)
         request_queue(request, 0);
 }
 
-struct request *request_create(const struct operation *operation, const struct start *start,
+struct request *request_create(const struct operation *operation, const struct call_entry *start,
                                bool persistent)
 {
     struct request *request = pool_take(&pool);
@@ -49,13 +49,13 @@ struct request *request_create(const struct operation *operation, const struct s
     request_count++;
     request->handle_kind = HANDLE_NONE;
     request->persistent = persistent;
-    request->streak = 0;
+    request->poll_loop = 0;
     request->holds_up_after = 0;
     request->partner = request->owner = NULL;
     request->start = *start;
     request->operation = *operation;
     set_active(request, !persistent);
-    link_init(&request->twins);
+    link_init(&request->same_handle);
     link_append(&requests_by_age, &request->link);
     return request;
 }
@@ -69,7 +69,7 @@ void request_set_handle(struct request *request, enum handle_kind kind, uint64_t
     request->variable = variable;
     request->indexed = !oldest;
     if (oldest)
-        link_append(&oldest->twins, &request->twins);
+        link_append(&oldest->same_handle, &request->same_handle);
     else
         map_add(&handles[kind], &request->entry);
 
@@ -86,15 +86,15 @@ static void drop_handle(struct request *request)
 {
     if (request->indexed) {
         struct map *map = &handles[request->handle_kind];
-        struct request *heir = twin_of(link_next(&request->twins));
+        struct request *heir = sharer_of(link_next(&request->same_handle));
         map_remove(map, &request->entry);
         if (heir != request)
             map_add(map, &heir->entry);
         heir->indexed = true;
         request->indexed = false;
     }
-    link_remove(&request->twins);
-    link_init(&request->twins);
+    link_remove(&request->same_handle);
+    link_init(&request->same_handle);
     request->handle_kind = HANDLE_NONE;
 }
 
@@ -103,12 +103,13 @@ struct request *request_find(enum handle_kind kind, uint64_t handle, const void 
     struct request *oldest = (struct request *)map_find(&handles[kind], handle);
     if (!oldest || oldest->variable == variable)
         return oldest;
-    struct link *older = link_next(&oldest->twins), *newer = oldest->twins.previous;
-    for (int step = 0; step < TWIN_SEARCH && older != &oldest->twins; step++) {
-        if (twin_of(older)->variable == variable)
-            return twin_of(older);
-        if (twin_of(newer)->variable == variable)
-            return twin_of(newer);
+    struct list_link *older = link_next(&oldest->same_handle),
+                     *newer = oldest->same_handle.previous;
+    for (int step = 0; step < SHARERS_SEARCHED && older != &oldest->same_handle; step++) {
+        if (sharer_of(older)->variable == variable)
+            return sharer_of(older);
+        if (sharer_of(newer)->variable == variable)
+            return sharer_of(newer);
         older = link_next(older);
         newer = newer->previous;
     }
@@ -122,7 +123,7 @@ void request_restart(struct request *request, uint64_t ticks, struct total *tota
     request->start.ticks = ticks;
     request->operation.total = total;
     request->operation.sequence = 0;
-    request->streak = 0;
+    request->poll_loop = 0;
     request->operation.flags &= ~(uint32_t)SNAPSHOT_CANCELLED;
     operation_start(&request->operation, &request->start);
     set_active(request, true);
@@ -130,8 +131,8 @@ void request_restart(struct request *request, uint64_t ticks, struct total *tota
     link_append(&requests_by_age, &request->link);
 }
 
-void request_end(struct request *request, enum outcome outcome, const struct arrival *arrival,
-                 uint64_t blocked_ticks)
+void request_end(struct request *request, enum outcome outcome,
+                 const struct message_arrival *arrival, uint64_t blocked_ticks)
 {
     operation_end(&request->operation, outcome, arrival, blocked_ticks);
     ADD(state.progress, 1);

@@ -18,7 +18,7 @@
 struct call;
 
 /* What differs between runtimes. Each module defines `runtime`; what it does not use may be 0. */
-struct runtime {
+struct tracker_runtime {
     enum snapshot_runtime_kind kind;
     size_t thread_scratch, call_scratch; /* multiples of 8: see struct thread and struct call */
 
@@ -32,21 +32,21 @@ struct runtime {
     const char *buffered_send, *byte;
 };
 
-extern const struct runtime runtime;
+extern const struct tracker_runtime runtime;
 
 /* Who started an operation, and when. */
-struct start {
+struct call_entry {
     const char *call;
     struct site *site;
     uint64_t ticks;
 };
 
 /* Why the job is ending. */
-struct failure {
+struct tracker_failure {
     enum snapshot_phase phase;
     int code;
     int64_t time;
-    struct start start;
+    struct call_entry start;
     char message[1024];
 };
 
@@ -69,7 +69,7 @@ enum reason_to_lock {
     STATE_WATCHED = 1 << 1,  /* the helper is reading */
 };
 
-struct state {
+struct tracker_state {
     _Atomic uint64_t version;
     uint64_t progress; /* how many things have completed */
     _Atomic unsigned reasons_to_lock;
@@ -83,12 +83,12 @@ struct state {
     int rank;
     uint64_t working_since, working_until; /* in ticks, or 0 */
     _Atomic uint64_t threads_changed;      /* how often a thread has joined or ended */
-    const struct failure *_Atomic failure;
+    const struct tracker_failure *_Atomic failure;
     pthread_mutex_t lock;
     pthread_mutex_t memory_lock; /* taken after `lock`; the helper holds it while it describes */
 };
 
-extern struct state state;
+extern struct tracker_state state;
 
 /* For looking things up. */
 static ALWAYS_INLINE void state_lock(void)

@@ -19,7 +19,7 @@ static void release_thread(void *value)
     /* With no lock, which a thread that is in the runtime may not be taking either. */
     thread_stop_polling(thread);
     thread->callers.stack_high = 0;
-    POKE(thread->is_runtimes, false);
+    WRITE_ONCE(thread->is_runtimes, false);
     own_thread = NULL;
     thread->tid = 0;
     state.threads_changed++;

@@ -1,7 +1,7 @@
 /* A thread of the program, with the calls that it is in and the polls that it is repeating. */
 #pragma once
 
-#include "rank/callsite/callers.h"
+#include "rank/callsite/sites.h"
 #include "rank/tracker/operation.h"
 
 #define CALL_DEPTH 4 /* the program's callbacks can call the runtime from inside it */
@@ -9,7 +9,7 @@
 #define RECENT_SITE_BITS 7
 
 /* What a blocked call waits for, besides its own operations. */
-enum awaited {
+enum call_awaits {
     AWAITS_NOTHING_ELSE,
     AWAITS_ALL_HANDLES,
     AWAITS_ANY_HANDLE,
@@ -24,7 +24,7 @@ struct call {
     struct call *outer; /* the call that it was made inside, or NULL */
     void *scratch;      /* runtime.call_scratch bytes for the runtime, zeroed at first */
     struct total *total;
-    struct start start;
+    struct call_entry start;
     uint64_t end;  /* in ticks, once it has returned */
     uint8_t level; /* the trace level when it began */
     bool timed;    /* the clock is read for it; else its times are the helper's last look */
@@ -32,7 +32,7 @@ struct call {
     bool is_empty; /* it is a poll that has found nothing */
     bool blocked;
     unsigned operation_count;
-    enum awaited awaits;
+    enum call_awaits awaits;
     const void *frame; /* its wrapper's */
     int64_t request_number;
     struct operation operations[2];
@@ -44,14 +44,14 @@ struct call {
 };
 
 /* A run of empty tests or probes with nothing completing. See polling.h. */
-struct streak {
+struct poll_loop {
     uint64_t number;        /* unique in the process; 0 if the thread is not polling */
     uint64_t counted_until; /* in ticks: the time up to here is in the totals */
     unsigned quick_polls;   /* how many more need not be followed in full */
     unsigned spacing;       /* how many were allowed after the last one that was */
     uint64_t look;          /* the helper's look during which `polls` were made */
     unsigned polls;         /* that were followed in full */
-    struct start last;
+    struct call_entry last;
     struct total *last_total;
     uint64_t version;  /* of the state when the call's handles were last marked */
     uint64_t patience; /* ticks by which the next poll may be late, as the thread sleeps */
@@ -62,7 +62,7 @@ struct streak {
     bool untracked; /* it polls something that is not in any table */
     unsigned probe_count;
     struct operation probes[POLLED_PROBES];
-    struct start probe_starts[POLLED_PROBES];
+    struct call_entry probe_starts[POLLED_PROBES];
 };
 
 /* What the last call that returned to `address` was counted as. */
@@ -80,9 +80,9 @@ struct thread {
     uint64_t waited;                /* ticks, in all */
     uint64_t calls_ended;           /* without empty polls */
     struct call calls[CALL_DEPTH];
-    struct streak streak;
+    struct poll_loop poll_loop;
     struct recent_site recent_sites[1 << RECENT_SITE_BITS];
-    struct callers callers;
+    struct site_callers callers;
     struct totals totals;
     _Atomic int tid;  /* 0 while it is spare */
     bool is_runtimes; /* it is the runtime's own, and calls only on behalf of the program's */
@@ -114,9 +114,9 @@ static ALWAYS_INLINE struct recent_site *thread_recent_site(struct thread *threa
 
 static ALWAYS_INLINE void thread_stop_polling(struct thread *thread)
 {
-    if (LIKELY(!thread->streak.number))
+    if (LIKELY(!thread->poll_loop.number))
         return;
-    POKE(thread->streak.number, 0);
-    thread->streak.quick_polls = 0;
-    thread->streak.measured = 0;
+    WRITE_ONCE(thread->poll_loop.number, 0);
+    thread->poll_loop.quick_polls = 0;
+    thread->poll_loop.measured = 0;
 }

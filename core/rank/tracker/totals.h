@@ -51,7 +51,7 @@ struct total *total_find(struct totals *totals, const struct call_type *type, st
 static ALWAYS_INLINE void total_add_bytes(struct total *total, int64_t bytes)
 {
     ADD(total->bytes, (uint64_t)bytes);
-    POKE(total->sized, true);
+    WRITE_ONCE(total->sized, true);
 }
 
 struct traffic {

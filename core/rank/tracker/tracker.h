@@ -12,6 +12,9 @@
 
 #include "rank/tracker/call.h"
 
+/* What librankfs's helper thread learns from the tracker. */
+extern const struct observer observer;
+
 /* Opens the rank's trace or joins it. Called again with other numbers, it opens another trace. */
 int tracker_open(int rank, int size);
 void tracker_close(void);
