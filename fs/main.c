@@ -101,10 +101,18 @@ static int carry_out(struct command *command, char **operands)
         return seal(operands[0]);
     if (command->prune)
         return prune_source(operands[0], &command->limits);
-    if (!command->clean_locks)
-        return server_run(options, operands[0], operands[1], command->foreground);
-    bool clean = options->no_locks || locks_clean(&options->config.locks, (pid_t)command->release);
-    return clean ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (command->clean_locks) {
+        pid_t release = (pid_t)command->release;
+        bool clean = options->no_locks || locks_clean(&options->config.locks, release);
+        return clean ? EXIT_SUCCESS : EXIT_FAILURE;
+    }
+#ifdef HAVE_FUSE
+    return server_run(options, operands[0], operands[1], command->foreground);
+#else
+    log_error("cannot mount: this rankfs was built without libfuse 3; rankfs-cat reads the same "
+              "files without it");
+    return EXIT_FAILURE;
+#endif
 }
 
 static int run_command(struct command *command, int argc, char **argv)

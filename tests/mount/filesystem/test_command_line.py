@@ -5,7 +5,7 @@ import os
 import re
 
 import pytest
-from harness import RANKFS, RANKFS_CAT, ROOT, Cat, run
+from harness import RANKFS, RANKFS_CAT, RANKFS_RUN, ROOT, Cat, run
 from mounts import dead_pid, is_mounted, needs_root, ticks
 
 
@@ -68,6 +68,11 @@ def test_a_host_without_fuse_is_told_of_rankfs_cat(refused):
     assert status == 1 and "/dev/fuse: No such file" in line and "rankfs-cat" in line
 
 
+@pytest.mark.parametrize("program", [RANKFS_CAT, RANKFS_RUN])
+def test_only_the_mount_needs_libfuse(program):
+    assert "libfuse" not in run("ldd", program).stdout
+
+
 def test_a_mount_is_not_covered_by_a_second(source, mount):
     result = run(RANKFS, source, mount(source).path, check=False)
     assert result.returncode == 1 and "already mounted" in result.stderr
@@ -92,6 +97,10 @@ def test_help_and_version(program):
         (b"[lock a]\nguard = /g\n[log]\n", 1, "no pid_file"),
         (b"[lock a]\npid_file = here.pid\n", 2, "absolute path"),
         (b"[log]\n;" + b"x" * 20_000 + b"\n", 2, "longer than"),
+        (b"[log]\rlevel = info\r", 1, "not with CR alone"),
+        (b"[log\nlevel = info\n", 1, "key = value"),
+        (b"[log]\n= info\n", 2, "unknown key ''"),
+        (b"\n[lock " + b"x" * 50 + b"]\n", 2, "heading is longer"),
         ("[log]\n".encode("utf-16"), 1, "UTF-8"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

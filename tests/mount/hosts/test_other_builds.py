@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 from conda import conda_environment
-from harness import BUILD, CACHE, RANKFS, ROOT, run, wait_for
+from harness import BUILD, CACHE, RANKFS, RANKFS_CAT, RANKFS_RUN, ROOT, compiled, run, wait_for
+from mounts import dead_pid
 from mpi_jobs import MPICH, Job
 
 pytestmark = pytest.mark.slow
@@ -83,6 +84,36 @@ def check_mounts(out, prefix, tmp_path):
     command = [sys.executable, "-m", "pytest", f"--basetemp={tmp_path}/inner", "-m", "not slow"]
     result = run(*command, *tests, env={"RANKFS_BUILD": str(out)}, check=False, timeout=600)
     assert result.returncode == 0, result.stdout
+
+
+def test_without_libfuse_all_but_the_mount_builds_and_works(tracer, source, tmp_path):
+    MPICH.require()
+    out = build_with_packages("no-fuse")
+    rankfs, cat, rankfs_run = (out / each.relative_to(BUILD) for each in [RANKFS, RANKFS_CAT, RANKFS_RUN])
+    for program in rankfs, cat, rankfs_run:
+        assert "libfuse" not in run("ldd", program).stdout
+    assert not list(out.rglob("*mount.rankfs"))
+
+    (tmp_path / "mnt").mkdir()
+    result = run(rankfs, source, tmp_path / "mnt", check=False)
+    assert result.returncode == 1 and "built without libfuse" in result.stderr
+
+    solver = compiled("mpicc.mpich", ROOT / "examples/solver.c", "-g")
+    with Job([*MPICH.launcher, "-np", 4, rankfs_run, "-d", source, "-t", "1", solver], {}, None):
+        wait_for(lambda: re.search("(?s)^deadlock.*solver.c:", run(cat, source, "diagnosis").stdout), 120)
+
+    killed = tmp_path / "killed"
+    rank = tracer(killed)
+    rank.events(5)
+    rank.kill()
+    assert "sealed 1 rank" in run(rankfs, "--seal", killed).stderr
+    assert run(rankfs, "--prune", killed, "--keep", "0").stdout.startswith("removed ")
+    assert not list(killed.glob("[!.]*"))
+
+    lock = Path(os.environ["XDG_CONFIG_HOME"], "profiler.pid")
+    lock.write_text(str(dead_pid()))
+    run(rankfs, "--clean-locks")
+    assert not lock.exists()
 
 
 def test_the_mount_works_with_the_libfuse_of_enterprise_linux_9(fuse, tmp_path):
