@@ -9,11 +9,11 @@
 #define MPI_ADVICE "run an MPI job under rankfs-run, or mark another's waits with librankfs"
 
 /* A format can be read into the model, or else says why not and what to collect instead. */
-static const struct method {
+static const struct diagnosis_input {
     int (*read)(struct job *job, struct run *run);
     const char *lack;
     const char *advice;
-} methods[FORMAT_AUTO] = {
+} inputs[FORMAT_AUTO] = {
     [FORMAT_RANKFS] = {.read = native_read},
     [FORMAT_KINETO] = {.read = kineto_read},
     [FORMAT_EXECUTION_TRACE] = {.lack = "execution traces do not record who waits, or how long",
@@ -27,17 +27,18 @@ static const struct method {
                       .advice = MPI_ADVICE},
 };
 
-static const struct method no_run = {.lack = "there is no trace here yet", .advice = MPI_ADVICE};
+static const struct diagnosis_input no_run = {.lack = "there is no trace here yet",
+                                              .advice = MPI_ADVICE};
 
 int diagnosis_make(struct run *run, struct diagnosis *diagnosis)
 {
-    const struct method *method = run ? &methods[run->format] : &no_run;
+    const struct diagnosis_input *input = run ? &inputs[run->format] : &no_run;
     *diagnosis = (struct diagnosis){0};
     struct job job;
     job_init(&job, &diagnosis->texts);
-    if (!method->read)
-        job.otherwise = (struct conclusion){VERDICT_UNKNOWN, method->lack, method->advice};
-    int error = method->read ? method->read(&job, run) : 0;
+    if (!input->read)
+        job.otherwise = (struct conclusion){VERDICT_UNKNOWN, input->lack, input->advice};
+    int error = input->read ? input->read(&job, run) : 0;
     error = error ?: job_finish(&job) ?: report_make(&job, diagnosis);
     job_free(&job);
     return error;

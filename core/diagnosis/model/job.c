@@ -5,7 +5,7 @@
 /* The ranks on one host start within this long of one another. */
 #define LAUNCH_TIME (10 * SECOND)
 
-struct shared {
+struct job_shared_item {
     uint64_t key;
     void *item;
 };
@@ -73,7 +73,7 @@ void *job_allocate(struct job *job, size_t size)
 
 void *job_share(struct job *job, uint64_t key, size_t size, bool *is_new)
 {
-    struct shared *shared = TABLE_ADD(&job->shared, struct shared, key);
+    struct job_shared_item *shared = TABLE_ADD(&job->shared, struct job_shared_item, key);
     *is_new = shared && !shared->item && (shared->item = job_allocate(job, size));
     return shared ? shared->item : NULL;
 }

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "diagnosis/report/crashes.h"
 #include "diagnosis/report/evidence.h"
 #include "diagnosis/report/states.h"
 #include "diagnosis/report/waiters.h"
@@ -128,7 +127,7 @@ static void say_headline(struct report *report)
     if (mismatched)
         evidence_say_mismatch(report, mismatched);
     else if (diagnosis->verdict == VERDICT_CRASHED)
-        crashes_say_first(report);
+        states_say_crash(report);
     else if (diagnosis->verdict == VERDICT_DEADLOCK || report->findings->rests_on_pollers)
         put_deadlock(&headline, report);
     else if (diagnosis->verdict == VERDICT_WAITING)
@@ -188,7 +187,7 @@ static int describe(struct report *report)
     int error = waiters_describe(report);
     error = statements_say(&report->statements, diagnosis) ?: error;
     error = evidence_say_harmless_mismatch(report) ?: error;
-    crashes_say_rest(report);
+    states_say_deaths(report);
     if (!has_finding && report->job->otherwise.advice)
         diagnosis_say(diagnosis, "%s", report->job->otherwise.advice);
     return error;

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 /* Links are numbered from 1, and chained from both their ends. */
-struct link {
+struct graph_link {
     uint32_t waiter, needed;
     uint32_t next_out, next_in;
 };
 
-struct node {
+struct graph_node {
     enum graph_need need;
     bool is_actor;
     uint32_t first_out, first_in;
@@ -30,22 +30,22 @@ struct visit {
     bool queued;         /* it links to another component that does */
 };
 
-struct search {
-    struct node *nodes;
-    const struct link *links;
+struct graph_search {
+    struct graph_node *nodes;
+    const struct graph_link *links;
     struct visit *visits;
     uint32_t reached;
     uint32_t top;
 };
 
-static struct node *graph_nodes(const struct graph *graph)
+static struct graph_node *graph_nodes(const struct graph *graph)
 {
-    return BUFFER_ITEMS(&graph->nodes, struct node);
+    return BUFFER_ITEMS(&graph->nodes, struct graph_node);
 }
 
 static uint32_t graph_size(const struct graph *graph)
 {
-    return (uint32_t)BUFFER_COUNT(&graph->nodes, struct node);
+    return (uint32_t)BUFFER_COUNT(&graph->nodes, struct graph_node);
 }
 
 void graph_free(struct graph *graph)
@@ -57,8 +57,8 @@ void graph_free(struct graph *graph)
 uint32_t graph_add(struct graph *graph, enum graph_need need, bool is_actor)
 {
     uint32_t number = graph_size(graph);
-    buffer_append(&graph->nodes, &(struct node){.need = need, .is_actor = is_actor},
-                  sizeof(struct node));
+    buffer_append(&graph->nodes, &(struct graph_node){.need = need, .is_actor = is_actor},
+                  sizeof(struct graph_node));
     return number;
 }
 
@@ -72,18 +72,18 @@ void graph_link(struct graph *graph, uint32_t waiter, uint32_t needed)
 {
     if (graph->nodes.failed)
         return;
-    struct node *from = &graph_nodes(graph)[waiter], *to = &graph_nodes(graph)[needed];
-    struct link link = {waiter, needed, from->first_out, to->first_in};
+    struct graph_node *from = &graph_nodes(graph)[waiter], *to = &graph_nodes(graph)[needed];
+    struct graph_link link = {waiter, needed, from->first_out, to->first_in};
     buffer_append(&graph->links, &link, sizeof(link));
-    from->first_out = to->first_in = (uint32_t)BUFFER_COUNT(&graph->links, struct link);
+    from->first_out = to->first_in = (uint32_t)BUFFER_COUNT(&graph->links, struct graph_link);
     from->link_count++;
 }
 
 /* Frees what needs nothing, then what needed only that, and so on. */
 static int release_nodes(struct graph *graph)
 {
-    struct node *nodes = graph_nodes(graph);
-    const struct link *links = BUFFER_ITEMS(&graph->links, struct link);
+    struct graph_node *nodes = graph_nodes(graph);
+    const struct graph_link *links = BUFFER_ITEMS(&graph->links, struct graph_link);
     uint32_t *freed = calloc((size_t)graph_size(graph) + 1, sizeof(*freed));
     if (!freed)
         return -ENOMEM;
@@ -105,7 +105,7 @@ static int release_nodes(struct graph *graph)
     return 0;
 }
 
-static void enter(struct search *search, uint32_t node, uint32_t parent)
+static void enter(struct graph_search *search, uint32_t node, uint32_t parent)
 {
     search->reached++;
     search->visits[node] = (struct visit){
@@ -119,7 +119,7 @@ static void enter(struct search *search, uint32_t node, uint32_t parent)
 }
 
 /* Takes the component whose first node is `first` off the stack. */
-static void place_component(struct search *search, uint32_t first)
+static void place_component(struct graph_search *search, uint32_t first)
 {
     struct visit *visits = search->visits;
     bool has_actor = false, queued = false;
@@ -139,7 +139,7 @@ static void place_component(struct search *search, uint32_t first)
 }
 
 /* It keeps its own stack, since a chain of waits can be as long as the job is large. */
-static void search_from(struct search *search, uint32_t start)
+static void search_from(struct graph_search *search, uint32_t start)
 {
     struct visit *visits = search->visits;
     enter(search, start, start);
@@ -151,7 +151,7 @@ static void search_from(struct search *search, uint32_t start)
             node = visit->parent;
             continue;
         }
-        const struct link *link = &search->links[visit->next_link - 1];
+        const struct graph_link *link = &search->links[visit->next_link - 1];
         const struct visit *needed = &visits[link->needed];
         bool stuck = search->nodes[link->needed].lacking > 0;
         if (stuck && !needed->order) {
@@ -170,9 +170,9 @@ static void search_from(struct search *search, uint32_t start)
 
 static int find_knots(struct graph *graph)
 {
-    struct search search = {
+    struct graph_search search = {
         .nodes = graph_nodes(graph),
-        .links = BUFFER_ITEMS(&graph->links, struct link),
+        .links = BUFFER_ITEMS(&graph->links, struct graph_link),
         .visits = calloc((size_t)graph_size(graph) + 1, sizeof(struct visit)),
     };
     if (!search.visits)

@@ -1,12 +1,12 @@
 /*
  * The one test for a straggler. The rank that the others wait for is the one that waits least.
  *
- * It is given rounds, oldest first. A round is a collective or a period of the run, with how long
- * each rank that took part waited in it. Times are doubles, which no trace can overflow.
+ * It cuts a job's timings into rounds. A round is a collective or a period of the run, with how
+ * long each rank that took part waited in it. Times are doubles, which no trace can overflow.
  */
 #pragma once
 
-#include "base/common.h"
+#include "diagnosis/model/timings.h"
 
 /* Of one rank, over some rounds. */
 struct lateness_sums {
@@ -37,15 +37,18 @@ struct lateness {
     } worst_spell, spell;
 };
 
-/* One rank's part in a round. */
-struct round_part {
-    struct lateness *lateness;
-    double waited;
-    double time; /* since the rank's last round ended; negative if that is not known */
+struct rank_lateness {
+    int rank;
+    bool is_hub; /* it makes far more calls than the ranks it is linked with, as a master does */
+    struct lateness lateness;
 };
 
-/* `count` is at least 2. */
-void lateness_add_round(struct round_part *parts, size_t count);
+/*
+ * Each fills an empty `ranks` with a struct rank_lateness for each rank that it has data of, and
+ * returns how many rounds there were, or a negative errno.
+ */
+int lateness_by_collectives(struct timings *timings, struct buffer *ranks);
+int lateness_by_periods(struct timings *timings, struct buffer *ranks);
 
 enum lateness_kind {
     LATE_NEVER,
@@ -57,4 +60,4 @@ enum lateness_kind {
 };
 
 /* A rank that has cost the others less than `least_cost` is never late. */
-enum lateness_kind lateness_judge(const struct lateness *lateness, double least_cost);
+enum lateness_kind lateness_classify(const struct lateness *lateness, double least_cost);

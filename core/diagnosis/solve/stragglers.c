@@ -1,7 +1,7 @@
 #include "diagnosis/solve/stragglers.h"
 
 #include "base/duration.h"
-#include "diagnosis/solve/rounds.h"
+#include "diagnosis/solve/lateness.h"
 #include "profile/take.h"
 
 /*
@@ -21,7 +21,7 @@
 #define RANKS_TOLD 32
 #define SITES_TOLD 2
 
-struct search {
+struct straggler_search {
     struct diagnosis *diagnosis;
     struct buffer *remark;
     struct run *run;
@@ -62,7 +62,7 @@ static double cost_of(const struct lateness_stretch *stretch)
 }
 
 /* Where ranks outnumber processors, the scheduler can keep any one of them last for a while. */
-static bool is_by_chance(const struct search *search, int rank,
+static bool is_by_chance(const struct straggler_search *search, int rank,
                          const struct lateness_stretch *stretch)
 {
     const struct history *history = timings_history(search->timings, rank);
@@ -70,18 +70,19 @@ static bool is_by_chance(const struct search *search, int rank,
     return cost_of(stretch) < stretch->all.time * MIN(share, MOST_SHARE_BY_CHANCE);
 }
 
-static enum lateness_kind judge_rank(struct search *search, const struct rank_lateness *row)
+static enum lateness_kind classify_rank(struct straggler_search *search,
+                                        const struct rank_lateness *row)
 {
     if (ranks_contain(&search->late_only_at_first, row->rank))
         return LATE_AT_FIRST;
-    enum lateness_kind kind = lateness_judge(&row->lateness, search->least_cost);
+    enum lateness_kind kind = lateness_classify(&row->lateness, search->least_cost);
     return is_straggler(kind) && is_by_chance(search, row->rank, late_stretch(row, kind))
                ? LATE_BY_CHANCE
                : kind;
 }
 
 /* Another tool's profile would take a second reading of all its events. */
-static int take_profile(struct search *search)
+static int take_profile(struct straggler_search *search)
 {
     if (search->has_profile || !search->run || search->run->format != FORMAT_RANKFS)
         return 0;
@@ -95,7 +96,7 @@ static double waiting_time(const struct profile_call *call)
 }
 
 /* Whether a rank runs the code in which the others wait. A master and its workers do not. */
-static bool has_same_role(struct search *search, const struct rank_lateness *row)
+static bool has_same_role(struct straggler_search *search, const struct rank_lateness *row)
 {
     double all = 0, shared = 0;
     for (size_t i = 0; i < BUFFER_COUNT(&search->profile.calls, struct profile_call); i++) {
@@ -106,7 +107,7 @@ static bool has_same_role(struct search *search, const struct rank_lateness *row
     return !row->is_hub && shared >= all * LEAST_SHARED_WAITING;
 }
 
-static void tell_cost(struct search *search, const struct rank_lateness *row,
+static void tell_cost(struct straggler_search *search, const struct rank_lateness *row,
                       enum lateness_kind kind)
 {
     const struct lateness_stretch *stretch = late_stretch(row, kind);
@@ -125,7 +126,7 @@ static void tell_cost(struct search *search, const struct rank_lateness *row,
                       sums->rounds, time_text(cost).text, percent);
 }
 
-static void tell_sites(struct search *search)
+static void tell_sites(struct straggler_search *search)
 {
     const struct profile_call *calls = BUFFER_ITEMS(&search->profile.calls, struct profile_call);
     size_t count = BUFFER_COUNT(&search->profile.calls, struct profile_call);
@@ -142,7 +143,7 @@ static void tell_sites(struct search *search)
     }
 }
 
-static void declare(struct search *search)
+static void declare(struct straggler_search *search)
 {
     struct diagnosis *diagnosis = search->diagnosis;
     struct ranks *suspects = &diagnosis->suspects;
@@ -157,7 +158,7 @@ static void declare(struct search *search)
     size_t told = 0;
     for (size_t i = 0; i < BUFFER_COUNT(&search->ranks, struct rank_lateness); i++) {
         const struct rank_lateness *row = &BUFFER_ITEMS(&search->ranks, struct rank_lateness)[i];
-        enum lateness_kind kind = judge_rank(search, row);
+        enum lateness_kind kind = classify_rank(search, row);
         if (row->lateness.excess < 0 && !is_straggler(kind))
             ranks_add(&diagnosis->delayed, row->rank);
         if (!is_straggler(kind) || told++ >= RANKS_TOLD)
@@ -169,7 +170,7 @@ static void declare(struct search *search)
 }
 
 /* Only the first remark is kept. */
-static void remark_on(struct search *search, const struct rank_lateness *row,
+static void remark_on(struct straggler_search *search, const struct rank_lateness *row,
                       enum lateness_kind kind)
 {
     const struct lateness_sums *sums = &row->lateness.whole.all;
@@ -196,14 +197,14 @@ static void remark_on(struct search *search, const struct rank_lateness *row,
                       row->rank, sums->rounds_late, sums->rounds, time_text(sums->cost).text);
 }
 
-static int judge(struct search *search)
+static int classify_ranks(struct straggler_search *search)
 {
     struct ranks suspects = {0};
     bool roles_differ = false;
     int error = 0;
     for (size_t i = 0; i < BUFFER_COUNT(&search->ranks, struct rank_lateness) && !error; i++) {
         const struct rank_lateness *row = &BUFFER_ITEMS(&search->ranks, struct rank_lateness)[i];
-        enum lateness_kind kind = judge_rank(search, row);
+        enum lateness_kind kind = classify_rank(search, row);
         if (search->by_periods && kind == LATE_AT_FIRST)
             ranks_add(&search->late_only_at_first, row->rank);
         if (is_straggler(kind)) {
@@ -245,18 +246,19 @@ static double average_starved(const struct timings *timings)
 }
 
 /* Returns the number of rounds, or a negative errno. */
-static int search_in(struct search *search, struct timings *timings, bool by_periods)
+static int search_in(struct straggler_search *search, struct timings *timings, bool by_periods)
 {
     search->by_periods = by_periods;
     search->ranks.size = 0;
-    int rounds = (by_periods ? rounds_of_periods : rounds_of_collectives)(timings, &search->ranks);
-    return rounds < 0 ? rounds : judge(search) ?: rounds;
+    int rounds =
+        (by_periods ? lateness_by_periods : lateness_by_collectives)(timings, &search->ranks);
+    return rounds < 0 ? rounds : classify_ranks(search) ?: rounds;
 }
 
 int stragglers_find(struct timings *timings, struct run *run, struct diagnosis *diagnosis,
                     struct buffer *remark)
 {
-    struct search search = {
+    struct straggler_search search = {
         .diagnosis = diagnosis,
         .remark = remark,
         .run = run,

@@ -1,7 +1,6 @@
 #include "diagnosis/solve/verdict.h"
 
 #include "diagnosis/solve/blame.h"
-#include "diagnosis/solve/chains.h"
 #include "diagnosis/solve/stragglers.h"
 
 /*
@@ -112,8 +111,7 @@ static int try_crash_or_stall(struct findings *findings, struct diagnosis *diagn
     for (size_t i = 0; i < job_member_count(job) && has_first; i++)
         if (job_holds_still(job, job_member_at(job, i)))
             ranks_add(&waiting, job_member_at(job, i)->rank);
-    int error =
-        chains_follow(&findings->waits, has_first ? &waiting : &findings->stalled, &awaited);
+    int error = blame_stall(&findings->waits, has_first ? &waiting : &findings->stalled, &awaited);
 
     /* Where nothing shows why waits failed, that they did is all the news. */
     bool is_unexplained = !has_first && !is_stall && ranks_count(&deaths->gave_up);

@@ -1,17 +1,19 @@
 #include "diagnosis/inputs/rankfs/snapshots.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 
-#include "diagnosis/inputs/rankfs/failures.h"
-#include "diagnosis/inputs/rankfs/history.h"
 #include "diagnosis/inputs/runtimes.h"
 
 /* In a job so large that all its recent collectives would be more, each rank gives its newest. */
 #define ARRIVAL_LIMIT (4 << 20)
 
+/* What Python makes of the SIGINT with which a user or a launcher ends a job. */
+#define INTERRUPT "KeyboardInterrupt"
+
 /* The reading of one snapshot. */
-struct reading {
+struct snapshot_reading {
     struct snapshot_reader *reader;
     struct job *job;
     struct member *member;
@@ -24,12 +26,12 @@ struct reading {
     const struct call_type *last_type;
 };
 
-static const char *read_text(const struct reading *reading, uint32_t text)
+static const char *read_text(const struct snapshot_reading *reading, uint32_t text)
 {
     return texts_keep(reading->job->texts, snapshot_text(reading->snapshot, text));
 }
 
-static const struct call_type *read_type(struct reading *reading, uint32_t call)
+static const struct call_type *read_type(struct snapshot_reading *reading, uint32_t call)
 {
     if (!reading->last_type || call != reading->last_call) {
         const char *name = snapshot_text(reading->snapshot, call);
@@ -39,7 +41,7 @@ static const struct call_type *read_type(struct reading *reading, uint32_t call)
     return reading->last_type;
 }
 
-static const struct site *read_site(const struct reading *reading, uint32_t row)
+static const struct site *read_site(const struct snapshot_reading *reading, uint32_t row)
 {
     const struct site **sites = BUFFER_ITEMS(&reading->reader->sites, const struct site *);
     row = row < BUFFER_COUNT(&reading->reader->sites, const struct site *) ? row : 0;
@@ -51,7 +53,7 @@ static const struct site *read_site(const struct reading *reading, uint32_t row)
     return sites[row];
 }
 
-static const struct snapshot_range *comm_range(const struct reading *reading,
+static const struct snapshot_range *comm_range(const struct snapshot_reading *reading,
                                                const struct snapshot_comm *comm, uint64_t index)
 {
     if (index >= (uint64_t)comm->local_ranges + comm->remote_ranges)
@@ -77,7 +79,7 @@ static void add_range(struct ranks *ranks, const struct snapshot_range *range)
 }
 
 /* Leaves the group without members if some are outside the job. */
-static void read_members(const struct reading *reading, const struct snapshot_comm *comm,
+static void read_members(const struct snapshot_reading *reading, const struct snapshot_comm *comm,
                          struct group *group)
 {
     uint64_t listed = 0, size = (uint64_t)reading->job->size;
@@ -96,7 +98,7 @@ static void read_members(const struct reading *reading, const struct snapshot_co
 }
 
 /* The parts of one split may share an id, but never their lowest rank. */
-static uint64_t comm_key(const struct reading *reading, const struct snapshot_comm *comm)
+static uint64_t comm_key(const struct snapshot_reading *reading, const struct snapshot_comm *comm)
 {
     int64_t lowest = RANK_LIMIT;
     const struct snapshot_range *range;
@@ -108,7 +110,7 @@ static uint64_t comm_key(const struct reading *reading, const struct snapshot_co
 }
 
 /* One with no id has a name and nothing else, as nothing says which of the others' it is. */
-static struct group *read_group(const struct reading *reading, uint32_t row)
+static struct group *read_group(const struct snapshot_reading *reading, uint32_t row)
 {
     const struct snapshot_comm *comm = snapshot_row(reading->snapshot, SNAPSHOT_COMMS, row);
     struct group **groups = BUFFER_ITEMS(&reading->reader->groups, struct group *);
@@ -132,7 +134,7 @@ static struct group *read_group(const struct reading *reading, uint32_t row)
 }
 
 /* A group of this rank alone is read only if an operation refers to it: every rank has one. */
-static void read_groups(const struct reading *reading)
+static void read_groups(const struct snapshot_reading *reading)
 {
     const struct snapshot_comm *comm;
     for (uint32_t row = 1; (comm = snapshot_row(reading->snapshot, SNAPSHOT_COMMS, row)); row++) {
@@ -146,7 +148,7 @@ static void read_groups(const struct reading *reading)
  * A thread that waits for its GPU is in no call that can be seen. So once a rank has stalled on a
  * stream, its threads outside any wait are taken to be waiting for that stream.
  */
-static void read_waiters(struct reading *reading)
+static void read_waiters(struct snapshot_reading *reading)
 {
     const struct snapshot_thread *thread;
     enum snapshot_activity outside = SNAPSHOT_ACTIVE;
@@ -165,8 +167,15 @@ static void read_waiters(struct reading *reading)
                        });
 }
 
+/* Whether an operation that failed may be what stopped the member, and was not survived. */
+static bool failure_may_follow_wait(const struct member *member)
+{
+    return member->failure || member->state == RANK_DEAD || member->phase > SNAPSHOT_WORKING ||
+           member->since_progress >= JOB_HOLD_TIME;
+}
+
 /* The first operation that failed is still waited for, as far as the diagnosis goes. */
-static void give_up(struct reading *reading, struct operation *operation)
+static void give_up(struct snapshot_reading *reading, struct operation *operation)
 {
     struct member *member = reading->member;
     struct waiter waiter = {.activity = SNAPSHOT_BLOCKED,
@@ -178,7 +187,7 @@ static void give_up(struct reading *reading, struct operation *operation)
     member->gave_up = reading->has_failed_operation = true;
 }
 
-static void read_operations(struct reading *reading)
+static void read_operations(struct snapshot_reading *reading)
 {
     const struct snapshot_request *request;
     for (uint32_t row = 1; (request = snapshot_row(reading->snapshot, SNAPSHOT_REQUESTS, row));
@@ -208,7 +217,7 @@ static void read_operations(struct reading *reading)
     }
 }
 
-static uint64_t count_begun_sends(const struct reading *reading,
+static uint64_t count_begun_sends(const struct snapshot_reading *reading,
                                   const struct snapshot_channel *channel)
 {
     uint64_t sent = channel->sent;
@@ -222,7 +231,7 @@ static uint64_t count_begun_sends(const struct reading *reading,
     return sent;
 }
 
-static void read_messages(const struct reading *reading)
+static void read_messages(const struct snapshot_reading *reading)
 {
     int rank = reading->member->rank;
     const struct snapshot_channel *channel;
@@ -245,7 +254,7 @@ static void read_messages(const struct reading *reading)
     backlogs_settle(&reading->job->backlogs, rank);
 }
 
-static const struct operation *find_pending(const struct reading *reading,
+static const struct operation *find_pending(const struct snapshot_reading *reading,
                                             const struct group *group, uint64_t sequence)
 {
     struct slice operations = reading->member->operations;
@@ -258,8 +267,8 @@ static const struct operation *find_pending(const struct reading *reading,
     return NULL;
 }
 
-static struct call read_call(struct reading *reading, const struct snapshot_collective *past,
-                             struct group *group)
+static struct call read_call(struct snapshot_reading *reading,
+                             const struct snapshot_collective *past, struct group *group)
 {
     const struct call_type *type = read_type(reading, past->call);
     bool has_size = type->has_one_size && past->bytes >= 0 && !group->side.count;
@@ -289,7 +298,7 @@ static struct call read_call(struct reading *reading, const struct snapshot_coll
  * In a reduction or a gather all but the root leave at once, however early they were. Among
  * partners, a slow rank's delay has spread to all the others within a few steps.
  */
-static void add_arrival(struct reading *reading, const struct snapshot_collective *past,
+static void add_arrival(struct snapshot_reading *reading, const struct snapshot_collective *past,
                         const struct call *call, const struct group *group)
 {
     enum shape shape = call->type->shape;
@@ -306,7 +315,7 @@ static void add_arrival(struct reading *reading, const struct snapshot_collectiv
 }
 
 /* Calls must come newest first. */
-static void add_if_last_of_family(struct reading *reading, const struct call *call,
+static void add_if_last_of_family(struct snapshot_reading *reading, const struct call *call,
                                   struct group *group)
 {
     struct slice *history = &reading->member->history;
@@ -322,7 +331,7 @@ static void add_if_last_of_family(struct reading *reading, const struct call *ca
                                           .sequence = call->sequence});
 }
 
-static void read_collectives(struct reading *reading)
+static void read_collectives(struct snapshot_reading *reading)
 {
     int arrivals = reading->reader->is_hung ? 0 : ARRIVAL_LIMIT / reading->job->size;
     for (uint32_t row = snapshot_count(reading->snapshot, SNAPSHOT_COLLECTIVES); row; row--) {
@@ -354,20 +363,79 @@ static const struct snapshot_runtime *choose_runtime(const struct snapshot *snap
     const struct snapshot_thread *thread;
     int best = -1;
     for (uint32_t row = 1; (runtime = snapshot_row(snapshot, SNAPSHOT_RUNTIMES, row)); row++) {
-        int merit = runtime->phase >= SNAPSHOT_ABORTING ? 3 : runtime->phase <= SNAPSHOT_WORKING;
-        for (uint32_t i = 1; merit < 2 && (thread = snapshot_row(snapshot, SNAPSHOT_THREADS, i));
+        int priority = runtime->phase >= SNAPSHOT_ABORTING ? 3 : runtime->phase <= SNAPSHOT_WORKING;
+        for (uint32_t i = 1; priority < 2 && (thread = snapshot_row(snapshot, SNAPSHOT_THREADS, i));
              i++)
             if (thread->activity == SNAPSHOT_BLOCKED && thread->runtime == runtime->kind)
-                merit = 2;
-        if (merit > best) {
-            best = merit;
+                priority = 2;
+        if (priority > best) {
+            best = priority;
             chosen = runtime;
         }
     }
     return chosen;
 }
 
-static void read_state(struct reading *reading, const struct observation *seen,
+static bool read_failing_runtime(struct job *job, struct failure *failure,
+                                 const struct snapshot *snapshot,
+                                 const struct snapshot_runtime *runtime)
+{
+    if (!runtime || (runtime->phase != SNAPSHOT_ABORTING && runtime->phase != SNAPSHOT_FAILING))
+        return false;
+    failure->kind = runtime->phase == SNAPSHOT_ABORTING ? FAILURE_ABORT : FAILURE_ERROR;
+    failure->time = runtime->time ?: failure->time;
+    failure->code = runtime->code;
+    failure->has_code = runtime->time && failure->kind == FAILURE_ABORT;
+    failure->call = texts_keep(job->texts, snapshot_text(snapshot, runtime->call));
+    failure->text = texts_keep(job->texts, snapshot_text(snapshot, runtime->message));
+    return true;
+}
+
+static bool read_crash(struct job *job, struct failure *failure, const struct member *member,
+                       const struct crash *crash)
+{
+    static const enum failure_kind kinds[] = {
+        [CRASH_SIGNAL] = FAILURE_SIGNAL,        [CRASH_EXCEPTION] = FAILURE_EXCEPTION,
+        [CRASH_ABORT_CALL] = FAILURE_ABORT,     [CRASH_LIBRARY_ERROR] = FAILURE_ERROR,
+        [CRASH_OUT_OF_MEMORY] = FAILURE_MEMORY,
+    };
+    if (!crash->cause || crash->cause >= COUNT_OF(kinds) ||
+        (!crash_is_fatal(crash) && member->state != RANK_DEAD) ||
+        !strncmp(crash->text, INTERRUPT, strlen(INTERRUPT)))
+        return false;
+    failure->kind = kinds[crash->cause];
+    failure->time = crash->time;
+    failure->signal = crash->signal;
+    failure->code = crash->code;
+    failure->has_code = failure->kind == FAILURE_ABORT;
+    failure->before_start = crash->flags & CRASH_BEFORE_START;
+    failure->text = crash->flags & CRASH_STACK_OVERFLOW ? "stack overflow"
+                                                        : texts_keep(job->texts, crash->text);
+    return true;
+}
+
+/* `runtime` is a row of `snapshot`, or NULL, and `site` is that row's. */
+static void read_failure(struct job *job, struct member *member, const struct crash *crash,
+                         const struct snapshot *snapshot, const struct snapshot_runtime *runtime,
+                         const struct site *site)
+{
+    struct failure found = {
+        .time = member->heartbeat, .tid = crash->tid, .text = "", .call = "", .site = site};
+    if (read_failing_runtime(job, &found, snapshot, runtime) ||
+        read_crash(job, &found, member, crash)) {
+        struct failure *failure = job_allocate(job, sizeof(*failure));
+        if (failure)
+            *failure = found;
+        member->failure = failure;
+    }
+
+    /* A watchdog aborts a rank that has waited for too long, and leaves its waits as they were. */
+    bool was_aborted = member->death.signal == SIGABRT || found.signal == SIGABRT;
+    member->gave_up =
+        was_aborted && member->stalled && member->runtime && member->runtime->times_out;
+}
+
+static void read_state(struct snapshot_reading *reading, const struct observation *seen,
                        const struct crash *crash)
 {
     struct member *member = reading->member;
@@ -396,7 +464,7 @@ static void read_state(struct reading *reading, const struct observation *seen,
         member->runtime = runtime_of_kind(runtime->kind);
         member->phase = runtime->phase;
     }
-    failure_read(reading->job, member, crash, &seen->snapshot, runtime,
+    read_failure(reading->job, member, crash, &seen->snapshot, runtime,
                  read_site(reading, runtime ? runtime->site : 0));
 }
 
@@ -416,7 +484,7 @@ int snapshot_reader_add(struct snapshot_reader *reader, int rank, const struct o
                         const struct crash *crash)
 {
     struct job *job = reader->job;
-    struct reading reading = {
+    struct snapshot_reading reading = {
         .reader = reader,
         .job = job,
         .member = job_add_member(job, rank),
@@ -433,8 +501,6 @@ int snapshot_reader_add(struct snapshot_reader *reader, int rank, const struct o
     read_operations(&reading);
     read_messages(&reading);
     read_collectives(&reading);
-    if (!reader->is_hung)
-        history_read(&job->timings, rank, &seen->snapshot);
     return 0;
 }
 
