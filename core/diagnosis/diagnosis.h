@@ -10,10 +10,6 @@
  */
 int diagnosis_make(struct run *run, struct diagnosis *diagnosis);
 
-/* Each appends the whole of a file: `diagnosis`, and `diagnosis.json`. */
-int diagnosis_put_text(struct buffer *out, struct diagnosis *diagnosis);
-int diagnosis_put_json(struct buffer *out, struct diagnosis *diagnosis);
-
-/* Each makes a diagnosis, and appends that file. */
+/* Each makes a diagnosis, and appends it as diagnosis_put_text or diagnosis_put_json does. */
 int diagnosis_text(struct run *run, struct buffer *out);
 int diagnosis_json(struct run *run, struct buffer *out);

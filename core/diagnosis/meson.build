@@ -13,7 +13,6 @@ core_sources += files(
   'model/texts.c',
   'model/timings.c',
   'report/evidence.c',
-  'report/render.c',
   'report/report.c',
   'report/states.c',
   'report/waiters.c',

@@ -111,3 +111,7 @@ void diagnosis_say(struct diagnosis *diagnosis, const char *format, ...) PRINTF_
 /* The same, for a sentence whose subject is `ranks`: "ranks 2-5 " and then the rest. */
 void diagnosis_say_of(struct diagnosis *diagnosis, struct ranks *ranks, const char *format, ...)
     PRINTF_LIKE(3);
+
+/* Each appends the whole of a file: `diagnosis`, and `diagnosis.json`. */
+int diagnosis_put_text(struct buffer *out, struct diagnosis *diagnosis);
+int diagnosis_put_json(struct buffer *out, struct diagnosis *diagnosis);

@@ -12,7 +12,7 @@
 /* Only a rankfs-run that is stopped lets so many connections queue up that one has to wait. */
 static const struct timeval connect_patience = {.tv_sec = 1};
 
-struct address {
+struct channel_address {
     struct sockaddr_un name;
     socklen_t size;
 };
@@ -22,9 +22,9 @@ union descriptor_message {
     char space[CMSG_SPACE(sizeof(int))];
 };
 
-static struct address address_of(const char *name)
+static struct channel_address address_of(const char *name)
 {
-    struct address address = {.name.sun_family = AF_UNIX};
+    struct channel_address address = {.name.sun_family = AF_UNIX};
     size_t length = strnlen(name, CHANNEL_NAME_LIMIT - 1);
     memcpy(address.name.sun_path + 1, name, length);
     address.size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
@@ -56,7 +56,7 @@ int channel_connect(const char *name, pid_t *supervisor)
 {
     if (!*name)
         return -ENOENT;
-    struct address address = address_of(name);
+    struct channel_address address = address_of(name);
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -errno;
@@ -105,7 +105,7 @@ struct channel_name channel_new_name(void)
 
 int channel_listen(const char *name)
 {
-    struct address address = address_of(name);
+    struct channel_address address = address_of(name);
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return -errno;

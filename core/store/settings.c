@@ -144,7 +144,7 @@ static int list_has_rank(const char *list, int rank)
 }
 
 /* A setting with no `parse` has no field in struct settings. */
-static const struct description {
+static const struct setting_description {
     const char *name;
     const char *syntax;
     const char *variable;

@@ -175,16 +175,6 @@ uint32_t snapshot_add_line(struct snapshot *snapshot, const char *file, uint32_t
     return add_site_once(snapshot, &site);
 }
 
-const struct snapshot_runtime *snapshot_find_runtime(const struct snapshot *snapshot,
-                                                     enum snapshot_runtime_kind kind)
-{
-    const struct snapshot_runtime *runtime;
-    for (uint32_t row = 1; (runtime = snapshot_row(snapshot, SNAPSHOT_RUNTIMES, row)); row++)
-        if (runtime->kind == kind)
-            return runtime;
-    return NULL;
-}
-
 bool snapshot_has_room_for_channel(const struct snapshot *snapshot)
 {
     return !snapshot->limit || snapshot->tables[SNAPSHOT_CHANNELS].size < snapshot->limit / 2;

@@ -308,10 +308,6 @@ uint32_t snapshot_add_frame(struct snapshot *snapshot, const void *return_addres
 uint32_t snapshot_add_line(struct snapshot *snapshot, const char *file, uint32_t line,
                            const char *function, uint32_t caller);
 
-/* The row of the runtime of this kind, or NULL. */
-const struct snapshot_runtime *snapshot_find_runtime(const struct snapshot *snapshot,
-                                                     enum snapshot_runtime_kind kind);
-
 /* Whether the limit leaves room for another channel. Half of it is kept for requests. */
 bool snapshot_has_room_for_channel(const struct snapshot *snapshot);
 

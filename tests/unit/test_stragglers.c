@@ -20,7 +20,7 @@ static const char *judge(int size, waiting_share *share)
 {
     struct timings timings = {0};
     for (int rank = 0; rank < size; rank++) {
-        struct history history = {
+        struct timings_history history = {
             .rank = rank,
             .period = PERIOD,
             .period_count = PERIODS,
@@ -157,7 +157,7 @@ START_TEST(the_share_is_of_the_time_that_was_profiled)
         for (uint32_t step = 0; step < 6; step++) {
             int64_t end = step / 3 * (60 * SECOND) + step * (100 * MILLISECOND);
             int64_t waited = (rank == 1 ? 40 : 100) * MILLISECOND;
-            struct arrival arrival = {0, step, rank, step / 3, end - waited, waited};
+            struct timings_arrival arrival = {0, step, rank, step / 3, end - waited, waited};
             buffer_append(&timings.arrivals, &arrival, sizeof(arrival));
         }
     }

@@ -4,7 +4,7 @@
 
 #define MPI_PREFIX "MPI_"
 
-static const struct runtime runtimes[] = {
+static const struct job_runtime runtimes[] = {
     [SNAPSHOT_NO_RUNTIME] = {"its runtime", "its start", "its last call", .abort_call = "abort"},
     [SNAPSHOT_RUNTIME_MPI] = {"MPI", "MPI_Init", "MPI_Finalize", "MPI_Abort", .must_finish = true},
     [SNAPSHOT_RUNTIME_TORCH] = {"PyTorch", "init_process_group", "destroy_process_group", "abort",
@@ -13,7 +13,7 @@ static const struct runtime runtimes[] = {
 
 static const struct {
     const char *name;
-    enum shape shape;
+    enum call_shape shape;
 } mpi_shapes[] = {
     {"allreduce", SHAPE_ALL},
     {"barrier", SHAPE_ALL},
@@ -51,7 +51,7 @@ static const struct {
  * All other calls go by a part of their names, since each layer spells them its own way. The first
  * row that fits counts. The inputs of gather, scatter and all_to_all rightly differ in size.
  */
-static const struct call_type families[] = {
+static const struct job_call_type families[] = {
     {"monitored_barrier", "monitored_barrier", SHAPE_ALL, false},
     {"barrier", "barrier", SHAPE_ALL, false},
     {"new_group", "new_group", SHAPE_ALL, false},
@@ -68,7 +68,7 @@ static const struct call_type families[] = {
     {"scatter", "scatter", SHAPE_FROM_ROOT, false},
 };
 
-const struct runtime *runtime_of_kind(enum snapshot_runtime_kind kind)
+const struct job_runtime *runtime_of_kind(enum snapshot_runtime_kind kind)
 {
     return &runtimes[kind < COUNT_OF(runtimes) ? kind : SNAPSHOT_NO_RUNTIME];
 }
@@ -84,7 +84,7 @@ static void drop_word(char *name, const char *word)
 /*
  * Members are free to differ in a call's large-count form, an explicit offset in a file, and hints.
  */
-static void describe_mpi_call(struct job *job, struct call_type *type)
+static void describe_mpi_call(struct job *job, struct job_call_type *type)
 {
     char family[48];
     *stpncpy(family, type->name + strlen(MPI_PREFIX), sizeof(family) - 1) = '\0';
@@ -102,7 +102,7 @@ static void describe_mpi_call(struct job *job, struct call_type *type)
     type->has_one_size = type->shape != SHAPE_UNKNOWN && type->shape != SHAPE_PARTNERS;
 }
 
-static void describe_other_call(struct job *job, struct call_type *type)
+static void describe_other_call(struct job *job, struct job_call_type *type)
 {
     const char *name = type->name, *colon = strchr(name, ':');
     type->family = colon ? colon + 1 : name;
@@ -113,11 +113,11 @@ static void describe_other_call(struct job *job, struct call_type *type)
     type->family = texts_keep(job->texts, type->family);
 }
 
-const struct call_type *runtime_call_type(struct job *job, const char *name, size_t size)
+const struct job_call_type *runtime_call_type(struct job *job, const char *name, size_t size)
 {
-    static const struct call_type unknown = {.name = "", .family = ""};
+    static const struct job_call_type unknown = {.name = "", .family = ""};
     bool is_new;
-    struct call_type *type = job_share(job, table_key(name, size, 0), sizeof(*type), &is_new);
+    struct job_call_type *type = job_share(job, table_key(name, size, 0), sizeof(*type), &is_new);
     if (is_new) {
         type->name = texts_keep_bytes(job->texts, name, size);
         if (!strncmp(type->name, MPI_PREFIX, strlen(MPI_PREFIX)))

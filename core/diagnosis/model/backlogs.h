@@ -15,7 +15,7 @@
 struct message_count {
     int rank, peer;
     struct group *group;
-    const struct site *send_site; /* of the last send */
+    const struct job_site *send_site; /* of the last send */
     int tag;
     uint32_t sent_tags, received_tags; /* for TAG_MIXED, the sums of the messages' tags */
     uint64_t sent, received;
@@ -25,7 +25,7 @@ struct message_count {
 struct backlog {
     int receiver, sender;
     struct group *group;
-    const struct site *site; /* of the last send */
+    const struct job_site *site; /* of the last send */
     int tag;
     int64_t count;
 
@@ -33,7 +33,7 @@ struct backlog {
     bool contested;    /* a pending wildcard receive may take some of those unclaimed */
     int64_t unclaimed; /* how many no pending receive is sure to take */
     int64_t later_sends;
-    const struct operation *mistaken_for; /* an unmatched receive that all but fits them */
+    const struct job_operation *mistaken_for; /* an unmatched receive that all but fits them */
 };
 
 /* Zeroed, it is empty. */

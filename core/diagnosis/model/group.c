@@ -9,8 +9,8 @@ struct history_slot {
 
 void group_free(struct group *group)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&group->history, struct callers); i++)
-        ranks_free(&BUFFER_ITEMS(&group->history, struct callers)[i].ranks);
+    for (size_t i = 0; i < BUFFER_COUNT(&group->history, struct group_callers); i++)
+        ranks_free(&BUFFER_ITEMS(&group->history, struct group_callers)[i].ranks);
     ranks_free(&group->members);
     ranks_free(&group->side);
     ranks_free(&group->presumed);
@@ -27,15 +27,15 @@ bool group_failed(const struct group *group)
 
 void group_join(struct group *group, int rank, uint64_t issued)
 {
-    struct membership *all = BUFFER_ITEMS(&group->memberships, struct membership);
-    size_t count = BUFFER_COUNT(&group->memberships, struct membership);
+    struct group_membership *all = BUFFER_ITEMS(&group->memberships, struct group_membership);
+    size_t count = BUFFER_COUNT(&group->memberships, struct group_membership);
     if (count && all[count - 1].rank == rank)
         all[count - 1].issued = MAX(all[count - 1].issued, issued);
     else
-        buffer_append(&group->memberships, &(struct membership){rank, issued}, sizeof(*all));
+        buffer_append(&group->memberships, &(struct group_membership){rank, issued}, sizeof(*all));
 }
 
-struct callers *group_add_call(struct group *group, int rank, const struct call *call)
+struct group_callers *group_add_call(struct group *group, int rank, const struct group_call *call)
 {
     const uint64_t facts[] = {
         call->sequence,        (uintptr_t)call->type,
@@ -44,14 +44,16 @@ struct callers *group_add_call(struct group *group, int rank, const struct call 
     struct history_slot *slot = TABLE_ADD(&group->history_index, struct history_slot,
                                           table_key(facts, sizeof(facts), call->state));
     if (slot && !slot->number) {
-        buffer_append(&group->history, &(struct callers){.call = *call}, sizeof(struct callers));
-        slot->number = BUFFER_COUNT(&group->history, struct callers);
+        buffer_append(&group->history, &(struct group_callers){.call = *call},
+                      sizeof(struct group_callers));
+        slot->number = BUFFER_COUNT(&group->history, struct group_callers);
     }
     if (!slot || group->history.failed) {
         group->history.failed = true;
         return NULL;
     }
-    struct callers *callers = BUFFER_ITEMS(&group->history, struct callers) + slot->number - 1;
+    struct group_callers *callers =
+        BUFFER_ITEMS(&group->history, struct group_callers) + slot->number - 1;
     ranks_add(&callers->ranks, rank);
     group->history.failed |= callers->ranks.ranges.failed;
     return callers;
@@ -59,16 +61,16 @@ struct callers *group_add_call(struct group *group, int rank, const struct call 
 
 static int compare_sequences(const void *left, const void *right)
 {
-    const struct callers *a = left, *b = right;
+    const struct group_callers *a = left, *b = right;
     return COMPARE(a->call.sequence, b->call.sequence);
 }
 
-size_t group_calls(const struct group *group, uint64_t sequence, struct callers **calls)
+size_t group_calls(const struct group *group, uint64_t sequence, struct group_callers **calls)
 {
-    struct callers key = {.call.sequence = sequence};
+    struct group_callers key = {.call.sequence = sequence};
     size_t first = sorted_find(&group->history, sizeof(key), &key, compare_sequences), end = first;
-    struct callers *all = BUFFER_ITEMS(&group->history, struct callers);
-    while (end < BUFFER_COUNT(&group->history, struct callers) &&
+    struct group_callers *all = BUFFER_ITEMS(&group->history, struct group_callers);
+    while (end < BUFFER_COUNT(&group->history, struct group_callers) &&
            all[end].call.sequence == sequence)
         end++;
     *calls = end > first ? all + first : NULL;
@@ -80,7 +82,7 @@ static bool differ(int64_t a, int64_t b)
     return a >= 0 && b >= 0 && a != b;
 }
 
-static struct mismatch compare_calls(const struct call *a, const struct call *b)
+static struct mismatch compare_calls(const struct group_call *a, const struct group_call *b)
 {
     if (a->signature != b->signature)
         return (struct mismatch){.cause = CAUSE_COLLECTIVE_MISMATCH};
@@ -105,15 +107,15 @@ static bool is_more_telling(struct mismatch mismatch, struct mismatch other)
 }
 
 /* Compares the `count` calls at one place. `*all_ended` says whether every member is past it. */
-static struct mismatch compare_place(struct group *group, struct callers *calls, size_t count,
+static struct mismatch compare_place(struct group *group, struct group_callers *calls, size_t count,
                                      bool *all_ended)
 {
     struct mismatch found = {0};
-    struct call known = calls->call;
+    struct group_call known = calls->call;
     size_t callers = 0, ended = 0;
     uint64_t balance = 0;
     int64_t volume = 0;
-    for (struct callers *each = calls; each < calls + count; each++) {
+    for (struct group_callers *each = calls; each < calls + count; each++) {
         struct mismatch mismatch = compare_calls(&known, &each->call);
         if (is_more_telling(mismatch, found))
             found = mismatch;
@@ -129,17 +131,18 @@ static struct mismatch compare_place(struct group *group, struct callers *calls,
             (struct mismatch){CAUSE_COLLECTIVE_MISMATCH, .in_size_only = true, .in_counts = true};
     found.sequence = known.sequence;
     found.volume = volume;
-    *all_ended = ended >= BUFFER_COUNT(&group->memberships, struct membership);
+    *all_ended = ended >= BUFFER_COUNT(&group->memberships, struct group_membership);
     return found;
 }
 
 void group_compare(struct group *group)
 {
     table_free(&group->history_index);
-    sorted_sort(&group->history, sizeof(struct callers), compare_sequences);
+    sorted_sort(&group->history, sizeof(struct group_callers), compare_sequences);
     group->mismatch = (struct mismatch){0};
-    struct callers *calls = BUFFER_ITEMS(&group->history, struct callers);
-    size_t left = ranks_count(&group->members) ? BUFFER_COUNT(&group->history, struct callers) : 0;
+    struct group_callers *calls = BUFFER_ITEMS(&group->history, struct group_callers);
+    size_t left =
+        ranks_count(&group->members) ? BUFFER_COUNT(&group->history, struct group_callers) : 0;
     for (size_t count; left; calls += count, left -= count) {
         for (count = 1; count < left && !compare_sequences(calls, calls + count);)
             count++;
@@ -156,22 +159,22 @@ void group_compare(struct group *group)
 
 static int compare_memberships(const void *left, const void *right)
 {
-    const struct membership *a = left, *b = right;
+    const struct group_membership *a = left, *b = right;
     return COMPARE(a->rank, b->rank);
 }
 
-struct membership *group_membership(const struct group *group, int rank)
+struct group_membership *group_membership(const struct group *group, int rank)
 {
-    size_t count = BUFFER_COUNT(&group->memberships, struct membership);
-    return count ? bsearch(&(struct membership){.rank = rank}, group->memberships.data, count,
-                           sizeof(struct membership), compare_memberships)
+    size_t count = BUFFER_COUNT(&group->memberships, struct group_membership);
+    return count ? bsearch(&(struct group_membership){.rank = rank}, group->memberships.data, count,
+                           sizeof(struct group_membership), compare_memberships)
                  : NULL;
 }
 
 void group_add_issuers(const struct group *group, uint64_t sequence, struct ranks *issuers)
 {
-    const struct membership *all = BUFFER_ITEMS(&group->memberships, struct membership);
-    for (size_t i = 0; i < BUFFER_COUNT(&group->memberships, struct membership); i++)
+    const struct group_membership *all = BUFFER_ITEMS(&group->memberships, struct group_membership);
+    for (size_t i = 0; i < BUFFER_COUNT(&group->memberships, struct group_membership); i++)
         if (all[i].issued >= sequence)
             ranks_add(issuers, all[i].rank);
 }

@@ -10,7 +10,7 @@
 #include "diagnosis/result.h"
 
 /* Where in the program a call was made. Equal sites are one pointer. */
-struct site {
+struct job_site {
     const char *text; /* "solver.c:88", or "" */
     const char *function;
     const char *callers[CALLER_LIMIT];
@@ -19,7 +19,7 @@ struct site {
 };
 
 /* Whom a rank in a collective cannot leave without. It may be made to wait for others, too. */
-enum shape {
+enum call_shape {
     SHAPE_UNKNOWN, /* nobody, for sure */
     SHAPE_ALL,
     SHAPE_FROM_ROOT,
@@ -29,10 +29,10 @@ enum shape {
 };
 
 /* What the name of a call means. Equal names are one pointer. */
-struct call_type {
+struct job_call_type {
     const char *name;
     const char *family; /* the same for all the names that members are free to mix */
-    enum shape shape;
+    enum call_shape shape;
     bool has_one_size; /* that every member gives */
 };
 
@@ -43,11 +43,11 @@ enum call_state {
 };
 
 /* A call at one place in a group's order of collectives. */
-struct call {
+struct group_call {
     uint64_t sequence; /* that place, from 1 */
-    const struct call_type *type;
+    const struct job_call_type *type;
     const char *signature; /* what all members must have alike: at least the family */
-    const struct site *site;
+    const struct job_site *site;
     int64_t bytes; /* that should be alike too, though programs get away without; or -1 */
     int root;      /* negative if it has none, as is `tag` */
     int tag;
@@ -55,15 +55,15 @@ struct call {
 };
 
 /* The members that made one call, and sums over them. */
-struct callers {
-    struct call call;
+struct group_callers {
+    struct group_call call;
     struct ranks ranks;
     uint64_t balance; /* over all members, 0 if they expect the sizes that are sent */
     uint64_t sent;    /* elements, where `balance` is those sent less those expected; else 0 */
     int64_t volume;   /* the most bytes that any of them moves */
 };
 
-struct membership {
+struct group_membership {
     int rank;
     uint64_t issued; /* how many collectives */
 };
@@ -88,8 +88,9 @@ struct group {
     struct ranks side;     /* of a group with two sides that talk to each other: one of them */
     struct ranks presumed; /* members that are a guess, of which at least one is real */
 
-    struct buffer memberships; /* of struct membership, by rank: those that have it in their data */
-    struct buffer history;     /* of struct callers; by sequence once group_compare has run */
+    struct buffer
+        memberships; /* of struct group_membership, by rank: those that have it in their data */
+    struct buffer history; /* of struct group_callers; by sequence once group_compare has run */
     struct table history_index;
     struct mismatch mismatch;
 };
@@ -101,16 +102,16 @@ bool group_failed(const struct group *group);
 void group_join(struct group *group, int rank, uint64_t issued);
 
 /* Adds `rank` to those that made `call`. Gives their record until the next call, or NULL. */
-struct callers *group_add_call(struct group *group, int rank, const struct call *call);
+struct group_callers *group_add_call(struct group *group, int rank, const struct group_call *call);
 
 /* Call it after the last group_add_call, and before the functions below. It sets `mismatch`. */
 void group_compare(struct group *group);
 
 /* NULL if the rank's data does not mention the group. */
-struct membership *group_membership(const struct group *group, int rank);
+struct group_membership *group_membership(const struct group *group, int rank);
 
 /* Adds the members that have issued collective number `sequence`. */
 void group_add_issuers(const struct group *group, uint64_t sequence, struct ranks *issuers);
 
 /* Gives the calls made as collective `sequence`, and returns how many there are. */
-size_t group_calls(const struct group *group, uint64_t sequence, struct callers **calls);
+size_t group_calls(const struct group *group, uint64_t sequence, struct group_callers **calls);

@@ -34,9 +34,9 @@ void job_free(struct job *job)
     buffer_free(&job->allocations);
 }
 
-struct member *job_add_member(struct job *job, int rank)
+struct job_member *job_add_member(struct job *job, int rank)
 {
-    struct member member = {.rank = rank, .phase = SNAPSHOT_WORKING, .host = ""};
+    struct job_member member = {.rank = rank, .phase = SNAPSHOT_WORKING, .host = ""};
     buffer_append(&job->members, &member, sizeof(member));
     job->size = MAX(job->size, rank + 1);
     return job->members.failed ? NULL : job_member_at(job, job_member_count(job) - 1);
@@ -50,13 +50,13 @@ static void extend(struct slice *slice, struct buffer *items, const void *item, 
     slice->count += !items->failed;
 }
 
-uint32_t job_add_waiter(struct job *job, struct member *member, const struct waiter *waiter)
+uint32_t job_add_waiter(struct job *job, struct job_member *member, const struct job_waiter *waiter)
 {
     extend(&member->waiters, &job->waiters, waiter, sizeof(*waiter));
     return member->waiters.count;
 }
 
-void job_add_operation(struct job *job, struct slice *slice, const struct operation *operation)
+void job_add_operation(struct job *job, struct slice *slice, const struct job_operation *operation)
 {
     extend(slice, &job->operations, operation, sizeof(*operation));
 }
@@ -87,12 +87,12 @@ struct group *job_group(struct job *job, uint64_t key, bool *is_new)
     return group;
 }
 
-const struct site *job_site(struct job *job, const struct place *place)
+const struct job_site *job_site(struct job *job, const struct place *place)
 {
-    static const struct site unknown = {.text = "", .function = ""};
+    static const struct job_site unknown = {.text = "", .function = ""};
     if (!*place->site)
         return &unknown;
-    struct site site = {
+    struct job_site site = {
         .text = texts_keep(job->texts, place->site),
         .function = texts_keep(job->texts, place->function),
         .caller_count = MIN(place->caller_count, CALLER_LIMIT),
@@ -102,8 +102,8 @@ const struct site *job_site(struct job *job, const struct place *place)
         site.callers[i] = texts_keep(job->texts, place->callers[i]);
 
     bool is_new;
-    uint64_t key = table_key(&site, offsetof(struct site, is_users), site.is_users);
-    struct site *shared = job_share(job, key, sizeof(site), &is_new);
+    uint64_t key = table_key(&site, offsetof(struct job_site, is_users), site.is_users);
+    struct job_site *shared = job_share(job, key, sizeof(site), &is_new);
     if (is_new)
         *shared = site;
     return shared ?: &unknown;
@@ -123,32 +123,33 @@ void job_note(struct job *job, struct ranks *subject, const char *predicate)
     buffer_free(&sentence);
 }
 
-static double opening_time(const struct member *member)
+static double opening_time(const struct job_member *member)
 {
     return time_between(member->uptime, member->heartbeat);
 }
 
 static int compare_openings(const void *left, const void *right)
 {
-    const struct member *a = *(struct member *const *)left, *b = *(struct member *const *)right;
+    const struct job_member *a = *(struct job_member *const *)left,
+                            *b = *(struct job_member *const *)right;
     return COMPARE((uintptr_t)a->host, (uintptr_t)b->host)
                ?: COMPARE(opening_time(a), opening_time(b));
 }
 
 /* Machines may share a name, but then their ranks seem to have started at different times. */
-static bool share_clock(const struct member *earlier, const struct member *later)
+static bool share_clock(const struct job_member *earlier, const struct job_member *later)
 {
     return earlier->host == later->host &&
            opening_time(later) - opening_time(earlier) < LAUNCH_TIME;
 }
 
-static void set_clock(struct member **members, size_t count, uint32_t clock)
+static void set_clock(struct job_member **members, size_t count, uint32_t clock)
 {
     int64_t latest = INT64_MIN;
     for (size_t i = 0; i < count; i++)
         latest = MAX(latest, members[i]->heartbeat);
     for (size_t i = 0; i < count; i++) {
-        struct member *member = members[i];
+        struct job_member *member = members[i];
         member->clock = clock;
         member->stopped_early = (member->state == RANK_DEAD || member->state == RANK_SILENT) &&
                                 time_between(member->heartbeat, latest) > JOB_LONGEST_BEAT + SECOND;
@@ -158,12 +159,12 @@ static void set_clock(struct member **members, size_t count, uint32_t clock)
 static int find_clocks(struct job *job)
 {
     size_t count = job_member_count(job);
-    struct member **members = calloc(count + 1, sizeof(struct member *));
+    struct job_member **members = calloc(count + 1, sizeof(struct job_member *));
     if (!members)
         return -ENOMEM;
     for (size_t i = 0; i < count; i++)
         members[i] = job_member_at(job, i);
-    qsort(members, count, sizeof(struct member *), compare_openings);
+    qsort(members, count, sizeof(struct job_member *), compare_openings);
     for (size_t first = 0, end = 1; first < count; first = end++) {
         while (end < count && share_clock(members[end - 1], members[end]))
             end++;
@@ -177,7 +178,7 @@ static void survey_members(struct job *job)
 {
     int next = 0;
     for (size_t i = 0; i <= job_member_count(job); i++) {
-        const struct member *member = i < job_member_count(job) ? job_member_at(job, i) : NULL;
+        const struct job_member *member = i < job_member_count(job) ? job_member_at(job, i) : NULL;
         int rank = member ? member->rank : job->size;
         if (next < rank)
             ranks_add_range(&job->absent, (struct rank_range){next, rank - 1});
@@ -207,7 +208,7 @@ int job_finish(struct job *job)
 
 static int compare_members(const void *left, const void *right)
 {
-    const struct member *a = left, *b = right;
+    const struct job_member *a = left, *b = right;
     return COMPARE(a->rank, b->rank);
 }
 
@@ -216,13 +217,13 @@ static size_t find_member(const struct job *job, int rank)
 {
     if ((size_t)rank < job_member_count(job) && job_member_at(job, (size_t)rank)->rank == rank)
         return (size_t)rank;
-    struct member key = {.rank = rank};
+    struct job_member key = {.rank = rank};
     return sorted_find(&job->members, sizeof(key), &key, compare_members);
 }
 
-const struct member *job_member(const struct job *job, int rank)
+const struct job_member *job_member(const struct job *job, int rank)
 {
-    static const struct member missing = {
+    static const struct job_member missing = {
         .rank = -1, .state = RANK_MISSING, .phase = SNAPSHOT_WORKING, .host = ""};
     size_t index = find_member(job, rank);
     bool found = index < job_member_count(job) && job_member_at(job, index)->rank == rank;
@@ -236,11 +237,11 @@ struct member_walk job_walk(const struct job *job, struct ranks *ranks)
     return walk;
 }
 
-const struct member *job_next(struct member_walk *walk)
+const struct job_member *job_next(struct member_walk *walk)
 {
     const struct job *job = walk->job;
     while (walk->ranges_left && walk->index < job_member_count(job)) {
-        const struct member *member = job_member_at(job, walk->index);
+        const struct job_member *member = job_member_at(job, walk->index);
         if (member->rank < walk->range->first) {
             walk->index = find_member(job, walk->range->first);
         } else if (member->rank > walk->range->last) {
@@ -254,7 +255,7 @@ const struct member *job_next(struct member_walk *walk)
     return NULL;
 }
 
-bool job_holds_still(const struct job *job, const struct member *member)
+bool job_holds_still(const struct job *job, const struct job_member *member)
 {
     if (member->gave_up)
         return true;
@@ -264,7 +265,7 @@ bool job_holds_still(const struct job *job, const struct member *member)
     return member->stalled || member->waited >= (is_last ? JOB_LAST_HOLD_TIME : JOB_HOLD_TIME);
 }
 
-bool job_has_lost(const struct job *job, const struct member *member)
+bool job_has_lost(const struct job *job, const struct job_member *member)
 {
     bool is_gone = member->state == RANK_SILENT || member->state == RANK_DEAD;
     return !member->gave_up && (member->stopped_early || (job->live > 0 && is_gone));

@@ -28,7 +28,7 @@ struct job;
  * Finds thread `tid` in the rank's stacks, or with 0 the thread that says most. Returns false if no
  * stack shows where it is now; `place->cut` may then say why.
  */
-typedef bool job_locator(const struct job *job, const struct member *member, int tid,
+typedef bool job_locator(const struct job *job, const struct job_member *member, int tid,
                          struct place *place);
 
 /* What an input concludes if the solver finds nothing. */
@@ -40,7 +40,7 @@ struct conclusion {
 
 struct job {
     int size;
-    const struct runtime *runtime; /* that of the first member with one */
+    const struct job_runtime *runtime; /* that of the first member with one */
 
     /*
      * The ranks wrote this as the job gave up. It does not say how long they had waited, but a call
@@ -52,7 +52,7 @@ struct job {
     enum hang_kind hang;
     int64_t ended_after;
 
-    struct buffer members; /* of struct member, by rank */
+    struct buffer members; /* of struct job_member, by rank */
     struct buffer waiters, operations;
     struct buffer groups; /* of struct group * */
     struct backlogs backlogs;
@@ -85,11 +85,12 @@ void job_free(struct job *job);
  */
 
 /* Members are added in rising order. The pointer holds until the next is added. */
-struct member *job_add_member(struct job *job, int rank);
+struct job_member *job_add_member(struct job *job, int rank);
 
 /* Add one member's operations together, and its history together. A waiter's number is returned. */
-uint32_t job_add_waiter(struct job *job, struct member *member, const struct waiter *waiter);
-void job_add_operation(struct job *job, struct slice *slice, const struct operation *operation);
+uint32_t job_add_waiter(struct job *job, struct job_member *member,
+                        const struct job_waiter *waiter);
+void job_add_operation(struct job *job, struct slice *slice, const struct job_operation *operation);
 
 /* Zeroed memory that lasts as long as the job. */
 void *job_allocate(struct job *job, size_t size);
@@ -99,7 +100,7 @@ void *job_share(struct job *job, uint64_t key, size_t size, bool *is_new);
 struct group *job_group(struct job *job, uint64_t key, bool *is_new);
 
 /* Never NULL. A zeroed place gives the site that is not known. */
-const struct site *job_site(struct job *job, const struct place *place);
+const struct job_site *job_site(struct job *job, const struct place *place);
 
 /* Adds a note. With a `subject`, that begins the sentence, and an empty one adds nothing. */
 void job_note(struct job *job, struct ranks *subject, const char *predicate);
@@ -109,15 +110,15 @@ int job_finish(struct job *job);
 
 static inline size_t job_member_count(const struct job *job)
 {
-    return BUFFER_COUNT(&job->members, struct member);
+    return BUFFER_COUNT(&job->members, struct job_member);
 }
 
-static inline struct member *job_member_at(const struct job *job, size_t index)
+static inline struct job_member *job_member_at(const struct job *job, size_t index)
 {
-    return BUFFER_ITEMS(&job->members, struct member) + index;
+    return BUFFER_ITEMS(&job->members, struct job_member) + index;
 }
 
-static inline size_t job_index(const struct job *job, const struct member *member)
+static inline size_t job_index(const struct job *job, const struct job_member *member)
 {
     return (size_t)(member - job_member_at(job, 0));
 }
@@ -127,20 +128,20 @@ static inline bool job_has_rank(const struct job *job, int rank)
     return rank >= 0 && rank < job->size;
 }
 
-static inline const struct waiter *job_waiter(const struct job *job, const struct member *member,
-                                              uint32_t index)
+static inline const struct job_waiter *job_waiter(const struct job *job,
+                                                  const struct job_member *member, uint32_t index)
 {
-    return BUFFER_ITEMS(&job->waiters, struct waiter) + member->waiters.first + index;
+    return BUFFER_ITEMS(&job->waiters, struct job_waiter) + member->waiters.first + index;
 }
 
-static inline const struct operation *job_operation(const struct job *job, struct slice slice,
-                                                    uint32_t index)
+static inline const struct job_operation *job_operation(const struct job *job, struct slice slice,
+                                                        uint32_t index)
 {
-    return BUFFER_ITEMS(&job->operations, struct operation) + slice.first + index;
+    return BUFFER_ITEMS(&job->operations, struct job_operation) + slice.first + index;
 }
 
 /* Never NULL: any number that is not of a rank with data gives an empty member, RANK_MISSING. */
-const struct member *job_member(const struct job *job, int rank);
+const struct job_member *job_member(const struct job *job, int rank);
 
 /*
  *     for (struct member_walk walk = job_walk(job, ranks); (member = job_next(&walk));)
@@ -154,13 +155,13 @@ struct member_walk {
 };
 
 struct member_walk job_walk(const struct job *job, struct ranks *ranks);
-const struct member *job_next(struct member_walk *walk);
+const struct job_member *job_next(struct member_walk *walk);
 
 /* Whether it has held still for long enough that the calls it is in are taken to be blocked. */
-bool job_holds_still(const struct job *job, const struct member *member);
+bool job_holds_still(const struct job *job, const struct job_member *member);
 
 /* Whether it is silent or dead while other ranks live on, or was so before they were killed. */
-bool job_has_lost(const struct job *job, const struct member *member);
+bool job_has_lost(const struct job *job, const struct job_member *member);
 
 /* Without overflow, whatever a trace holds. */
 static inline double time_between(int64_t from, int64_t to)

@@ -12,7 +12,7 @@
 #include "store/snapshot.h"
 
 /* All that the diagnosis knows of a runtime: its words, and two habits. */
-struct runtime {
+struct job_runtime {
     const char *name;
     const char *start_call, *finish_call, *abort_call;
     bool must_finish; /* a rank that exits without `finish_call` ends the job */
@@ -20,23 +20,23 @@ struct runtime {
 };
 
 /* A thread or a GPU stream. A rank can act for as long as one of its waiters can. */
-struct waiter {
+struct job_waiter {
     int tid;
     enum snapshot_activity activity;
     bool is_stream; /* it is in the first of its operations, and a rank lists its oldest first */
     bool needs_any; /* any one of its operations releases it */
     const char *call;
-    const struct site *site;
+    const struct job_site *site;
 };
 
-struct operation {
+struct job_operation {
     enum snapshot_kind kind;
     uint32_t flags;  /* enum snapshot_request_flag */
     uint32_t waiter; /* which of its rank's waiters waits for it, from 1; or 0 */
     int peer;        /* for a collective, its root */
     int tag;
-    const struct call_type *type;
-    const struct site *site;
+    const struct job_call_type *type;
+    const struct job_site *site;
     const char *text;    /* its own description, where it has one */
     struct group *group; /* or NULL */
     int64_t bytes;
@@ -52,7 +52,7 @@ enum failure_kind {
 };
 
 /* What a rank, or its supervisor, recorded of how it failed. */
-struct failure {
+struct job_failure {
     enum failure_kind kind;
     int64_t time;
     int signal;
@@ -62,7 +62,7 @@ struct failure {
     bool before_start; /* of its runtime */
     const char *text;  /* the exception's, or the runtime's */
     const char *call;
-    const struct site *site;
+    const struct job_site *site;
 };
 
 /* A part of one of the job's arrays. */
@@ -71,7 +71,7 @@ struct slice {
 };
 
 /* Times are on its own host's clock, and durations are up to its last heartbeat. */
-struct member {
+struct job_member {
     int rank;
     enum rank_state state;
     enum snapshot_phase phase;
@@ -82,14 +82,14 @@ struct member {
     bool gave_up;       /* a wait of its own has failed, so its death is no cause but an effect */
     bool stopped_early; /* its heartbeat stopped well before that of another rank on its clock */
 
-    const struct runtime *runtime; /* or NULL */
+    const struct job_runtime *runtime; /* or NULL */
     const char *host;
     int64_t timeout; /* 0 is off */
     int64_t waited;  /* with no progress, in the same waits */
     int64_t since_progress, since_call, since_processor;
     int64_t heartbeat, uptime;
     struct death death;
-    const struct failure *failure; /* or NULL */
+    const struct job_failure *failure; /* or NULL */
 
     struct slice waiters, operations;
 
@@ -98,42 +98,42 @@ struct member {
 };
 
 /* Whether it has begun to finish, so that its counts are final and it makes no other call. */
-static inline bool member_has_left(const struct member *member)
+static inline bool member_has_left(const struct job_member *member)
 {
     return (member->phase == SNAPSHOT_FINALIZING || member->phase == SNAPSHOT_FINALIZED) &&
            !member->failure && !member->gave_up;
 }
 
-static inline bool member_is_live(const struct member *member)
+static inline bool member_is_live(const struct job_member *member)
 {
     return member->state == RANK_RUNNING || member->state == RANK_STALLED;
 }
 
 /* Whether it ended without closing its trace, as its runtime allows. */
-static inline bool member_exited_in_order(const struct member *member)
+static inline bool member_exited_in_order(const struct job_member *member)
 {
     return member->exited && member->death.exit_code <= 0 && !member->failure &&
            !(member->runtime && member->runtime->must_finish);
 }
 
-static inline bool member_has_finished(const struct member *member)
+static inline bool member_has_finished(const struct job_member *member)
 {
     return (member->state == RANK_COMPLETE && !member->failure) || member_exited_in_order(member);
 }
 
 /* Whether it has been outside any call for its whole timeout. */
-static inline bool member_makes_no_calls(const struct member *member)
+static inline bool member_makes_no_calls(const struct job_member *member)
 {
     return member->timeout > 0 && member->since_call >= member->timeout && member->waited <= 0 &&
            !member_has_finished(member);
 }
 
-static inline bool waiter_waits(const struct waiter *waiter)
+static inline bool waiter_waits(const struct job_waiter *waiter)
 {
     return waiter->activity == SNAPSHOT_BLOCKED || waiter->activity == SNAPSHOT_POLLING;
 }
 
-static inline bool operation_receives(const struct operation *operation)
+static inline bool operation_receives(const struct job_operation *operation)
 {
     return operation->kind == SNAPSHOT_RECEIVE || operation->kind == SNAPSHOT_PROBE;
 }

@@ -9,7 +9,7 @@
 #include "base/buffer.h"
 
 /* One rank's part in one collective that has ended, and that nobody leaves before all arrive. */
-struct arrival {
+struct timings_arrival {
     uint64_t group;    /* the communicator or process group */
     uint64_t sequence; /* with `group`, the same on every rank that took part */
     int rank;
@@ -22,7 +22,7 @@ struct arrival {
 #define HISTORY_FULL UINT16_MAX
 
 /* One rank's run so far, in periods of equal length. */
-struct history {
+struct timings_history {
     int rank;
     uint32_t partner; /* an index that leads to the first of the histories that are linked */
     int64_t period;
@@ -35,17 +35,17 @@ struct history {
 
 /* Zeroed, it is empty. */
 struct timings {
-    struct buffer arrivals;  /* of struct arrival, in any order */
-    struct buffer histories; /* of struct history, by rank */
+    struct buffer arrivals;  /* of struct timings_arrival, in any order */
+    struct buffer histories; /* of struct timings_history, by rank */
 };
 
 void timings_free(struct timings *timings);
 
 /* Ranks must be added in rising order. */
-void timings_add_history(struct timings *timings, const struct history *history);
+void timings_add_history(struct timings *timings, const struct timings_history *history);
 
 /* NULL if the rank has none. */
-const struct history *timings_history(const struct timings *timings, int rank);
+const struct timings_history *timings_history(const struct timings *timings, int rank);
 
 /*
  * Notes that the rank added last keeps step with `rank`, if that has a history too. Only ranks that

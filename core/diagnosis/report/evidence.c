@@ -6,16 +6,16 @@
 
 /* The members that issued the same call at the same site. */
 struct side {
-    const struct call *call;
+    const struct group_call *call;
     struct ranks ranks;
     size_t allies; /* how many members issued that call, at any site */
 };
 
-const struct group *evidence_find_mismatch(const struct report *report)
+const struct group *evidence_find_mismatch(const struct report_draft *report)
 {
     const struct waits *waits = &report->findings->waits;
     for (size_t i = 0; i < waits_count(waits); i++) {
-        const struct wait *wait = waits_at(waits, i);
+        const struct solver_wait *wait = waits_at(waits, i);
         if (wait->fault == CAUSE_COLLECTIVE_MISMATCH && wait->fault == report->diagnosis->cause &&
             wait->fault_need->operation->group->is_strict)
             return wait->fault_need->operation->group;
@@ -25,8 +25,8 @@ const struct group *evidence_find_mismatch(const struct report *report)
 
 static int compare_sides_by_call(const void *left, const void *right)
 {
-    const struct call *a = ((const struct side *)left)->call,
-                      *b = ((const struct side *)right)->call;
+    const struct group_call *a = ((const struct side *)left)->call,
+                            *b = ((const struct side *)right)->call;
     return strcmp(a->signature, b->signature) ?: strcmp(a->site->text, b->site->text);
 }
 
@@ -37,7 +37,7 @@ static int compare_sides_by_size(const void *left, const void *right)
                ?: COMPARE(ranks_lowest(&a->ranks), ranks_lowest(&b->ranks));
 }
 
-static void list_sides(struct buffer *sides, struct callers *calls, size_t count)
+static void list_sides(struct buffer *sides, struct group_callers *calls, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         struct side side = {.call = &calls[i].call};
@@ -64,14 +64,14 @@ static void list_sides(struct buffer *sides, struct callers *calls, size_t count
     sorted_sort(sides, sizeof(struct side), compare_sides_by_size);
 }
 
-void evidence_say_mismatch(struct report *report, const struct group *group)
+void evidence_say_mismatch(struct report_draft *report, const struct group *group)
 {
     struct diagnosis *diagnosis = report->diagnosis;
     struct mismatch mismatch = group->mismatch;
     diagnosis_say(diagnosis, "ranks %s on collective %" PRIu64 " of %s%s",
                   mismatch.is_past ? "disagreed" : "disagree", mismatch.sequence, group->name,
                   mismatch.is_past ? ", and went on" : "");
-    struct callers *calls;
+    struct group_callers *calls;
     size_t count = group_calls(group, mismatch.sequence, &calls);
     uint64_t sent = 0, balance = 0;
     for (size_t i = 0; i < count; i++) {
@@ -100,12 +100,13 @@ void evidence_say_mismatch(struct report *report, const struct group *group)
     buffer_free(&site);
 }
 
-static void describe_calls(struct report *report, const struct group *group, enum section section)
+static void describe_calls(struct report_draft *report, const struct group *group,
+                           enum section section)
 {
     struct mismatch mismatch = group->mismatch;
-    struct callers *calls;
+    struct group_callers *calls;
     for (size_t i = 0, count = group_calls(group, mismatch.sequence, &calls); i < count; i++) {
-        const struct call *call = &calls[i].call;
+        const struct group_call *call = &calls[i].call;
         struct statement *draft =
             statements_draft(&report->statements, section, "called", "called");
         buffer_printf(&draft->gist, " %s", call->type->name);
@@ -124,7 +125,7 @@ static void describe_calls(struct report *report, const struct group *group, enu
     }
 }
 
-static void describe_stray_calls(struct report *report, const struct awaited *awaited)
+static void describe_stray_calls(struct report_draft *report, const struct awaited_ranks *awaited)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&awaited->strays, struct stray_call); i++) {
         struct stray_call stray = BUFFER_ITEMS(&awaited->strays, struct stray_call)[i];
@@ -139,7 +140,7 @@ static void describe_stray_calls(struct report *report, const struct awaited *aw
 }
 
 /* With `is_only`, the sentence follows the one wait at fault, and can call its rank "it". */
-static struct statement *draft_sending(struct report *report, const struct backlog *backlog,
+static struct statement *draft_sending(struct report_draft *report, const struct backlog *backlog,
                                        bool is_only, bool name_group)
 {
     struct statement *draft =
@@ -154,10 +155,10 @@ static struct statement *draft_sending(struct report *report, const struct backl
     return draft;
 }
 
-static void describe_stray(struct report *report, const struct backlog *backlog, bool is_only,
+static void describe_stray(struct report_draft *report, const struct backlog *backlog, bool is_only,
                            bool name_group)
 {
-    const struct member *sender = job_member(report->job, backlog->sender);
+    const struct job_member *sender = job_member(report->job, backlog->sender);
     struct statement *draft = draft_sending(report, backlog, is_only, name_group);
     buffer_puts(&draft->after, ", which was never received");
     if (member_has_left(sender)) {
@@ -171,9 +172,10 @@ static void describe_stray(struct report *report, const struct backlog *backlog,
 }
 
 /* Of a receive that was posted, but that nobody waits for. */
-static void describe_posted(struct report *report, const struct backlog *backlog, bool name_group)
+static void describe_posted(struct report_draft *report, const struct backlog *backlog,
+                            bool name_group)
 {
-    const struct operation *receive = backlog->mistaken_for;
+    const struct job_operation *receive = backlog->mistaken_for;
     struct statement *draft =
         statements_draft(&report->statements, SECTION_EVIDENCE, "posted", "posted");
     buffer_puts(&draft->gist, " a receive");
@@ -183,11 +185,11 @@ static void describe_posted(struct report *report, const struct backlog *backlog
     statements_add(&report->statements, backlog->receiver);
 }
 
-static void describe_fault(struct report *report, const struct wait *wait, bool is_only,
-                           const struct group *told)
+static void describe_fault(struct report_draft *report, const struct solver_wait *wait,
+                           bool is_only, const struct group *told)
 {
     const struct need *need = wait->fault_need;
-    const struct operation *operation = need->operation;
+    const struct job_operation *operation = need->operation;
     bool name_group = wait->fault == CAUSE_COMM_MISMATCH;
     if (operation->kind == SNAPSHOT_COLLECTIVE) {
         if (!need->awaited->told && name_group)
@@ -210,14 +212,14 @@ static void describe_fault(struct report *report, const struct wait *wait, bool 
 }
 
 /* Whether the sender may yet have to drive a send to `receiver` on, by a call that it is not in. */
-static bool holds_message_back(const struct report *report, const struct member *sender,
+static bool holds_message_back(const struct report_draft *report, const struct job_member *sender,
                                int receiver)
 {
     const struct job *job = report->job;
     if (job_has_lost(job, sender) || sender->failure)
         return true;
     for (uint32_t i = 0; i < sender->operations.count && !job_holds_still(job, sender); i++) {
-        const struct operation *send = job_operation(job, sender->operations, i);
+        const struct job_operation *send = job_operation(job, sender->operations, i);
         if (send->kind == SNAPSHOT_SEND && send->peer == receiver)
             return true;
     }
@@ -225,7 +227,7 @@ static bool holds_message_back(const struct report *report, const struct member 
 }
 
 /* A rank is stalled on one receive, whose message has had all the time that it could need. */
-static void describe_if_undelivered(struct report *report, const struct wait *wait)
+static void describe_if_undelivered(struct report_draft *report, const struct solver_wait *wait)
 {
     const struct need *need =
         wait->needs.count == 1 ? wait_need(&report->findings->waits, wait, 0) : NULL;
@@ -243,7 +245,7 @@ static void describe_if_undelivered(struct report *report, const struct wait *wa
     statements_add(&report->statements, backlog->sender);
 }
 
-void evidence_describe(struct report *report)
+void evidence_describe(struct report_draft *report)
 {
     const struct waits *waits = &report->findings->waits;
     const struct group *told = evidence_find_mismatch(report);
@@ -251,7 +253,7 @@ void evidence_describe(struct report *report)
     for (size_t i = 0; i < waits_count(waits); i++)
         faults += waits_at(waits, i)->fault != CAUSE_NONE;
     for (size_t i = 0; i < waits_count(waits); i++) {
-        const struct wait *wait = waits_at(waits, i);
+        const struct solver_wait *wait = waits_at(waits, i);
         if (wait->fault_need)
             describe_fault(report, wait, faults == 1, told);
         else
@@ -259,7 +261,7 @@ void evidence_describe(struct report *report)
     }
 }
 
-int evidence_say_harmless_mismatch(struct report *report)
+int evidence_say_harmless_mismatch(struct report_draft *report)
 {
     const struct job *job = report->job;
     enum cause cause = report->diagnosis->cause;

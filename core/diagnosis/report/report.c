@@ -21,7 +21,7 @@ static const struct {
     [CAUSE_ROOT_MISMATCH] = {"root mismatch between ", "", NULL},
 };
 
-static void put_deadlock(struct buffer *out, const struct report *report)
+static void put_deadlock(struct buffer *out, const struct report_draft *report)
 {
     struct diagnosis *diagnosis = report->diagnosis;
     buffer_puts(out, cause_phrases[diagnosis->cause].before);
@@ -31,7 +31,7 @@ static void put_deadlock(struct buffer *out, const struct report *report)
         buffer_puts(out, ", unless a rank that polls does something else");
 }
 
-static void put_stall(struct buffer *out, const struct report *report)
+static void put_stall(struct buffer *out, const struct report_draft *report)
 {
     struct ranks *stalled = &report->findings->stalled, *suspects = &report->diagnosis->suspects;
     if (report->job->is_post_mortem && ranks_count(suspects)) {
@@ -57,19 +57,19 @@ static int64_t time_without_calls(const struct job *job)
 {
     int64_t least = INT64_MAX;
     for (size_t i = 0; i < job_member_count(job); i++) {
-        const struct member *member = job_member_at(job, i);
+        const struct job_member *member = job_member_at(job, i);
         if (!member_has_finished(member))
             least = MIN(least, member_makes_no_calls(member) ? member->since_call : 0);
     }
     return least == INT64_MAX ? 0 : least;
 }
 
-static void put_stuck(struct buffer *out, const struct report *report)
+static void put_stuck(struct buffer *out, const struct report_draft *report)
 {
     struct ranks *suspects = &report->diagnosis->suspects;
     int64_t without_call = INT64_MAX, idle = INT64_MAX;
     bool all_sleep = true;
-    const struct member *member;
+    const struct job_member *member;
     for (struct member_walk walk = job_walk(report->job, suspects); (member = job_next(&walk));) {
         without_call = MIN(without_call, member_makes_no_calls(member) ? member->since_call : 0);
         idle = MIN(idle, MIN(member->since_call, member->since_processor));
@@ -87,7 +87,7 @@ static void put_stuck(struct buffer *out, const struct report *report)
 }
 
 /* With nothing found, the verdict is `ok` only if the ranks still run, or have all finished. */
-static void put_no_finding(struct buffer *out, const struct report *report)
+static void put_no_finding(struct buffer *out, const struct report_draft *report)
 {
     const struct job *job = report->job;
     if (job->otherwise.headline) {
@@ -119,7 +119,7 @@ static void put_no_finding(struct buffer *out, const struct report *report)
     }
 }
 
-static void say_headline(struct report *report)
+static void say_headline(struct report_draft *report)
 {
     struct diagnosis *diagnosis = report->diagnosis;
     const struct group *mismatched = evidence_find_mismatch(report);
@@ -144,7 +144,7 @@ static void say_headline(struct report *report)
     buffer_free(&headline);
 }
 
-static void say_why_ended(const struct report *report)
+static void say_why_ended(const struct report_draft *report)
 {
     static const char *const reasons[] = {
         [HANG_IDLE] = "--abort-after, as no rank had completed a call or computed",
@@ -160,7 +160,7 @@ static void say_why_ended(const struct report *report)
 /*
  * The input's blind spot matters wherever the verdict rests on ranks that seem to wait for nobody.
  */
-static void say_notes(const struct report *report)
+static void say_notes(const struct report_draft *report)
 {
     const struct job *job = report->job;
     struct diagnosis *diagnosis = report->diagnosis;
@@ -173,7 +173,7 @@ static void say_notes(const struct report *report)
         diagnosis_say(diagnosis, "%s", job->blind_spot);
 }
 
-static int describe(struct report *report)
+static int describe(struct report_draft *report)
 {
     struct diagnosis *diagnosis = report->diagnosis;
     bool has_finding = diagnosis->verdict != VERDICT_OK;
@@ -196,7 +196,7 @@ static int describe(struct report *report)
 int report_make(struct job *job, struct diagnosis *diagnosis)
 {
     struct findings findings;
-    struct report report = {.job = job, .findings = &findings, .diagnosis = diagnosis};
+    struct report_draft report = {.job = job, .findings = &findings, .diagnosis = diagnosis};
     diagnosis->size = job->size;
     int error = verdict_reach(job, &findings, diagnosis);
     report.accounted_for = calloc(job_member_count(job) + 1, sizeof(bool));

@@ -2,22 +2,22 @@
 
 #include "base/signals.h"
 
-static struct statement *draft_is(struct report *report, enum section section,
-                                  const struct member *member)
+static struct statement *draft_is(struct report_draft *report, enum section section,
+                                  const struct job_member *member)
 {
     bool is_past = member->state == RANK_DEAD;
     return statements_draft(&report->statements, section, is_past ? "was" : "is",
                             is_past ? "were" : "are");
 }
 
-static void state_has(struct report *report, enum section section, int rank, const char *what)
+static void state_has(struct report_draft *report, enum section section, int rank, const char *what)
 {
     buffer_printf(&statements_draft(&report->statements, section, "has", "have")->gist, " %s",
                   what);
     statements_add(&report->statements, rank);
 }
 
-static void describe_absent(struct report *report)
+static void describe_absent(struct report_draft *report)
 {
     struct ranks *absent = &report->job->absent;
     struct ranks parts[2] = {0};
@@ -32,8 +32,8 @@ static void describe_absent(struct report *report)
     }
 }
 
-static void describe_uncertainty(struct report *report, enum section section,
-                                 const struct member *member)
+static void describe_uncertainty(struct report_draft *report, enum section section,
+                                 const struct job_member *member)
 {
     if (member->state == RANK_SILENT) {
         buffer_puts(&draft_is(report, section, member)->gist,
@@ -48,7 +48,7 @@ static void describe_uncertainty(struct report *report, enum section section,
                   "operations that rankfs cannot track: too many, or of an unknown backend");
 }
 
-static enum place_state state_of(const struct member *member, const struct place *place)
+static enum place_state state_of(const struct job_member *member, const struct place *place)
 {
     if (place->state == STACK_STOPPED || member->state == RANK_SILENT)
         return PLACE_STOPPED;
@@ -58,10 +58,10 @@ static enum place_state state_of(const struct member *member, const struct place
 }
 
 /* "is blocked in open("input.fifo") at io.c:41 in read_input, called from main.c:17, for 63 s" */
-static void describe_place(struct report *report, enum section section, const struct member *member,
-                           const struct place *place)
+static void describe_place(struct report_draft *report, enum section section,
+                           const struct job_member *member, const struct place *place)
 {
-    const struct site *site = job_site(report->job, place);
+    const struct job_site *site = job_site(report->job, place);
     enum place_state state = state_of(member, place);
     wording_add_place(report, member, state, texts_keep(report->job->texts, place->doing), site);
 
@@ -82,8 +82,8 @@ static void describe_place(struct report *report, enum section section, const st
 }
 
 /* Where a rank is that has a thread outside any wait. `*looks` counts the stacks that were read. */
-static void describe_busy(struct report *report, enum section section, const struct member *member,
-                          size_t *looks)
+static void describe_busy(struct report_draft *report, enum section section,
+                          const struct job_member *member, size_t *looks)
 {
     struct job *job = report->job;
     bool has_waits = waits_of(&report->findings->waits, member).count > 0;
@@ -114,7 +114,8 @@ static void describe_busy(struct report *report, enum section section, const str
 }
 
 /* Its rankfs-run takes the stacks of a rank that is stopped. Older ones say nothing of now. */
-static void describe_silent(struct report *report, const struct member *member, size_t *looks)
+static void describe_silent(struct report_draft *report, const struct job_member *member,
+                            size_t *looks)
 {
     struct job *job = report->job;
     struct place place;
@@ -125,9 +126,9 @@ static void describe_silent(struct report *report, const struct member *member, 
         wording_add_place(report, member, PLACE_STOPPED, "", job_site(job, &(struct place){0}));
 }
 
-static void describe_last_issued(struct report *report, const struct member *member)
+static void describe_last_issued(struct report_draft *report, const struct job_member *member)
 {
-    const struct operation *last = job_operation(report->job, member->history, 0);
+    const struct job_operation *last = job_operation(report->job, member->history, 0);
     struct statement *draft =
         statements_draft(&report->statements, SECTION_SUSPECTS, "last issued", "last issued");
     buffer_printf(&draft->gist, " %s", last->type->name);
@@ -136,7 +137,8 @@ static void describe_last_issued(struct report *report, const struct member *mem
     statements_add(&report->statements, member->rank);
 }
 
-static void describe_suspect(struct report *report, const struct member *member, size_t *looks)
+static void describe_suspect(struct report_draft *report, const struct job_member *member,
+                             size_t *looks)
 {
     struct job *job = report->job;
     bool *accounted_for = &report->accounted_for[job_index(job, member)];
@@ -159,7 +161,7 @@ static void describe_suspect(struct report *report, const struct member *member,
     }
 }
 
-void states_describe(struct report *report)
+void states_describe(struct report_draft *report)
 {
     struct job *job = report->job;
     enum verdict verdict = report->diagnosis->verdict;
@@ -167,7 +169,7 @@ void states_describe(struct report *report)
         describe_absent(report);
     size_t looks = 0;
     for (size_t i = 0; i < job_member_count(job); i++) {
-        const struct member *member = job_member_at(job, i);
+        const struct job_member *member = job_member_at(job, i);
         bool is_suspect = ranks_contain(&report->diagnosis->suspects, member->rank);
         describe_uncertainty(report, is_suspect ? SECTION_SUSPECTS : SECTION_ASIDES, member);
         if (!verdict_is_failure(verdict) && member_makes_no_calls(member))
@@ -179,10 +181,10 @@ void states_describe(struct report *report)
 }
 
 /* Where the member failed. `place` is left with the reason if no stack shows it. */
-static const struct site *find_site(struct job *job, const struct member *member,
-                                    struct place *place)
+static const struct job_site *find_site(struct job *job, const struct job_member *member,
+                                        struct place *place)
 {
-    const struct failure *failure = member->failure;
+    const struct job_failure *failure = member->failure;
     *place = (struct place){0};
     bool has_stack = failure && job->locate && job->locate(job, member, failure->tid, place);
     if (failure && *failure->site->text && !(has_stack && place->is_users))
@@ -199,9 +201,9 @@ static void put_signal(struct buffer *out, int signal)
         buffer_printf(out, "%s signal %d", verb, signal);
 }
 
-static void put_failure(struct buffer *out, const struct member *member)
+static void put_failure(struct buffer *out, const struct job_member *member)
 {
-    const struct failure *failure = member->failure;
+    const struct job_failure *failure = member->failure;
     switch (failure->kind) {
     case FAILURE_SIGNAL:
         put_signal(out, failure->signal);
@@ -223,7 +225,7 @@ static void put_failure(struct buffer *out, const struct member *member)
     }
 }
 
-static void put_death(struct buffer *out, const struct member *member)
+static void put_death(struct buffer *out, const struct job_member *member)
 {
     const struct death *death = &member->death;
     bool has_status = death->time && death->exit_code != DEATH_STATUS_UNKNOWN;
@@ -240,12 +242,12 @@ static void put_death(struct buffer *out, const struct member *member)
     }
 }
 
-static void say_first_death(struct report *report, const char *before)
+static void say_first_death(struct report_draft *report, const char *before)
 {
     struct job *job = report->job;
     struct ranks *first = &report->findings->deaths.first;
-    const struct member *member = job_member(job, ranks_lowest(first));
-    const struct failure *failure = member->failure;
+    const struct job_member *member = job_member(job, ranks_lowest(first));
+    const struct job_failure *failure = member->failure;
     struct buffer out = {0};
     if (ranks_count(first) > 1) {
         ranks_put_text(&out, first);
@@ -255,7 +257,7 @@ static void say_first_death(struct report *report, const char *before)
     (failure ? put_failure : put_death)(&out, member);
 
     struct place place;
-    const struct site *site = find_site(job, member, &place);
+    const struct job_site *site = find_site(job, member, &place);
     wording_put_callers(&out, site);
     if (*site->text && *site->function && !site->caller_count)
         buffer_printf(&out, " in %s", site->function);
@@ -270,10 +272,10 @@ static void say_first_death(struct report *report, const char *before)
     buffer_free(&out);
 }
 
-void states_say_crash(struct report *report)
+void states_say_crash(struct report_draft *report)
 {
     say_first_death(report, "");
-    const struct member *member;
+    const struct job_member *member;
     struct member_walk walk = job_walk(report->job, &report->diagnosis->suspects);
     for (size_t i = 0; i < PLACE_LIMIT && (member = job_next(&walk)); i++) {
         struct place place;
@@ -283,7 +285,7 @@ void states_say_crash(struct report *report)
     }
 }
 
-void states_say_deaths(struct report *report)
+void states_say_deaths(struct report_draft *report)
 {
     struct diagnosis *diagnosis = report->diagnosis;
     struct deaths *deaths = &report->findings->deaths;

@@ -7,15 +7,15 @@ struct edge_slot {
 
 /* One wait, as it is told. */
 struct account {
-    const struct wait *wait;
+    const struct solver_wait *wait;
     const struct need *need; /* the one that explains it, or NULL if there are several */
-    const struct site *site;
+    const struct job_site *site;
     struct ranks *targets; /* `own_targets`, or a set that many waits share */
     struct ranks own_targets;
     bool any;
 };
 
-static const struct need *sole_need(const struct waits *waits, const struct wait *wait)
+static const struct need *sole_need(const struct waits *waits, const struct solver_wait *wait)
 {
     const struct need *sole = wait->needs.count == 1 ? wait_need(waits, wait, 0) : NULL;
     size_t count = 0;
@@ -31,14 +31,14 @@ static const struct need *sole_need(const struct waits *waits, const struct wait
 /* A set of senders holds the receiver too, which it is no use to name. */
 static void find_targets(const struct waits *waits, struct account *account)
 {
-    const struct wait *wait = account->wait;
+    const struct solver_wait *wait = account->wait;
     struct ranks self = {0};
-    const struct awaited *last = NULL;
+    const struct awaited_ranks *last = NULL;
     account->targets = &account->own_targets;
     account->any = wait->waiter->needs_any && wait->needs.count > 1;
     for (size_t i = 0; i < wait->needs.count; i++) {
         const struct need *need = wait_need(waits, wait, i);
-        struct awaited *awaited = need->awaited;
+        struct awaited_ranks *awaited = need->awaited;
         if (!wait_hinges_on(wait, need))
             continue;
         if (need->peer >= 0) {
@@ -58,9 +58,10 @@ static void find_targets(const struct waits *waits, struct account *account)
 }
 
 /* A stack shows the callers of a thread that is blocked, and the user's line behind a library. */
-static const struct site *find_site(struct report *report, const struct wait *wait, size_t index)
+static const struct job_site *find_site(struct report_draft *report, const struct solver_wait *wait,
+                                        size_t index)
 {
-    const struct waiter *waiter = wait->waiter;
+    const struct job_waiter *waiter = wait->waiter;
     bool is_worth_a_look = waits_count(&report->findings->waits) <= STACKS_READ ||
                            (wait->fault && index < STACKS_READ) || !waiter->site->is_users;
     struct place place;
@@ -71,10 +72,11 @@ static const struct site *find_site(struct report *report, const struct wait *wa
     return waiter->site;
 }
 
-static void add_edge(struct report *report, struct table *edges, const struct account *account)
+static void add_edge(struct report_draft *report, struct table *edges,
+                     const struct account *account)
 {
     struct diagnosis *diagnosis = report->diagnosis;
-    const struct wait *wait = account->wait;
+    const struct solver_wait *wait = account->wait;
     struct edge edge = {.call = wait->waiter->call,
                         .site = account->site->text,
                         .any = account->any,
@@ -116,7 +118,7 @@ static void put_collective(struct buffer *out, const struct account *account)
 
 static void put_lock(struct buffer *out, const struct account *account)
 {
-    const struct operation *lock = account->need->operation;
+    const struct job_operation *lock = account->need->operation;
     if (lock->peer >= 0)
         buffer_printf(out, " for the lock of rank %d", lock->peer);
     else
@@ -128,7 +130,7 @@ static void put_lock(struct buffer *out, const struct account *account)
 
 static void put_operation(struct buffer *out, const struct account *account)
 {
-    const struct operation *operation = account->need->operation;
+    const struct job_operation *operation = account->need->operation;
     if (operation->kind == SNAPSHOT_SPIN) {
         buffer_puts(out, " for another rank to change a value");
     } else if (*operation->text) {
@@ -147,7 +149,7 @@ static void put_operation(struct buffer *out, const struct account *account)
 
 static void put_if_under_way(struct buffer *out, const struct need *need)
 {
-    const struct operation *operation = need->operation;
+    const struct job_operation *operation = need->operation;
     if (need->firmness != NEED_UNDER_WAY)
         return;
     if (operation->kind == SNAPSHOT_COLLECTIVE)
@@ -181,7 +183,7 @@ static void describe_thread(struct statement *draft, const struct account *accou
 static void describe_stream(struct statement *draft, const struct account *account)
 {
     const struct need *need = account->need;
-    const struct operation *operation = need ? need->operation : NULL;
+    const struct job_operation *operation = need ? need->operation : NULL;
     bool is_presumed = operation && operation->group && ranks_count(&operation->group->presumed);
     if (!need || !need->mismatched)
         wording_put_ranks(&draft->before, is_presumed ? " presumably for " : " for ",
@@ -194,10 +196,10 @@ static void describe_stream(struct statement *draft, const struct account *accou
     put_if_under_way(&draft->after, need);
 }
 
-static struct statement *draft_verb(struct report *report, const struct account *account)
+static struct statement *draft_verb(struct report_draft *report, const struct account *account)
 {
-    const struct wait *wait = account->wait;
-    const struct operation *operation = account->need ? account->need->operation : NULL;
+    const struct solver_wait *wait = account->wait;
+    const struct job_operation *operation = account->need ? account->need->operation : NULL;
     enum section section = wait->fault ? SECTION_FAULTS : SECTION_QUEUE;
     if (wait->member->gave_up || (operation && operation->flags & SNAPSHOT_FAILED))
         return statements_draft(&report->statements, section, "gave up waiting", "gave up waiting");
@@ -206,9 +208,9 @@ static struct statement *draft_verb(struct report *report, const struct account 
     return statements_draft(&report->statements, section, "waits", "wait");
 }
 
-static void describe(struct report *report, struct account *account)
+static void describe(struct report_draft *report, struct account *account)
 {
-    const struct wait *wait = account->wait;
+    const struct solver_wait *wait = account->wait;
     struct statement *draft = draft_verb(report, account);
     if ((wait->fault || !report->diagnosis->cause) && !report->job->is_post_mortem)
         draft->duration = MAX(wait->member->waited, 0);
@@ -223,13 +225,13 @@ static void describe(struct report *report, struct account *account)
     statements_add(&report->statements, wait->member->rank);
 }
 
-int waiters_describe(struct report *report)
+int waiters_describe(struct report_draft *report)
 {
     const struct waits *waits = &report->findings->waits;
     struct table edges = {0};
     for (size_t i = 0, faults = 0; i < waits_count(waits); i++) {
-        const struct wait *wait = waits_at(waits, i);
-        const struct member *member = wait->member;
+        const struct solver_wait *wait = waits_at(waits, i);
+        const struct job_member *member = wait->member;
         if (!verdict_is_failure(report->diagnosis->verdict) && member->waited < JOB_HOLD_TIME)
             continue;
         struct account account = {

@@ -4,4 +4,4 @@
 #include "diagnosis/report/wording.h"
 
 /* With nothing wrong, it tells only of the waits that have lasted a while. */
-int waiters_describe(struct report *report);
+int waiters_describe(struct report_draft *report);

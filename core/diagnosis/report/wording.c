@@ -175,13 +175,13 @@ int statements_say(struct statements *statements, struct diagnosis *diagnosis)
     return error;
 }
 
-void wording_put_site(struct buffer *out, const struct site *site)
+void wording_put_site(struct buffer *out, const struct job_site *site)
 {
     if (*site->text)
         buffer_printf(out, " at %s", site->text);
 }
 
-void wording_put_callers(struct buffer *out, const struct site *site)
+void wording_put_callers(struct buffer *out, const struct job_site *site)
 {
     wording_put_site(out, site);
     if (site->caller_count && *site->function)
@@ -204,7 +204,7 @@ void wording_put_tag(struct buffer *out, int tag)
         buffer_puts(out, " a message");
 }
 
-void wording_put_source(struct buffer *out, const struct operation *receive)
+void wording_put_source(struct buffer *out, const struct job_operation *receive)
 {
     buffer_puts(out, " for");
     wording_put_tag(out, receive->tag);
@@ -222,7 +222,7 @@ void wording_put_ranks(struct buffer *out, const char *before, struct ranks *ran
     }
 }
 
-void wording_put_position(struct buffer *out, const struct operation *operation)
+void wording_put_position(struct buffer *out, const struct job_operation *operation)
 {
     if (operation->group && operation->kind == SNAPSHOT_COLLECTIVE)
         buffer_printf(out, ", collective %" PRIu64 " of %s", operation->sequence,
@@ -231,7 +231,7 @@ void wording_put_position(struct buffer *out, const struct operation *operation)
         buffer_printf(out, ", in %s", operation->group->name);
 }
 
-bool wording_is_finishing(const struct member *member)
+bool wording_is_finishing(const struct job_member *member)
 {
     return member->phase == SNAPSHOT_FINALIZING && member->state != RANK_COMPLETE;
 }
@@ -242,8 +242,8 @@ static int compare_places(const void *left, const void *right)
     return COMPARE(a->rank, b->rank);
 }
 
-void wording_add_place(struct report *report, const struct member *member, enum place_state state,
-                       const char *doing, const struct site *site)
+void wording_add_place(struct report_draft *report, const struct job_member *member,
+                       enum place_state state, const char *doing, const struct job_site *site)
 {
     struct buffer *places = &report->diagnosis->places;
     struct suspect_place place = {member->rank, state,          doing,

@@ -46,7 +46,7 @@ void statements_add_all(struct statements *statements, struct ranks *ranks);
 /* Says them all, and leaves `statements` empty. */
 int statements_say(struct statements *statements, struct diagnosis *diagnosis);
 
-struct report {
+struct report_draft {
     struct job *job;
     struct findings *findings;
     struct diagnosis *diagnosis;
@@ -57,10 +57,10 @@ struct report {
 /* Each appends a phrase that begins with a space, or nothing if there is nothing to say. */
 
 /* " at io.c:41" */
-void wording_put_site(struct buffer *out, const struct site *site);
+void wording_put_site(struct buffer *out, const struct job_site *site);
 
 /* The same, and if it has callers " at io.c:41 in read_input, called from main.c:17". */
-void wording_put_callers(struct buffer *out, const struct site *site);
+void wording_put_callers(struct buffer *out, const struct job_site *site);
 
 /* The default group goes without saying, unless it is to be told from another. */
 void wording_put_group(struct buffer *out, const struct group *group, bool always);
@@ -69,17 +69,17 @@ void wording_put_group(struct buffer *out, const struct group *group, bool alway
 void wording_put_tag(struct buffer *out, int tag);
 
 /* " for tag 7 from rank 2" */
-void wording_put_source(struct buffer *out, const struct operation *receive);
+void wording_put_source(struct buffer *out, const struct job_operation *receive);
 
 /* `before`, and then the ranks. */
 void wording_put_ranks(struct buffer *out, const char *before, struct ranks *ranks);
 
 /* ", collective 11 of the default group", or for a message ", in group 3". */
-void wording_put_position(struct buffer *out, const struct operation *operation);
+void wording_put_position(struct buffer *out, const struct job_operation *operation);
 
 /* Whether a member that has left is still in the call that finishes its runtime. */
-bool wording_is_finishing(const struct member *member);
+bool wording_is_finishing(const struct job_member *member);
 
 /* Adds the member to the diagnosis's places, if it is a suspect, has none yet and there is room. */
-void wording_add_place(struct report *report, const struct member *member, enum place_state state,
-                       const char *doing, const struct site *site);
+void wording_add_place(struct report_draft *report, const struct job_member *member,
+                       enum place_state state, const char *doing, const struct job_site *site);

@@ -11,10 +11,10 @@ struct blame {
 
 struct stuck_wait {
     uint32_t knot;
-    struct wait *wait;
+    struct solver_wait *wait;
 };
 
-enum cause blame_omission(const struct operation *operation)
+enum cause blame_omission(const struct job_operation *operation)
 {
     return operation->kind == SNAPSHOT_COLLECTIVE ? CAUSE_MISSING_COLLECTIVE
            : operation->kind == SNAPSHOT_SEND     ? CAUSE_MISSING_RECEIVE
@@ -38,26 +38,27 @@ static enum cause blame_mismatch(struct blame *blame, const struct need *need)
 }
 
 /* The last call like `awaited` that `absent` made, if on another group where `waiter` has not. */
-static const struct operation *find_stray_call(const struct job *job, const struct member *absent,
-                                               int waiter, const struct operation *awaited)
+static const struct job_operation *find_stray_call(const struct job *job,
+                                                   const struct job_member *absent, int waiter,
+                                                   const struct job_operation *awaited)
 {
     for (uint32_t i = 0; i < absent->history.count; i++) {
-        const struct operation *past = job_operation(job, absent->history, i);
+        const struct job_operation *past = job_operation(job, absent->history, i);
         if (past->type->family != awaited->type->family || past->group == awaited->group)
             continue;
-        const struct membership *membership = group_membership(past->group, waiter);
+        const struct group_membership *membership = group_membership(past->group, waiter);
         return membership && membership->issued < past->sequence ? past : NULL;
     }
     return NULL;
 }
 
 /* Those that left without a collective may have made it on another group instead. */
-static enum cause blame_other_group(struct blame *blame, const struct wait *wait,
+static enum cause blame_other_group(struct blame *blame, const struct solver_wait *wait,
                                     const struct need *need)
 {
     const struct job *job = blame->waits->job;
-    struct awaited *awaited = need->awaited;
-    const struct member *absent;
+    struct awaited_ranks *awaited = need->awaited;
+    const struct job_member *absent;
     for (struct member_walk walk = job_walk(job, &awaited->left);
          !awaited->searched && (absent = job_next(&walk));) {
         struct stray_call stray = {
@@ -93,7 +94,8 @@ static enum cause blame_near_miss(struct blame *blame, const struct need *need)
 {
     const struct backlog *backlog = need->backlog;
     bool sends = need->operation->kind == SNAPSHOT_SEND;
-    const struct operation *receive = backlog && sends ? backlog->mistaken_for : need->operation;
+    const struct job_operation *receive =
+        backlog && sends ? backlog->mistaken_for : need->operation;
     if (!backlog || !receive)
         return CAUSE_NONE;
     ranks_add(&blame->diagnosis->suspects, backlog->sender);
@@ -105,8 +107,8 @@ static enum cause blame_near_miss(struct blame *blame, const struct need *need)
  * Outside a knot, a wait is at fault only if it would stay stuck with the knot undone. A stray
  * message proves nothing there: its receive may come later.
  */
-static enum cause blame_need(struct blame *blame, const struct wait *wait, const struct need *need,
-                             bool in_knot)
+static enum cause blame_need(struct blame *blame, const struct solver_wait *wait,
+                             const struct need *need, bool in_knot)
 {
     if (is_collective(need)) {
         const struct group *group = need->operation->group;
@@ -129,7 +131,7 @@ static bool blame_each(struct blame *blame, const struct stuck_wait *stuck, size
 {
     bool found = false;
     for (size_t i = 0; i < count; i++) {
-        struct wait *wait = stuck[i].wait;
+        struct solver_wait *wait = stuck[i].wait;
         for (size_t n = 0; n < wait->needs.count; n++) {
             const struct need *need = wait_need(blame->waits, wait, n);
             if (!need->operation || !wait_hinges_on(wait, need))
@@ -169,7 +171,7 @@ static bool is_true_cycle(const struct waits *waits, const struct stuck_wait *kn
 static bool differ_in_group_only(const struct waits *waits, const struct stuck_wait *knot,
                                  size_t count)
 {
-    const struct operation *first = NULL;
+    const struct job_operation *first = NULL;
     struct group *other = NULL;
     for (size_t i = 0; i < count; i++) {
         const struct need *need = wait_need(waits, knot[i].wait, 0);
@@ -210,7 +212,7 @@ int blame_deadlock(struct waits *waits, struct diagnosis *diagnosis)
 {
     struct buffer list = {0};
     for (size_t i = 0; i < waits_count(waits); i++) {
-        struct wait *wait = waits_at(waits, i);
+        struct solver_wait *wait = waits_at(waits, i);
         struct stuck_wait stuck = {graph_knot(&waits->needs.graph, wait->node), wait};
         if (graph_is_stuck(&waits->needs.graph, wait->node))
             buffer_append(&list, &stuck, sizeof(stuck));
@@ -256,13 +258,13 @@ enum chain_mark {
 struct chain_search {
     struct waits *waits;
     unsigned char *marks; /* by member */
-    struct buffer queue;  /* of const struct member * */
+    struct buffer queue;  /* of const struct job_member * */
     struct ranks ends[END_COUNT];
     bool has_blind_wait; /* one that names no rank */
 };
 
 /* Returns whether the member had the mark already. */
-static bool mark(struct chain_search *search, const struct member *member, enum chain_mark mark)
+static bool mark(struct chain_search *search, const struct job_member *member, enum chain_mark mark)
 {
     unsigned char *marks = &search->marks[job_index(search->waits->job, member)];
     bool had = *marks & mark;
@@ -270,14 +272,14 @@ static bool mark(struct chain_search *search, const struct member *member, enum 
     return had;
 }
 
-static void enqueue(struct chain_search *search, const struct member *member)
+static void enqueue(struct chain_search *search, const struct job_member *member)
 {
     if (!mark(search, member, MARK_QUEUED))
-        buffer_append(&search->queue, &member, sizeof(const struct member *));
+        buffer_append(&search->queue, &member, sizeof(const struct job_member *));
 }
 
 /* That of the least firm of its waits. */
-static enum firmness member_firmness(const struct waits *waits, const struct member *member)
+static enum firmness member_firmness(const struct waits *waits, const struct job_member *member)
 {
     if (waits_member_is_active(waits, member) || (member->waited <= 0 && !member->gave_up))
         return NEED_NONE;
@@ -288,7 +290,7 @@ static enum firmness member_firmness(const struct waits *waits, const struct mem
     return firmness;
 }
 
-static void reach(struct chain_search *search, const struct member *member)
+static void reach(struct chain_search *search, const struct job_member *member)
 {
     if (mark(search, member, MARK_REACHED))
         return;
@@ -310,7 +312,7 @@ static void reach(struct chain_search *search, const struct member *member)
 static void follow_need(struct chain_search *search, const struct need *need)
 {
     struct job *job = search->waits->job;
-    const struct member *member = job_member(job, need->peer);
+    const struct job_member *member = job_member(job, need->peer);
     if (member->rank >= 0) {
         reach(search, member);
     } else if (need->peer >= 0) {
@@ -324,11 +326,11 @@ static void follow_need(struct chain_search *search, const struct need *need)
     }
 }
 
-static void follow_member(struct chain_search *search, const struct member *member)
+static void follow_member(struct chain_search *search, const struct job_member *member)
 {
     struct slice own = waits_of(search->waits, member);
     for (uint32_t i = 0; i < own.count; i++) {
-        const struct wait *wait = waits_at(search->waits, own.first + i);
+        const struct solver_wait *wait = waits_at(search->waits, own.first + i);
         search->has_blind_wait |= wait->firmness == NEED_NONE;
         for (size_t n = 0; n < wait->needs.count; n++)
             if (wait_hinges_on(wait, wait_need(search->waits, wait, n)))
@@ -342,7 +344,7 @@ static void look_aside(struct chain_search *search)
     if (search->has_blind_wait)
         ranks_add_all(&search->ends[END_BUSY_ASIDE], &job->absent);
     for (size_t i = 0; i < job_member_count(job); i++) {
-        const struct member *member = job_member_at(job, i);
+        const struct job_member *member = job_member_at(job, i);
         if (job_has_lost(job, member))
             ranks_add(&search->ends[END_LOST_ASIDE], member->rank);
         else if (search->has_blind_wait && member->state != RANK_COMPLETE && member->waited <= 0 &&
@@ -357,11 +359,11 @@ int blame_stall(struct waits *waits, struct ranks *waiting, struct ranks *ends)
                                   .marks = calloc(job_member_count(waits->job) + 1, 1)};
     if (!search.marks)
         return -ENOMEM;
-    const struct member *member;
+    const struct job_member *member;
     for (struct member_walk walk = job_walk(waits->job, waiting); (member = job_next(&walk));)
         enqueue(&search, member);
-    for (size_t next = 0; next < BUFFER_COUNT(&search.queue, const struct member *); next++)
-        follow_member(&search, BUFFER_ITEMS(&search.queue, const struct member *)[next]);
+    for (size_t next = 0; next < BUFFER_COUNT(&search.queue, const struct job_member *); next++)
+        follow_member(&search, BUFFER_ITEMS(&search.queue, const struct job_member *)[next]);
     look_aside(&search);
 
     for (enum chain_end end = 0; end < END_COUNT; end++) {

@@ -13,4 +13,4 @@ int blame_deadlock(struct waits *waits, struct diagnosis *diagnosis);
 int blame_stall(struct waits *waits, struct ranks *waiting, struct ranks *ends);
 
 /* What the other side has left out, if it never makes the call that `operation` needs. */
-enum cause blame_omission(const struct operation *operation);
+enum cause blame_omission(const struct job_operation *operation);

@@ -18,7 +18,7 @@ enum manner {
 };
 
 struct record {
-    const struct member *member;
+    const struct job_member *member;
     enum manner manner;
     int64_t time;
 };
@@ -29,10 +29,10 @@ bool death_signal_is_fault(int signal)
            signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS || signal == SIGXFSZ;
 }
 
-static enum manner manner_of(const struct member *member)
+static enum manner manner_of(const struct job_member *member)
 {
     const struct death *death = &member->death;
-    const struct failure *failure = member->failure;
+    const struct job_failure *failure = member->failure;
     /* A program that is told to end may well crash on its way out. */
     if (death->forwarded && (!failure || failure->kind == FAILURE_SIGNAL))
         return MANNER_LAUNCHER;
@@ -47,7 +47,7 @@ static enum manner manner_of(const struct member *member)
 }
 
 /* A rank that has failed may be killed along with the rest: what counts is when it failed. */
-static int64_t time_of(const struct member *member)
+static int64_t time_of(const struct job_member *member)
 {
     return member->failure ? member->failure->time : member->death.time ?: member->heartbeat;
 }
@@ -62,7 +62,7 @@ static int compare_records(const void *left, const void *right)
 
 static bool are_alike(const struct record *one, const struct record *other)
 {
-    const struct member *a = one->member, *b = other->member;
+    const struct job_member *a = one->member, *b = other->member;
     if (a->failure && b->failure)
         return a->failure->kind == b->failure->kind && a->failure->signal == b->failure->signal &&
                a->failure->text == b->failure->text;
@@ -114,7 +114,7 @@ static void choose_first(struct deaths *deaths, const struct job *job, struct bu
  */
 static int64_t start_of_effects(const struct record *gave_up)
 {
-    const struct member *member = gave_up->member;
+    const struct job_member *member = gave_up->member;
     const char *text = member->failure ? member->failure->text : "";
     if (gave_up->manner == MANNER_EXIT || strcasestr(text, "timeout") ||
         strcasestr(text, "timed out"))
@@ -155,7 +155,7 @@ int deaths_find(struct deaths *deaths, const struct job *job)
     struct buffer list = {0}, gave_up = {0};
     deaths->in_order = true;
     for (size_t i = 0; i < job_member_count(job); i++) {
-        const struct member *member = job_member_at(job, i);
+        const struct job_member *member = job_member_at(job, i);
         if (member->state != RANK_DEAD && !member->failure)
             continue;
         ranks_add(&deaths->all, member->rank);
@@ -186,9 +186,9 @@ void deaths_free(struct deaths *deaths)
 
 bool deaths_follow_stall(struct deaths *deaths, const struct job *job, int64_t patience)
 {
-    const struct member *victim = job_member(job, ranks_lowest(&deaths->first));
+    const struct job_member *victim = job_member(job, ranks_lowest(&deaths->first));
     for (size_t i = 0; i < job_member_count(job); i++) {
-        const struct member *member = job_member_at(job, i);
+        const struct job_member *member = job_member_at(job, i);
         if (member->waited <= 0 || member->clock != victim->clock)
             continue;
         int64_t enough = member->timeout ? MIN(member->timeout, patience) : patience;

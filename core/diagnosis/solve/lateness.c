@@ -134,7 +134,7 @@ static int add_round(struct buffer *list)
 
 /* The arrivals at one collective. */
 struct lateness_collective {
-    const struct arrival *first;
+    const struct timings_arrival *first;
     size_t count;
     int64_t start; /* the earliest; ranks' clocks agree well enough to put collectives in order */
 };
@@ -148,7 +148,7 @@ struct last_arrival {
 
 static int compare_arrivals(const void *left, const void *right)
 {
-    const struct arrival *a = left, *b = right;
+    const struct timings_arrival *a = left, *b = right;
     return COMPARE(a->group, b->group) ?: COMPARE(a->sequence, b->sequence);
 }
 
@@ -165,9 +165,9 @@ static int compare_ranks(const void *left, const void *right)
 
 static void list_collectives(struct buffer *arrivals, struct buffer *collectives)
 {
-    sorted_sort(arrivals, sizeof(struct arrival), compare_arrivals);
-    const struct arrival *all = BUFFER_ITEMS(arrivals, struct arrival);
-    size_t count = BUFFER_COUNT(arrivals, struct arrival);
+    sorted_sort(arrivals, sizeof(struct timings_arrival), compare_arrivals);
+    const struct timings_arrival *all = BUFFER_ITEMS(arrivals, struct timings_arrival);
+    size_t count = BUFFER_COUNT(arrivals, struct timings_arrival);
     for (size_t next = 0; next < count;) {
         struct lateness_collective collective = {&all[next], 0, all[next].start};
         for (; next < count && !compare_arrivals(&all[next], collective.first); next++) {
@@ -183,8 +183,8 @@ static void list_collectives(struct buffer *arrivals, struct buffer *collectives
 static void list_arriving_ranks(const struct buffer *arrivals, struct buffer *ranks)
 {
     struct ranks set = {0};
-    for (size_t i = 0; i < BUFFER_COUNT(arrivals, struct arrival); i++) {
-        const struct arrival *arrival = &BUFFER_ITEMS(arrivals, struct arrival)[i];
+    for (size_t i = 0; i < BUFFER_COUNT(arrivals, struct timings_arrival); i++) {
+        const struct timings_arrival *arrival = &BUFFER_ITEMS(arrivals, struct timings_arrival)[i];
         if (!i || arrival->rank != arrival[-1].rank)
             ranks_add(&set, arrival->rank);
     }
@@ -197,8 +197,8 @@ static void list_arriving_ranks(const struct buffer *arrivals, struct buffer *ra
     ranks_free(&set);
 }
 
-static struct round_part part_of_arrival(const struct arrival *arrival, struct buffer *ranks,
-                                         struct last_arrival *positions)
+static struct round_part part_of_arrival(const struct timings_arrival *arrival,
+                                         struct buffer *ranks, struct last_arrival *positions)
 {
     _Static_assert(offsetof(struct rank_lateness, rank) == 0, "a rank stands for its row");
     size_t index = sorted_find(ranks, sizeof(struct rank_lateness), &arrival->rank, compare_ranks);
@@ -243,7 +243,7 @@ int lateness_by_collectives(struct timings *timings, struct buffer *ranks)
 /* One of some ranks that are linked with each other. */
 struct linked_rank {
     uint32_t first_linked;
-    const struct history *history;
+    const struct timings_history *history;
     struct rank_lateness *row;
 
     /* Since the last round. */
@@ -263,7 +263,7 @@ static int compare_members(const void *left, const void *right)
  */
 static bool add_period(struct linked_rank *member, int64_t period, int64_t number)
 {
-    const struct history *history = member->history;
+    const struct timings_history *history = member->history;
     int64_t each = period / history->period;
     if (each > HISTORY_PERIODS || (number + 1) * each > history->period_count)
         return false;
@@ -310,7 +310,7 @@ static int add_periods(struct linked_rank *members, size_t count, struct buffer 
     return rounds;
 }
 
-static double call_rate(const struct history *history)
+static double call_rate(const struct timings_history *history)
 {
     return (double)history->calls / ((double)history->period * MAX(history->period_count, 1));
 }
@@ -328,8 +328,9 @@ static void mark_hubs(struct linked_rank *members, size_t count)
 
 int lateness_by_periods(struct timings *timings, struct buffer *ranks)
 {
-    const struct history *histories = BUFFER_ITEMS(&timings->histories, struct history);
-    size_t count = BUFFER_COUNT(&timings->histories, struct history);
+    const struct timings_history *histories =
+        BUFFER_ITEMS(&timings->histories, struct timings_history);
+    size_t count = BUFFER_COUNT(&timings->histories, struct timings_history);
     struct linked_rank *members = calloc(count + 1, sizeof(*members));
     struct rank_lateness *rows = (void *)buffer_reserve(ranks, count * sizeof(*rows));
     if (!members || !rows || timings->histories.failed) {

@@ -19,7 +19,7 @@ static bool tag_may_fit(const struct backlog *backlog, int tag)
     return tag < 0 || backlog->tag < 0 || backlog->tag == tag;
 }
 
-static bool may_fit(const struct backlog *backlog, const struct operation *operation)
+static bool may_fit(const struct backlog *backlog, const struct job_operation *operation)
 {
     return backlog->unclaimed > 0 && backlog->group == operation->group &&
            tag_may_fit(backlog, operation->tag);
@@ -34,7 +34,7 @@ static bool is_stray(const struct backlog *backlog)
  * A cancel can come too late. And while any rank is at work, a wildcard may have taken a message
  * that its sender's data does not show yet.
  */
-static bool takes_what_fits(const struct job *job, const struct operation *receive)
+static bool takes_what_fits(const struct job *job, const struct job_operation *receive)
 {
     return !(receive->flags & SNAPSHOT_CANCELLED) && (receive->peer >= 0 || job->at_rest);
 }
@@ -44,7 +44,8 @@ static bool takes_what_fits(const struct job *job, const struct operation *recei
  * sets `*sure` to one that is known to.
  */
 static uint32_t claim(const struct job *job, struct backlog_list backlogs,
-                      const struct operation *receive, uint32_t wanted, const struct backlog **sure)
+                      const struct job_operation *receive, uint32_t wanted,
+                      const struct backlog **sure)
 {
     uint64_t available = 0;
     size_t candidates = 0;
@@ -75,13 +76,13 @@ static uint32_t claim(const struct job *job, struct backlog_list backlogs,
 }
 
 /* Whether the counts that this rank and its peer keep for a group can be set side by side. */
-static bool can_compare(const struct job *job, const struct member *member,
-                        const struct operation *operation)
+static bool can_compare(const struct job *job, const struct job_member *member,
+                        const struct job_operation *operation)
 {
     if (!operation->group || member->incomplete ||
         !group_membership(operation->group, member->rank))
         return false;
-    const struct member *peer = job_member(job, operation->peer);
+    const struct job_member *peer = job_member(job, operation->peer);
     return operation->peer == SNAPSHOT_ANY ||
            (job->is_post_mortem && peer->state == RANK_MISSING) ||
            (!peer->incomplete && group_membership(operation->group, operation->peer));
@@ -90,9 +91,9 @@ static bool can_compare(const struct job *job, const struct member *member,
 /*
  * How many operations from `index` on are alike. They are matched together, as a master's may be.
  */
-static uint32_t count_alike(const struct job *job, const struct member *member, uint32_t index)
+static uint32_t count_alike(const struct job *job, const struct job_member *member, uint32_t index)
 {
-    const struct operation *a = job_operation(job, member->operations, index), *b = a + 1;
+    const struct job_operation *a = job_operation(job, member->operations, index), *b = a + 1;
     while (b < a + (member->operations.count - index) && a->kind == b->kind &&
            a->group == b->group && a->peer == b->peer && a->tag == b->tag && a->flags == b->flags)
         b++;
@@ -100,11 +101,11 @@ static uint32_t count_alike(const struct job *job, const struct member *member, 
 }
 
 /* Here and below, `matches` are the member's own. */
-static void match_receives(const struct job *job, const struct member *member,
+static void match_receives(const struct job *job, const struct job_member *member,
                            struct match *matches)
 {
     for (uint32_t index = 0, alike; index < member->operations.count; index += alike) {
-        const struct operation *receive = job_operation(job, member->operations, index);
+        const struct job_operation *receive = job_operation(job, member->operations, index);
         alike = count_alike(job, member, index);
         if (!operation_receives(receive) ||
             !(receive->peer == SNAPSHOT_ANY || job_has_rank(job, receive->peer)))
@@ -121,7 +122,7 @@ static void match_receives(const struct job *job, const struct member *member,
 
 /* Notes the stray messages that differ from `receive` in the tag or the group alone. */
 static const struct backlog *find_near_miss(struct backlog_list backlogs,
-                                            const struct operation *receive)
+                                            const struct job_operation *receive)
 {
     const struct backlog *best = NULL;
     for (size_t i = 0; i < backlogs.count; i++) {
@@ -137,11 +138,11 @@ static const struct backlog *find_near_miss(struct backlog_list backlogs,
     return best;
 }
 
-static void find_near_misses(const struct job *job, const struct member *member,
+static void find_near_misses(const struct job *job, const struct job_member *member,
                              struct match *matches)
 {
     for (uint32_t index = 0, alike; index < member->operations.count; index += alike) {
-        const struct operation *receive = job_operation(job, member->operations, index);
+        const struct job_operation *receive = job_operation(job, member->operations, index);
         alike = count_alike(job, member, index);
         if (!matches[index + alike - 1].unmatched || receive->group->is_window)
             continue;
@@ -154,10 +155,11 @@ static void find_near_misses(const struct job *job, const struct member *member,
 }
 
 /* Messages match in the order sent, so those left unclaimed are of the last sends. */
-static void match_sends(const struct job *job, const struct member *member, struct match *matches)
+static void match_sends(const struct job *job, const struct job_member *member,
+                        struct match *matches)
 {
     for (uint32_t index = member->operations.count; index--;) {
-        const struct operation *send = job_operation(job, member->operations, index);
+        const struct job_operation *send = job_operation(job, member->operations, index);
         if (send->kind != SNAPSHOT_SEND || !job_has_rank(job, send->peer) ||
             !can_compare(job, member, send))
             continue;
@@ -174,9 +176,9 @@ static void match_sends(const struct job *job, const struct member *member, stru
 struct match *matching_make(const struct job *job)
 {
     struct match *matches =
-        calloc(BUFFER_COUNT(&job->operations, struct operation) + 1, sizeof(*matches));
+        calloc(BUFFER_COUNT(&job->operations, struct job_operation) + 1, sizeof(*matches));
     for (size_t i = 0; matches && i < job_member_count(job); i++) {
-        const struct member *member = job_member_at(job, i);
+        const struct job_member *member = job_member_at(job, i);
         match_receives(job, member, matches + member->operations.first);
         find_near_misses(job, member, matches + member->operations.first);
     }

@@ -19,7 +19,7 @@ enum purpose {
 
 struct set_slot {
     uint64_t key;
-    struct awaited *awaited;
+    struct awaited_ranks *awaited;
 };
 
 struct held_lock {
@@ -29,32 +29,32 @@ struct held_lock {
     bool exclusive;
 };
 
-bool need_may_be_transferring(int64_t bytes, const struct member *member)
+bool need_may_be_transferring(int64_t bytes, const struct job_member *member)
 {
     return bytes > EAGER_LIMIT &&
            (double)bytes / SLOWEST_TRANSFER > (double)member->waited / SECOND;
 }
 
 /* Gives the set, or NULL. If `*is_new`, the caller fills in its ranks and calls link_set. */
-static struct awaited *find_set(struct needs *needs, enum purpose purpose,
-                                const struct group *group, uint64_t number, bool *is_new)
+static struct awaited_ranks *find_set(struct needs *needs, enum purpose purpose,
+                                      const struct group *group, uint64_t number, bool *is_new)
 {
     const uint64_t facts[] = {(uintptr_t)group, number};
     struct set_slot *slot =
         TABLE_ADD(&needs->sets, struct set_slot, table_key(facts, sizeof(facts), purpose));
-    *is_new = slot && !slot->awaited && (slot->awaited = calloc(1, sizeof(struct awaited)));
+    *is_new = slot && !slot->awaited && (slot->awaited = calloc(1, sizeof(struct awaited_ranks)));
     needs->failed |= !slot || !slot->awaited;
     return slot ? slot->awaited : NULL;
 }
 
-static void link_set(struct needs *needs, struct awaited *awaited, enum awaited_kind kind)
+static void link_set(struct needs *needs, struct awaited_ranks *awaited, enum awaited_kind kind)
 {
     struct graph *graph = &needs->graph;
     awaited->kind = kind;
     awaited->all_node = graph_add(graph, GRAPH_ALL, false);
     awaited->any_node = graph_add(graph, GRAPH_ANY, false);
     size_t linked = 0;
-    const struct member *member;
+    const struct job_member *member;
     for (struct member_walk walk = job_walk(needs->job, &awaited->ranks);
          (member = job_next(&walk)); linked++) {
         graph_link(graph, awaited->all_node, (uint32_t)job_index(needs->job, member));
@@ -70,7 +70,7 @@ static void link_set(struct needs *needs, struct awaited *awaited, enum awaited_
 static struct need need_of_rank(const struct needs *needs, struct need need, int rank,
                                 enum firmness firmness)
 {
-    const struct member *member = job_member(needs->job, rank);
+    const struct job_member *member = job_member(needs->job, rank);
     if (!job_has_rank(needs->job, rank))
         return need;
     need.firmness = firmness;
@@ -80,7 +80,7 @@ static struct need need_of_rank(const struct needs *needs, struct need need, int
 }
 
 /* The need for any one of those that the member can hear from in a group. */
-static struct need need_of_anyone(struct needs *needs, const struct member *member,
+static struct need need_of_anyone(struct needs *needs, const struct job_member *member,
                                   struct need need)
 {
     struct group *group = need.operation->group;
@@ -103,10 +103,10 @@ static struct need need_of_anyone(struct needs *needs, const struct member *memb
     return need;
 }
 
-static struct need need_of_message(struct needs *needs, const struct member *member,
+static struct need need_of_message(struct needs *needs, const struct job_member *member,
                                    struct need need, const struct match *match)
 {
-    const struct operation *operation = need.operation;
+    const struct job_operation *operation = need.operation;
     need.backlog = match->backlog;
     if (!match->unmatched)
         return need_of_rank(needs, need, operation->peer, NEED_UNDER_WAY);
@@ -118,10 +118,10 @@ static struct need need_of_message(struct needs *needs, const struct member *mem
 }
 
 /* Finds who may be holding up a collective that every member has issued. */
-static enum awaited_kind add_last_ones(const struct job *job, const struct operation *collective,
-                                       struct ranks *last)
+static enum awaited_kind add_last_ones(const struct job *job,
+                                       const struct job_operation *collective, struct ranks *last)
 {
-    struct callers *calls;
+    struct group_callers *calls;
     size_t count = group_calls(collective->group, collective->sequence, &calls);
     bool has_begun = false;
     for (size_t i = 0; i < count; i++)
@@ -132,7 +132,7 @@ static enum awaited_kind add_last_ones(const struct job *job, const struct opera
     if (ranks_count(last))
         return AWAITED_NOT_BEGUN;
 
-    const struct member *member;
+    const struct job_member *member;
     for (size_t i = 0; i < count; i++)
         for (struct member_walk walk = job_walk(job, &calls[i].ranks);
              calls[i].call.state != CALL_ENDED && (member = job_next(&walk));)
@@ -141,13 +141,15 @@ static enum awaited_kind add_last_ones(const struct job *job, const struct opera
     return AWAITED_INSIDE;
 }
 
-static struct awaited *find_absent(struct needs *needs, const struct operation *collective)
+static struct awaited_ranks *find_absent(struct needs *needs,
+                                         const struct job_operation *collective)
 {
     struct group *group = collective->group;
     if (!group || !ranks_count(&group->members) || !collective->sequence)
         return NULL;
     bool is_new;
-    struct awaited *awaited = find_set(needs, FOR_COLLECTIVE, group, collective->sequence, &is_new);
+    struct awaited_ranks *awaited =
+        find_set(needs, FOR_COLLECTIVE, group, collective->sequence, &is_new);
     if (is_new) {
         struct ranks issuers = {0};
         group_add_issuers(group, collective->sequence, &issuers);
@@ -166,9 +168,9 @@ static struct awaited *find_absent(struct needs *needs, const struct operation *
  * A runtime need not check that calls agree, and a job may run on past a mismatch. So one that lies
  * back in time, or that is only in size, counts when nothing else explains the wait.
  */
-static bool is_mismatched(const struct need *need, const struct member *member)
+static bool is_mismatched(const struct need *need, const struct job_member *member)
 {
-    const struct operation *collective = need->operation;
+    const struct job_operation *collective = need->operation;
     struct mismatch mismatch = collective->group->mismatch;
     if (!mismatch.cause || mismatch.sequence > collective->sequence)
         return false;
@@ -181,11 +183,11 @@ static bool is_mismatched(const struct need *need, const struct member *member)
            !need_may_be_transferring(is_here ? mismatch.volume : collective->bytes, member);
 }
 
-static struct need need_of_collective(struct needs *needs, const struct member *member,
+static struct need need_of_collective(struct needs *needs, const struct job_member *member,
                                       struct need need)
 {
-    const struct operation *collective = need.operation;
-    struct awaited *awaited = need.awaited = find_absent(needs, collective);
+    const struct job_operation *collective = need.operation;
+    struct awaited_ranks *awaited = need.awaited = find_absent(needs, collective);
     if (!awaited)
         return need;
     need.mismatched = is_mismatched(&need, member);
@@ -197,7 +199,7 @@ static struct need need_of_collective(struct needs *needs, const struct member *
 
     struct group *group = collective->group;
     bool is_vague = ranks_count(&group->side) || ranks_count(&group->presumed);
-    enum shape shape = is_vague ? SHAPE_UNKNOWN : collective->type->shape;
+    enum call_shape shape = is_vague ? SHAPE_UNKNOWN : collective->type->shape;
     if (shape == SHAPE_FROM_ROOT && ranks_contain(&awaited->ranks, collective->peer))
         return need_of_rank(needs, need, collective->peer, NEED_FIRM);
     bool needs_all =
@@ -214,7 +216,7 @@ static int compare_locks(const void *left, const void *right)
 }
 
 /* Adds the holders of the locks on targets `first` to `last` that `wanted` cannot share. */
-static void add_holders(const struct needs *needs, const struct operation *wanted, int first,
+static void add_holders(const struct needs *needs, const struct job_operation *wanted, int first,
                         int last, struct ranks *holders)
 {
     struct held_lock key = {wanted->group, .target = first};
@@ -228,7 +230,7 @@ static void add_holders(const struct needs *needs, const struct operation *wante
 }
 
 /* A lock that nobody holds is granted once its target is in the runtime. */
-static struct need need_of_target(struct needs *needs, const struct member *member,
+static struct need need_of_target(struct needs *needs, const struct job_member *member,
                                   struct need need)
 {
     if (need.operation->peer != SNAPSHOT_ANY)
@@ -239,12 +241,14 @@ static struct need need_of_target(struct needs *needs, const struct member *memb
 }
 
 /* A runtime may take a lock later than it says, so of several holders any one may be the real. */
-static struct need need_of_lock(struct needs *needs, const struct member *member, struct need need)
+static struct need need_of_lock(struct needs *needs, const struct job_member *member,
+                                struct need need)
 {
-    const struct operation *lock = need.operation;
+    const struct job_operation *lock = need.operation;
     enum purpose purpose = lock->flags & SNAPSHOT_EXCLUSIVE ? FOR_EXCLUSIVE_LOCK : FOR_SHARED_LOCK;
     bool is_new;
-    struct awaited *holders = find_set(needs, purpose, lock->group, (uint64_t)lock->peer, &is_new);
+    struct awaited_ranks *holders =
+        find_set(needs, purpose, lock->group, (uint64_t)lock->peer, &is_new);
     if (is_new) {
         bool on_all = lock->peer == SNAPSHOT_ANY;
         add_holders(needs, lock, SNAPSHOT_ANY, on_all ? RANK_LIMIT : SNAPSHOT_ANY, &holders->ranks);
@@ -259,9 +263,9 @@ static struct need need_of_lock(struct needs *needs, const struct member *member
     return need;
 }
 
-struct need need_of_operation(struct needs *needs, const struct member *member, uint32_t index)
+struct need need_of_operation(struct needs *needs, const struct job_member *member, uint32_t index)
 {
-    const struct operation *operation = job_operation(needs->job, member->operations, index);
+    const struct job_operation *operation = job_operation(needs->job, member->operations, index);
     struct need need = {.operation = operation, .peer = -1};
     if (operation->flags & (SNAPSHOT_CANCELLED | SNAPSHOT_BUFFERED))
         return need;
@@ -289,11 +293,11 @@ static struct need need_of_phase(struct needs *needs, enum snapshot_phase phase)
 {
     const struct job *job = needs->job;
     bool is_new;
-    struct awaited *awaited = find_set(needs, FOR_PHASE, NULL, phase, &is_new);
+    struct awaited_ranks *awaited = find_set(needs, FOR_PHASE, NULL, phase, &is_new);
     if (is_new) {
         ranks_add_all(&awaited->ranks, &job->absent);
         for (size_t i = 0; i < job_member_count(job); i++) {
-            const struct member *member = job_member_at(job, i);
+            const struct job_member *member = job_member_at(job, i);
             if (phase == SNAPSHOT_STARTING
                     ? job_has_lost(job, member) || !member->runtime || member->failure
                     : !member_has_left(member) && member->state != RANK_COMPLETE)
@@ -317,10 +321,10 @@ struct need need_to_finish(struct needs *needs)
     return need_of_phase(needs, SNAPSHOT_FINALIZING);
 }
 
-static void list_locks(struct needs *needs, const struct member *member)
+static void list_locks(struct needs *needs, const struct job_member *member)
 {
     for (uint32_t i = 0; i < member->operations.count; i++) {
-        const struct operation *operation = job_operation(needs->job, member->operations, i);
+        const struct job_operation *operation = job_operation(needs->job, member->operations, i);
         struct held_lock lock = {operation->group, operation->peer, member->rank,
                                  operation->flags & SNAPSHOT_EXCLUSIVE};
         if (operation->kind == SNAPSHOT_LOCK && operation->flags & SNAPSHOT_HELD &&
@@ -345,7 +349,8 @@ int needs_init(struct needs *needs, const struct job *job)
 void needs_free(struct needs *needs)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&needs->sets.slots, struct set_slot); i++) {
-        struct awaited *awaited = BUFFER_ITEMS(&needs->sets.slots, struct set_slot)[i].awaited;
+        struct awaited_ranks *awaited =
+            BUFFER_ITEMS(&needs->sets.slots, struct set_slot)[i].awaited;
         if (!awaited)
             continue;
         ranks_free(&awaited->ranks);

@@ -17,7 +17,7 @@ enum firmness {
 /* A collective that a rank made on another group than the one where it is awaited. */
 struct stray_call {
     int rank;
-    const struct operation *call;
+    const struct job_operation *call;
 };
 
 enum awaited_kind {
@@ -29,7 +29,7 @@ enum awaited_kind {
 };
 
 /* Ranks that many may wait for at once. */
-struct awaited {
+struct awaited_ranks {
     enum awaited_kind kind;
     struct ranks ranks;
     struct ranks left;    /* those of them that have begun to finish */
@@ -41,10 +41,10 @@ struct awaited {
 };
 
 struct need {
-    const struct operation *operation; /* NULL at the start and the end of the job */
+    const struct job_operation *operation; /* NULL at the start and the end of the job */
     enum firmness firmness;
     int peer;                      /* the one rank that it needs; else -1 and ... */
-    struct awaited *awaited;       /* ... these, which a collective has in any case */
+    struct awaited_ranks *awaited; /* ... these, which a collective has in any case */
     const struct backlog *backlog; /* as in struct match */
     bool mismatched;               /* a collective that the members' calls keep from ending */
     uint32_t node;
@@ -55,7 +55,7 @@ struct needs {
     struct match *matches;
     struct graph graph; /* node N is member N, which is free if it may yet make a call */
     uint32_t always_node, never_node;
-    struct table sets;   /* of the struct awaited that needs share */
+    struct table sets;   /* of the struct awaited_ranks that needs share */
     struct buffer locks; /* those that are held */
     bool failed;
 };
@@ -65,11 +65,11 @@ int needs_init(struct needs *needs, const struct job *job);
 void needs_free(struct needs *needs);
 
 /* The need of the member's operation `index`. */
-struct need need_of_operation(struct needs *needs, const struct member *member, uint32_t index);
+struct need need_of_operation(struct needs *needs, const struct job_member *member, uint32_t index);
 
 /* The need of a rank that starts its runtime, and of one that finishes it. */
 struct need need_to_start(struct needs *needs);
 struct need need_to_finish(struct needs *needs);
 
 /* Whether so many bytes may still be under way after all that the member has waited. */
-bool need_may_be_transferring(int64_t bytes, const struct member *member);
+bool need_may_be_transferring(int64_t bytes, const struct job_member *member);

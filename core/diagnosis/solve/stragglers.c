@@ -27,7 +27,7 @@ struct straggler_search {
     struct run *run;
     const struct timings *timings;
     double least_cost;
-    double starved; /* as in struct history, on average */
+    double starved; /* as in struct timings_history, on average */
 
     struct buffer ranks; /* of struct rank_lateness */
     bool by_periods;     /* and not by collectives */
@@ -65,7 +65,7 @@ static double cost_of(const struct lateness_stretch *stretch)
 static bool is_by_chance(const struct straggler_search *search, int rank,
                          const struct lateness_stretch *stretch)
 {
-    const struct history *history = timings_history(search->timings, rank);
+    const struct timings_history *history = timings_history(search->timings, rank);
     double share = history ? MIN(history->starved, 2 * search->starved) : 0;
     return cost_of(stretch) < stretch->all.time * MIN(share, MOST_SHARE_BY_CHANCE);
 }
@@ -229,8 +229,9 @@ static int classify_ranks(struct straggler_search *search)
 static double least_cost(const struct timings *timings)
 {
     double run_time = 0;
-    for (size_t i = 0; i < BUFFER_COUNT(&timings->histories, struct history); i++) {
-        const struct history *history = &BUFFER_ITEMS(&timings->histories, struct history)[i];
+    for (size_t i = 0; i < BUFFER_COUNT(&timings->histories, struct timings_history); i++) {
+        const struct timings_history *history =
+            &BUFFER_ITEMS(&timings->histories, struct timings_history)[i];
         run_time = MAX(run_time, (double)history->period * history->period_count);
     }
     return MAX(MIN(run_time * LEAST_SHARE_OF_RUN, ENOUGH_COST), LEAST_COST);
@@ -238,10 +239,10 @@ static double least_cost(const struct timings *timings)
 
 static double average_starved(const struct timings *timings)
 {
-    size_t count = BUFFER_COUNT(&timings->histories, struct history);
+    size_t count = BUFFER_COUNT(&timings->histories, struct timings_history);
     double sum = 0;
     for (size_t i = 0; i < count; i++)
-        sum += BUFFER_ITEMS(&timings->histories, struct history)[i].starved;
+        sum += BUFFER_ITEMS(&timings->histories, struct timings_history)[i].starved;
     return sum / (double)MAX(count, 1);
 }
 

@@ -7,9 +7,9 @@
  * A stall counts once it has lasted the timeout, or if the job ended during it. What a lost rank
  * published counts only while it still lacks what it waited for, since the job may have moved on.
  */
-static bool is_stalled(const struct job *job, const struct wait *wait)
+static bool is_stalled(const struct job *job, const struct solver_wait *wait)
 {
-    const struct member *member = wait->member;
+    const struct job_member *member = wait->member;
     if (job->is_post_mortem || member->gave_up)
         return wait->firmness >= NEED_LOOSE;
     /* The ranks of a healthy job take a good while to start, and wait for nobody. */
@@ -37,7 +37,7 @@ static bool is_ended(const struct job *job)
 {
     bool is_imminent = job->hang && job->live > 0;
     for (size_t i = 0; i < job_member_count(job) && is_imminent; i++) {
-        const struct member *member = job_member_at(job, i);
+        const struct job_member *member = job_member_at(job, i);
         is_imminent = !member_is_live(member) || member->since_progress >= member->timeout;
     }
     return job->ended_after || is_imminent;
@@ -54,7 +54,7 @@ static int try_stuck(struct findings *findings, struct diagnosis *diagnosis)
     bool is_stuck = !ranks_count(&job->absent) && !ranks_count(&findings->stalled) &&
                     (!findings->deaths.by_own_fault || findings->deaths.in_order);
     for (size_t i = 0; i < job_member_count(job) && is_stuck; i++) {
-        const struct member *member = job_member_at(job, i);
+        const struct job_member *member = job_member_at(job, i);
         if (member_makes_no_calls(member) &&
             (member->since_processor >= member->timeout || is_ended_job))
             ranks_add(&diagnosis->suspects, member->rank);
@@ -86,7 +86,7 @@ static enum cause find_omission(const struct waits *waits, struct ranks *suspect
     enum cause cause = CAUSE_NONE;
     const struct need *needs = BUFFER_ITEMS(&waits->need_list, struct need);
     for (size_t i = 0; i < BUFFER_COUNT(&waits->need_list, struct need); i++) {
-        struct awaited *awaited = needs[i].awaited;
+        struct awaited_ranks *awaited = needs[i].awaited;
         if (needs[i].firmness < NEED_LOOSE || (awaited && awaited->searched))
             continue;
         if (awaited ? awaited->kind == AWAITED_ABSENT && ranks_overlap(&awaited->ranks, suspects)

@@ -5,24 +5,24 @@
 /* Every runtime delivers a message of this size without its receiver's help. */
 #define ALWAYS_EAGER 4000
 
-bool waits_member_is_active(const struct waits *waits, const struct member *member)
+bool waits_member_is_active(const struct waits *waits, const struct job_member *member)
 {
     for (uint32_t i = 0; i < member->waiters.count && !member->gave_up; i++) {
-        const struct waiter *waiter = job_waiter(waits->job, member, i);
+        const struct job_waiter *waiter = job_waiter(waits->job, member, i);
         if (!waiter_waits(waiter) && waiter->activity != SNAPSHOT_PARKED)
             return true;
     }
     return waits_of(waits, member).count == 0;
 }
 
-bool wait_hinges_on(const struct wait *wait, const struct need *need)
+bool wait_hinges_on(const struct solver_wait *wait, const struct need *need)
 {
     if (wait->waiter->needs_any && wait->firmness >= NEED_LOOSE)
         return need->firmness >= NEED_LOOSE;
     return need->firmness == wait->firmness && need->firmness != NEED_NONE;
 }
 
-static void add_need(struct waits *waits, struct wait *wait, struct need need)
+static void add_need(struct waits *waits, struct solver_wait *wait, struct need need)
 {
     buffer_append(&waits->need_list, &need, sizeof(need));
     wait->needs.count += !waits->need_list.failed;
@@ -33,13 +33,13 @@ static void add_need(struct waits *waits, struct wait *wait, struct need need)
  * A rank that finishes waits for the others. If all have come and still it does not return, it may
  * be trying to deliver large messages that the program never waited for.
  */
-static void add_last_needs(struct waits *waits, struct wait *wait)
+static void add_last_needs(struct waits *waits, struct solver_wait *wait)
 {
-    const struct member *member = wait->member;
+    const struct job_member *member = wait->member;
     struct need others = need_to_finish(&waits->needs);
     bool lingers = !others.awaited && member->waited >= JOB_HOLD_TIME;
     for (uint32_t i = 0; lingers && i < member->operations.count; i++) {
-        const struct operation *send = job_operation(waits->job, member->operations, i);
+        const struct job_operation *send = job_operation(waits->job, member->operations, i);
         if (send->kind == SNAPSHOT_SEND && send->bytes > ALWAYS_EAGER &&
             !(send->flags & (SNAPSHOT_CANCELLED | SNAPSHOT_BUFFERED)) &&
             waits->needs.matches[member->operations.first + i].unmatched)
@@ -49,9 +49,10 @@ static void add_last_needs(struct waits *waits, struct wait *wait)
         add_need(waits, wait, others);
 }
 
-static struct wait make_wait(struct waits *waits, const struct member *member, uint32_t waiter)
+static struct solver_wait make_wait(struct waits *waits, const struct job_member *member,
+                                    uint32_t waiter)
 {
-    struct wait wait = {
+    struct solver_wait wait = {
         .member = member,
         .waiter = job_waiter(waits->job, member, waiter),
         .needs.first = (uint32_t)BUFFER_COUNT(&waits->need_list, struct need),
@@ -77,7 +78,8 @@ static bool has_wait(const struct waits *waits, struct slice own, int tid)
 }
 
 /* The collective that is all that a stream waits in, or NULL. */
-static struct awaited *stream_collective(const struct waits *waits, const struct wait *wait)
+static struct awaited_ranks *stream_collective(const struct waits *waits,
+                                               const struct solver_wait *wait)
 {
     const struct need *need = wait->needs.count == 1 ? wait_need(waits, wait, 0) : NULL;
     bool is_collective = need && need->operation && need->operation->kind == SNAPSHOT_COLLECTIVE;
@@ -89,7 +91,7 @@ static struct awaited *stream_collective(const struct waits *waits, const struct
  * nothing that others have not issued what this rank has. And a stream that has not begun a
  * collective, which others have, waits for something that no trace shows.
  */
-static void add_waits(struct waits *waits, const struct member *member)
+static void add_waits(struct waits *waits, const struct job_member *member)
 {
     struct slice *own = &waits->by_member[job_index(waits->job, member)];
     own->first = (uint32_t)waits_count(waits);
@@ -97,12 +99,12 @@ static void add_waits(struct waits *waits, const struct member *member)
         return;
     bool is_held_up = false;
     for (uint32_t i = 0; i < member->waiters.count; i++) {
-        const struct waiter *waiter = job_waiter(waits->job, member, i);
+        const struct job_waiter *waiter = job_waiter(waits->job, member, i);
         if (!waiter_waits(waiter) || has_wait(waits, *own, waiter->tid) ||
             (waiter->is_stream && is_held_up))
             continue;
-        struct wait wait = make_wait(waits, member, i);
-        struct awaited *awaited = stream_collective(waits, &wait);
+        struct solver_wait wait = make_wait(waits, member, i);
+        struct awaited_ranks *awaited = stream_collective(waits, &wait);
         if (awaited && awaited->kind == AWAITED_NOT_BEGUN &&
             ranks_contain(&awaited->ranks, member->rank))
             continue;
@@ -113,22 +115,22 @@ static void add_waits(struct waits *waits, const struct member *member)
 }
 
 /* A small message between two ranks that have both sat in their runtime for a while has arrived. */
-static bool is_surely_complete(const struct waits *waits, const struct wait *wait,
+static bool is_surely_complete(const struct waits *waits, const struct solver_wait *wait,
                                const struct need *need)
 {
-    const struct operation *operation = need->operation;
+    const struct job_operation *operation = need->operation;
     if (operation->flags & SNAPSHOT_BUFFERED)
         return true;
     if (need->peer < 0 || !(operation->kind == SNAPSHOT_SEND || operation_receives(operation)) ||
         need_may_be_transferring(operation->bytes, wait->member))
         return false;
-    const struct member *peer = job_member(waits->job, need->peer);
+    const struct job_member *peer = job_member(waits->job, need->peer);
     return member_has_left(peer) ||
            (job_holds_still(waits->job, peer) && !job_has_lost(waits->job, peer));
 }
 
 /* Whether the waiter might return without any other rank making a new call. */
-static bool may_return_unaided(const struct waits *waits, const struct wait *wait)
+static bool may_return_unaided(const struct waits *waits, const struct solver_wait *wait)
 {
     if (wait->firmness < NEED_LOOSE || !job_holds_still(waits->job, wait->member))
         return true;
@@ -147,7 +149,7 @@ static bool may_return_unaided(const struct waits *waits, const struct wait *wai
  * A waiter that needs all its operations needs each firm one. With only loose ones, all that is
  * known is that at least one is incomplete: it might be any, so any could release the waiter.
  */
-static void link_wait(struct waits *waits, struct wait *wait)
+static void link_wait(struct waits *waits, struct solver_wait *wait)
 {
     struct graph *graph = &waits->needs.graph;
     bool needs_all = wait->firmness == NEED_FIRM && !wait->waiter->needs_any;
@@ -183,7 +185,7 @@ int waits_build(struct waits *waits, struct job *job)
     struct graph *graph = &waits->needs.graph;
     waits->pollers_node = graph_add(graph, GRAPH_ALL, false);
     for (size_t i = 0; i < job_member_count(job); i++) {
-        const struct member *member = job_member_at(job, i);
+        const struct job_member *member = job_member_at(job, i);
         if (member->incomplete ||
             (waits_member_is_active(waits, member) && !member_has_left(member)))
             graph_link(graph, (uint32_t)i, waits->needs.always_node);

@@ -3,9 +3,9 @@
 
 #include "diagnosis/solve/needs.h"
 
-struct wait {
-    const struct member *member;
-    const struct waiter *waiter;
+struct solver_wait {
+    const struct job_member *member;
+    const struct job_waiter *waiter;
     struct slice needs;
     enum firmness firmness; /* that of its firmest need */
     uint32_t node;
@@ -18,7 +18,7 @@ struct wait {
 struct waits {
     struct job *job;
     struct needs needs;
-    struct buffer list; /* of struct wait, by rank */
+    struct buffer list; /* of struct solver_wait, by rank */
     struct buffer need_list;
     struct slice *by_member;
     uint32_t pollers_node; /* free if the ranks that poll may give up and do something else */
@@ -33,28 +33,28 @@ int waits_solve(struct waits *waits, bool pollers_may_act);
 
 static inline size_t waits_count(const struct waits *waits)
 {
-    return BUFFER_COUNT(&waits->list, struct wait);
+    return BUFFER_COUNT(&waits->list, struct solver_wait);
 }
 
-static inline struct wait *waits_at(const struct waits *waits, size_t index)
+static inline struct solver_wait *waits_at(const struct waits *waits, size_t index)
 {
-    return &BUFFER_ITEMS(&waits->list, struct wait)[index];
+    return &BUFFER_ITEMS(&waits->list, struct solver_wait)[index];
 }
 
 /* Where a member's waits are in the list. */
-static inline struct slice waits_of(const struct waits *waits, const struct member *member)
+static inline struct slice waits_of(const struct waits *waits, const struct job_member *member)
 {
     return waits->by_member[job_index(waits->job, member)];
 }
 
-static inline const struct need *wait_need(const struct waits *waits, const struct wait *wait,
-                                           size_t index)
+static inline const struct need *wait_need(const struct waits *waits,
+                                           const struct solver_wait *wait, size_t index)
 {
     return &BUFFER_ITEMS(&waits->need_list, struct need)[wait->needs.first + index];
 }
 
 /* Whether `need` is among those that explain the wait; the others may well be complete. */
-bool wait_hinges_on(const struct wait *wait, const struct need *need);
+bool wait_hinges_on(const struct solver_wait *wait, const struct need *need);
 
 /* Whether one of its threads is outside any wait. */
-bool waits_member_is_active(const struct waits *waits, const struct member *member);
+bool waits_member_is_active(const struct waits *waits, const struct job_member *member);

@@ -81,7 +81,7 @@ static bool came_too_late(const struct dumps *dumps, const struct dump_progress 
         return false;
     *delay =
         (progress->last_time - times.earliest) - (progress->time_before_last - before.earliest);
-    struct callers *calls;
+    struct group_callers *calls;
     return *delay > times.timeout && group_calls(progress->group, progress->last, &calls) &&
            calls->call.type->shape == SHAPE_ALL;
 }
@@ -114,10 +114,10 @@ static void set_back_latecomers(struct dumps *dumps, struct dump_progress *membe
 
 static void fail_collective(struct dumps *dumps, struct group *group, uint64_t sequence)
 {
-    struct callers *calls;
+    struct group_callers *calls;
     const struct rank_range *ranges;
     for (size_t i = 0, count = group_calls(group, sequence, &calls); i < count; i++) {
-        const struct call *call = &calls[i].call;
+        const struct group_call *call = &calls[i].call;
         struct issued issued = {.operation = {SNAPSHOT_COLLECTIVE, SNAPSHOT_FAILED,
                                               .peer = SNAPSHOT_NONE, .type = call->type,
                                               .site = call->site, .text = "", .group = group,

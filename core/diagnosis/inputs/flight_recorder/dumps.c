@@ -31,7 +31,7 @@ struct dump_reading {
 
     /* A batch has several entries with one number, of which the last stands for the collective. */
     struct group *held_group; /* or NULL */
-    struct callers held;
+    struct group_callers held;
 };
 
 static int listed_rank(struct json_span listed, int64_t index)
@@ -117,7 +117,7 @@ static int64_t dump_delay(const struct dump_reading *reading, const struct fligh
     return entry->created > 0 ? MAX(reading->dump.written, 0) - entry->created : 0;
 }
 
-static void note_times(struct dump_reading *reading, const struct operation *operation,
+static void note_times(struct dump_reading *reading, const struct job_operation *operation,
                        const struct flight_entry *entry, bool ended)
 {
     struct collective_times *times = TABLE_ADD(&reading->dumps->times, struct collective_times,
@@ -135,7 +135,7 @@ static void note_times(struct dump_reading *reading, const struct operation *ope
 
 static void release_held(struct dump_reading *reading)
 {
-    struct callers *callers =
+    struct group_callers *callers =
         reading->held_group
             ? group_add_call(reading->held_group, reading->dump.rank, &reading->held.call)
             : NULL;
@@ -146,27 +146,27 @@ static void release_held(struct dump_reading *reading)
     reading->held_group = NULL;
 }
 
-static void hold_call(struct dump_reading *reading, const struct operation *operation,
+static void hold_call(struct dump_reading *reading, const struct job_operation *operation,
                       const struct flight_entry *entry, bool ended)
 {
     if (operation->group != reading->held_group ||
         operation->sequence != reading->held.call.sequence)
         release_held(reading);
-    const struct call_type *type = operation->type;
+    const struct job_call_type *type = operation->type;
     struct texts *texts = reading->job->texts;
     const char *elements = texts_keep_bytes(texts, entry->type.data, entry->type.size);
-    struct callers held = {.call = {
-                               .sequence = operation->sequence,
-                               .type = type,
-                               .signature = type->family,
-                               .site = operation->site,
-                               .bytes = -1,
-                               .root = SNAPSHOT_NONE,
-                               .tag = SNAPSHOT_NONE,
-                               .state = ended            ? CALL_ENDED
-                                        : entry->started ? CALL_BEGUN
-                                                         : CALL_QUEUED,
-                           }};
+    struct group_callers held = {.call = {
+                                     .sequence = operation->sequence,
+                                     .type = type,
+                                     .signature = type->family,
+                                     .site = operation->site,
+                                     .bytes = -1,
+                                     .root = SNAPSHOT_NONE,
+                                     .tag = SNAPSHOT_NONE,
+                                     .state = ended            ? CALL_ENDED
+                                              : entry->started ? CALL_BEGUN
+                                                               : CALL_QUEUED,
+                                 }};
     /* A backend sees only how many elements there are, so shapes may differ. */
     uint64_t inputs = tensors_elements(entry->input_shapes);
     if (type->has_one_size)
@@ -204,7 +204,7 @@ static void note_progress(struct dump_progress *progress, const struct flight_en
  * A failure ends all that a group has queued, and the group is of no use after it. So a collective
  * has succeeded if the group is at work again after its end.
  */
-static void note_success(struct dump_progress *progress, const struct operation *operation,
+static void note_success(struct dump_progress *progress, const struct job_operation *operation,
                          const struct flight_entry *entry, bool ended)
 {
     bool is_at_work = progress->unproven_ending
@@ -237,8 +237,9 @@ static void end_batch(struct dump_reading *reading, const struct issued *batch, 
     }
 }
 
-static struct operation read_operation(struct dump_reading *reading, const struct own_group *own,
-                                       const struct flight_entry *entry)
+static struct job_operation read_operation(struct dump_reading *reading,
+                                           const struct own_group *own,
+                                           const struct flight_entry *entry)
 {
     struct place place;
     flight_entry_place(entry, &place);
@@ -247,7 +248,7 @@ static struct operation read_operation(struct dump_reading *reading, const struc
                : is_world_rank ? (int)entry->peer
                                : listed_rank(own->listed, entry->peer);
     struct json_span call = entry->call.data ? entry->call : JSON_SPAN("a collective");
-    return (struct operation){
+    return (struct job_operation){
         .kind = entry->kind == ENTRY_SEND      ? SNAPSHOT_SEND
                 : entry->kind == ENTRY_RECEIVE ? SNAPSHOT_RECEIVE
                                                : SNAPSHOT_COLLECTIVE,

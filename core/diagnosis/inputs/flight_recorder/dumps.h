@@ -17,7 +17,7 @@ struct issued {
     int64_t order; /* among the rank's entries; an operation that failed comes before them all */
     int64_t message_sequence; /* which the messages of a batch share */
     int64_t dump_delay;       /* from its issuing to the writing of the rank's file */
-    struct operation operation;
+    struct job_operation operation;
 };
 
 /* How far one rank has come in one group. */
@@ -50,7 +50,7 @@ struct rank_dump {
     int64_t first_time, last_time; /* of its entries; 0 if it has none */
     int64_t written;               /* its file's time, which a copy makes later than the dump */
     struct dump_progress in_default;
-    struct operation latest; /* its `type` is NULL if there is none */
+    struct job_operation latest; /* its `type` is NULL if there is none */
 };
 
 /* Start it zeroed but for `job`. */

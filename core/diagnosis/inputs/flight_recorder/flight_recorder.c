@@ -88,10 +88,10 @@ static int compare_issued(const void *left, const void *right)
  * A group's collectives run on one stream, and its messages on one for each peer, except that a
  * batch runs as one. Only a stream's first operation is waited for.
  */
-static uint32_t find_waiter(struct job *job, struct member *member, struct table *streams,
+static uint32_t find_waiter(struct job *job, struct job_member *member, struct table *streams,
                             const struct issued *issued, const struct issued *before)
 {
-    const struct operation *operation = &issued->operation;
+    const struct job_operation *operation = &issued->operation;
     bool is_message = operation->kind != SNAPSHOT_COLLECTIVE;
     if (is_message && before && before->operation.kind != SNAPSHOT_COLLECTIVE &&
         before->operation.group == operation->group && issued->message_sequence &&
@@ -105,17 +105,17 @@ static uint32_t find_waiter(struct job *job, struct member *member, struct table
         return 0;
     stream->is_taken = true;
     return job_add_waiter(job, member,
-                          &(struct waiter){.activity = SNAPSHOT_BLOCKED,
-                                           .is_stream = true,
-                                           .call = operation->type->name,
-                                           .site = operation->site});
+                          &(struct job_waiter){.activity = SNAPSHOT_BLOCKED,
+                                               .is_stream = true,
+                                               .call = operation->type->name,
+                                               .site = operation->site});
 }
 
 /* Dumps do not count messages, so those under way are the sends that have not ended. */
-static void add_pending(struct job *job, struct member *member, struct table *streams,
+static void add_pending(struct job *job, struct job_member *member, struct table *streams,
                         struct issued *issued, const struct issued *before)
 {
-    struct operation *operation = &issued->operation;
+    struct job_operation *operation = &issued->operation;
     bool is_collective = operation->kind == SNAPSHOT_COLLECTIVE;
     if (is_collective &&
         operation->sequence > group_membership(operation->group, member->rank)->issued)
@@ -138,7 +138,7 @@ static int add_members(struct dumps *dumps)
     struct table streams = {0};
     for (size_t i = 0; i < BUFFER_COUNT(&dumps->ranks, struct rank_dump); i++) {
         const struct rank_dump *dump = &BUFFER_ITEMS(&dumps->ranks, struct rank_dump)[i];
-        struct member *member = job_add_member(job, dump->rank);
+        struct job_member *member = job_add_member(job, dump->rank);
         if (!member)
             break;
         member->runtime = runtime_of_kind(SNAPSHOT_RUNTIME_TORCH);

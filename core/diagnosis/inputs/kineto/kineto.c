@@ -260,7 +260,7 @@ static void remove_overlaps(struct kineto_collective *first, const struct kineto
 static void arrive(struct kineto_reading *reading, const struct kineto_collective *collective,
                    uint64_t group)
 {
-    struct arrival arrival = {
+    struct timings_arrival arrival = {
         .group = table_key(&group, sizeof(group), collective->series),
         .sequence = (uint64_t)collective->sequence,
         .rank = collective->rank,
@@ -377,7 +377,7 @@ int kineto_read(struct job *job, struct run *run)
     int error = MIN(job->size, 0);
     for (size_t i = 0; i < BUFFER_COUNT(&files, int) && !error; i++) {
         int rank = BUFFER_ITEMS(&files, int)[i];
-        struct member *member = job_add_member(job, rank);
+        struct job_member *member = job_add_member(job, rank);
         if (member)
             member->state = RANK_COMPLETE;
         error = read_rank(&reading, run, rank);

@@ -58,7 +58,7 @@ static void read_history(struct timings *timings, int rank, const struct snapsho
     if (!times || times->untimed || times->period <= 0 || times->elapsed < times->period)
         return;
     uint32_t stored = MIN(snapshot_count(snapshot, SNAPSHOT_PERIODS), HISTORY_PERIODS);
-    struct history history = {
+    struct timings_history history = {
         .rank = rank,
         .period = times->period,
         .period_count = (uint32_t)MIN(times->elapsed / times->period, stored),
@@ -79,14 +79,15 @@ static void read_history(struct timings *timings, int rank, const struct snapsho
 }
 
 /* Stacks show where a rank is if it has not moved on since they were taken. */
-static bool are_current(const struct snapshot *stacks, const struct member *member)
+static bool are_current(const struct snapshot *stacks, const struct job_member *member)
 {
     const struct stacks_capture *capture = stacks_capture(stacks);
     int64_t unmoved = member->since_call > 0 ? member->since_call : member->since_progress;
     return capture && time_between(capture->time, member->heartbeat) <= (double)unmoved;
 }
 
-static bool locate(const struct job *job, const struct member *member, int tid, struct place *place)
+static bool locate(const struct job *job, const struct job_member *member, int tid,
+                   struct place *place)
 {
     struct snapshot stacks = {0};
     bool is_usable = (member->failure && !rank_stacks_of_crash(job->run, member->rank, &stacks)) ||

@@ -16,14 +16,14 @@
 struct snapshot_reading {
     struct snapshot_reader *reader;
     struct job *job;
-    struct member *member;
+    struct job_member *member;
     const struct snapshot *snapshot;
     struct site_origin origin;
 
     bool has_failed_operation;
     bool has_queued_sends;
     uint32_t last_call; /* most rows name the same call as the one before */
-    const struct call_type *last_type;
+    const struct job_call_type *last_type;
 };
 
 static const char *read_text(const struct snapshot_reading *reading, uint32_t text)
@@ -31,7 +31,7 @@ static const char *read_text(const struct snapshot_reading *reading, uint32_t te
     return texts_keep(reading->job->texts, snapshot_text(reading->snapshot, text));
 }
 
-static const struct call_type *read_type(struct snapshot_reading *reading, uint32_t call)
+static const struct job_call_type *read_type(struct snapshot_reading *reading, uint32_t call)
 {
     if (!reading->last_type || call != reading->last_call) {
         const char *name = snapshot_text(reading->snapshot, call);
@@ -41,10 +41,10 @@ static const struct call_type *read_type(struct snapshot_reading *reading, uint3
     return reading->last_type;
 }
 
-static const struct site *read_site(const struct snapshot_reading *reading, uint32_t row)
+static const struct job_site *read_site(const struct snapshot_reading *reading, uint32_t row)
 {
-    const struct site **sites = BUFFER_ITEMS(&reading->reader->sites, const struct site *);
-    row = row < BUFFER_COUNT(&reading->reader->sites, const struct site *) ? row : 0;
+    const struct job_site **sites = BUFFER_ITEMS(&reading->reader->sites, const struct job_site *);
+    row = row < BUFFER_COUNT(&reading->reader->sites, const struct job_site *) ? row : 0;
     if (!sites[row]) {
         struct place place;
         site_place(&reading->reader->finder, &reading->origin, reading->snapshot, row, &place);
@@ -157,7 +157,7 @@ static void read_waiters(struct snapshot_reading *reading)
             outside = SNAPSHOT_PARKED;
     for (uint32_t row = 1; (thread = snapshot_row(reading->snapshot, SNAPSHOT_THREADS, row)); row++)
         job_add_waiter(reading->job, reading->member,
-                       &(struct waiter){
+                       &(struct job_waiter){
                            .tid = thread->tid,
                            .activity = thread->activity ?: outside,
                            .is_stream = thread->stream,
@@ -168,20 +168,20 @@ static void read_waiters(struct snapshot_reading *reading)
 }
 
 /* Whether an operation that failed may be what stopped the member, and was not survived. */
-static bool failure_may_follow_wait(const struct member *member)
+static bool failure_may_follow_wait(const struct job_member *member)
 {
     return member->failure || member->state == RANK_DEAD || member->phase > SNAPSHOT_WORKING ||
            member->since_progress >= JOB_HOLD_TIME;
 }
 
 /* The first operation that failed is still waited for, as far as the diagnosis goes. */
-static void give_up(struct snapshot_reading *reading, struct operation *operation)
+static void give_up(struct snapshot_reading *reading, struct job_operation *operation)
 {
-    struct member *member = reading->member;
-    struct waiter waiter = {.activity = SNAPSHOT_BLOCKED,
-                            .is_stream = true,
-                            .call = operation->type->name,
-                            .site = operation->site};
+    struct job_member *member = reading->member;
+    struct job_waiter waiter = {.activity = SNAPSHOT_BLOCKED,
+                                .is_stream = true,
+                                .call = operation->type->name,
+                                .site = operation->site};
     if (!reading->has_failed_operation && !operation->waiter)
         operation->waiter = job_add_waiter(reading->job, member, &waiter);
     member->gave_up = reading->has_failed_operation = true;
@@ -198,7 +198,7 @@ static void read_operations(struct snapshot_reading *reading)
             reading->has_queued_sends |= request->kind == SNAPSHOT_SEND;
             continue;
         }
-        struct operation operation = {
+        struct job_operation operation = {
             .kind = request->kind,
             .flags = request->flags,
             .waiter = request->waiter,
@@ -254,12 +254,12 @@ static void read_messages(const struct snapshot_reading *reading)
     backlogs_settle(&reading->job->backlogs, rank);
 }
 
-static const struct operation *find_pending(const struct snapshot_reading *reading,
-                                            const struct group *group, uint64_t sequence)
+static const struct job_operation *find_pending(const struct snapshot_reading *reading,
+                                                const struct group *group, uint64_t sequence)
 {
     struct slice operations = reading->member->operations;
     for (uint32_t i = operations.count; i--;) {
-        const struct operation *operation = job_operation(reading->job, operations, i);
+        const struct job_operation *operation = job_operation(reading->job, operations, i);
         if (operation->kind == SNAPSHOT_COLLECTIVE && operation->group == group &&
             operation->sequence == sequence)
             return operation;
@@ -267,15 +267,15 @@ static const struct operation *find_pending(const struct snapshot_reading *readi
     return NULL;
 }
 
-static struct call read_call(struct snapshot_reading *reading,
-                             const struct snapshot_collective *past, struct group *group)
+static struct group_call read_call(struct snapshot_reading *reading,
+                                   const struct snapshot_collective *past, struct group *group)
 {
-    const struct call_type *type = read_type(reading, past->call);
+    const struct job_call_type *type = read_type(reading, past->call);
     bool has_size = type->has_one_size && past->bytes >= 0 && !group->side.count;
-    const struct operation *pending =
+    const struct job_operation *pending =
         past->duration < 0 ? find_pending(reading, group, past->sequence) : NULL;
     bool is_queued = pending && pending->flags & SNAPSHOT_QUEUED;
-    struct call call = {
+    struct group_call call = {
         .sequence = past->sequence,
         .type = type,
         .signature = type->family,
@@ -299,10 +299,10 @@ static struct call read_call(struct snapshot_reading *reading,
  * partners, a slow rank's delay has spread to all the others within a few steps.
  */
 static void add_arrival(struct snapshot_reading *reading, const struct snapshot_collective *past,
-                        const struct call *call, const struct group *group)
+                        const struct group_call *call, const struct group *group)
 {
-    enum shape shape = call->type->shape;
-    struct arrival arrival = {
+    enum call_shape shape = call->type->shape;
+    struct timings_arrival arrival = {
         .group = (uintptr_t)group,
         .sequence = past->sequence,
         .rank = reading->member->rank,
@@ -315,7 +315,7 @@ static void add_arrival(struct snapshot_reading *reading, const struct snapshot_
 }
 
 /* Calls must come newest first. */
-static void add_if_last_of_family(struct snapshot_reading *reading, const struct call *call,
+static void add_if_last_of_family(struct snapshot_reading *reading, const struct group_call *call,
                                   struct group *group)
 {
     struct slice *history = &reading->member->history;
@@ -323,12 +323,12 @@ static void add_if_last_of_family(struct snapshot_reading *reading, const struct
         if (job_operation(reading->job, *history, i)->type->family == call->type->family)
             return;
     job_add_operation(reading->job, history,
-                      &(struct operation){.kind = SNAPSHOT_COLLECTIVE,
-                                          .type = call->type,
-                                          .site = call->site,
-                                          .text = "",
-                                          .group = group,
-                                          .sequence = call->sequence});
+                      &(struct job_operation){.kind = SNAPSHOT_COLLECTIVE,
+                                              .type = call->type,
+                                              .site = call->site,
+                                              .text = "",
+                                              .group = group,
+                                              .sequence = call->sequence});
 }
 
 static void read_collectives(struct snapshot_reading *reading)
@@ -340,8 +340,8 @@ static void read_collectives(struct snapshot_reading *reading)
         struct group *group = read_group(reading, past->comm);
         if (!group || !group->memberships.size || !past->sequence)
             continue;
-        struct call call = read_call(reading, past, group);
-        struct callers *callers = group_add_call(group, reading->member->rank, &call);
+        struct group_call call = read_call(reading, past, group);
+        struct group_callers *callers = group_add_call(group, reading->member->rank, &call);
         if (callers) {
             callers->balance += past->balance;
             callers->volume = MAX(callers->volume, MAX(past->bytes, past->volume));
@@ -376,7 +376,7 @@ static const struct snapshot_runtime *choose_runtime(const struct snapshot *snap
     return chosen;
 }
 
-static bool read_failing_runtime(struct job *job, struct failure *failure,
+static bool read_failing_runtime(struct job *job, struct job_failure *failure,
                                  const struct snapshot *snapshot,
                                  const struct snapshot_runtime *runtime)
 {
@@ -391,8 +391,8 @@ static bool read_failing_runtime(struct job *job, struct failure *failure,
     return true;
 }
 
-static bool read_crash(struct job *job, struct failure *failure, const struct member *member,
-                       const struct crash *crash)
+static bool read_crash(struct job *job, struct job_failure *failure,
+                       const struct job_member *member, const struct crash *crash)
 {
     static const enum failure_kind kinds[] = {
         [CRASH_SIGNAL] = FAILURE_SIGNAL,        [CRASH_EXCEPTION] = FAILURE_EXCEPTION,
@@ -415,15 +415,15 @@ static bool read_crash(struct job *job, struct failure *failure, const struct me
 }
 
 /* `runtime` is a row of `snapshot`, or NULL, and `site` is that row's. */
-static void read_failure(struct job *job, struct member *member, const struct crash *crash,
+static void read_failure(struct job *job, struct job_member *member, const struct crash *crash,
                          const struct snapshot *snapshot, const struct snapshot_runtime *runtime,
-                         const struct site *site)
+                         const struct job_site *site)
 {
-    struct failure found = {
+    struct job_failure found = {
         .time = member->heartbeat, .tid = crash->tid, .text = "", .call = "", .site = site};
     if (read_failing_runtime(job, &found, snapshot, runtime) ||
         read_crash(job, &found, member, crash)) {
-        struct failure *failure = job_allocate(job, sizeof(*failure));
+        struct job_failure *failure = job_allocate(job, sizeof(*failure));
         if (failure)
             *failure = found;
         member->failure = failure;
@@ -438,8 +438,8 @@ static void read_failure(struct job *job, struct member *member, const struct cr
 static void read_state(struct snapshot_reading *reading, const struct observation *seen,
                        const struct crash *crash)
 {
-    struct member *member = reading->member;
-    *member = (struct member){
+    struct job_member *member = reading->member;
+    *member = (struct job_member){
         .rank = member->rank,
         .state = seen->state,
         .phase = SNAPSHOT_WORKING,
