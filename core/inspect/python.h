@@ -2,7 +2,7 @@
 #pragma once
 
 #include "inspect/unwind.h"
-#include "python/code.h"
+#include "python/frames.h"
 
 struct python_frame {
     uint64_t code, instruction;

@@ -8,12 +8,6 @@
 
 #define PYTHON_PUBLISHED_WORDS 64
 
-/* From 3.12, an owner from this number on marks where C code called the interpreter. */
-#define PYTHON_OWNED_BY_C 3
-
-/* From 3.14, the lowest bits of a reference on the stack are flags. */
-#define PYTHON_REFERENCE_FLAGS 3
-
 /* Offsets in CPython's structures. They are the same on x86-64 and aarch64. */
 struct python_layout {
     int minor;        /* of the version: 9 to 15 */

@@ -1,1 +1,1 @@
-python_sources = files('code.c', 'layout.c')
+python_sources = files('frames.c', 'layout.c')

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unwind.h>
 
-#include "python/code.h"
+#include "python/frames.h"
 
 struct site *site_add(struct map *sites, const struct site *model, uint64_t key)
 {

@@ -1,4 +1,4 @@
-#include "python/code.h"
+#include "python/frames.h"
 
 /* The same in every version, once the layout's object_shift is added. */
 #define OBJECT_LENGTH 16
