@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -182,6 +183,14 @@ int file_write(int fd, const void *data, size_t size, uint64_t offset)
             return -errno;
     }
     return 0;
+}
+
+int file_write_within_limit(int fd, const void *data, size_t size, uint64_t offset)
+{
+    struct rlimit limit;
+    if (size && !getrlimit(RLIMIT_FSIZE, &limit) && offset + size > limit.rlim_cur)
+        return -EFBIG;
+    return file_write(fd, data, size, offset);
 }
 
 int file_sync(int fd)

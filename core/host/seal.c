@@ -1,11 +1,23 @@
 #include "host/seal.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/file.h"
 #include "host/host.h"
-#include "host/spools.h"
 #include "store/run_folder.h"
+
+#define DAY (86400 * SECOND)
+
+/* A spool that cannot be sealed is tried again for this long, and then kept. */
+#define RETRY_TIME DAY
+#define KEEPING_TIME (30 * DAY)
+
+/* A spool with no header is still being made, unless it is older than this. */
+#define MAKING_TIME (60 * SECOND)
+
+/* Among so many names beside its old one, a run or a source is looked for under a new name. */
+#define NAMES_SEARCHED 1024
 
 /* Appends what the spool has left to the log, and describes the result in `seal`. */
 static int append_leftovers(int run, int spool, const struct state_file *file, struct seal *seal)
@@ -20,7 +32,8 @@ static int append_leftovers(int run, int spool, const struct state_file *file, s
     if (!error)
         error = spool_recover(spool, log, &header, &leftovers);
     if (!error)
-        error = file_write(log, leftovers.blocks.data, leftovers.blocks.size, leftovers.offset);
+        error = file_write_within_limit(log, leftovers.blocks.data, leftovers.blocks.size,
+                                        leftovers.offset);
     if (!error)
         error = file_sync(log);
 
@@ -39,7 +52,7 @@ static int write_seal(int run, int fd, int spool, struct state *state, const str
     if (!state->sealed) {
         file->seal = (struct seal){
             .written = file->heartbeat.synced,
-            .dropped = file->heartbeat.dropped,
+            .dropped = file->heartbeat.dropped + (spool < 0 ? file->heartbeat.unwritten : 0),
             .lost = !state_is_settled(state),
         };
         if (spool >= 0)
@@ -72,7 +85,7 @@ static int seal_ended(int run, int rank, int spool, const struct death *death)
         result = error ? error : 1;
     }
     if (result >= 0 && spool >= 0)
-        unlinkat(run, spool_path(&state.file).text, 0);
+        spool_remove(run, &state.file);
     if (result >= 0 && spool >= 0 && state.file.identity.relay)
         board_remove_if_unused(AT_FDCWD, board_path(&state.file.identity).text);
     file_close(&fd);
@@ -88,14 +101,12 @@ int seal_rank(int run, int rank, const struct death *death)
 
     int spool;
     enum liveness liveness = spool_probe(run, &state, &spool);
-    /* Only the writer's own host knows that a spool is gone, and that there is nothing to add. */
-    bool gone = spool == -ENOENT && state.file.identity.host_id == host_id();
-    bool usable = spool >= 0 || gone || state_is_settled(&state);
+    bool usable = spool >= 0 || spool == -ENOENT || state_is_settled(&state);
     bool due =
         (liveness == LIVENESS_ENDED || state.sealed) && (spool >= 0 || needs_seal(&state, death));
     if (due && usable)
         result = seal_ended(run, rank, spool, death);
-    else if (due && spool != -ENOENT && spool != -EREMOTE)
+    else if (due && spool != -EREMOTE)
         result = spool;
     file_close(&spool);
     return result;
@@ -151,21 +162,87 @@ int seal_source(int source)
                                      : finish_sweep(&sweep, file_list(source, visit_run, &sweep));
 }
 
-/* Opens the run that a spool belongs to; -ENOENT if that no longer has its trace. */
-static int open_spools_run(const struct spool_head *head)
+/* Opens the run at `path` if it has the spool's trace; else gives -ENOENT. */
+static int open_run_of(const struct header *spool, int dir, const char *path)
 {
-    struct header header;
-    int run = open(head->run_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct state state = {0};
+    int run = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (run < 0)
-        return -errno;
-    int fd = state_open(run, head->header.rank, O_RDONLY, NULL);
-    int error = fd < 0 ? fd : header_read(fd, FILE_STATE, &header);
-    if (error == -EAGAIN || (!error && header.trace != head->header.trace))
+        return errno == ENOTDIR ? -ENOENT : -errno;
+    int error = state_load(run, spool->rank, &state);
+    if (error == -EAGAIN || (!error && state.file.header.trace != spool->trace))
         error = -ENOENT;
-    file_close(&fd);
     if (error)
         close(run);
     return error ? error : run;
+}
+
+/* A search among the names in one folder, for the one under which a run now lies. */
+struct run_search {
+    const struct header *spool;
+    int dir;
+    const char *rest; /* of the run's path, after that name */
+    int names_left;
+    int run;
+};
+
+static int try_name(const char *name, void *context)
+{
+    struct run_search *search = context;
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s%s", name, search->rest);
+    search->run = open_run_of(search->spool, search->dir, path);
+    return search->run >= 0 || --search->names_left == 0;
+}
+
+/* Opens a spool's run: where it was, or else where a renaming of it or of its source has put it. */
+static int find_run(const struct spool_head *head)
+{
+    const char *path = head->run_path, *rest = path + strlen(path);
+    int run = open_run_of(&head->header, AT_FDCWD, path);
+    for (int level = 0; run == -ENOENT && level < 2; level++) {
+        const char *slash = memrchr(path, '/', (size_t)(rest - path));
+        if (!slash)
+            break;
+        char parent[PATH_MAX];
+        snprintf(parent, sizeof(parent), "%.*s", (int)(slash + 1 - path), path);
+        struct run_search search = {
+            .spool = &head->header,
+            .dir = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+            .rest = rest,
+            .names_left = NAMES_SEARCHED,
+            .run = -ENOENT,
+        };
+        if (search.dir >= 0)
+            file_list(search.dir, try_name, &search);
+        file_close(&search.dir);
+        run = search.run < 0 ? -ENOENT : search.run;
+        rest = slash;
+    }
+    return run;
+}
+
+/* `spool` is this user's, its writer has ended, and it has not changed for `age`. */
+static void settle_orphan(struct sweep *sweep, const char *name, int spool, int64_t age)
+{
+    struct spool_head head = {0};
+    bool is_kept = strstr(name, KEPT_SUFFIX);
+    if ((is_kept && age < KEEPING_TIME) || file_read(spool, &head, sizeof(head) - 1, 0) < 0)
+        return;
+    int error = header_check(&head.header, FILE_SPOOL);
+    if (error == -EAGAIN && age > MAKING_TIME)
+        unlinkat(sweep->dir, name, 0);
+    if (error || (head.host_id != host_describe().id && host_filesystem(spool) != FILESYSTEM_LOCAL))
+        return;
+
+    int run = find_run(&head);
+    if (run >= 0)
+        count_result(sweep, seal_rank(run, head.header.rank, NULL));
+    if (is_kept)
+        unlinkat(sweep->dir, name, 0);
+    else if (run == -ENOENT || age > RETRY_TIME)
+        spool_keep(sweep->dir, name, spool, head.header.trace);
+    file_close(&run);
 }
 
 static int visit_spool(const char *name, void *context)
@@ -178,28 +255,22 @@ static int visit_spool(const char *name, void *context)
         return 0;
     }
     struct stat status;
-    struct spool_head head = {0};
-    int fd = file_open(sweep->dir, name, O_RDONLY, &status);
-    bool orphan = fd >= 0 && status.st_uid == geteuid() &&
-                  file_read(fd, &head, sizeof(head), 0) > 0 &&
-                  !header_check(&head.header, FILE_SPOOL) && head.host_id == host_id() &&
-                  writer_lock_test(fd) == LIVENESS_ENDED;
+    bool is_spool = strstr(name, SPOOL_SUFFIX) || strstr(name, KEPT_SUFFIX);
+    int fd = is_spool ? file_open(sweep->dir, name, O_RDONLY, &status) : -1;
+    if (fd >= 0 && status.st_uid == geteuid() && writer_lock_test(fd) == LIVENESS_ENDED)
+        settle_orphan(sweep, name, fd,
+                      time_now(CLOCK_REALTIME) - time_from_timespec(status.st_mtim));
     file_close(&fd);
-    if (!orphan)
-        return 0;
-
-    head.run_path[sizeof(head.run_path) - 1] = '\0';
-    int run = open_spools_run(&head);
-    if (run >= 0)
-        count_result(sweep, seal_rank(run, head.header.rank, NULL));
-    else if (run == -ENOENT)
-        unlinkat(sweep->dir, name, 0);
-    file_close(&run);
     return 0;
 }
 
 int seal_orphans(int spool_folder)
 {
     struct sweep sweep = {.dir = spool_folder};
-    return finish_sweep(&sweep, file_list(spool_folder, visit_spool, &sweep));
+    int error = file_list(spool_folder, visit_spool, &sweep);
+    sweep.dir = open(SPARE_SPOOL_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (sweep.dir >= 0)
+        file_list(sweep.dir, visit_spool, &sweep);
+    file_close(&sweep.dir);
+    return finish_sweep(&sweep, error);
 }

@@ -1,10 +1,7 @@
 /* Sealing moves what a dead writer left in its spool into its log, and records its death. */
 #pragma once
 
-#include "store/state.h"
-
-/* Where spools are, unless RANKFS_SPOOL_DIR says otherwise. */
-#define DEFAULT_SPOOL_FOLDER "/dev/shm"
+#include "host/spools.h"
 
 /*
  * Seals one rank of the run in the folder `run`. `death` may be NULL. Returns 1 if it did, 0 if the
@@ -16,7 +13,8 @@ int seal_rank(int run, int rank, const struct death *death);
 int seal_source(int source);
 
 /*
- * Seals this user's dead ranks whose spools are in a host's own spool folder, wherever their runs
- * are, and removes the spools of traces that have been deleted. Returns how many it sealed.
+ * Seals this user's dead ranks whose spools are in a host's own spool folder or in the spare one,
+ * wherever their runs are, and returns how many. A spool whose run cannot be found is kept, until
+ * nobody has read it for 30 days.
  */
 int seal_orphans(int spool_folder);

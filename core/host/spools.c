@@ -15,9 +15,67 @@ struct spool_path spool_path(const struct state_file *file)
         snprintf(path.text, sizeof(path.text), "%s",
                  run_file_name(RANK_FILE(FILE_SPOOL, file->header.rank)).text);
     else
-        snprintf(path.text, sizeof(path.text), "%s/" SPOOL_PREFIX "%016" PRIx64 ".spool",
+        snprintf(path.text, sizeof(path.text), "%s/" SPOOL_PREFIX "%016" PRIx64 SPOOL_SUFFIX,
                  file->identity.spool_folder, file->header.trace);
     return path;
+}
+
+static struct spool_path kept_path(const char *folder, uint64_t trace)
+{
+    struct spool_path path;
+    snprintf(path.text, sizeof(path.text), "%s/" SPOOL_PREFIX "%016" PRIx64 KEPT_SUFFIX, folder,
+             trace);
+    return path;
+}
+
+void spool_remove(int run, const struct state_file *file)
+{
+    unlinkat(run, spool_path(file).text, 0);
+    if (file->identity.spool_home == SPOOL_ON_HOST) {
+        unlink(kept_path(file->identity.spool_folder, file->header.trace).text);
+        unlink(kept_path(SPARE_SPOOL_FOLDER, file->header.trace).text);
+    }
+}
+
+/* Most of a spool is often zeros, which become holes. Recovery pads what is missing at the end. */
+static int copy_sparsely(int from, int to)
+{
+    char page[4096];
+    for (uint64_t offset = 0;; offset += sizeof(page)) {
+        ssize_t count = file_read(from, page, sizeof(page), offset);
+        if (count <= 0)
+            return count ? (int)count : file_sync(to);
+        bool is_zeros = !*page && !memcmp(page, page + 1, (size_t)count - 1);
+        int error = is_zeros ? 0 : file_write_within_limit(to, page, (size_t)count, offset);
+        if (error)
+            return error;
+    }
+}
+
+static bool copy_to_spare_folder(int spool, uint64_t trace)
+{
+    struct spool_path path = kept_path(SPARE_SPOOL_FOLDER, trace);
+    unlink(path.text); /* a copy that was cut short */
+    int copy = open(path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR);
+    if (copy < 0)
+        return false;
+    bool copied = host_filesystem(copy) == FILESYSTEM_LOCAL && !copy_sparsely(spool, copy);
+    if (!copied)
+        unlink(path.text);
+    close(copy);
+    return copied;
+}
+
+/* Readers look for the spool before its copy, so they never meet one that is not whole. */
+void spool_keep(int dir, const char *name, int spool, uint64_t trace)
+{
+    struct stat status;
+    if (spool_claim_for_sealing(spool) || fstat(spool, &status) || !status.st_nlink)
+        return;
+    if (copy_to_spare_folder(spool, trace))
+        unlinkat(dir, name, 0);
+    else if (!futimens(spool, NULL))
+        renameat(dir, name, dir, kept_path(".", trace).text);
 }
 
 struct spool_path board_path(const struct identity *identity)
@@ -75,21 +133,41 @@ static bool belongs_to(int spool, const struct stat *status, int run, const stru
            !fstat(run, &actual) && named.st_dev == actual.st_dev && named.st_ino == actual.st_ino;
 }
 
-/* A lock means something only where this kernel sees every holder. */
-static int open_trusted(int run, const struct state *state, bool same_host)
+static int open_wherever_it_is(int run, const struct state_file *file, struct stat *status)
 {
-    uint32_t home = state->file.identity.spool_home;
-    bool trusted = home == SPOOL_IN_SOURCE ? host_filesystem(run) != FILESYSTEM_SHARED
-                                           : home == SPOOL_ON_HOST && same_host;
-    if (!trusted)
-        return home == SPOOL_IN_MEMORY ? -ENOENT : -EREMOTE;
-    struct stat status;
-    int fd = file_open(run, spool_path(&state->file).text, O_RDONLY, &status);
-    if (fd >= 0 && !belongs_to(fd, &status, run, state)) {
-        close(fd);
-        return -EPERM;
-    }
+    int fd = file_open(run, spool_path(file).text, O_RDONLY, status);
+    if (fd != -ENOENT || file->identity.spool_home != SPOOL_ON_HOST)
+        return fd;
+    const char *folders[] = {file->identity.spool_folder, SPARE_SPOOL_FOLDER};
+    for (size_t i = 0; fd == -ENOENT && i < COUNT_OF(folders); i++)
+        fd = file_open(AT_FDCWD, kept_path(folders[i], file->header.trace).text, O_RDONLY, status);
+    if (fd >= 0)
+        futimens(fd, NULL); /* it is still wanted */
     return fd;
+}
+
+/* Returns -EREMOTE unless this kernel sees every holder of the spool's lock. */
+static int open_trusted(int run, const struct state *state, const struct host *host)
+{
+    const struct identity *identity = &state->file.identity;
+    bool in_source = identity->spool_home == SPOOL_IN_SOURCE;
+    bool same_host = identity->host_id == host->id;
+    /* It may have run in a container, or before a reboot. */
+    bool same_machine = identity->boot == host->boot || !strcmp(identity->host, host->name);
+    if (identity->spool_home == SPOOL_IN_MEMORY)
+        return -ENOENT;
+    if (in_source ? host_filesystem(run) == FILESYSTEM_SHARED : !same_host && !same_machine)
+        return -EREMOTE;
+
+    struct stat status;
+    int fd = open_wherever_it_is(run, &state->file, &status), error = MIN(fd, 0);
+    if (!in_source && !same_host && (error || host_filesystem(fd) != FILESYSTEM_LOCAL))
+        error = -EREMOTE;
+    else if (!error && !belongs_to(fd, &status, run, state))
+        error = -EPERM;
+    if (error)
+        file_close(&fd);
+    return error ? error : fd;
 }
 
 /* The state file's lock serves other users too, and the host of a container. */
@@ -106,16 +184,36 @@ static enum liveness probe_without_spool(int run, const struct state_file *file,
     return liveness;
 }
 
+/*
+ * Whether the rank ran on this host before it was last started. Two hosts can have one name, so the
+ * rank must also be known to have ended, or have been still ever since the boot.
+ */
+static bool ran_before_reboot(int run, struct state state, const struct host *host, bool has_ended)
+{
+    const struct identity *identity = &state.file.identity;
+    if (identity->host_id == host->id || identity->boot == host->boot ||
+        strcmp(identity->host, host->name))
+        return false;
+    state_read_relayed(run, &state);
+    return (has_ended && identity->boot) || state.file.heartbeat.time < host_boot_time();
+}
+
 enum liveness spool_probe(int run, const struct state *state, int *spool)
 {
-    bool same_host = state->file.identity.host_id == host_id();
-    bool ended = state->file.heartbeat.phase != WRITER_OPEN;
-    *spool = open_trusted(run, state, same_host);
-    if (*spool < 0)
-        return ended ? LIVENESS_ENDED : probe_without_spool(run, &state->file, same_host);
-
-    enum liveness liveness = ended ? LIVENESS_ENDED : writer_lock_test(*spool);
-    if (liveness != LIVENESS_ENDED)
+    struct host host = host_describe();
+    enum liveness liveness = LIVENESS_ENDED;
+    *spool = open_trusted(run, state, &host);
+    if (state->file.heartbeat.phase == WRITER_OPEN)
+        liveness = *spool >= 0 ? writer_lock_test(*spool)
+                               : probe_without_spool(run, &state->file,
+                                                     state->file.identity.host_id == host.id);
+    if (*spool >= 0 && liveness != LIVENESS_ENDED) {
         file_close(spool);
+    } else if ((*spool == -EREMOTE || *spool == -ENOENT) && liveness != LIVENESS_ALIVE &&
+               ran_before_reboot(run, *state, &host, liveness == LIVENESS_ENDED)) {
+        liveness = LIVENESS_ENDED;
+        if (state->file.identity.spool_home == SPOOL_ON_HOST)
+            *spool = -ENOENT;
+    }
     return liveness;
 }

@@ -1,9 +1,23 @@
-/* The files that ranks keep on their own host, and the locks that tell it whether they live. */
+/*
+ * The files that ranks keep on their own host, and the locks that tell it whether they live.
+ *
+ * A spool whose run cannot be found may be all that is left of a rank's last events, since the run
+ * may only have been moved. It is then kept, under another suffix and if possible on disk, where
+ * whoever comes with the run still finds it.
+ */
 #pragma once
 
 #include "store/spool.h"
 
 #define SPOOL_PREFIX "rankfs-" /* begins the name of a spool */
+#define SPOOL_SUFFIX ".spool"
+#define KEPT_SUFFIX ".kept"
+
+/* Where spools are, unless RANKFS_SPOOL_DIR says otherwise. */
+#define DEFAULT_SPOOL_FOLDER "/dev/shm"
+
+/* For those that are kept, and those for which the default folder has no room. */
+#define SPARE_SPOOL_FOLDER "/var/tmp"
 
 struct spool_path {
     char text[PATH_MAX];
@@ -11,6 +25,12 @@ struct spool_path {
 
 /* Where a rank's spool is: an absolute path, or for SPOOL_IN_SOURCE a name in its run's folder. */
 struct spool_path spool_path(const struct state_file *file);
+
+/* Removes it, also if it has been kept. */
+void spool_remove(int run, const struct state_file *file);
+
+/* Keeps the spool `name` of the folder `dir`. It is open as `spool`, and belongs to `trace`. */
+void spool_keep(int dir, const char *name, int spool, uint64_t trace);
 
 /* Where the ranks of one run and host leave their heartbeats to be relayed. */
 #define BOARD_SUFFIX ".board"
@@ -36,8 +56,8 @@ enum liveness writer_lock_test(int fd);
 
 /*
  * Finds out what this host can about a writer whose state is not settled. If it has ended and left
- * a spool, opens that as `*spool`; else that is negative, and -ENOENT only if there is
- * no spool. After LIVENESS_ENDED read `state` again, as the writer may have ended since.
+ * a spool, opens that as `*spool`; else that is negative, and -ENOENT only if no host has one.
+ * After LIVENESS_ENDED read `state` again, as the writer may have ended since.
  */
 enum liveness spool_probe(int run, const struct state *state, int *spool);
 

@@ -38,6 +38,8 @@ struct identity {
     /* Unless `relay` is 0, its host's file may have a newer heartbeat, at `relay_offset`. */
     uint32_t relay_offset;
     uint64_t relay;
+
+    uint64_t boot; /* of its host */
 };
 
 enum writer_phase {
@@ -95,6 +97,8 @@ struct heartbeat {
     /* No call has completed, nor has the rank computed, though it may be in a call all the while.
      */
     int64_t since_computing;
+
+    uint64_t unwritten; /* while there is an `error`, the events that only its rings have */
 };
 
 /* The settings that the rank has in force. */

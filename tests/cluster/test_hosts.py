@@ -198,7 +198,8 @@ def test_a_pid_from_elsewhere_is_not_trusted(cluster, start, place):
     assert not reader.exists("/proc/30001")
     reader.run(RANKFS, "--seal", SOURCE)
     job.await_that(lambda: job.states()[1] != "running")
-    job.keep_states("running", "silent", seconds=3)
+    # On the rank's own host, the lock on its spool tells what no pid can.
+    job.keep_states("running", "silent" if place == "another host" else "dead", seconds=3)
 
 
 @pytest.mark.parametrize("cluster", ["sshfs"], indirect=True)

@@ -233,7 +233,7 @@ void rank_status(struct rank *rank, struct rank_status *status)
         return;
     status->pid = writer->pid;
     memcpy(status->host, writer->host, sizeof(status->host));
-    status->dropped = MAX(writer->heartbeat.dropped, writer->seal.dropped);
+    status->dropped = writer->dropped;
     notes_add_writer(status, rank->files.rank, &sighting);
     uint64_t first_event = 0;
     add_part(rank, &sighting, RANK_CURRENT, status, &first_event);

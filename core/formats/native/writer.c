@@ -47,11 +47,14 @@ static void describe(const struct probe *probe, struct writer *writer)
     writer->settled = state_is_settled(state);
     writer->liveness = writer->settled ? LIVENESS_ENDED : probe->liveness;
     writer->pid = identity->pid;
+    bool lost_rings = writer->liveness == LIVENESS_ENDED && identity->spool_home == SPOOL_IN_MEMORY;
+    uint64_t unwritten = lost_rings ? writer->heartbeat.unwritten : 0;
+    writer->dropped = MAX(writer->heartbeat.dropped + unwritten, writer->seal.dropped);
     memcpy(writer->host, identity->host, sizeof(writer->host));
     writer->owner = state->status.st_uid;
     writer->group = state->status.st_gid;
     writer->look = last_look_take(&state->status);
-    if (writer->liveness != LIVENESS_ENDED && identity->host_id == host_id())
+    if (writer->liveness != LIVENESS_ENDED && identity->host_id == host_describe().id)
         writer->process_state = proc_state(identity->pid);
 }
 

@@ -10,6 +10,7 @@ struct writer {
     uint64_t trace;
     struct heartbeat heartbeat;
     struct seal seal;
+    uint64_t dropped;
     bool sealed;
     bool settled; /* its log holds all that it ever will */
     enum liveness liveness;

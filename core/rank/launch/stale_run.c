@@ -49,7 +49,7 @@ static int64_t last_written(int run, const struct state *state)
 static void count_rank(struct look *look, const struct state *state)
 {
     int64_t written = last_written(look->run, state);
-    bool local = state->file.identity.host_id == host_id();
+    bool local = state->file.identity.host_id == host_describe().id;
     int letter = local ? proc_state(state->file.identity.pid) : '?';
     if (state->sealed || state->file.heartbeat.phase == WRITER_EXITED || !letter || letter == 'Z' ||
         written < look->now - SILENCE)

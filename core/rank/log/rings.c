@@ -1,8 +1,11 @@
 #include "rank/log/rings.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include "base/file.h"
+#include "host/host.h"
 #include "rank/guest/wakeup.h"
 #include "rank/log/spool_file.h"
 
@@ -67,13 +70,26 @@ static int create_in(const char *folder, struct trace *trace, struct checkpoint 
     return error;
 }
 
+/* A folder that the user has chosen has no stand-in. */
+static bool may_use_spare_folder(const struct launch *launch)
+{
+    if (strcmp(launch->spool_folder, DEFAULT_SPOOL_FOLDER))
+        return false;
+    int spare = open(SPARE_SPOOL_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool is_safe = spare >= 0 && host_mappings_are_safe(spare);
+    file_close(&spare);
+    return is_safe;
+}
+
 int rings_create(struct trace *trace, const struct launch *launch, struct checkpoint *checkpoint)
 {
     pool.stuck = false;
     pool.is_protected = true;
     checkpoint->lap = RING_WORDS;
-    return create_in(launch->spool_folder, trace, checkpoint) ? create_in(NULL, trace, checkpoint)
-                                                              : 0;
+    int error = create_in(launch->spool_folder, trace, checkpoint);
+    if (error && may_use_spare_folder(launch))
+        error = create_in(SPARE_SPOOL_FOLDER, trace, checkpoint);
+    return error ? create_in(NULL, trace, checkpoint) : 0;
 }
 
 void rings_destroy(const struct trace *trace, bool keep_spool)

@@ -16,15 +16,16 @@ static const struct launch *_Atomic unwarned, *_Atomic unwarned_of_emptying;
 
 int trace_claim(struct trace *trace, const struct launch *launch)
 {
+    struct host host = host_describe();
     unwarned = unwarned_of_emptying = launch;
     *trace = (struct trace){
         .run = -1,
         .fd = -1,
         .lock_holder = -1,
         .state.header = {.kind = FILE_STATE, .rank = launch->rank},
-        .state.identity = {.host_id = host_id(), .pid = getpid()},
+        .state.identity = {.host_id = host.id, .pid = getpid(), .boot = host.boot},
     };
-    gethostname(trace->state.identity.host, sizeof(trace->state.identity.host) - 1);
+    memcpy(trace->state.identity.host, host.name, sizeof(host.name));
     if (getrandom(&trace->state.header.trace, sizeof(uint64_t), 0) < 0)
         return -errno;
 

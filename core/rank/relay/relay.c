@@ -43,8 +43,9 @@ void relay_join(struct relay *relay, struct trace *trace, const char *spool_fold
 {
     struct identity *identity = &trace->state.identity;
     struct stat folder;
+    (void)spool_folder;
     *relay = (struct relay){.board.fd = -1, .host_file = -1};
-    if (!trace->shared || trace->manifest.size == 1 || stat(spool_folder, &folder))
+    if (!trace->shared || trace->manifest.size == 1 || stat(identity->spool_folder, &folder))
         return;
     identity->relay = name_relay(trace, &folder);
     if (board_open(&relay->board, board_path(identity).text))

@@ -239,9 +239,12 @@ def test_the_next_job_on_a_host_seals_what_a_kill_left_there(tracer, source, tmp
     deleted.kill()
     shutil.rmtree(tmp_path / "deleted")
     assert [path.stat().st_mode & 0o777 for path in spools.iterdir()] == [0o400, 0o400]
+    kept = [Path("/var/tmp", path.name).with_suffix(".kept") for path in spools.iterdir()]
 
     following = start(tmp_path / "next")
     wait_for(lambda: len(list(spools.iterdir())) == 1)
+    for path in kept:
+        path.unlink(missing_ok=True)
     assert following.close() == 0 and not list(spools.iterdir())
     assert read_ticks([*Cat(source).command, "rank0.jsonl"]) == {0: whole(100)}
     assert Cat(source).states() == ["dead"]
