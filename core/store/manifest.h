@@ -23,6 +23,10 @@ struct manifest {
     char command[1024];
 
     int64_t abort_busy_after; /* kept as `abort_after` is */
+
+    /* For a launch of 0: hashes of its batch job, and of the first rank's parent. */
+    uint64_t batch_job;
+    uint64_t parent;
 };
 
 void manifest_keep_settings(struct manifest *manifest, struct settings kept);

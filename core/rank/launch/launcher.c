@@ -225,6 +225,15 @@ static void name_run(struct launch_identity *identity, enum launcher_kind kind, 
             *byte = '_';
 }
 
+static void identify_without_launcher(struct launch_identity *identity)
+{
+    static const char *const batch_jobs[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"};
+    /* A user may start one job in several batch jobs, and say so by giving them one name. */
+    for (size_t i = 0; !process_variable("RANKFS_RUN") && i < COUNT_OF(batch_jobs); i++)
+        identity->batch_job = mix_variable(identity->batch_job, batch_jobs[i]);
+    identity->parent = process_parent_id();
+}
+
 void launcher_identify(struct launch_identity *identity, int size)
 {
     enum launcher_kind kind = find_starter(size);
@@ -241,5 +250,7 @@ void launcher_identify(struct launch_identity *identity, int size)
     static const char *const step[] = {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"};
     for (size_t i = 0; by_step && i < COUNT_OF(step); i++)
         identity->id = mix_variable(identity->id, step[i]);
+    if (!identity->id)
+        identify_without_launcher(identity);
     name_run(identity, kind, by_step);
 }

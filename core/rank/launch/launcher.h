@@ -16,6 +16,10 @@ struct launch_identity {
     bool name_is_new;         /* few earlier launches, if any, had that name */
     bool id_recurs;           /* an earlier launch may have had the same id */
     bool ranks_meet;          /* no rank ends before all have begun */
+
+    /* What little is known of a launch with no id. Both are 0 for any other. */
+    uint64_t batch_job; /* the same for all of its ranks, or 0 outside a batch system */
+    uint64_t parent;    /* of this rank; others of the launch often have the same */
 };
 
 /* The rank and size that the innermost launcher gives. False if there is no launcher. */

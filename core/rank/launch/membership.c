@@ -108,6 +108,8 @@ static int fill_run(int run, void *context)
         .launch = claim->launch->identity.id,
         .size = claim->launch->size,
         .started = time_now(CLOCK_REALTIME),
+        .batch_job = claim->launch->identity.batch_job,
+        .parent = claim->launch->identity.parent,
     };
     process_describe_command(manifest.command, sizeof(manifest.command));
     manifest_keep_settings(&manifest, kept);
@@ -158,25 +160,51 @@ static int claim_rank(struct claim *claim, const char *name)
     return error;
 }
 
+/* A rank that is started by ssh lacks the variables of its batch job. */
+static bool is_of_launch(const struct manifest *manifest, const struct launch *launch)
+{
+    uint64_t batch_job = launch->identity.batch_job;
+    return manifest->launch == launch->identity.id && manifest->size == launch->size &&
+           (manifest->batch_job == batch_job || !manifest->batch_job || !batch_job);
+}
+
+static int join_numbered(struct claim *claim, uint64_t number, const struct manifest *manifest)
+{
+    struct membership *member = claim->member;
+    struct run_name name = name_run(claim->launch, number);
+    if (!realpath(claim->launch->source, member->path))
+        return -errno;
+    size_t length = strlen(member->path);
+    snprintf(member->path + length, sizeof(member->path) - length, "/%s", name.text);
+    member->manifest = *manifest;
+    return claim_rank(claim, name.text);
+}
+
 /* Returns -EEXIST if there is no run to join. */
 static int join_run(struct claim *claim)
 {
-    struct membership *member = claim->member;
     const struct launch *launch = claim->launch;
+    struct manifest manifest, latest = {0};
+    uint64_t latest_number = 0;
     for (uint64_t back = 0; back < MIN(claim->last_number, LAUNCHES_SEARCHED); back++) {
-        struct run_name name = name_run(launch, claim->last_number - back);
-        if (manifest_read(claim->source, name.text, &member->manifest))
+        uint64_t number = claim->last_number - back;
+        if (manifest_read(claim->source, name_run(launch, number).text, &manifest))
             continue;
-        claim->last_order = MAX(claim->last_order, member->manifest.order);
-        if (member->manifest.launch != launch->identity.id || member->manifest.size != launch->size)
+        claim->last_order = MAX(claim->last_order, manifest.order);
+        if (!is_of_launch(&manifest, launch))
             continue;
-        if (!realpath(launch->source, member->path))
-            return -errno;
-        size_t length = strlen(member->path);
-        snprintf(member->path + length, sizeof(member->path) - length, "/%s", name.text);
-        return claim_rank(claim, name.text);
+        if (manifest.parent == launch->identity.parent) {
+            int error = join_numbered(claim, number, &manifest);
+            if (error != -EEXIST)
+                return error;
+            break;
+        }
+        if (!latest_number) {
+            latest_number = number;
+            latest = manifest;
+        }
     }
-    return -EEXIST;
+    return latest_number ? join_numbered(claim, latest_number, &latest) : -EEXIST;
 }
 
 static int find_and_join_run(struct claim *claim)

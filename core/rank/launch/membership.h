@@ -2,7 +2,8 @@
  * Finds or makes the run that a rank belongs to, and takes the rank's place in it.
  *
  * Ranks agree on a run without talking to each other. Each joins the latest run of its name and
- * launch in which its rank is still free, and else makes the next one: NAME, NAME~2, NAME~3.
+ * launch in which its rank is still free, and else makes the next one: NAME, NAME~2, NAME~3. With
+ * no launcher to tell launches apart, it first tries the run that a sibling process has made.
  */
 #pragma once
 

@@ -7,6 +7,7 @@
 
 #include "base/proc.h"
 #include "base/text.h"
+#include "host/host.h"
 #include "store/checksum.h"
 
 #define ANCESTORS_SEARCHED 8
@@ -89,6 +90,15 @@ uint64_t process_network_id(void)
     uint64_t id = checksum(text.data, text.size, proc_namespace("net"));
     buffer_free(&text);
     return id;
+}
+
+uint64_t process_parent_id(void)
+{
+    struct proc_stat stat;
+    pid_t parent = proc_parent(own_pid());
+    proc_stat(parent, 0, &stat);
+    const int64_t facts[] = {parent, stat.started};
+    return checksum(facts, sizeof(facts), host_describe().id);
 }
 
 int64_t process_age(void)

@@ -28,6 +28,9 @@ void process_visit_ancestor(const char *program, process_argument_visitor *visit
 /* The same for all processes that mean the same thing by "localhost". */
 uint64_t process_network_id(void);
 
+/* The same for all children of one process, and for no others on any host. */
+uint64_t process_parent_id(void);
+
 /* How long ago the process began, to within 10 ms. It is 0 if unknown. */
 int64_t process_age(void);
 

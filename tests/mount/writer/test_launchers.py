@@ -108,3 +108,19 @@ def test_many_ranks_on_a_network_filesystem_agree_on_one_run(tracer, source):
         rank.fault("network")
     open_together(ranks[::-1])
     assert list(pids_by_run(source).values()) == [[rank.pid for rank in ranks]]
+
+
+def test_with_no_launcher_each_batch_job_has_its_own_run(tracer, source):
+    first, second = ({"PBS_JOBID": job} for job in ("1.server", "2.server"))
+    ranks = [tracer(source, rank, 2, env=env) for rank, env in [(0, first), (1, second)]]
+    ranks += [tracer(source, rank, 2, env=env) for rank, env in [(1, first), (0, second)]]
+    pids = [rank.pid for rank in ranks]
+    assert pids_by_run(source) == {"run": [pids[0], pids[2]], "run~2": [pids[3], pids[1]]}
+
+
+def test_with_no_launcher_a_rank_joins_the_run_of_its_sibling(tracer, source):
+    under_another_parent = ["sh", "-c", '"$@"; exit', "sh"]
+    first = tracer(source, 0, 2)
+    tracer(source, 0, 2, prefix=under_another_parent)
+    second = tracer(source, 1, 2)
+    assert pids_by_run(source)["run"] == [first.pid, second.pid]
