@@ -10,10 +10,17 @@
 #include "base/text.h"
 #include "formats/source.h"
 #include "formats/summary.h"
+#include "host/seal.h"
 #include "store/run_folder.h"
 
 /* A run that lacks ranks may only be starting, until it has been left alone for this long. */
 #define START_TIME (60 * SECOND)
+
+/*
+ * A live rank writes every few seconds, unless its job is suspended. A run that may be live, for
+ * all that this host can tell, is taken to have ended once it has been still for this long.
+ */
+#define SUSPENSION_TIME (7 * (86400 * SECOND))
 
 int prune_parse_age(const char *text, int64_t *age)
 {
@@ -34,6 +41,7 @@ int prune_parse_age(const char *text, int64_t *age)
 
 static int remove_run(const struct source_place *place, const char *name, int folder)
 {
+    seal_source(folder); /* which removes the spools that it has left on this host */
     int error = run_folder_remove(place->dir, name, folder);
     if (error != -ENOTEMPTY)
         return error;
@@ -45,7 +53,11 @@ static bool is_due(const struct run *run, const struct run_summary *summary,
                    const struct prune_limits *limits)
 {
     int64_t age = MAX(time_now(CLOCK_REALTIME) - summary->modified, 0);
-    if (run_summary_is_live(summary) || age < limits->older_than)
+    if (summary->is_alive_here || age < limits->older_than)
+        return false;
+    if (age >= SUSPENSION_TIME)
+        return true;
+    if (run_summary_is_live(summary))
         return false;
     if (summary->state == RANK_ERROR)
         log_warning("run %s stays: a rank's state cannot be read, so it may be live", run->name);
@@ -61,6 +73,11 @@ static void print_removal(const char *name, uint64_t bytes, bool dry_run)
     buffer_free(&printable);
 }
 
+static bool is_users(const struct stat *folder)
+{
+    return geteuid() == 0 || folder->st_uid == geteuid();
+}
+
 /* Removes the run if it is the user's and is due. `owned` counts the user's runs, newest first. */
 static int prune_run(const struct source_place *place, struct run *run,
                      const struct prune_limits *limits, uint64_t *owned)
@@ -68,7 +85,7 @@ static int prune_run(const struct source_place *place, struct run *run,
     struct stat status;
     if (fstatat(place->dir, run->name, &status, AT_SYMLINK_NOFOLLOW))
         return errno == ENOENT ? 0 : -errno;
-    if ((geteuid() && status.st_uid != geteuid()) || ++*owned <= limits->keep)
+    if (!is_users(&status) || ++*owned <= limits->keep)
         return 0;
 
     /* The folder is held from before it is judged, so that no other can take its place. */
@@ -83,6 +100,21 @@ static int prune_run(const struct source_place *place, struct run *run,
         print_removal(run->name, summary.bytes, limits->dry_run);
     close(folder);
     return error;
+}
+
+/* A rank that is killed while it makes a run's folder leaves the draft. */
+static int remove_draft(const char *name, void *context)
+{
+    const struct source_place *place = context;
+    struct stat status;
+    if (strncmp(name, RUN_DRAFT_PREFIX, strlen(RUN_DRAFT_PREFIX)))
+        return 0;
+    int folder = file_open(place->dir, name, O_RDONLY | O_DIRECTORY, &status);
+    if (folder >= 0 && is_users(&status) &&
+        time_now(CLOCK_REALTIME) - time_from_timespec(status.st_mtim) >= SUSPENSION_TIME)
+        run_folder_remove(place->dir, name, folder);
+    file_close(&folder);
+    return 0;
 }
 
 static bool prune_runs(struct source *source, const struct prune_limits *limits)
@@ -102,6 +134,8 @@ static bool prune_runs(struct source *source, const struct prune_limits *limits)
         failed |= result != 0;
     }
     source_listing_free(&listing);
+    if (!limits->dry_run)
+        file_list(place->dir, remove_draft, (void *)place);
     return !failed;
 }
 

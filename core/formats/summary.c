@@ -67,6 +67,7 @@ static bool look_at_ranks(struct run *run, struct run_summary *summary)
         ended &= sighting.state == RANK_COMPLETE || sighting.writer.sealed;
         if (sighting.writer.error)
             continue;
+        summary->is_alive_here |= sighting.writer.liveness == LIVENESS_ALIVE;
         const struct heartbeat *heartbeat = &sighting.writer.heartbeat;
         summary->duration = MAX(summary->duration, heartbeat->uptime);
         /* The manifests of format 1 have no start. */

@@ -18,6 +18,7 @@ struct run_summary {
      */
     bool has_state;
     enum rank_state state;
+    bool is_alive_here; /* a lock on this host shows that a rank lives */
 };
 
 void run_summarize(const struct source_place *place, struct run *run, struct run_summary *summary);

@@ -43,6 +43,12 @@ int header_read(int fd, enum file_kind kind, struct header *header)
     return count < 0 ? (int)count : header_check(header, kind);
 }
 
+bool header_is_recognized(const struct header *header)
+{
+    return !memcmp(header->magic, magic, sizeof(magic)) ||
+           checksum_holds((const char *)header + sizeof(magic), CHECKED_SIZE, 0);
+}
+
 bool header_is_gone(int fd)
 {
     struct stat status;

@@ -49,6 +49,9 @@ int header_commit(int fd, struct header header);
 int header_check(const struct header *header, enum file_kind kind);
 int header_read(int fd, enum file_kind kind, struct header *header);
 
+/* For a header that does not pass its check: whether its magic or its checksum shows it ours. */
+bool header_is_recognized(const struct header *header);
+
 /* For a file that had a header: whether it has since been emptied, or deleted. */
 bool header_is_gone(int fd);
 

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/xattr.h>
 
 #include "store/checksum.h"
 
@@ -113,12 +114,19 @@ int run_file_replace(int run, struct header header, const struct buffer *blocks,
     return error;
 }
 
+bool run_folder_is_shared(int folder)
+{
+    struct stat status;
+    return (!fstat(folder, &status) && status.st_mode & S_ISGID) ||
+           fgetxattr(folder, "system.posix_acl_default", NULL, 0) > 0;
+}
+
 int run_folder_create(int source, const char *name, uint64_t random,
                       int (*fill)(int run, void *context), void *context)
 {
     char draft[64];
     snprintf(draft, sizeof(draft), RUN_DRAFT_PREFIX "%016" PRIx64, random);
-    if (mkdirat(source, draft, 0777))
+    if (mkdirat(source, draft, run_folder_is_shared(source) ? 0777 : S_IRWXU))
         return -errno;
 
     int run = file_open(source, draft, O_RDONLY | O_DIRECTORY, NULL);
@@ -221,47 +229,70 @@ int run_folder_each_file_of(int rank, uint32_t last_segment,
     return result;
 }
 
-/* One run's folder as it is emptied. */
+/* A log that is not yet whole is the rank's first, or follows one that is. */
+static bool may_be_begun(int run, struct run_file log)
+{
+    struct header header;
+    int fd = run_file_open(run, LOG_FILE(log.rank, log.number - 1), O_RDONLY, NULL);
+    bool follows =
+        fd >= 0 && !header_read(fd, FILE_LOG, &header) && header.segment + 1 == log.number;
+    file_close(&fd);
+    return log.number == 0 || follows;
+}
+
+/* A name proves nothing: a user's log may be called rank0.20260101.log, or be a copy of a rank's.
+ */
+static bool was_written_by_rankfs(int run, const char *name)
+{
+    struct run_file file;
+    struct header header = {0};
+    bool has_our_name = run_file_parse(name, &file);
+    int fd = file_open(run, name, O_RDONLY, NULL);
+    ssize_t count = fd < 0 ? fd : file_read(fd, &header, sizeof(header), 0);
+    file_close(&fd);
+    if (count < 0)
+        return false;
+    if (has_our_name && file.kind >= FILE_BEATS)
+        return file.kind != FILE_NEXT;
+
+    int error = header_check(&header, (enum file_kind)header.kind);
+    if (!has_our_name) /* only a later release can have written it */
+        return error == -EPROTONOSUPPORT || (!error && header.kind >= FILE_BEATS);
+    if (error == -EAGAIN)
+        return file.kind != FILE_LOG || may_be_begun(run, file);
+    if (error)
+        return header_is_recognized(&header);
+    return header.kind == file.kind && (file.kind != FILE_LOG || header.segment == file.number);
+}
+
+/* The names in a run's folder, each with its NUL. */
 struct removal {
     int run;
-    int error; /* the first */
+    struct buffer own;
     bool holds_others;
 };
 
-/* By its name, which a file cut short by a crash still has, or else by its header. */
-static bool is_own_file(int run, const char *name)
-{
-    struct stat status;
-    struct run_file file;
-    if (fstatat(run, name, &status, AT_SYMLINK_NOFOLLOW) || !S_ISREG(status.st_mode))
-        return false;
-    if (run_file_parse(name, &file) && file.kind != FILE_NEXT)
-        return true;
-    struct header header = {0};
-    int fd = file_open(run, name, O_RDONLY, NULL);
-    bool has_header = fd >= 0 && file_read(fd, &header, sizeof(header), 0) == sizeof(header) &&
-                      !header_check(&header, (enum file_kind)header.kind);
-    file_close(&fd);
-    return has_header;
-}
-
-static int remove_own_file(const char *name, void *context)
+static int sort_out(const char *name, void *context)
 {
     struct removal *removal = context;
     if (!strcmp(name, MANIFEST_NAME))
         return 0;
-    if (!is_own_file(removal->run, name))
+    if (was_written_by_rankfs(removal->run, name))
+        buffer_append(&removal->own, name, strlen(name) + 1);
+    else
         removal->holds_others = true;
-    else if (unlinkat(removal->run, name, 0) && errno != ENOENT && !removal->error)
-        removal->error = -errno;
-    return 0;
+    return buffer_error(&removal->own);
 }
 
 /* The manifest goes last, so that a removal that is cut short leaves a run for the next to find. */
 int run_folder_remove(int source, const char *name, int run)
 {
     struct removal removal = {.run = run};
-    int error = file_list(run, remove_own_file, &removal) ?: removal.error;
+    const struct buffer *own = &removal.own;
+    int error = file_list(run, sort_out, &removal);
+    for (size_t at = 0; !error && at < own->size; at += strlen(own->data + at) + 1)
+        error = unlinkat(run, own->data + at, 0) && errno != ENOENT ? -errno : 0;
+    buffer_free(&removal.own);
     if (error)
         return error;
     if (unlinkat(run, MANIFEST_NAME, 0) && errno != ENOENT)

@@ -62,9 +62,13 @@ int run_file_replace(int run, struct header header, const struct buffer *blocks,
 /* Begins the name of what is made in a source only for a moment, and is no part of it. */
 #define RUN_DRAFT_PREFIX ".rankfs-"
 
+/* Whether a setgid bit or a default ACL says that what is made in `folder` is for others too. */
+bool run_folder_is_shared(int folder);
+
 /*
  * Makes the run `name`, which appears whole, by a rename, once `fill` has written its manifest.
- * No two callers share `random`.
+ * It holds the command line and the texts of errors, so it is its owner's alone unless the source
+ * is shared. No two callers share `random`.
  */
 int run_folder_create(int source, const char *name, uint64_t random,
                       int (*fill)(int run, void *context), void *context);
@@ -90,7 +94,7 @@ int run_folder_each_file_of(int rank, uint32_t last_segment,
                             int (*visit)(struct run_file file, void *context), void *context);
 
 /*
- * Removes rankfs's own files from the run `name`, and then its folder. Returns -ENOTEMPTY if that
- * stays because it holds others.
+ * Removes the files that rankfs wrote from the run or the draft `name`, and then its folder.
+ * Returns -ENOTEMPTY if that stays because it holds others.
  */
 int run_folder_remove(int source, const char *name, int run);

@@ -47,6 +47,13 @@ static struct target find_target(struct run *run)
     return target;
 }
 
+/* Whoever may write in the folder may start a job there. Others read only a shared one's files. */
+static mode_t mode_for_job(int folder, mode_t folder_mode)
+{
+    mode_t writers = folder_mode & 0222;
+    return run_folder_is_shared(folder) ? folder_mode & 0666 : writers | writers << 1;
+}
+
 /* The job must be able to read and remove the file, whoever mounted its folder. */
 static int create_for_job(int folder, const char *name, const struct stat *owner)
 {
@@ -54,7 +61,7 @@ static int create_for_job(int folder, const char *name, const struct stat *owner
     if (fd >= 0 && geteuid() == 0 && fchown(fd, owner->st_uid, owner->st_gid))
         log_debug("%s stays root's: %s", name, strerror(errno));
     if (fd >= 0)
-        fchmod(fd, owner->st_mode & 0666);
+        fchmod(fd, mode_for_job(folder, owner->st_mode));
     return fd;
 }
 

@@ -148,6 +148,31 @@ def test_prune_removes_nothing_but_rankfs_files_and_follows_no_link(tracer, sour
     assert names_in(source / "old") == ["rank0.state"] and names_in(outside / "theirs") == theirs
 
 
+def test_prune_goes_by_what_a_file_holds_and_not_by_its_name(tracer, source):
+    finished_run(tracer, source, [1])
+    job = source / "job"
+    users = {"rank0.20260101.log": "loss 0.5\n", "rank0.20260102.log": "", "rank0.crash": "my notes"}
+    write(job, users)
+    copies = ["rank0.20260103.log", "rank0.state.bak"]
+    shutil.copy(job / "rank0.0.log", job / copies[0])
+    shutil.copy(job / "rank0.state", job / copies[1])
+    assert prune(source, "--keep", 0) == ["removed job"]
+    assert names_in(job) == sorted([*users, *copies])
+
+
+def test_prune_removes_what_a_kill_or_damage_has_left_unfinished(tracer, source):
+    finished_run(tracer, source, [1, 1])
+    for name in "rank0.dumps.new", "rank0.stacks.new", "rank0.1.log":
+        (source / "job" / name).write_bytes(bytes(64) + b"the header is written last")
+    log = source / "job/rank1.0.log"
+    log.write_bytes(b"R" + log.read_bytes()[1:])
+    draft = source / ".rankfs-0123456789abcdef"
+    write(draft, {"control": ""})
+    os.utime(draft, (0, 0))
+    assert prune(source, "--keep", 0) == ["removed job"]
+    assert names_in(source) == []
+
+
 @needs_root
 def test_prune_counts_and_removes_only_the_users_own_runs(tracer, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", "/nonexistent")

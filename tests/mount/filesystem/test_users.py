@@ -2,11 +2,12 @@
 
 import os
 import shutil
+import struct
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, RANKFS, Mount, run, wait_for
+from harness import BUILD, RANKFS, RANKFS_CAT, Mount, run, wait_for
 from mounts import as_user, dead_pid, finished_run, needs_root, ticks
 from tracer import TRACER
 
@@ -22,13 +23,14 @@ class Machine:
         for each in folder, folder / "home", self.source:
             each.chmod(0o755)
         shutil.chown(self.source, OWNER, OWNER)
+        self.source.chmod(0o2755)  # shared, so that each job's umask decides
         for program in RANKFS, TRACER, BUILD / "core/rank/librankfs.so.1":
             shutil.copy(program, folder)
         self.view = Mount(self.source, folder / "mnt", "nolocks", "allow_other", "exports")
 
-    def start(self, umask, rank=0, size=1):
-        """One of OWNER's ranks, with three events."""
-        prefix = [*as_user(OWNER), "sh", "-c", f'exec {self.folder}/tracer "$@"']
+    def start(self, umask, rank=0, size=1, user=OWNER):
+        """One of a user's ranks, with three events."""
+        prefix = [*as_user(user), "sh", "-c", f'exec {self.folder}/tracer "$@"']
         env = {"LD_LIBRARY_PATH": str(self.folder), "RANKFS_RUN": "job"}
         job = self.tracer(self.source, rank, size, prefix=prefix, env=env, umask=umask)
         job.events(3)
@@ -63,6 +65,45 @@ def test_a_private_trace_is_its_owners_alone(machine):
         assert not machine.may(OTHER, f"cat {path}"), path
         assert not machine.may(OTHER, f"stat {path}"), path
     assert "rank0.jsonl" not in run(*as_user(OTHER), "ls", machine.view.path).stdout
+
+
+def test_a_run_is_its_owners_alone_whatever_the_umask(machine):
+    machine.source.chmod(0o755)
+    assert machine.may(OWNER, "echo 2 > control/trace_level")
+    assert (machine.source / "rankfs.next").stat().st_mode & 0o7777 == 0o600
+    assert machine.start(0).level() == 2
+    assert (machine.source / "job").stat().st_mode & 0o7777 == 0o700
+    assert not machine.may(OTHER, f"cat {machine.source}/job/rankfs.run")
+    assert machine.may(OWNER, "cat runs status") and not machine.may(OTHER, "cat runs")
+    (machine.source / "job").chmod(0o755)
+    assert machine.may(OTHER, "cat runs status rank0.jsonl")
+
+
+def test_a_default_acl_shares_runs_with_those_whom_it_names(machine):
+    machine.source.chmod(0o755)
+    nobody = int(run("id", "-u", OTHER).stdout)
+    entries = [(1, 7, -1), (2, 5, nobody), (4, 0, -1), (0x10, 5, -1), (0x20, 0, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.setxattr(machine.source, "system.posix_acl_default", acl)
+    except OSError:
+        pytest.skip("this filesystem has no ACLs")
+    machine.start(0o077).close()
+    assert machine.may(OTHER, "cat runs rank0.jsonl") and not machine.may("bin", "cat rank0.jsonl")
+
+
+def test_users_of_one_source_see_and_prune_only_their_own_runs(machine):
+    machine.source.chmod(0o1777)
+    for user in OWNER, OTHER:
+        machine.start(0o022, user=user).close()
+    cat, rankfs = shutil.copy(RANKFS_CAT, machine.folder), machine.folder / "rankfs"
+    env = {"XDG_CONFIG_HOME": "/nonexistent"}
+    for user, name in (OWNER, "job"), (OTHER, "job~2"):
+        table = run(*as_user(user), cat, machine.source, "runs", env=env).stdout
+        assert [row.split()[0] for row in table.splitlines()] == ["run", name]
+    run(*as_user(OTHER), rankfs, "--seal", machine.source, env=env)
+    result = run(*as_user(OTHER), rankfs, "--prune", machine.source, "--keep", 0, env=env)
+    assert result.stderr == "" and os.listdir(machine.source) == ["job"]
 
 
 def test_a_command_line_is_as_private_as_its_manifest(machine):

@@ -132,7 +132,8 @@ def test_files_are_made_under_the_umask(umask, tracer, tmp_path):
     rank.wait_begin("wait")
     wait_for((tmp_path / "new/deep/run/rank0.dumps").exists)
     for path in tmp_path.rglob("*"):
-        assert path.stat().st_mode & 0o777 == (0o777 if path.is_dir() else 0o666) & ~umask, path
+        most = 0o700 if path.name == "run" else 0o777 if path.is_dir() else 0o666
+        assert path.stat().st_mode & 0o777 == most & ~umask, path
 
 
 def test_the_size_cap_keeps_the_newest_events_and_the_dumps(tracer, source):
