@@ -226,6 +226,16 @@ def test_a_collective_that_timed_out_is_still_waited_in(source):
     assert job.verdict(source) == ("waiting", "missing-collective", [1])
 
 
+def test_a_first_collective_that_timed_out_is_no_success(source):
+    job = Job(3)
+    job.entries, job.counts = [[], [], []], {}
+    job.call("all_reduce", [0, 2], "started")
+    job.call("all_reduce", [0, 2], "scheduled")
+    for rank in 0, 2:
+        job.entries[rank][0]["retired"] = True
+    assert job.verdict(source) == ("waiting", "missing-collective", [1])
+
+
 def test_a_gpu_that_has_not_started_a_collective_is_waited_for(source):
     job = Job(3)
     job.call("all_reduce", [0, 1], "started")

@@ -202,14 +202,15 @@ static void note_progress(struct dump_progress *progress, const struct flight_en
 
 /*
  * A failure ends all that a group has queued, and the group is of no use after it. So a collective
- * has succeeded if the group is at work again after its end.
+ * has succeeded if the group is at work again after its end. NCCL retires one that timed out while
+ * the rest still wait, so there only a completion counts.
  */
 static void note_success(struct dump_progress *progress, const struct job_operation *operation,
                          const struct flight_entry *entry, bool ended)
 {
     bool is_at_work = progress->unproven_ending
                           ? entry->completed && entry->created > progress->unproven_ending
-                          : !entry->retired;
+                          : !entry->retired && json_starts(entry->call, "gloo:");
     if (progress->unproven && is_at_work)
         progress->last_success = MAX(progress->last_success, progress->unproven);
     if (!ended || operation->type->shape != SHAPE_ALL)
