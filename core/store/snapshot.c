@@ -225,7 +225,7 @@ static void infer_kind(const struct snapshot *snapshot, struct table_header head
     static const struct {
         const char *prefix;
         enum snapshot_comm_kind kind;
-    } names[] = {{"win-", SNAPSHOT_WINDOW}, {"file-", SNAPSHOT_FILE}, {"pact-", SNAPSHOT_MEETING}};
+    } names[] = {{"win-", SNAPSHOT_WINDOW}, {"file-", SNAPSHOT_FILE}, {"pact-", SNAPSHOT_FOUNDERS}};
 
     if (header.table == SNAPSHOT_RUNTIMES &&
         header.row_size <= offsetof(struct snapshot_runtime, kind))

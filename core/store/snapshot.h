@@ -146,8 +146,8 @@ enum snapshot_comm_kind {
     SNAPSHOT_COMMUNICATOR,
     SNAPSHOT_WINDOW,
     SNAPSHOT_FILE,
-    SNAPSHOT_MEETING, /* ranks that make a communicator and have none of their own in common */
-    SNAPSHOT_PLAN,    /* the starts of one persistent collective */
+    SNAPSHOT_FOUNDERS, /* ranks that make a communicator and have none of their own in common */
+    SNAPSHOT_PLAN,     /* the starts of one persistent collective */
     SNAPSHOT_PROCESS_GROUP, /* PyTorch's */
 };
 

@@ -73,7 +73,7 @@ static void name_comm(struct comm *comm)
 {
     static const char *const prefixes[KIND_COUNT] = {
         [SNAPSHOT_COMMUNICATOR] = "comm", [SNAPSHOT_WINDOW] = "win",
-        [SNAPSHOT_FILE] = "file",         [SNAPSHOT_MEETING] = "pact",
+        [SNAPSHOT_FILE] = "file",         [SNAPSHOT_FOUNDERS] = "pact",
         [SNAPSHOT_PLAN] = "plan",         [SNAPSHOT_PROCESS_GROUP] = "group",
     };
     snprintf(comm->name.text, sizeof(comm->name), "%s-%08" PRIx32, prefixes[comm->kind],
@@ -115,10 +115,10 @@ struct comm *comm_create(enum snapshot_comm_kind kind, uint64_t handle, uint64_t
 struct comm *comm_of_founders(struct members *local, struct members *remote)
 {
     uint64_t key = hash_members(local, remote);
-    struct comm *founders = comm_find(SNAPSHOT_MEETING, key);
+    struct comm *founders = comm_find(SNAPSHOT_FOUNDERS, key);
     if (!founders && founders_count < FOUNDERS_LIMIT) {
         founders_count++;
-        return comm_create(SNAPSHOT_MEETING, key, FOUNDERS_LINEAGE, local, remote);
+        return comm_create(SNAPSHOT_FOUNDERS, key, FOUNDERS_LINEAGE, local, remote);
     }
     state.incomplete |= !founders;
     members_free(local);
