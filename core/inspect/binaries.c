@@ -12,13 +12,10 @@
 /* rankfs-run may serve all the ranks of a host, within one limit on descriptors. */
 #define HELD_LIMIT 8
 
-struct held_binary {
-    int fd;
-    uint64_t inode; /* as the process's maps give it */
-    char *path;
-};
+#define FOR_READING (O_RDONLY | O_NONBLOCK)
 
-static PRINTF_LIKE(2) int open_regular(struct stat *status, const char *format, ...)
+/* `flags` are O_PATH or FOR_READING. */
+static PRINTF_LIKE(3) int open_regular(int flags, struct stat *status, const char *format, ...)
 {
     char path[PATH_MAX + 64];
     va_list arguments;
@@ -27,7 +24,7 @@ static PRINTF_LIKE(2) int open_regular(struct stat *status, const char *format, 
     va_end(arguments);
     if (stat(path, status) || !S_ISREG(status->st_mode))
         return -1;
-    return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return open(path, flags | O_CLOEXEC);
 }
 
 static bool is_program(pid_t pid, const char *path)
@@ -38,18 +35,18 @@ static bool is_program(pid_t pid, const char *path)
 }
 
 /* A path that has been deleted or replaced carries the kernel's mark, and so opens nothing. */
-static int open_mapped(pid_t pid, const struct mapping *mapping)
+static int open_mapped(pid_t pid, const struct mapping *mapping, int flags)
 {
     struct stat status;
     if (*mapping->path != '/')
         return -1;
     if (is_program(pid, mapping->path))
-        return open_regular(&status, "/proc/%d/exe", pid);
-    int fd = open_regular(&status, "/proc/%d/root%s", pid, mapping->path);
+        return open_regular(flags, &status, "/proc/%d/exe", pid);
+    int fd = open_regular(flags, &status, "/proc/%d/root%s", pid, mapping->path);
     if (fd >= 0)
         return fd;
     /* Under chroot, the path is one of ours. */
-    fd = open_regular(&status, "%s", mapping->path);
+    fd = open_regular(flags, &status, "%s", mapping->path);
     if (fd >= 0 && status.st_ino == mapping->inode)
         return fd;
     file_close(&fd);
@@ -63,19 +60,20 @@ static const struct held_binary *held_at(const struct binaries *binaries, size_t
                : NULL;
 }
 
-static const struct held_binary *find_held(const struct binaries *binaries,
-                                           const struct mapping *mapping)
+static const struct held_binary *find_held(const struct binaries *binaries, uint64_t inode,
+                                           const char *mapped_path)
 {
     char path[PATH_MAX];
-    binary_plain_path(path, mapping->path);
+    binary_plain_path(path, mapped_path);
     const struct held_binary *held;
     for (size_t i = 0; (held = held_at(binaries, i)); i++)
-        if (held->inode == mapping->inode && !strcmp(held->path, path))
+        if (held->inode == inode && !strcmp(held->path, path))
             break;
     return held;
 }
 
-void binaries_hold(struct binaries *binaries, pid_t pid)
+void binaries_find_unheld(const struct binaries *binaries, pid_t pid,
+                          void (*visit)(const struct held_binary *binary))
 {
     struct maps maps = {0};
     maps_read(&maps, pid);
@@ -84,25 +82,25 @@ void binaries_hold(struct binaries *binaries, pid_t pid)
         char path[PATH_MAX];
         if (!mapping->executable ||
             owner_of_object(binary_plain_path(path, mapping->path)) != CODE_USER ||
-            find_held(binaries, mapping))
+            find_held(binaries, mapping->inode, path))
             continue;
-        struct held_binary held = {open_mapped(pid, mapping), mapping->inode, strdup(path)};
-        if (held.fd < 0 || !held.path || !buffer_append(&binaries->held, &held, sizeof(held))) {
-            file_close(&held.fd);
-            free(held.path);
-        }
+        struct held_binary found = {open_mapped(pid, mapping, O_PATH), mapping->inode, path};
+        if (found.fd >= 0)
+            visit(&found);
+        file_close(&found.fd);
     }
     maps_free(&maps);
 }
 
-void binaries_free(struct binaries *binaries)
+void binaries_hold(struct binaries *binaries, int *fd, uint64_t inode, const char *path)
 {
-    const struct held_binary *held;
-    for (size_t i = 0; (held = held_at(binaries, i)); i++) {
-        close(held->fd);
-        free(held->path);
-    }
-    buffer_free(&binaries->held);
+    if (*fd < 0 || held_at(binaries, HELD_LIMIT - 1) || find_held(binaries, inode, path))
+        return;
+    struct held_binary held = {*fd, inode, strdup(path)};
+    if (held.path && buffer_append(&binaries->held, &held, sizeof(held)))
+        *fd = -1;
+    else
+        free(held.path);
 }
 
 struct object *binaries_adopt(int fd, const char *path, const char *build_id)
@@ -118,16 +116,17 @@ struct object *binaries_adopt(int fd, const char *path, const char *build_id)
     return object_adopt(&binary, fd);
 }
 
-static int copy_descriptor(const struct held_binary *held)
+static int open_held(const struct held_binary *held)
 {
-    return fcntl(held->fd, F_DUPFD_CLOEXEC, 0);
+    return open_regular(FOR_READING, &(struct stat){0}, "/proc/self/fd/%d", held->fd);
 }
 
 struct object *binaries_open_mapped(const struct binaries *binaries, pid_t pid,
                                     const struct mapping *mapping)
 {
-    const struct held_binary *held = find_held(binaries, mapping);
-    return binaries_adopt(held ? copy_descriptor(held) : open_mapped(pid, mapping), mapping->path,
+    const struct held_binary *held = find_held(binaries, mapping->inode, mapping->path);
+    int fd = held ? open_held(held) : -1;
+    return binaries_adopt(fd >= 0 ? fd : open_mapped(pid, mapping, FOR_READING), mapping->path,
                           NULL);
 }
 
@@ -139,12 +138,13 @@ struct object *binaries_open_build(const struct binaries *binaries, pid_t pid, c
     const struct held_binary *held;
     for (size_t i = 0; !object && (held = held_at(binaries, i)); i++)
         if (*build_id || !strcmp(held->path, path))
-            object = binaries_adopt(copy_descriptor(held), path, build_id);
+            object = binaries_adopt(open_held(held), path, build_id);
 
     struct stat status;
     if (!object && pid) {
-        int fd = open_regular(&status, "/proc/%d/%s/%s", pid, *path == '/' ? "root" : "cwd", path);
+        int fd = open_regular(FOR_READING, &status, "/proc/%d/%s/%s", pid,
+                              *path == '/' ? "root" : "cwd", path);
         object = binaries_adopt(fd, path, build_id);
     }
-    return object ?: binaries_adopt(open_regular(&status, "%s", path), path, build_id);
+    return object ?: binaries_adopt(open_regular(FOR_READING, &status, "%s", path), path, build_id);
 }

@@ -7,15 +7,23 @@
 #include "inspect/maps.h"
 #include "symbols/object.h"
 
+struct held_binary {
+    int fd;         /* opened with O_PATH, since closing any other can wait for its filesystem */
+    uint64_t inode; /* as the process's maps give it */
+    char *path;
+};
+
 /* Zeroed, it holds none. */
 struct binaries {
     struct buffer held; /* of struct held_binary */
 };
 
-/* Opens those that it does not hold yet. It reads /proc/PID/maps, and no binary. */
-void binaries_hold(struct binaries *binaries, pid_t pid);
+/* Visits the process's binaries that are worth holding. It waits for a filesystem that hangs. */
+void binaries_find_unheld(const struct binaries *binaries, pid_t pid,
+                          void (*visit)(const struct held_binary *binary));
 
-void binaries_free(struct binaries *binaries);
+/* Holds one that was visited, perhaps by another process, and leaves -1 in `*fd`. Never waits. */
+void binaries_hold(struct binaries *binaries, int *fd, uint64_t inode, const char *path);
 
 /* In the next two, `binaries` may be NULL, and so is the result if the file cannot be had. */
 struct object *binaries_open_mapped(const struct binaries *binaries, pid_t pid,

@@ -39,6 +39,7 @@ enum notice_kind {
     NOTICE_OVERDUE, /* repeated while the rank has completed no call for its `idle` limit */
     NOTICE_ENDED,   /* the control file says that the job is being ended */
     NOTICE_CRASH,   /* the text is a traceback, or empty */
+    NOTICE_BINARY,  /* from rankfs-run's own worker: hold the file that is passed, of this path */
 };
 
 /* While a rank is overdue, it says so this often. */
@@ -55,6 +56,7 @@ struct notice {
     union {
         int rank;                   /* NOTICE_OPENED */
         struct abort_limits limits; /* NOTICE_OVERDUE */
+        uint64_t inode;             /* NOTICE_BINARY */
         int64_t delay; /* NOTICE_ENDED: within this long, all other ranks will know too */
         struct {
             bool failed;   /* the log may lack events that are still in the spool */

@@ -2,9 +2,14 @@
 
 #include <stdio.h>
 
+#include "base/duration.h"
 #include "base/sorted.h"
 #include "base/table.h"
+#include "formats/native/native.h"
 #include "stacks/text.h"
+
+/* Stacks count as new for so long, which is more than the time between two heartbeats. */
+#define NEW_AGE (3 * SECOND)
 
 /* Leads from what ranks have in common to their group, or to their absence. */
 struct index_entry {
@@ -74,17 +79,35 @@ static int add_absence(struct stack_groups *groups, struct table *index, struct 
     return 0;
 }
 
+/* Both times are from the rank's own host. Only the three fields on age are set. */
+static struct stack_group measure_age(struct run *run, int rank, const struct snapshot *stacks)
+{
+    struct observation seen;
+    native_observe(run, rank, &seen);
+    snapshot_free(&seen.snapshot);
+    int64_t taken = stacks_capture(stacks)->time;
+    int64_t age = taken > 0 && seen.heartbeat_time > taken ? seen.heartbeat_time - taken : 0;
+    int64_t unmoved = seen.since_call > 0 ? seen.since_call : seen.since_progress;
+    return (struct stack_group){
+        .age = age,
+        .ended = seen.state != RANK_RUNNING && seen.state != RANK_STALLED,
+        .moved_on = age >= NEW_AGE && age > unmoved,
+    };
+}
+
 /* The first rank of a group gives it its stacks. */
-static int add_to_group(struct stack_groups *groups, struct table *index, int rank,
+static int add_to_group(struct stack_groups *groups, struct table *index, struct run *run, int rank,
                         struct snapshot *stacks)
 {
     struct likeness likeness = likeness_of(stacks);
-    struct index_entry *entry = TABLE_ADD(index, struct index_entry, likeness.places ?: 1);
+    struct stack_group own = measure_age(run, rank, stacks);
+    struct index_entry *entry =
+        TABLE_ADD(index, struct index_entry, (likeness.places + own.moved_on) ?: 1);
     if (!entry || !buffer_reserve(&groups->groups, sizeof(struct stack_group)))
         return -ENOMEM;
     if (!entry->number) {
-        buffer_append(&groups->groups, &(struct stack_group){.stacks = *stacks},
-                      sizeof(struct stack_group));
+        own.stacks = *stacks;
+        buffer_append(&groups->groups, &own, sizeof(own));
         *stacks = (struct snapshot){0};
         entry->number = BUFFER_COUNT(&groups->groups, struct stack_group);
         entry->doings = likeness.doings;
@@ -92,6 +115,10 @@ static int add_to_group(struct stack_groups *groups, struct table *index, int ra
     struct stack_group *group =
         &BUFFER_ITEMS(&groups->groups, struct stack_group)[entry->number - 1];
     ranks_add(&group->ranks, rank);
+    if (own.age > group->age) {
+        group->age = own.age;
+        group->ended = own.ended;
+    }
     group->doings_differ |= likeness.doings != entry->doings;
     return 0;
 }
@@ -125,7 +152,7 @@ static int add_rank(struct stack_groups *groups, struct table *index, struct run
         error = add_absence(groups, index, alone,
                             snapshot_text(&stacks, stacks_capture(&stacks)->missing));
     else
-        error = add_to_group(groups, index, rank, &stacks);
+        error = add_to_group(groups, index, run, rank, &stacks);
     snapshot_free(&stacks);
     return error;
 }
@@ -174,6 +201,23 @@ void stack_groups_free(struct stack_groups *groups)
         ranks_free(&BUFFER_ITEMS(&groups->without, struct stack_absence)[i].ranks);
     buffer_free(&groups->groups);
     buffer_free(&groups->without);
+}
+
+void stack_group_put_occasion(struct buffer *out, const struct stack_group *group)
+{
+    static const char *const causes[] = {
+        [0] = "for an unknown reason",
+        [STACKS_STALL] = "at a stall",
+        [STACKS_NO_CALL] = "after no call for the timeout",
+        [STACKS_REQUEST] = "on request",
+        [STACKS_CRASH] = "at a crash",
+    };
+    uint32_t cause = stacks_capture(&group->stacks)->cause;
+    buffer_puts(out, causes[cause < COUNT_OF(causes) ? cause : 0]);
+    if (group->age >= NEW_AGE)
+        buffer_printf(out, ", %s %s", duration_text(group->age).text,
+                      group->ended ? "before the trace ends" : "ago");
+    buffer_puts(out, group->moved_on ? ", and out of date" : "");
 }
 
 void stack_group_put_text(struct buffer *out, const struct stack_group *group)

@@ -11,7 +11,10 @@
 struct stack_group {
     struct ranks ranks;
     struct snapshot stacks; /* of the lowest of them */
-    bool doings_differ;     /* as when each is blocked on a file of its own */
+    int64_t age;            /* of the oldest, at its rank's last heartbeat */
+    bool ended;             /* that rank no longer runs */
+    bool moved_on; /* they are old, and the ranks have made calls since; such ranks stand apart */
+    bool doings_differ; /* as when each is blocked on a file of its own */
 };
 
 /* Ranks that have no stacks, for one reason. */
@@ -29,6 +32,9 @@ struct stack_groups {
 /* `run` may be NULL, or of any format. Free the groups whatever it returns. */
 int stack_groups_take(struct stack_groups *groups, struct run *run);
 void stack_groups_free(struct stack_groups *groups);
+
+/* Appends such as "at a stall, 5 min ago". An age of a moment is left out. */
+void stack_group_put_occasion(struct buffer *out, const struct stack_group *group);
 
 /* Appends a group's threads as the file `stacks` shows them: indented, folded and printable. */
 void stack_group_put_text(struct buffer *out, const struct stack_group *group);

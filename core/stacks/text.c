@@ -3,18 +3,6 @@
 #include "base/text.h"
 #include "stacks/rank_stacks.h"
 
-const char *stacks_cause_text(uint32_t cause)
-{
-    static const char *const texts[] = {
-        [0] = "for an unknown reason",
-        [STACKS_STALL] = "at a stall",
-        [STACKS_NO_CALL] = "after no call for the timeout",
-        [STACKS_REQUEST] = "on request",
-        [STACKS_CRASH] = "at a crash",
-    };
-    return texts[cause < COUNT_OF(texts) ? cause : 0];
-}
-
 static void put_text(struct buffer *out, const char *before, const struct snapshot *stacks,
                      uint32_t text)
 {

@@ -8,6 +8,3 @@
  * thread is blocked on is only an example for the ranks that share these stacks.
  */
 void stacks_put_text(struct buffer *out, const struct snapshot *stacks, bool doings_differ);
-
-/* "at a stall", "at a crash" and so on. */
-const char *stacks_cause_text(uint32_t cause);

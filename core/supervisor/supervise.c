@@ -121,6 +121,8 @@ static void take_notice(struct supervisor *supervisor, struct connection *connec
         note_no_trace(supervisor, connection->pid);
     else if (notice->kind == NOTICE_CRASH)
         take_crash(supervisor, connection, received);
+    else if (notice->kind == NOTICE_BINARY)
+        binaries_hold(&supervisor->binaries, &received->passed, notice->inode, received->text);
     else if (!rank)
         return;
     else if (notice->kind == NOTICE_CLOSED)
@@ -338,6 +340,7 @@ void supervise_as_stand_in(const char *name)
 {
     static struct supervisor supervisor;
     child_start_none(&supervisor.child);
+    setenv(CHANNEL_VARIABLE, name, true);
     supervisor.listener = channel_listen(name); /* another rank may have started one too */
     if (supervisor.listener < 0)
         exit(EXIT_SUCCESS);

@@ -31,6 +31,22 @@ enum {
     STOPPED_JOB_ENDED = 1 << 2,
 };
 
+static void pass_binary(const struct held_binary *binary)
+{
+    int channel = channel_connect(getenv(CHANNEL_VARIABLE) ?: "", &(pid_t){0});
+    channel_send(channel, &(struct notice){.kind = NOTICE_BINARY, .inode = binary->inode},
+                 binary->path, binary->fd);
+    file_close(&channel);
+}
+
+/* Has the main process hold the rank's binaries, which only a worker may open. */
+static int pass_binaries(void *context)
+{
+    const struct supervised *rank = context;
+    binaries_find_unheld(rank->binaries, rank->pid, pass_binary);
+    return 0;
+}
+
 struct supervised *supervised_create(pid_t pid, struct received *opened, struct binaries *binaries)
 {
     struct supervised *rank = malloc(sizeof(*rank));
@@ -51,7 +67,7 @@ struct supervised *supervised_create(pid_t pid, struct received *opened, struct 
         .death.exit_code = DEATH_STATUS_UNKNOWN,
     };
     opened->passed = -1;
-    binaries_hold(binaries, pid);
+    worker_start(&rank->reader, pass_binaries, rank, READER_SECONDS);
     memory_kills_start(&rank->memory_kills, pid);
     return rank;
 }
@@ -124,9 +140,13 @@ static int take_stacks(void *request)
     return capture_stacks(request) != 0;
 }
 
-static int name_sites(void *request)
+static int name_sites(void *context)
 {
-    return capture_site_names(request) != 0;
+    struct supervised *rank = context;
+    if (!rank->disconnected_at)
+        pass_binaries(rank); /* those that it has loaded since */
+    struct capture_request request = supervised_capture_request(rank);
+    return capture_site_names(&request) != 0;
 }
 
 static bool is_due(int64_t time, int64_t now)
@@ -144,10 +164,7 @@ static void start_reader(struct supervised *rank, int64_t now)
         worker_start(&rank->reader, take_stacks, &request, READER_SECONDS);
     } else if (is_due(rank->name_sites_at, now)) {
         rank->name_sites_at = 0;
-        if (!rank->disconnected_at)
-            binaries_hold(rank->binaries, rank->pid); /* those that it has loaded since */
-        request = supervised_capture_request(rank);
-        worker_start(&rank->reader, name_sites, &request, READER_SECONDS);
+        worker_start(&rank->reader, name_sites, rank, READER_SECONDS);
     }
 }
 

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "stacks/groups.h"
-#include "stacks/text.h"
 #include "symbols/owner.h"
 #include "json/write.h"
 
@@ -18,7 +17,9 @@ static void put_group_text(struct buffer *out, struct stack_group *group)
     ranks_put_text(out, &group->ranks);
     if (count > 2)
         buffer_printf(out, " (%zu ranks)", count);
-    buffer_printf(out, ", %s:\n", stacks_cause_text(stacks_capture(&group->stacks)->cause));
+    buffer_puts(out, ", ");
+    stack_group_put_occasion(out, group);
+    buffer_puts(out, ":\n");
     stack_group_put_text(out, group);
 }
 
@@ -93,6 +94,8 @@ static void write_group(struct buffer *out, struct stack_group *group)
     json_write_text(out, "cause",
                     capture->cause < COUNT_OF(causes) ? causes[capture->cause] : NULL);
     json_write_real(out, "time", (double)capture->time / SECOND, 3);
+    json_write_real(out, "age", (double)group->age / SECOND, 3);
+    json_write_boolean(out, "out_of_date", group->moved_on);
     json_begin_array(out, "threads");
     const struct stack *thread;
     for (uint32_t row = 1; (thread = stacks_thread(&group->stacks, row)); row++)

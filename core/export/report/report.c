@@ -119,6 +119,8 @@ static void put_stacks(struct buffer *out, struct stack_groups *stacks)
         struct stack_group *group = &BUFFER_ITEMS(&stacks->groups, struct stack_group)[i];
         buffer_puts(out, "<h3>");
         html_put_ranks(out, &group->ranks, NAME_CHARACTERS);
+        buffer_puts(out, ", ");
+        stack_group_put_occasion(out, group);
         buffer_puts(out, "</h3>\n<pre>");
         text.size = 0;
         stack_group_put_text(&text, group);

@@ -93,7 +93,7 @@ def test_a_hung_job_is_all_there_with_its_text_as_text(source):
     assert headline in " ".join(page.texts) and set(sentences) <= set(page.texts)
     site = re.escape(MARKUP) + r"\.c:\d+"
     assert re.match(f"ranks 0 and 2-3\nMPI_Barrier at {site}\nrank 1\n", page.section("Who waits for whom"))
-    assert re.match(f"rank 1\n.*{site}", page.section("Stacks"), re.DOTALL)
+    assert re.match(f"rank 1, after no call .*{site}", page.section("Stacks"), re.DOTALL)
     assert "rank 3: waited " in page.section("Time by rank")
     assert re.search(f"\nMPI_Barrier\n{site}\n3\n", page.section("Top sites"))
     assert "3 to 0: 80 B, 5 messages" in page.section("Traffic")

@@ -78,11 +78,12 @@ def test_the_odd_rank_comes_first_and_a_dump_ends_with_its_stacks(source, mount)
         wait_for(lambda: "stacks:\n" in view.text("dumps/rank1.txt"))
         odd, others = view.text("stacks").split("\n\n")
         heading, *stack = odd.splitlines(keepends=True)
-        assert heading == "rank 1, on request:\n" and "blocked in nanosleep()" in stack[0]
+        assert re.fullmatch(r"rank 1, on request(, .* ago)?:\n", heading)
+        assert "blocked in nanosleep()" in stack[0]
         assert f"    model at {site_of(name, 'absent')}\n" in stack
         assert view.text("dumps/rank1.txt").endswith("stacks:\n" + "".join(stack) + "\n")
     assert re.match(
-        rf"ranks 0 and 2, on request:\n  main thread .*\n    (?i:p?mpi_barrier).* inside it\)\n"
+        rf"ranks 0 and 2, on request(, .* ago)?:\n  main thread .*\n    (?i:p?mpi_barrier).* inside it\)\n"
         rf"    exchange at {site_of(name, 'barrier')}\n    model at {site_of(name, 'exchange')}\n",
         others,
     )

@@ -1,6 +1,7 @@
 """When stacks are taken, and what is stored for the verdict `stuck`."""
 
 import os
+import re
 import signal
 
 from harness import RANKFS_CAT, Cat, run, wait_for
@@ -68,3 +69,24 @@ def test_a_job_goes_on_while_its_rankfs_run_is_stopped(source, tmp_path):
         os.kill(job.process.pid, signal.SIGCONT)
         result = job.wait()
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_old_ones_have_their_age_and_say_if_their_rank_has_moved_on(source, tmp_path):
+    view = Cat(source)
+
+    def ages():
+        groups = view.json("stacks.json")["groups"]
+        return {rank: (each["age"] > 3, each["out_of_date"]) for each in groups for rank in each["ranks"]}
+
+    with MPICH.start(source, 3, "overdue", "two_work", options=["-t", "0"], cwd=tmp_path) as job:
+        wait_for(lambda: view.states() == ["running"] * 3 and "MPI_Barrier" in view.text("rank2.jsonl"))
+        with next(source.glob("*/control")).open("a") as control:
+            control.write("dump all\n")
+        wait_for(lambda: ages() == {0: (True, True), 1: (True, True), 2: (True, False)})
+        text = view.text("stacks")
+        assert re.search(r"^rank 2, on request, [\d.]+ s ago:$", text, re.M)
+        assert re.search(r", on request, [\d.]+ s ago, and out of date:$", text, re.M)
+        (tmp_path / "go").touch()
+        assert job.wait().returncode == 0
+    for page in "stacks", "export/report.html":
+        assert re.search(r"on request, [\d.]+ s before the trace ends, and out of date", view.text(page))
