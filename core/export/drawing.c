@@ -122,30 +122,16 @@ void drawing_start(struct drawing *drawing, const struct plan *plan,
 /* Appends a string or a number as part of a longer string. */
 static void put_unquoted(struct buffer *out, struct json_span value)
 {
-    int64_t number;
-    if (json_is_string(value))
-        buffer_append(out, value.data + 1, value.size - 2);
-    else if (json_integer(value, &number))
-        json_put(out, value);
-}
-
-static struct json_span name_in_header(const struct drawing *drawing, struct json_span tid)
-{
-    struct json_walk walk = json_walk_array(json_in_buffer(&drawing->rank->threads));
-    struct json_span thread;
-    int64_t place;
-    if (json_integer(tid, &place))
-        while (json_next_element(&walk, &thread))
-            if (place-- == 0)
-                return json_find(thread, "name");
-    return absent;
+    if (json_is_string(value) || json_integer(value, &(int64_t){0}))
+        json_put(out, json_inside(value));
 }
 
 /* If the source names the thread too, that event comes after this one and overrides it. */
 static void name_track(const struct drawing *drawing, struct track track, const struct line *line,
                        struct buffer *out)
 {
-    struct json_span name = name_in_header(drawing, line->tid);
+    struct json_span threads = json_in_buffer(&drawing->rank->threads);
+    struct json_span name = json_find(json_element(threads, json_rank(line->tid)), "name");
     open_metadata(drawing, "thread_name", track.number, "name", out);
     buffer_putc(out, '"');
     if (name.size) {

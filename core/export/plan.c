@@ -1,6 +1,7 @@
 #include "export/plan.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "formats/native/native.h"
 #include "json/write.h"
@@ -26,19 +27,15 @@ struct plan_channel {
     int sender, receiver;
 };
 
-static struct planned_rank *find_rank(const struct plan *plan, int rank)
+static int compare_rank(const void *rank, const void *planned)
 {
-    struct planned_rank *ranks = BUFFER_ITEMS(&plan->ranks, struct planned_rank);
-    for (size_t low = 0, high = BUFFER_COUNT(&plan->ranks, struct planned_rank); low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (ranks[middle].input.rank == rank)
-            return &ranks[middle];
-        if (ranks[middle].input.rank < rank)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
+    return *(const int *)rank - ((const struct planned_rank *)planned)->input.rank;
+}
+
+static const struct planned_rank *find_rank(const struct plan *plan, int rank)
+{
+    return bsearch(&rank, plan->ranks.data, BUFFER_COUNT(&plan->ranks, struct planned_rank),
+                   sizeof(struct planned_rank), compare_rank);
 }
 
 static enum alignment channel_alignment(const struct plan *plan, const struct plan_channel *channel)

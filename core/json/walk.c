@@ -95,6 +95,15 @@ struct json_span json_find(struct json_span object, const char *key)
     return (struct json_span){0};
 }
 
+struct json_span json_element(struct json_span array, int64_t index)
+{
+    struct json_span value;
+    for (struct json_walk walk = json_walk_array(array); json_next_element(&walk, &value);)
+        if (index-- == 0)
+            return value;
+    return (struct json_span){0};
+}
+
 /* A number as it is written: the digits on each side of its point, and its exponent. */
 struct decimal {
     bool negative;
@@ -179,6 +188,12 @@ bool json_integer(struct json_span value, int64_t *number)
     struct decimal decimal;
     return decimal_parse(value, &decimal) && !decimal.fraction.size && !decimal.exponent &&
            decimal_round(&decimal, 0, number);
+}
+
+int json_rank(struct json_span value)
+{
+    int64_t rank;
+    return json_integer(value, &rank) && rank >= 0 && rank < RANK_LIMIT ? (int)rank : -1;
 }
 
 /* The UTF-16 code unit that a \u escape at `text` stands for, or -1. */

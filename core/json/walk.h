@@ -42,6 +42,9 @@ bool json_next_element(struct json_walk *walk, struct json_span *element);
 /* The value of the first member called `key`, or an absent one. */
 struct json_span json_find(struct json_span object, const char *key);
 
+/* The element at `index`, from 0, or an absent one. */
+struct json_span json_element(struct json_span array, int64_t index);
+
 /*
  * Reads a number, or a string that holds only a number, times ten to the power `scale`. It is exact
  * but for rounding to the nearest integer. False if it is no number or does not fit.
@@ -50,6 +53,9 @@ bool json_scaled(struct json_span value, int scale, int64_t *number);
 
 /* The same for a value that is written as a whole number. */
 bool json_integer(struct json_span value, int64_t *number);
+
+/* The value as a rank's number, or -1 if it is none. */
+int json_rank(struct json_span value);
 
 /* Appends the text of a string, with its escapes undone. False if the value is no string. */
 bool json_unquote(struct json_span value, struct buffer *text);

@@ -60,9 +60,7 @@ struct profile_pass {
 
 static int rank_or_other(struct json_span value)
 {
-    int64_t rank;
-    return json_integer(value, &rank) && rank >= 0 && rank < RANK_LIMIT ? (int)rank
-                                                                        : PROFILE_OTHER_PEERS;
+    return json_rank(value) < 0 ? PROFILE_OTHER_PEERS : json_rank(value);
 }
 
 static void read_kineto(struct event_call *call, const struct line *line)

@@ -14,15 +14,6 @@ static struct json_span after(struct json_span text, const char *mark)
                  : (struct json_span){0};
 }
 
-static struct json_span element(struct json_span array, int index)
-{
-    struct json_span value;
-    for (struct json_walk walk = json_walk_array(array); json_next_element(&walk, &value);)
-        if (index-- == 0)
-            return value;
-    return (struct json_span){0};
-}
-
 /* A name is "nccl:all_reduce", "nccl:send 0->1" or "nccl:recv 1<-0". */
 static void parse_name(struct flight_entry *entry, struct json_span name)
 {
@@ -45,8 +36,8 @@ static void take_member(struct flight_entry *entry, struct json_span key, struct
     if (json_equals(key, "profiling_name") && json_is_string(value)) {
         parse_name(entry, json_inside(value));
     } else if (json_equals(key, "process_group")) {
-        entry->group = json_inside(element(value, 0));
-        entry->group_description = json_inside(element(value, 1));
+        entry->group = json_inside(json_element(value, 0));
+        entry->group_description = json_inside(json_element(value, 1));
     } else if (json_equals(key, "pg_id")) {
         json_integer(value, &entry->group_place);
         if (!entry->group.data) /* the oldest dumps have no names */
@@ -74,7 +65,6 @@ static void take_member(struct flight_entry *entry, struct json_span key, struct
         entry->output_shapes = value;
     } else if (json_equals(key, "input_dtypes")) {
         entry->input_types = value;
-        entry->type = json_inside(element(value, 0));
     } else if (json_equals(key, "frames")) {
         entry->frames = value;
     }

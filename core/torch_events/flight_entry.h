@@ -26,7 +26,6 @@ struct flight_entry {
     bool retired; /* the backend has let go of it, which it also does after a failure */
     int64_t created, completion, timeout; /* in nanoseconds; 0 if it does not say */
     struct json_span input_shapes, input_types, output_shapes; /* as tensors.h takes them */
-    struct json_span type;                                     /* of the first input */
     struct json_span frames;
 };
 

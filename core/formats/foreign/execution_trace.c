@@ -22,22 +22,20 @@ static struct json_span find_thread(const struct json_event *node)
 static void read_process_groups(struct facts *facts, const struct json_event *node)
 {
     struct json_span inputs = json_event_find(node, "inputs");
-    struct json_span values = json_find(inputs, "values"), input, group;
-    struct json_walk walk = json_walk_array(values.size ? values : inputs);
+    struct json_span values = json_find(inputs, "values"), group;
     struct buffer groups = {0};
-    if (json_next_element(&walk, &input) && json_unquote(input, &groups))
-        for (walk = json_walk_array(json_in_buffer(&groups)); json_next_element(&walk, &group);)
-            facts_take_size(facts, json_find(group, "group_size"));
+    json_unquote(json_element(values.size ? values : inputs, 0), &groups);
+    struct json_walk walk = json_walk_array(json_in_buffer(&groups));
+    while (json_next_element(&walk, &group))
+        facts_take_size(facts, json_find(group, "group_size"));
     buffer_free(&groups);
 }
 
 static void read_node(struct decoder *decoder, const struct json_event *node)
 {
     struct reader_event event = {.tid = find_thread(node), .args = node->text};
-    struct json_span name = json_event_find(node, "name");
-    if (json_is_string(name))
-        event.name = name;
-    if (json_equals(name, "\"## process_group:init ##\""))
+    event.name = json_event_string(node, "name");
+    if (json_equals(event.name, "\"## process_group:init ##\""))
         read_process_groups(&decoder->facts, node);
     decoder_emit(decoder, &event);
 }

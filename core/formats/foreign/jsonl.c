@@ -69,21 +69,15 @@ static bool recognize(const char *name, const char *sample, size_t size, struct 
     return false;
 }
 
-static struct json_span find_string(const struct json_event *object, const char *key)
-{
-    struct json_span value = json_event_find(object, key);
-    return json_is_string(value) ? value : (struct json_span){0};
-}
-
 static void emit_object(struct decoder *decoder, const struct json_event *object)
 {
     struct reader_event event = {
         .tid = json_event_find(object, "tid"),
-        .name = find_string(object, "name"),
-        .cat = find_string(object, "cat"),
+        .name = json_event_string(object, "name"),
+        .cat = json_event_string(object, "cat"),
         .args = object->text,
     };
-    struct json_span phase = find_string(object, "ph");
+    struct json_span phase = json_event_string(object, "ph");
     if (phase.size == strlen("\"X\""))
         event.ph = phase;
     event.has_ts =

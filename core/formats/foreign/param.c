@@ -3,13 +3,9 @@
 
 static void read_step(struct decoder *decoder, const struct json_event *step)
 {
-    struct reader_event event = {.args = step->text};
-    struct json_span comms = json_event_find(step, "comms");
-    struct json_span compute = json_event_find(step, "compute");
-    if (json_is_string(comms))
-        event.name = comms;
-    else if (json_is_string(compute))
-        event.name = compute;
+    struct reader_event event = {.name = json_event_string(step, "comms"), .args = step->text};
+    if (!event.name.size)
+        event.name = json_event_string(step, "compute");
     event.has_ts = json_scaled(json_event_find(step, "startTime_ns"), 0, &event.ts);
     facts_take_size(&decoder->facts, json_event_find(step, "world_size"));
     decoder_emit(decoder, &event);

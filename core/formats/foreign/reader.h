@@ -162,3 +162,10 @@ static inline struct json_span json_event_find(const struct json_event *event, c
             return event->members[i].value;
     return (struct json_span){0};
 }
+
+/* The same, but absent unless it is a string. */
+static inline struct json_span json_event_string(const struct json_event *event, const char *key)
+{
+    struct json_span value = json_event_find(event, key);
+    return json_is_string(value) ? value : (struct json_span){0};
+}

@@ -34,16 +34,6 @@ struct dump_reading {
     struct group_callers held;
 };
 
-static int listed_rank(struct json_span listed, int64_t index)
-{
-    struct json_span item;
-    int64_t rank;
-    for (struct json_walk walk = json_walk_array(listed); json_next_element(&walk, &item);)
-        if (index-- == 0 && json_integer(item, &rank) && rank >= 0 && rank < RANK_LIMIT)
-            return (int)rank;
-    return -1;
-}
-
 static void fill_group(struct job *job, struct group *group, struct json_span name,
                        struct json_span description, struct json_span listed)
 {
@@ -56,10 +46,9 @@ static void fill_group(struct job *job, struct group *group, struct json_span na
     group->is_strict = true;
 
     struct json_span item;
-    int64_t rank;
     for (struct json_walk walk = json_walk_array(listed); json_next_element(&walk, &item);)
-        if (json_integer(item, &rank) && rank >= 0 && rank < RANK_LIMIT)
-            ranks_add(&group->members, (int)rank);
+        if (json_rank(item) >= 0)
+            ranks_add(&group->members, json_rank(item));
 }
 
 /* Groups made by splitting can share a name, so a group is its name and its members. */
@@ -76,7 +65,8 @@ static struct own_group *find_group(struct dump_reading *reading, struct json_sp
         json_find(reading->config, texts_keep_bytes(reading->job->texts, name.data, name.size));
     if (!is_default) {
         own->listed = json_inside(json_find(config, "ranks"));
-        struct json_span detail = listed_rank(own->listed, 0) >= 0 ? own->listed : description;
+        struct json_span detail =
+            json_rank(json_element(own->listed, 0)) >= 0 ? own->listed : description;
         key = table_key(detail.data, detail.size, key);
     }
     bool is_new;
@@ -154,7 +144,8 @@ static void hold_call(struct dump_reading *reading, const struct job_operation *
         release_held(reading);
     const struct job_call_type *type = operation->type;
     struct texts *texts = reading->job->texts;
-    const char *elements = texts_keep_bytes(texts, entry->type.data, entry->type.size);
+    struct json_span input_type = json_inside(json_element(entry->input_types, 0));
+    const char *elements = texts_keep_bytes(texts, input_type.data, input_type.size);
     struct group_callers held = {.call = {
                                      .sequence = operation->sequence,
                                      .type = type,
@@ -247,7 +238,7 @@ static struct job_operation read_operation(struct dump_reading *reading,
     bool is_world_rank = own->progress.group->is_default && entry->peer < RANK_LIMIT;
     int peer = entry->peer < 0 ? -1
                : is_world_rank ? (int)entry->peer
-                               : listed_rank(own->listed, entry->peer);
+                               : json_rank(json_element(own->listed, entry->peer));
     struct json_span call = entry->call.data ? entry->call : JSON_SPAN("a collective");
     return (struct job_operation){
         .kind = entry->kind == ENTRY_SEND      ? SNAPSHOT_SEND

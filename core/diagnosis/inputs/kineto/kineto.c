@@ -157,10 +157,9 @@ static void add_group(struct kineto_reading *reading, struct json_span list)
         return;
     TABLE_ADD(&reading->known_groups, uint64_t, group.key);
     struct json_span item;
-    int64_t rank;
     for (struct json_walk walk = json_walk_array(list); json_next_element(&walk, &item);)
-        if (json_integer(item, &rank) && rank >= 0 && rank < RANK_LIMIT)
-            buffer_append(&group.ranks, &(int){(int)rank}, sizeof(int));
+        if (json_rank(item) >= 0)
+            buffer_append(&group.ranks, &(int){json_rank(item)}, sizeof(int));
     size_t before = reading->groups.size;
     if (BUFFER_COUNT(&group.ranks, int) > 1)
         buffer_append(&reading->groups, &group, sizeof(group));
