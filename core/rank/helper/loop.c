@@ -55,7 +55,8 @@ static void update_heartbeat(struct helper_loop *loop, bool insist)
     watch_publish(&loop->watch, &loop->scale, loop->clock.uptime, insist);
     heartbeat->uptime = loop->clock.uptime;
     heartbeat->time = loop->scale.time;
-    heartbeat->dropped = rings_dropped() + loop->unwritten;
+    heartbeat->dropped = rings_dropped();
+    heartbeat->unwritten = heartbeat->error ? log_writer_count_unwritten(&loop->log) : 0;
 }
 
 /* What cannot wait for the relay's next turn goes into the rank's own state file. */
@@ -73,7 +74,7 @@ static bool beat_is_due(const struct helper_loop *loop)
     const struct trace *trace = &loop->trace;
     bool is_costly = trace->shared && !relay_is_working(&loop->relay);
     int64_t now = loop->clock.uptime;
-    return watch_has_news(&loop->watch, now) ||
+    return watch_has_news(&loop->watch, now) || log_writer_has_untold_losses(&loop->log) ||
            now - trace->state.heartbeat.uptime >=
                (is_costly ? SHARED_BEAT_INTERVAL : BEAT_INTERVAL);
 }
@@ -204,7 +205,7 @@ int64_t helper_loop_step(struct helper_loop *loop)
 static int announce(struct helper_loop *loop)
 {
     struct trace *trace = &loop->trace;
-    relay_join(&loop->relay, trace, loop->launch->spool_folder);
+    relay_join(&loop->relay, trace);
     take_settings(loop, NULL);
     trace->state.heartbeat.time = loop->scale.time;
     return trace_announce(trace);
@@ -275,10 +276,6 @@ int helper_loop_close(struct helper_loop *loop, enum writer_phase phase)
     mend_emptied_files(loop);
     int error = persist(loop, drain_for_good);
     heartbeat->error = -error;
-
-    /* With no spool to outlive the process, what the log did not take is lost. */
-    if (error && trace->state.identity.spool_home == SPOOL_IN_MEMORY)
-        loop->unwritten = log_writer_count_unwritten(&loop->log);
     heartbeat->phase = phase;
     int beat_error = persist(loop, beat_for_good);
     rings_destroy(trace, error || beat_error);

@@ -29,7 +29,6 @@ struct helper_loop {
     struct relay relay;
     struct watch watch;
     struct settings controlled; /* what the control file has set */
-    uint64_t unwritten;         /* events given up at the end */
 
     /* Times are the trace's uptime. */
     int64_t working_at; /* when writing last worked, or began to fail */

@@ -182,8 +182,18 @@ int log_writer_drain(struct log_writer *log, const struct tick_scale *scale)
     return error ? error : flush(log);
 }
 
-uint64_t log_writer_count_unwritten(const struct log_writer *log)
+bool log_writer_has_untold_losses(const struct log_writer *log)
 {
+    const struct state_file *state = &log->segment.trace->state;
+    if (state->identity.spool_home != SPOOL_IN_MEMORY)
+        return false;
+    return state->heartbeat.error ? log->counted_version != rings_version()
+                                  : state->heartbeat.unwritten != 0;
+}
+
+uint64_t log_writer_count_unwritten(struct log_writer *log)
+{
+    log->counted_version = rings_version();
     const struct checkpoint *checkpoint = &log->checkpoint;
     const struct segment *segment = &log->segment;
     struct stat status;
@@ -205,7 +215,7 @@ uint64_t log_writer_count_unwritten(const struct log_writer *log)
     block_reader_free(&reader);
 
     struct buffer scratch = {0};
-    for (uint32_t ring = 0; ring < checkpoint->rings; ring++) {
+    for (uint32_t ring = 0; rings_are_protected() && ring < checkpoint->rings; ring++) {
         const struct ring_memory *memory = rings_memory(ring);
         struct ring_span span = checkpoint_span(checkpoint, ring, memory, memory->head);
         for (; span.cursor.position < span.end && !scratch.failed; scratch.size = 0)

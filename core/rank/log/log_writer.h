@@ -13,6 +13,8 @@ struct log_writer {
     /* It counts blocks as soon as they are made, so it is saved only when all are written. */
     struct checkpoint checkpoint;
     struct log_summary summary; /* likewise */
+
+    uint64_t counted_version; /* of the rings, when their unwritten events were last counted */
 };
 
 /* Makes the first segment. Close the log even if this fails. */
@@ -33,5 +35,11 @@ bool log_writer_allow_gaps(struct log_writer *log);
 /* Deletes a log that someone has emptied, and begins its next segment. */
 int log_writer_start_over(struct log_writer *log);
 
-/* After a failure: the number of events, in blocks or in the rings, that no reader will find. */
-uint64_t log_writer_count_unwritten(const struct log_writer *log);
+/* After a failure: the number of events, in blocks or in the rings, that the log lacks. */
+uint64_t log_writer_count_unwritten(struct log_writer *log);
+
+/*
+ * Whether the heartbeat's counts of those, and of dropped events, are out of date, while the rings
+ * are in memory. A kill would then leave nothing else to count them by.
+ */
+bool log_writer_has_untold_losses(const struct log_writer *log);

@@ -39,11 +39,10 @@ static uint64_t name_relay(const struct trace *trace, const struct stat *folder)
     return checksum(trace->path, strlen(trace->path), checksum(facts, sizeof(facts), 0)) | 1;
 }
 
-void relay_join(struct relay *relay, struct trace *trace, const char *spool_folder)
+void relay_join(struct relay *relay, struct trace *trace)
 {
     struct identity *identity = &trace->state.identity;
     struct stat folder;
-    (void)spool_folder;
     *relay = (struct relay){.board.fd = -1, .host_file = -1};
     if (!trace->shared || trace->manifest.size == 1 || stat(identity->spool_folder, &folder))
         return;

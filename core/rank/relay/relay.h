@@ -20,7 +20,7 @@ struct relay {
 };
 
 /* Notes in `trace->state` where the rank's posts will be. Failing that, the rank goes alone. */
-void relay_join(struct relay *relay, struct trace *trace, const char *spool_folder);
+void relay_join(struct relay *relay, struct trace *trace);
 void relay_leave(struct relay *relay, const struct trace *trace);
 
 /* Looks at the board, and takes a turn if one is due. */

@@ -208,3 +208,30 @@ def test_a_kill_with_no_spool_says_that_events_may_be_lost(tracer, source):
     run(RANKFS, "--seal", source)
     [status] = Cat(source).ranks()
     assert (status["state"], status["events"]) == ("dead", 10) and "lost" in status["note"]
+
+
+@pytest.mark.parametrize("sealed", [False, True])
+def test_a_rank_that_is_killed_under_a_size_limit_has_counted_its_losses(tracer, source, sealed):
+    rank = tracer()
+    limit_file_size(rank, 50_000)
+    assert rank.open(source, 0, 1) == 0
+    rank.events(MANY)
+    wait_for(lambda: Cat(source).ranks()[0]["dropped"])
+    assert rank.sync() == -errno.EFBIG
+    assert rank.sync() == -errno.EFBIG  # the round that answered the first has ended
+    rank.kill()
+    if sealed:
+        run(RANKFS, "--seal", source)
+    [status] = Cat(source).ranks()
+    assert ticks_of(source) == {0: whole(status["events"])}
+    assert status["events"] + status["dropped"] == MANY
+
+
+def test_a_sealer_under_a_size_limit_says_so_and_loses_nothing(tracer, source):
+    rank = tracer(source)
+    rank.fault("hang")
+    rank.events(5000)
+    rank.kill()
+    result = run("prlimit", "--fsize=4096", RANKFS, "--seal", source, check=False)
+    assert result.returncode == 1 and "File too large" in result.stderr
+    assert ticks_of(source) == {0: whole(5000)}
