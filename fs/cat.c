@@ -122,11 +122,12 @@ static int print_folder(const struct node *node)
 static bool print_path(struct source *source, struct tree *tree, const char *path)
 {
     struct node node;
+    bool readable = true;
     int error = tree_find(tree, path, &node);
     if (!error) {
         error = node_kind(&node) == NODE_FOLDER ? print_folder(&node) : print_file(source, &node);
         if (!error && node_has_events(&node) && !fflush(stdout))
-            omissions_log_events(&node, path);
+            readable = omissions_log_events(&node, path);
         node_release(&node);
     }
     if (error)
@@ -134,7 +135,7 @@ static bool print_path(struct source *source, struct tree *tree, const char *pat
                   error == -ENOENT ? "; the path . lists what there is" : "");
     if (error == -ENOENT)
         omissions_log_ignored(source);
-    return !error;
+    return !error && readable;
 }
 
 /* Returns the exit status for the verdict of the run that the tree shows. */

@@ -12,8 +12,8 @@ static void add_count(struct buffer *text, const char *before, uint64_t count, c
                   count == 1 ? "" : "s", after);
 }
 
-/* Appends nothing for a rank whose events are all there. */
-static void describe(struct run *run, int rank, struct buffer *text)
+/* Appends nothing for a rank whose events are all there. Returns whether it can be read. */
+static bool describe(struct run *run, int rank, struct buffer *text)
 {
     struct rank_status status;
     run_status(run, rank, &status);
@@ -25,37 +25,39 @@ static void describe(struct run *run, int rank, struct buffer *text)
         add_count(text, "lacks ", status.dropped, " that its writer lost");
     if (text->size && *status.note)
         buffer_printf(text, ": %s", status.note);
+    return status.state != RANK_ERROR;
 }
 
-static void log_ranks(struct run *run, const int *ranks, size_t count, const char *path)
+static bool log_ranks(struct run *run, const int *ranks, size_t count, const char *path)
 {
     struct buffer text = {0};
     size_t lacking = 0;
+    bool readable = true;
     for (size_t i = 0; i < count; i++) {
         text.size = 0;
-        describe(run, ranks[i], &text);
+        readable &= describe(run, ranks[i], &text);
         if (text.size && lacking++ < LINE_LIMIT)
             log_warning("%s: rank %d %s", path, ranks[i], buffer_string(&text));
     }
     if (lacking > LINE_LIMIT)
         log_warning("%s: %zu ranks in all lack events; see status", path, lacking);
     buffer_free(&text);
+    return readable;
 }
 
-void omissions_log_events(const struct node *node, const char *path)
+bool omissions_log_events(const struct node *node, const char *path)
 {
     int rank = node_rank(node);
-    if (rank >= 0) {
-        log_ranks(node->run, &rank, 1, path);
-        return;
-    }
+    if (rank >= 0)
+        return log_ranks(node->run, &rank, 1, path);
     struct buffer ranks = {0};
     int size = run_ranks(node->run, &ranks), count = (int)BUFFER_COUNT(&ranks, int);
-    log_ranks(node->run, BUFFER_ITEMS(&ranks, int), (size_t)count, path);
+    bool readable = log_ranks(node->run, BUFFER_ITEMS(&ranks, int), (size_t)count, path);
     if (count < size)
         log_warning("%s: there is no trace of %d of the job's %d ranks; see status", path,
                     size - count, size);
     buffer_free(&ranks);
+    return readable;
 }
 
 void omissions_log_ignored(struct source *source)

@@ -79,6 +79,8 @@ ssize_t stream_reader_read(struct stream_reader *reader, void *data, size_t size
         error = stream_measure(stream, &extent);
         if (!error)
             reader->known_size = extent.size;
+        if (!error && extent.damaged && offset >= extent.size)
+            error = -EIO;
     }
     size = offset < reader->known_size ? MIN(size, reader->known_size - offset) : 0;
     if (!error && size)

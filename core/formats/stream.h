@@ -17,6 +17,7 @@ struct stream_extent {
     uint64_t size;
     int64_t modified; /* Unix nanoseconds */
     bool final;       /* it will not grow, so it may be cached */
+    bool damaged;     /* more should follow, but cannot be read; it is then never final */
 };
 
 /* An implementation embeds this. */
@@ -72,7 +73,7 @@ struct stream_reader {
 int stream_reader_open(struct stream_reader *reader, struct stream *stream);
 void stream_reader_close(struct stream_reader *reader);
 
-/* As pread: short only at the end, which is looked for anew. */
+/* As pread: short only at the end, which is looked for anew. A damaged stream's end is -EIO. */
 ssize_t stream_reader_read(struct stream_reader *reader, void *data, size_t size, uint64_t offset);
 
 /*

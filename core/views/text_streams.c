@@ -119,7 +119,8 @@ static int rolling_text_measure(struct stream *stream, struct stream_extent *ext
     struct rolling_text *rolling = rolling_text_of(stream);
     pthread_mutex_lock(&rolling->mutex);
     int error = rolling_text_catch_up(rolling);
-    *extent = (struct stream_extent){rolling->text.size, rolling->modified, rolling->ended};
+    *extent = (struct stream_extent){
+        .size = rolling->text.size, .modified = rolling->modified, .final = rolling->ended};
     pthread_mutex_unlock(&rolling->mutex);
     return error;
 }

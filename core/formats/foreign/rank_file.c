@@ -64,6 +64,14 @@ static int update_cycles(struct rank_file *file, bool hasty)
     return met_cycle ? update_cycles(file, hasty) : 0;
 }
 
+/* The next cycle, if it begins before this one ends, and so is another rank's after all. */
+static const struct cycle *overlapping_cycle(const struct cycle *cycle)
+{
+    const struct cycle *next = cycle->next;
+    int64_t start = next && next->may_overlap ? next->decoded.summary.first_time : 0;
+    return start && start < cycle->decoded.summary.last_time ? next : NULL;
+}
+
 /* With the mutex. */
 static int catch_up(struct rank_file *file)
 {
@@ -79,7 +87,9 @@ static int catch_up(struct rank_file *file)
         extent.size += cycle->shown;
         extent.modified = MAX(extent.modified, cycle->decoded.stamp.modified);
         extent.final = file->extent.final || is_final(&cycle->decoded);
+        extent.damaged |= cycle->decoded.summary.state == RANK_ERROR || overlapping_cycle(cycle);
     }
+    extent.final &= !extent.damaged;
     file->extent = extent;
     file->measured = true;
     return 0;
@@ -175,7 +185,7 @@ struct rank_file *rank_file_create(const struct decoding_context *shared, int ra
         .rank = rank,
         .problem = problem ? strdup(problem) : NULL,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
-        .extent.modified = time_now(CLOCK_REALTIME),
+        .extent = {.modified = time_now(CLOCK_REALTIME), .damaged = problem},
     };
     stream_init(&file->stream, &rank_file_ops);
     if (!problem || file->problem)
@@ -284,9 +294,8 @@ static void add_cycle(struct rank_status *status, const struct decoded_file *dec
 
 static void check_overlap(struct rank_status *status, const struct cycle *cycle)
 {
-    const struct cycle *next = cycle->next;
-    int64_t start = next && next->may_overlap ? next->decoded.summary.first_time : 0;
-    if (!start || start >= cycle->decoded.summary.last_time)
+    const struct cycle *next = overlapping_cycle(cycle);
+    if (!next)
         return;
     status->state = RANK_ERROR;
     snprintf(status->note, sizeof(status->note), RANK_CONFLICT, next->decoded.path,

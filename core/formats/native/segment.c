@@ -247,6 +247,7 @@ static void catch_up(struct segment *segment, const struct writer *writer, enum 
     file_close(&fd);
 
     segment->error = error;
+    segment->lacks_writer = writer->error;
     segment->was_read = has_blocks(segment) || segment->final;
     if (error == -ESTALE || (error == -ENOENT && has_blocks(segment)))
         segment->retired = true;
@@ -289,6 +290,13 @@ void segment_update(struct segment *segment, const struct writer *writer,
     pthread_mutex_unlock(&segment->mutex);
 }
 
+/* A retired segment has only lost its name, as at a rotation. */
+static bool is_damaged(const struct segment *segment)
+{
+    return !segment->retired && !segment->final &&
+           (segment->error || segment->lacks_writer || segment->fault == SEGMENT_DAMAGED);
+}
+
 /* A fault is not an error here: the file holds what precedes it, and `status` tells the rest. */
 static int measure(struct stream *stream, struct stream_extent *extent)
 {
@@ -301,6 +309,7 @@ static int measure(struct stream *stream, struct stream_extent *extent)
         .size = segment->index.end.text,
         .modified = segment->stamp.modified,
         .final = segment->final,
+        .damaged = is_damaged(segment),
     };
     pthread_mutex_unlock(&segment->mutex);
     return 0;

@@ -42,6 +42,7 @@ struct segment {
     bool recovered;
     bool final;
     bool seen_live;
+    bool lacks_writer; /* its rank's state cannot be read, so nothing says where it should end */
     int64_t behind_since;
     struct stamp stamp;    /* of the log when last read; zeros until then */
     struct last_look look; /* once final */

@@ -230,7 +230,7 @@ def test_past_a_limit_the_rank_is_an_error_that_names_it(source, make, limit):
     view = view_of(source, make())
     (row,) = view.ranks()
     assert row["state"] == "error" and limit in row["note"]
-    assert names(view) == ["op0"]
+    assert json.loads(view.before_damage("rank0.jsonl"))["name"] == "op0"
 
 
 def test_within_the_limits_all_is_read(source):

@@ -32,7 +32,8 @@ def test_cat_says_that_a_log_is_cut(tracer, source, path):
     assert run(RANKFS_CAT, source, path).stderr == ""
 
     os.truncate(log, first_part + 5)
-    assert run(RANKFS_CAT, source, path).stderr.endswith(
+    result = run(RANKFS_CAT, source, path, check=False)
+    assert result.returncode == 1 and result.stderr.endswith(
         f"{path}: rank 0 is incomplete, with 100 events: "
         f"rank0.0.log is damaged or cut short at byte {first_part}\n"
     )

@@ -141,7 +141,8 @@ def test_damage_is_an_error_that_keeps_what_precedes_it(source, offset, value, n
     seen = view(source, data[:offset] + value + data[offset + len(value) :])
     (rank,) = seen.ranks()
     assert rank["state"] == "error" and note in rank["note"]
-    assert seen.events(0) == read_profile(data)[: 20 if offset > 512 else 0]
+    events = [json.loads(line) for line in seen.before_damage("rank0.jsonl").splitlines()]
+    assert events == read_profile(data)[: 20 if offset > 512 else 0]
 
 
 def test_flipped_bytes_never_give_invalid_lines(source):
@@ -157,5 +158,7 @@ def test_flipped_bytes_never_give_invalid_lines(source):
         (source / f"job-{rank}.prof").write_bytes(data)
     seen = Cat(source)
     ranks = seen.ranks()
-    lines = run(*seen.command, *(f"rank{rank}.jsonl" for rank in range(60))).stdout.split("\n")[:-1]
+    result = run(*seen.command, *(f"rank{rank}.jsonl" for rank in range(60)), check=False)
+    lines = result.stdout.split("\n")[:-1]
+    assert result.returncode == any(rank["state"] == "error" for rank in ranks)
     assert len([json.loads(line) for line in lines]) == sum(rank["events"] for rank in ranks) > 0

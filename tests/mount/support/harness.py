@@ -103,14 +103,23 @@ def site_matching(path, pattern):
 class View:
     """What a user sees of a source. A subclass says how a file is read."""
 
-    def bytes(self, path):
+    def read(self, path, check):
         raise NotImplementedError
+
+    def bytes(self, path):
+        return self.read(path, check=True).stdout
 
     def text(self, path):
         return self.bytes(path).decode()
 
     def json(self, path):
         return json.loads(self.bytes(path))
+
+    def before_damage(self, path):
+        """The bytes of a file that must end in an error."""
+        result = self.read(path, check=False)
+        assert result.returncode == 1, result.stderr
+        return result.stdout
 
     def events(self, rank):
         return [json.loads(line) for line in self.bytes(f"rank{rank}.jsonl").splitlines()]
@@ -128,8 +137,8 @@ class Cat(View):
     def __init__(self, source, *options):
         self.command = [RANKFS_CAT, *(f"-o{option}" for option in options), source]
 
-    def bytes(self, path):
-        return run(*self.command, path, text=False).stdout
+    def read(self, path, check):
+        return run(*self.command, path, text=False, check=check)
 
 
 class Mount(View):
@@ -140,8 +149,8 @@ class Mount(View):
         path.mkdir(exist_ok=True)
         run(RANKFS, source, path, "-o", ",".join(options or ["nolocks"]))
 
-    def bytes(self, path):
-        return run("cat", self.path / path, text=False).stdout
+    def read(self, path, check):
+        return run("cat", self.path / path, text=False, check=check)
 
     def write(self, path, value, check=True):
         return run("tee", self.path / path, input=f"{value}\n", check=check)

@@ -1,5 +1,6 @@
 """The lines of rankfs's own ranks: their text, and reading them from any place."""
 
+import gzip
 import json
 import math
 import os
@@ -7,6 +8,7 @@ import random
 import struct
 import time
 
+import pytest
 from harness import Cat, run, wait_for
 
 AWKWARD_TEXT = ["", "plain", 'a"b\\c', "new\nline\t\x1b[31m\x7f", "é☃𝄞\u0085", "x" * 3000]
@@ -124,9 +126,43 @@ def test_a_log_that_shrinks_becomes_a_new_file(source, tracer, mount):
 
     os.truncate(log, first_part + 3)
     wait_for(lambda: inode(view.path / "rank0.jsonl") != before)
-    assert view.bytes("rank0.jsonl").splitlines() == whole.splitlines()[:100]
+    assert view.before_damage("rank0.jsonl").splitlines() == whole.splitlines()[:100]
     wait_for(lambda: view.states() == ["error"])
     assert f"rank0.0.log is damaged or cut short at byte {first_part}" in view.text("status")
+
+
+@pytest.mark.parametrize("count", [100, 100_000])
+@pytest.mark.parametrize("cached", [False, True])
+def test_a_flipped_byte_ends_the_file_in_an_error(source, tracer, mount, count, cached):
+    rank, log = tracer(source), source / "run/rank0.0.log"
+    rank.events(count)
+    rank.sync()
+    place, prefix = log.stat().st_size + 20, Cat(source).bytes("rank0.jsonl")
+    rank.events(100)
+    rank.close()
+    view = mount(source)
+    path = view.path / "rank0.jsonl"
+    if cached:
+        assert view.bytes("rank0.jsonl").count(b"\n") == count + 100
+    with log.open("r+b") as file:
+        os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, place)[0] ^ 1]), place)
+
+    assert Cat(source).before_damage("rank0.jsonl") == prefix
+    assert json.loads(Cat(source).before_damage("export/timeline.json"))["traceEvents"]
+    wait_for(lambda: int(run("stat", "-c%s", path).stdout) == len(prefix))
+    for _ in range(2):  # the second could come from the page cache
+        result = run("cat", path, text=False, check=False)
+        assert result.stdout == prefix and b"Input/output error" in result.stderr
+    last = run("tail", "-n1", path, text=False, check=False).stdout
+    assert last == prefix.splitlines(keepends=True)[-1]
+    assert view.states() == ["error"]
+
+
+def test_another_tools_damaged_file_ends_in_an_error_too(source, mount):
+    packed = gzip.compress(b'{"name":"a"}\n{"name":"b"}\n')
+    (source / "rank0.jsonl.gz").write_bytes(packed[:-8] + bytes(8))
+    for view in Cat(source), mount(source):
+        assert view.before_damage("rank0.jsonl").count(b"\n") == 2
 
 
 def test_a_log_that_is_only_touched_stays_the_same_file(source, tracer, mount):
@@ -149,7 +185,7 @@ def test_a_rank_that_lost_its_state_file_still_shows_its_events(source, tracer):
     whole = Cat(source).bytes("rank0.jsonl")
 
     (source / "run/rank0.state").unlink()
-    assert Cat(source).bytes("rank0.jsonl") == whole
+    assert Cat(source).before_damage("rank0.jsonl") == whole
     [status] = Cat(source).ranks()
     assert (status["state"], status["events"]) == ("error", 10)
     assert status["note"] == "rank0.state: No such file or directory"
