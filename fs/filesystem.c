@@ -100,7 +100,8 @@ static int get_groups(fuse_req_t request, struct buffer *groups)
     return 0;
 }
 
-int request_check(fuse_req_t request, const struct node *node, enum intent intent)
+int request_check(fuse_req_t request, const struct node *node, enum intent intent,
+                  struct stream **contents)
 {
     if (!request_is_foreign(request))
         return 0;
@@ -108,7 +109,7 @@ int request_check(fuse_req_t request, const struct node *node, enum intent inten
     struct caller caller = {.user = context->uid, .group = context->gid};
     int error = get_groups(request, &caller.groups);
     if (!error)
-        error = access_check(node, &caller, intent);
+        error = access_check(node, &caller, intent, contents);
     buffer_free(&caller.groups);
     return error;
 }

@@ -51,8 +51,9 @@ struct inode *request_begin(fuse_req_t request, fuse_ino_t id, const char *opera
 /* Whether another user than the one who mounted is asking. */
 bool request_is_foreign(fuse_req_t request);
 
-/* Returns 0 if whoever is asking could do as much in SOURCE. */
-int request_check(fuse_req_t request, const struct node *node, enum intent intent);
+/* Returns 0 if whoever is asking could do as much in SOURCE. `contents` is as for access_check. */
+int request_check(fuse_req_t request, const struct node *node, enum intent intent,
+                  struct stream **contents);
 
 /*
  * A request that may take long. It is abandoned when its caller is being ended or the mount is: the

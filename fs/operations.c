@@ -44,7 +44,7 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
     task_end();
     log_trace("lookup of %s: %s", name, strerror(-error));
     if (!error)
-        error = request_check(request, &node, INTENT_FIND);
+        error = request_check(request, &node, INTENT_FIND, NULL);
     if (error)
         node_release(&node);
     else
@@ -115,8 +115,9 @@ static int check_current(struct inode *inode)
     return current ? 0 : -ESTALE;
 }
 
-static int open_file(fuse_req_t request, struct handle *handle, int flags)
+static int open_file(fuse_req_t request, struct handle *handle, struct fuse_file_info *file)
 {
+    int flags = file->flags;
     struct inode *inode = handle->inode;
     bool reads = (flags & O_ACCMODE) != O_WRONLY;
     bool writes = (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
@@ -124,15 +125,21 @@ static int open_file(fuse_req_t request, struct handle *handle, int flags)
         return -EROFS;
     int error = check_current(inode);
     if (!error && writes)
-        error = request_check(request, &inode->node, INTENT_WRITE);
+        error = request_check(request, &inode->node, INTENT_WRITE, NULL);
     if (error || !reads)
         return error;
 
-    struct stream *contents;
-    error = request_check(request, &inode->node, INTENT_READ);
-    if (!error)
+    struct stream *own = NULL;
+    error = request_check(request, &inode->node, INTENT_READ, &own);
+    struct stream *contents = own;
+    if (own)
+        file->direct_io = true; /* the page cache is for what all of the inode's readers see */
+    else if (!error)
         error = inodes_contents(inodes_of(request), inode, &contents);
-    return error ? error : stream_reader_open(&handle->reader, contents);
+    if (!error)
+        error = stream_reader_open(&handle->reader, contents);
+    stream_release(own);
+    return error;
 }
 
 static void reply_open(fuse_req_t request, struct fuse_file_info *file, struct handle *handle,
@@ -161,7 +168,7 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fi
     request_task_begin(&work, request, &inode->node);
     file->keep_cache = is_worth_caching(inodes_of(request), inode);
     file->direct_io = !file->keep_cache;
-    int error = handle ? open_file(request, handle, file->flags) : -ENOMEM;
+    int error = handle ? open_file(request, handle, file) : -ENOMEM;
     task_end();
     reply_open(request, file, handle, error);
 }
@@ -200,7 +207,7 @@ static int write_value(fuse_req_t request, struct handle *handle, const char *da
     struct node node;
     int error = node_find_again(&handle->inode->node, &node);
     if (!error)
-        error = request_check(request, &node, INTENT_WRITE);
+        error = request_check(request, &node, INTENT_WRITE, NULL);
     if (!error)
         error = node_write(&node, data, size);
     node_release(&node);
@@ -231,7 +238,7 @@ static void on_opendir(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 {
     struct inode *inode = request_begin(request, id, "opendir");
     struct handle *handle = handle_create(request_filesystem(request), inode);
-    int error = handle ? request_check(request, &inode->node, INTENT_READ) : -ENOMEM;
+    int error = handle ? request_check(request, &inode->node, INTENT_READ, NULL) : -ENOMEM;
     reply_open(request, file, handle, error);
 }
 
@@ -281,7 +288,7 @@ static bool page_add_listed(struct folder_page *page, const struct handle *handl
     bool is_dot = position < DOT_ENTRIES;
     size_t index = position - DOT_ENTRIES;
     struct node node = is_dot ? handle->inode->node : listing_entry(&handle->listing, index);
-    if (!is_dot && request_check(page->request, &node, INTENT_FIND))
+    if (!is_dot && request_check(page->request, &node, INTENT_FIND, NULL))
         return true;
 
     struct inode *inode = is_dot ? NULL : recall_listed(page, &handle->listing, index);

@@ -54,17 +54,13 @@ static int add_listed_run(struct buffer *paths, const struct source *source, str
     return add_run(paths, run);
 }
 
-static int add_listed(struct buffer *paths, struct source *source, enum scope scope)
+static int add_ignored(struct buffer *paths, struct source *source)
 {
     struct source_listing listing = {0};
     int error = source_list(source, &listing);
     add_source(paths, source);
-    if (scope == SCOPE_STATUS)
-        for (size_t i = 0; i < BUFFER_COUNT(&listing.ignored, struct ignored_file); i++)
-            add_parent(paths, BUFFER_ITEMS(&listing.ignored, struct ignored_file)[i].path);
-    else
-        for (size_t i = 0; !error && i < source_listing_count(&listing); i++)
-            error = add_listed_run(paths, source, source_listing_run(&listing, i));
+    for (size_t i = 0; i < BUFFER_COUNT(&listing.ignored, struct ignored_file); i++)
+        add_parent(paths, BUFFER_ITEMS(&listing.ignored, struct ignored_file)[i].path);
     source_listing_free(&listing);
     return error;
 }
@@ -76,6 +72,7 @@ static int add_scope(struct buffer *paths, const struct node *node)
     int error = 0;
     switch (node->type->scope) {
     case SCOPE_SOURCE:
+    case SCOPE_ALL_RUNS: /* and each run by itself */
         add_source(paths, source);
         return 0;
     case SCOPE_RANK:
@@ -84,9 +81,7 @@ static int add_scope(struct buffer *paths, const struct node *node)
         return add_run(paths, run);
     case SCOPE_STATUS:
         error = add_run(paths, run);
-        return error ? error : add_listed(paths, source, SCOPE_STATUS);
-    case SCOPE_ALL_RUNS:
-        return add_listed(paths, source, SCOPE_ALL_RUNS);
+        return error ? error : add_ignored(paths, source);
     case SCOPE_SETTINGS:
         native_setting_path(run && run->format == FORMAT_RANKFS ? run : NULL, paths);
         return add_path("", paths);
@@ -193,23 +188,57 @@ static int try_paths(const struct source_place *place, const struct buffer *path
     return error;
 }
 
-int access_check(const struct node *node, const struct caller *caller, enum intent intent)
+static int try_paths_as(const struct caller *caller, const struct source *source,
+                        const struct buffer *paths, enum intent intent)
 {
-    struct buffer paths = {0};
     struct caller self = {0};
-    /* How the mount logs is no secret, though what it logs may be. */
-    bool harmless = node->type->scope == SCOPE_MOUNT && node->type->print && intent != INTENT_WRITE;
-    int error = harmless ? 0 : add_scope(&paths, node);
-    if (!error)
-        error = paths.failed ? -ENOMEM : get_own_identity(&self);
+    int error = paths->failed ? -ENOMEM : get_own_identity(&self);
     if (!error) {
         error = become(caller);
         if (!error)
-            error = try_paths(source_place(node->tree->source), &paths, intent);
+            error = try_paths(source_place(source), paths, intent);
         if (become(&self))
             abort(); /* this thread would serve everyone with the wrong rights */
     }
     buffer_free(&self.groups);
+    return error;
+}
+
+/* Where users share a source, each is told of the runs that they may read, if there are any. */
+static int check_each_run(const struct node *node, const struct caller *caller, enum intent intent,
+                          struct stream **contents)
+{
+    struct source *source = node->tree->source;
+    struct source_listing all = {0}, permitted = {0};
+    int error = source_list(source, &all);
+    for (size_t i = 0; !error && i < source_listing_count(&all); i++) {
+        struct buffer paths = {0};
+        error = add_listed_run(&paths, source, source_listing_run(&all, i));
+        if (!error && !try_paths_as(caller, source, &paths, intent))
+            source_listing_add(&permitted, source_listing_run(&all, i));
+        buffer_free(&paths);
+    }
+    size_t count = source_listing_count(&permitted);
+    if (!error && count < source_listing_count(&all))
+        error = !count     ? -EACCES
+                : contents ? node_contents_for_runs(node, &permitted, contents)
+                           : 0;
+    source_listing_free(&permitted);
+    source_listing_free(&all);
+    return error;
+}
+
+int access_check(const struct node *node, const struct caller *caller, enum intent intent,
+                 struct stream **contents)
+{
+    struct buffer paths = {0};
+    /* How the mount logs is no secret, though what it logs may be. */
+    bool harmless = node->type->scope == SCOPE_MOUNT && node->type->print && intent != INTENT_WRITE;
+    int error = harmless ? 0 : add_scope(&paths, node);
+    if (!error)
+        error = try_paths_as(caller, node->tree->source, &paths, intent);
+    if (!error && node->type->scope == SCOPE_ALL_RUNS)
+        error = check_each_run(node, caller, intent, contents);
     buffer_free(&paths);
     return error;
 }

@@ -20,5 +20,10 @@ enum intent {
     INTENT_WRITE,
 };
 
-/* Returns 0, -EACCES, or what else kept it from telling. The process must be root. */
-int access_check(const struct node *node, const struct caller *caller, enum intent intent);
+/*
+ * Returns 0, -EACCES, or what else kept it from telling. The process must be root. If the caller
+ * may see only part of the file, sets `*contents` to a reference to that part; so whoever is going
+ * to read the file must pass `contents`.
+ */
+int access_check(const struct node *node, const struct caller *caller, enum intent intent,
+                 struct stream **contents);

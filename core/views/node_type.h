@@ -54,7 +54,8 @@ struct node_type {
 
     /* What `generate` calls, for a file that speaks of the whole run or of all the runs. */
     struct report_maker report;
-    int (*from_source)(struct source *source, const struct run *shown, struct buffer *out);
+    int (*from_source)(struct source *source, const struct source_listing *listing,
+                       const struct run *shown, struct buffer *out);
 
     int (*write)(const struct node *node, const char *value);
 };

@@ -53,24 +53,22 @@ static void add_row(struct columns *table, const struct run_row *row)
     columns_add_text(table, *row->command ? row->command : "-");
 }
 
-int runs_text(struct source *source, const struct run *shown, struct buffer *out)
+int runs_text(struct source *source, const struct source_listing *listing, const struct run *shown,
+              struct buffer *out)
 {
     static const struct column columns[] = {
         {"run", false},   {"format", false},  {"ranks", true},
         {"shown", false}, {"started", false}, {"seconds", true},
         {"state", false}, {"bytes", true},    {"command", false},
     };
-    struct source_listing listing = {0};
-    int error = source_list(source, &listing);
     struct columns table;
     columns_init(&table, columns, COUNT_OF(columns));
-    for (size_t i = 0; i < source_listing_count(&listing); i++) {
-        struct run_row row = make_row(source, source_listing_run(&listing, i), shown);
+    for (size_t i = 0; i < source_listing_count(listing); i++) {
+        struct run_row row = make_row(source, source_listing_run(listing, i), shown);
         add_row(&table, &row);
     }
     columns_finish(&table, out);
-    source_listing_free(&listing);
-    return error;
+    return buffer_error(out);
 }
 
 static struct json_span number_or_null(const char *text)
@@ -93,18 +91,16 @@ static void put_row(struct buffer *out, const struct run_row *row)
     json_end_object(out);
 }
 
-int runs_json(struct source *source, const struct run *shown, struct buffer *out)
+int runs_json(struct source *source, const struct source_listing *listing, const struct run *shown,
+              struct buffer *out)
 {
-    struct source_listing listing = {0};
-    int error = source_list(source, &listing);
     json_begin_object(out, NULL);
     json_begin_array(out, "runs");
-    for (size_t i = 0; i < source_listing_count(&listing); i++) {
-        struct run_row row = make_row(source, source_listing_run(&listing, i), shown);
+    for (size_t i = 0; i < source_listing_count(listing); i++) {
+        struct run_row row = make_row(source, source_listing_run(listing, i), shown);
         put_row(out, &row);
     }
     json_end_array(out);
     json_end_document(out);
-    source_listing_free(&listing);
-    return error;
+    return buffer_error(out);
 }

@@ -3,6 +3,8 @@
 
 #include "formats/source.h"
 
-/* Each appends the whole file. `shown` may be NULL. */
-int runs_text(struct source *source, const struct run *shown, struct buffer *out);
-int runs_json(struct source *source, const struct run *shown, struct buffer *out);
+/* Each appends the whole file, with a row for each run of `listing`. `shown` may be NULL. */
+int runs_text(struct source *source, const struct source_listing *listing, const struct run *shown,
+              struct buffer *out);
+int runs_json(struct source *source, const struct source_listing *listing, const struct run *shown,
+              struct buffer *out);

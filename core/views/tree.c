@@ -59,13 +59,24 @@ static int generate_report(const struct node *node, struct stream **stream)
     return reports_get(node->tree->reports, node->run, &node->type->report, stream);
 }
 
-static int generate_from_source(const struct node *node, struct stream **stream)
+int node_contents_for_runs(const struct node *node, const struct source_listing *listing,
+                           struct stream **contents)
 {
     struct buffer text = {0};
-    int error = node->type->from_source(node->tree->source, node->run, &text);
+    int error = node->type->from_source(node->tree->source, listing, node->run, &text);
     if (!error)
-        error = fixed_text_create(&text, stream);
+        error = fixed_text_create(&text, contents);
     buffer_free(&text);
+    return error;
+}
+
+static int generate_from_source(const struct node *node, struct stream **stream)
+{
+    struct source_listing listing = {0};
+    int error = source_list(node->tree->source, &listing);
+    if (!error)
+        error = node_contents_for_runs(node, &listing, stream);
+    source_listing_free(&listing);
     return error;
 }
 

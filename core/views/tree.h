@@ -66,6 +66,10 @@ uint64_t node_number(const struct node *node);
 /* Gives a reference to a file's bytes. */
 int node_contents(const struct node *node, struct stream **contents);
 
+/* The same for a file that tells of every run, as if the source had only those of `listing`. */
+int node_contents_for_runs(const struct node *node, const struct source_listing *listing,
+                           struct stream **contents);
+
 /* Gives a control file one value, with or without white space around it. Logs a refusal. */
 int node_write(const struct node *node, const char *data, size_t size);
 

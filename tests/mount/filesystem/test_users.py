@@ -101,6 +101,10 @@ def test_users_of_one_source_see_and_prune_only_their_own_runs(machine):
     for user, name in (OWNER, "job"), (OTHER, "job~2"):
         table = run(*as_user(user), cat, machine.source, "runs", env=env).stdout
         assert [row.split()[0] for row in table.splitlines()] == ["run", name]
+        run("cat", machine.view.path / "runs")
+        shown = run(*as_user(user), "cat", machine.view.path / "runs").stdout
+        assert [row.split()[0] for row in shown.splitlines()] == ["run", name]
+    assert len(machine.view.json("runs.json")["runs"]) == 2
     run(*as_user(OTHER), rankfs, "--seal", machine.source, env=env)
     result = run(*as_user(OTHER), rankfs, "--prune", machine.source, "--keep", 0, env=env)
     assert result.stderr == "" and os.listdir(machine.source) == ["job"]
