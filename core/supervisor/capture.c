@@ -1,10 +1,105 @@
 #include "supervisor/capture.h"
 
+#include <stdlib.h>
+#include <sys/file.h>
+
 #include "base/file.h"
 #include "inspect/inspect.h"
-#include "store/layout.h"
+#include "store/run_folder.h"
 #include "store/state.h"
-#include "supervisor/naming.h"
+#include "symbols/names.h"
+
+/* A rank that has waited this long names for itself, and stores nothing. */
+#define LOCK_PATIENCE (4 * SECOND)
+#define LOCK_INTERVAL (5 * MILLISECOND)
+
+/* Names addresses once for all the ranks of a host, through the names file that they share. */
+struct naming {
+    struct names names;
+    int fd; /* of the names file, or -1 */
+    int run;
+    const char *host;
+    bool learning; /* it has met an address that the file lacked */
+    bool locked;
+};
+
+static void naming_open(struct naming *naming, int run, const char *host)
+{
+    *naming = (struct naming){.run = run, .host = host};
+    naming->fd = run_file_open(run, run_file_of_names(host), O_RDWR, NULL);
+    if (naming->fd >= 0)
+        names_read(&naming->names, naming->fd);
+}
+
+/* A filesystem that has no locks goes without: checksums keep a clash from giving a wrong name. */
+static bool lock(int fd)
+{
+    const struct timespec interval = time_to_timespec(LOCK_INTERVAL);
+    int64_t deadline = time_now(CLOCK_MONOTONIC) + LOCK_PATIENCE;
+    while (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
+        if (time_now(CLOCK_MONOTONIC) > deadline)
+            return false;
+        nanosleep(&interval, NULL);
+    }
+    return true;
+}
+
+/*
+ * Whether the caller is to look the address up with names_learn. The first time that it is, this
+ * waits for any other rank that is naming, since that is most likely naming the same addresses.
+ */
+static bool naming_lacks(struct naming *naming, const struct code_address *address)
+{
+    if (!naming->learning && !names_have(&naming->names, address)) {
+        naming->learning = true;
+        if (naming->fd < 0)
+            naming->fd =
+                run_file_open(naming->run, run_file_of_names(naming->host), O_RDWR | O_CREAT, NULL);
+        naming->locked = naming->fd >= 0 && lock(naming->fd);
+        if (naming->fd >= 0)
+            names_read(&naming->names, naming->fd);
+    }
+    return !names_have(&naming->names, address);
+}
+
+struct opened_binary {
+    uint64_t key;
+    struct object *object; /* NULL if it cannot be had */
+};
+
+static void naming_add_sites(struct naming *naming, const struct snapshot *snapshot,
+                             const struct binaries *binaries, pid_t pid)
+{
+    struct table objects = {0};
+    const struct snapshot_site *site;
+    for (uint32_t row = 1; (site = snapshot_row(snapshot, SNAPSHOT_SITES, row)); row++) {
+        char path[PATH_MAX];
+        struct code_address address = code_address_of_site(snapshot, site);
+        address.object = binary_plain_path(path, address.object);
+        if (!site->binary || !naming_lacks(naming, &address))
+            continue;
+        size_t known = objects.count;
+        uint64_t build = table_key(address.build_id, strlen(address.build_id), 0);
+        struct opened_binary *opened =
+            TABLE_ADD(&objects, struct opened_binary, table_key(path, strlen(path), build));
+        if (opened && objects.count > known)
+            opened->object = binaries_open_build(binaries, pid, path, address.build_id);
+        if (opened && opened->object)
+            names_learn(&naming->names, &address, opened->object);
+    }
+    for (size_t i = 0; i < BUFFER_COUNT(&objects.slots, struct opened_binary); i++)
+        object_close(BUFFER_ITEMS(&objects.slots, struct opened_binary)[i].object);
+    table_free(&objects);
+}
+
+/* Stores what was learnt. */
+static int naming_close(struct naming *naming)
+{
+    int error = naming->locked ? names_write(&naming->names, naming->fd) : 0;
+    file_close(&naming->fd);
+    names_free(&naming->names);
+    return error;
+}
 
 struct capture {
     const struct capture_request *request;
@@ -110,19 +205,6 @@ static void put_crash_alone(struct capture *capture)
     buffer_free(&view.doing);
 }
 
-/* Gives the bytes of its last snapshot too, if it has one. */
-static int read_state(const struct capture_request *request, struct state *state,
-                      struct buffer *snapshot)
-{
-    int fd = file_open(request->run, layout_rank_file(request->rank, "state").text, O_RDONLY, NULL);
-    int error = fd < 0 ? fd : state_read(fd, state);
-    if (!error && state_read_snapshot(request->run, fd, state, snapshot))
-        snapshot->size = 0;
-    state->file.identity.host[sizeof(state->file.identity.host) - 1] = '\0';
-    file_close(&fd);
-    return error;
-}
-
 static void name_sites(struct naming *naming, const struct capture_request *request,
                        const struct buffer *encoded)
 {
@@ -150,7 +232,7 @@ int capture_stacks(const struct capture_request *request)
 
     struct state state = {0};
     struct buffer snapshot = {0};
-    int error = read_state(request, &state, &snapshot);
+    int error = state_load_latest(request->run, request->rank, &state, &snapshot);
     if (!error) {
         naming_open(&capture.naming, request->run, state.file.identity.host);
         for (size_t i = 0; i < BUFFER_COUNT(views, struct thread_view); i++)
@@ -173,7 +255,7 @@ int capture_site_names(const struct capture_request *request)
 {
     struct state state = {0};
     struct buffer snapshot = {0};
-    int error = read_state(request, &state, &snapshot);
+    int error = state_load_latest(request->run, request->rank, &state, &snapshot);
     if (!error && snapshot.size) {
         struct naming naming;
         naming_open(&naming, request->run, state.file.identity.host);

@@ -2,7 +2,7 @@
 libraries_from_bindir = run_command('realpath', '--canonicalize-missing', '--no-symlinks',
   '--relative-to', get_option('prefix') / get_option('bindir'), get_option('prefix') / private_libdir,
   check: true).stdout().strip()
-capture_sources = files('capture.c', 'naming.c')
+capture_sources = files('capture.c')
 supervisor_sources = capture_sources + files(
   'child.c',
   'crash/crashes.c',

@@ -4,14 +4,17 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "rank/preload/next.h"
+#include "rank/preload/origin.h"
 #include "rank/preload/timer_service.h"
-#include "rank/preload/tracing_consent.h"
 
 /* How long a stand-in may take to start. */
 #define CONNECT_TRIES 300
@@ -79,6 +82,47 @@ static bool start_stand_in(const char *name)
     return start.started;
 }
 
+/* The process that has itself chosen who may read it. A child of a fork does not inherit that. */
+static _Atomic pid_t chooser;
+static _Atomic unsigned long choice;
+
+DEFINE_NEXT(prctl)
+
+EXPORTED int prctl(int option, ...)
+{
+    unsigned long words[4];
+    va_list arguments;
+    va_start(arguments, option);
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        words[i] = va_arg(arguments, unsigned long);
+    va_end(arguments);
+    if (option == PR_SET_PTRACER) {
+        choice = words[0];
+        chooser = getpid();
+    }
+    return next_prctl()(option, words[0], words[1], words[2], words[3]);
+}
+
+/*
+ * Names rankfs-run as the process that may read this one, which Yama requires on many systems. A
+ * process can name only one. MPI libraries name everyone, so that ranks can copy from each other's
+ * memory. That admits rankfs-run too and must stand, so the program's own choice is never replaced.
+ */
+static void allow_reading(pid_t supervisor)
+{
+    if (!supervisor || chooser == getpid())
+        return;
+    next_prctl()(PR_SET_PTRACER, (unsigned long)supervisor, 0UL, 0UL, 0UL);
+    /* Another thread may have chosen at this very moment. */
+    if (chooser == getpid())
+        next_prctl()(PR_SET_PTRACER, choice, 0UL, 0UL, 0UL);
+}
+
+__attribute__((constructor)) static void find_prctl(void)
+{
+    next_prctl();
+}
+
 static int connect_or_start(const char *name)
 {
     pid_t supervisor;
@@ -90,7 +134,7 @@ static int connect_or_start(const char *name)
         }
     }
     if (channel >= 0)
-        tracing_consent_give(supervisor);
+        allow_reading(supervisor);
     return channel;
 }
 

@@ -67,16 +67,16 @@ static void step_in(int number)
 }
 
 /* A span in which one thread deals with the program's action for one signal. */
-struct turn {
+struct action_edit {
     int number; /* 0 if there is nothing to do */
     bool holds;
     bool was_in_front;
     sigset_t mask;
 };
 
-static void turn_begin(struct turn *turn, int number)
+static void action_edit_begin(struct action_edit *edit, int number)
 {
-    *turn = (struct turn){0};
+    *edit = (struct action_edit){0};
     if (!owner || !action_of(number))
         return;
     /* Another library that intercepts signal may call sigaction in turn. */
@@ -87,44 +87,44 @@ static void turn_begin(struct turn *turn, int number)
     int saved_errno = errno;
     sigset_t all;
     sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &turn->mask);
-    turn->number = number;
-    turn->holds = owner == getpid();
-    for (pid_t none = 0; turn->holds && !atomic_compare_exchange_weak(&holder, &none, thread);
+    pthread_sigmask(SIG_SETMASK, &all, &edit->mask);
+    edit->number = number;
+    edit->holds = owner == getpid();
+    for (pid_t none = 0; edit->holds && !atomic_compare_exchange_weak(&holder, &none, thread);
          none = 0)
         sched_yield();
-    turn->was_in_front = step_aside(number);
+    edit->was_in_front = step_aside(number);
     errno = saved_errno;
 }
 
-static void turn_end(struct turn *turn, bool step_in_front)
+static void action_edit_end(struct action_edit *edit, bool step_in_front)
 {
-    if (!turn->number)
+    if (!edit->number)
         return;
     int saved_errno = errno;
-    if (turn->holds && step_in_front)
-        step_in(turn->number);
-    if (turn->holds)
+    if (edit->holds && step_in_front)
+        step_in(edit->number);
+    if (edit->holds)
         holder = 0;
-    pthread_sigmask(SIG_SETMASK, &turn->mask, NULL);
+    pthread_sigmask(SIG_SETMASK, &edit->mask, NULL);
     errno = saved_errno;
 }
 
 EXPORTED int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
-    struct turn turn;
-    turn_begin(&turn, number);
+    struct action_edit edit;
+    action_edit_begin(&edit, number);
     int result = next_sigaction()(number, action, old);
-    turn_end(&turn, action || turn.was_in_front);
+    action_edit_end(&edit, action || edit.was_in_front);
     return result;
 }
 
 static sighandler_t set_handler(__typeof__(signal) *set, int number, sighandler_t handler)
 {
-    struct turn turn;
-    turn_begin(&turn, number);
+    struct action_edit edit;
+    action_edit_begin(&edit, number);
     sighandler_t old = set(number, handler);
-    turn_end(&turn, true);
+    action_edit_end(&edit, true);
     return old;
 }
 
@@ -159,14 +159,14 @@ static void on_fault(int number, siginfo_t *info, void *context)
     if (!from_outside)
         report_signal(number, flags, &interrupted->uc_mcontext);
 
-    struct turn turn;
-    turn_begin(&turn, number);
+    struct action_edit edit;
+    action_edit_begin(&edit, number);
     /*
      * A handler that was installed past this library may have called this one as its predecessor.
      */
-    if (!turn.was_in_front)
+    if (!edit.was_in_front)
         next_sigaction()(number, action_of(number), NULL);
-    turn_end(&turn, false);
+    action_edit_end(&edit, false);
     signal_stacks_give_up(interrupted);
     send_again(number, info);
     errno = saved_errno;
@@ -188,9 +188,9 @@ __attribute__((constructor)) static void catch_faults(void)
         signal_stacks_start();
         owner = getpid();
         for (size_t i = 0; i < COUNT_OF(fault_signals); i++) {
-            struct turn turn;
-            turn_begin(&turn, fault_signals[i]);
-            turn_end(&turn, true);
+            struct action_edit edit;
+            action_edit_begin(&edit, fault_signals[i]);
+            action_edit_end(&edit, true);
         }
     }
     errno = saved_errno;

@@ -9,7 +9,6 @@ preload_sources = files(
   'report.c',
   'signal_stacks.c',
   'timer_service.c',
-  'tracing_consent.c',
 )
 # Its dlsym must end in a jump, however the rest is optimized.
 mpi_absence = static_library('mpi_absence', 'mpi_absence.c',
