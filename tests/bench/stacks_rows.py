@@ -83,7 +83,7 @@ def stop_rows(scratch: Path) -> Iterator[Row]:
         watch.terminate()
         watch.wait(TIMEOUT)
     detail = f"of {STOPS}; the longest took {max(gaps):.1f} ms"
-    yield Row("A running thread is stopped for, median", median(gaps), "ms", detail, at_most=5)
+    yield Row("Longest pause that a running thread sees in a capture, median", median(gaps), "ms", detail, at_most=5)
     yield Row("Times that a sleeping thread is woken", woken, "", f"in {STOPS} captures", at_most=0)
 
 

@@ -35,3 +35,7 @@ test('followers', executable('test_followers', 'test_followers.c', dependencies:
 test('tracker', executable('test_tracker', 'test_tracker.c', tracker_sources,
     '../../core/rank/watch/periods.c', dependencies: [dependency('check'), rankfs, store]),
   suite: ['unit', 'threads'], timeout: 300)
+
+# It reads another process through the kernel, which an emulator cannot stand in for.
+test('inspect', executable('test_inspect', 'test_inspect.c', dependencies: [inspect, unit_support]),
+  suite: 'host', timeout: 300)
