@@ -1,7 +1,9 @@
 #include "supervisor/child.h"
 
 #include <fcntl.h>
+#include <link.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -10,13 +12,13 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/proc.h"
 #include "protocol/channel.h"
-#include "supervisor/messages.h"
 #include "supervisor/worker.h"
 
 /* Slurm signals a task's processes one after another. */
-#define WITNESS_PATIENCE (50 * MILLISECOND)
+#define GROUP_PROBE_PATIENCE (50 * MILLISECOND)
 
 /* What the program inherits, and this process has to change for itself. */
 struct inheritance {
@@ -26,13 +28,13 @@ struct inheritance {
 
 /*
  * Terminals and launchers signal a whole process group, so the program has the signal already and
- * must not get it twice. Nothing in a signal says so. But then the witness, an idle process in the
+ * must not get it twice. Nothing in a signal says so. But then the probe, an idle process in the
  * same group, has it too.
  */
-static _Noreturn void be_witness(int socket)
+static _Noreturn void be_group_probe(int socket)
 {
-    worker_rename("rankfs-witness");
-    const struct timespec patience = time_to_timespec(WITNESS_PATIENCE);
+    worker_rename("rankfs-probe");
+    const struct timespec patience = time_to_timespec(GROUP_PROBE_PATIENCE);
     for (int number; read(socket, &number, sizeof(number)) == sizeof(number);) {
         sigset_t set;
         sigemptyset(&set);
@@ -43,29 +45,29 @@ static _Noreturn void be_witness(int socket)
     _exit(EXIT_SUCCESS);
 }
 
-static void start_witness(struct child *child)
+static void start_group_probe(struct child *child)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return;
-    child->witness = worker_fork();
-    if (child->witness == 0) {
+    child->group_probe = worker_fork();
+    if (child->group_probe == 0) {
         close(ends[0]);
-        be_witness(ends[1]);
+        be_group_probe(ends[1]);
     }
     close(ends[1]);
-    child->witness_socket = ends[0];
-    /* The witness can be stopped with the rest of the group, and left so. */
-    setsockopt(child->witness_socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 1},
+    child->group_probe_socket = ends[0];
+    /* The probe can be stopped with the rest of the group, and left so. */
+    setsockopt(child->group_probe_socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 1},
                sizeof(struct timeval));
 }
 
 static bool program_has_it(struct child *child, int number)
 {
     bool seen = false;
-    if (send(child->witness_socket, &number, sizeof(number), MSG_NOSIGNAL) < 0 ||
-        recv(child->witness_socket, &seen, sizeof(seen), 0) <= 0)
-        file_close(&child->witness_socket);
+    if (send(child->group_probe_socket, &number, sizeof(number), MSG_NOSIGNAL) < 0 ||
+        recv(child->group_probe_socket, &seen, sizeof(seen), 0) <= 0)
+        file_close(&child->group_probe_socket);
     return seen && getpgid(child->pid) == getpgrp();
 }
 
@@ -77,7 +79,7 @@ static _Noreturn void become_program(char *const *command, const struct inherita
     execvp(command[0], command);
     int error = errno;
     channel_tell(getenv(CHANNEL_VARIABLE), NOTICE_NO_TRACE);
-    message_warn("cannot run %s: %s", *command, strerror(error));
+    log_warning("rankfs-run: cannot run %s: %s", *command, strerror(error));
     _exit(error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
 
@@ -105,13 +107,13 @@ int child_start(struct child *child, char *const *command)
     sigprocmask(SIG_SETMASK, &all, &inheritance.mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inheritance.on_child);
 
-    *child = (struct child){.pid = worker_fork(), .witness_socket = -1};
+    *child = (struct child){.pid = worker_fork(), .group_probe_socket = -1};
     if (child->pid == 0)
         become_program(command, &inheritance);
     if (child->pid < 0)
         return -errno;
     let_go_of_input_and_output();
-    start_witness(child);
+    start_group_probe(child);
     child->signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
     return child->signals < 0 ? -errno : 0;
 }
@@ -206,8 +208,8 @@ bool child_is_held_up(struct child *child, int *status)
 
 void child_imitate(struct child *child, const struct death *death)
 {
-    if (child->witness > 0 && !kill(child->witness, SIGKILL))
-        waitpid(child->witness, NULL, 0);
+    if (child->group_probe > 0 && !kill(child->group_probe, SIGKILL))
+        waitpid(child->group_probe, NULL, 0);
     if (death->signal) {
         sigset_t set;
         sigemptyset(&set);
@@ -219,4 +221,51 @@ void child_imitate(struct child *child, const struct death *death)
     }
     /* The first process of a container cannot signal itself. */
     exit(death->signal ? 128 + death->signal : death->exit_code);
+}
+
+/* Opens what execvp runs. */
+static int open_program(const char *program)
+{
+    if (strchr(program, '/'))
+        return open(program, O_RDONLY | O_CLOEXEC);
+    for (const char *folder = getenv("PATH") ?: "/bin:/usr/bin", *end;; folder = end + 1) {
+        char path[PATH_MAX];
+        end = strchrnul(folder, ':');
+        snprintf(path, sizeof(path), "%.*s%s%s", (int)(end - folder), folder,
+                 end > folder ? "/" : "", program);
+        if (!access(path, X_OK))
+            return open(path, O_RDONLY | O_CLOEXEC);
+        if (!*end)
+            return -1;
+    }
+}
+
+static bool is_static(int fd)
+{
+    ElfW(Ehdr) header;
+    ElfW(Phdr) segment;
+    if (file_read(fd, &header, sizeof(header), 0) != sizeof(header) ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) || header.e_phentsize != sizeof(segment))
+        return false;
+    for (size_t i = 0; i < header.e_phnum; i++)
+        if (file_read(fd, &segment, sizeof(segment), header.e_phoff + i * sizeof(segment)) !=
+                sizeof(segment) ||
+            segment.p_type == PT_INTERP)
+            return false;
+    return true;
+}
+
+void child_explain_no_trace(const char *program)
+{
+    struct stat status;
+    int fd = open_program(program);
+    const char *why =
+        "never called MPI_Init or init_process_group, or has MPI linked in statically";
+    if (fd >= 0 && is_static(fd))
+        why = "is statically linked, so its MPI calls cannot be intercepted";
+    else if (fd >= 0 && !fstat(fd, &status) && status.st_mode & S_ISUID &&
+             status.st_uid != getuid())
+        why = "is set-user-ID, so its MPI calls cannot be intercepted";
+    file_close(&fd);
+    log_warning("rankfs-run: no trace: %s %s", program, why);
 }

@@ -5,14 +5,21 @@
 
 #include "host/seal.h"
 
+/* rankfs-run's own exit statuses, as timeout(1) has them. */
+enum {
+    STATUS_ENDED_HANG = 124,
+    STATUS_CANNOT_RUN = 126,
+    STATUS_NOT_FOUND = 127,
+};
+
 struct child {
     pid_t pid; /* 0 in a stand-in */
     bool ended;
     struct death death; /* all but `forwarded` is zero until it has ended */
 
-    int signals; /* a signalfd for all that this process is sent */
-    pid_t witness;
-    int witness_socket;
+    int signals;       /* a signalfd for all that this process is sent */
+    pid_t group_probe; /* an idle process that shows whether a signal went to the whole group */
+    int group_probe_socket;
     bool asked_to_stop;
     bool stopped;
 };
@@ -38,3 +45,6 @@ void child_note_end(struct child *child, int status);
 
 /* Ends this process as `death` says that the child ended. */
 _Noreturn void child_imitate(struct child *child, const struct death *death);
+
+/* Says the likely reason why a program left no trace. `program` is as it was given to execvp. */
+void child_explain_no_trace(const char *program);

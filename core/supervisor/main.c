@@ -1,13 +1,21 @@
 /* rankfs-run: reads its options, and starts a program with rankfs's library preloaded. */
+#include <fcntl.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "base/buffer.h"
+#include "base/log.h"
 #include "protocol/channel.h"
 #include "store/settings.h"
-#include "supervisor/environment.h"
-#include "supervisor/messages.h"
 #include "supervisor/supervise.h"
+
+#define PRELOAD "librankfs-preload.so"
+
+#define STATUS_USAGE 2
+
+#define FAIL(status, ...) (log_write(LOG_LEVEL_WARNING, "rankfs-run: " __VA_ARGS__), exit(status))
 
 enum {
     OPTION_MAX_SIZE = 256,
@@ -53,20 +61,107 @@ static const struct option options[] = {
     {0},
 };
 
+static void set_variable(const char *name, const char *value)
+{
+    if (setenv(name, value, true))
+        FAIL(EXIT_FAILURE, "cannot set %s: %s", name, strerror(errno));
+}
+
+/* Sets a variable to `first`, followed by `rest` if that is not NULL or empty. */
+static void set_joined(const char *name, const char *first, char separator, const char *rest)
+{
+    struct buffer value = {0};
+    buffer_puts(&value, first);
+    if (rest && *rest)
+        buffer_printf(&value, "%c%s", separator, rest);
+    set_variable(name, buffer_string(&value));
+    buffer_free(&value);
+}
+
+/* Makes RANKFS_DIR absolute, as the program may change its folder before it starts MPI. */
+static void anchor_source(void)
+{
+    char here[PATH_MAX];
+    const char *source = getenv("RANKFS_DIR");
+    if (!source || !*source)
+        FAIL(STATUS_USAGE, "no folder for the trace: give one with -d, or see --help");
+    if (*source != '/' && getcwd(here, sizeof(here)))
+        set_joined("RANKFS_DIR", here, '/', source);
+}
+
+/* Moves a descriptor clear of the standard streams, any of which may be closed. */
+static int move_past_streams(int fd)
+{
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return moved < 0 ? -EMFILE : moved;
+}
+
+/* The library is in one place in the build tree, and in another once installed. */
+static void find_preload(char path[PATH_MAX])
+{
+    static const char *const places[] = {"../rank/" PRELOAD, LIBRARIES_FROM_BINDIR "/" PRELOAD};
+    char folder[PATH_MAX], guess[2 * PATH_MAX];
+    if (!realpath("/proc/self/exe", folder))
+        FAIL(EXIT_FAILURE, "/proc/self/exe: %s", strerror(errno));
+    *strrchr(folder, '/') = '\0';
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        snprintf(guess, sizeof(guess), "%s/%s", folder, places[i]);
+        if (realpath(guess, path))
+            return;
+    }
+    FAIL(EXIT_FAILURE, "rankfs is not fully installed: %s: %s", guess, strerror(errno));
+}
+
+static void add_preload(void)
+{
+    char path[PATH_MAX];
+    find_preload(path);
+    /* LD_PRELOAD has no way to quote these, so the folder is named by this process's descriptor. */
+    if (strpbrk(path, " :$")) {
+        *strrchr(path, '/') = '\0';
+        int folder = move_past_streams(open(path, O_PATH | O_CLOEXEC));
+        snprintf(path, sizeof(path), "/proc/%d/fd/%d/" PRELOAD, getpid(), folder);
+    }
+    set_joined("LD_PRELOAD", path, ':', getenv("LD_PRELOAD"));
+    /* Without this, a program built with AddressSanitizer refuses to start after any preload. */
+    set_joined("ASAN_OPTIONS", "verify_asan_link_order=0", ':', getenv("ASAN_OPTIONS"));
+}
+
+/* Makes the channel on which ranks find this process, and returns its listening socket. */
+static int add_channel(void)
+{
+    /* The ranks are this one's now. A rankfs-run further out need not say that it has none. */
+    channel_tell(getenv(CHANNEL_VARIABLE), NOTICE_NO_TRACE);
+
+    struct channel_name name = channel_new_name();
+    int listener = move_past_streams(channel_listen(name.text));
+    if (listener < 0) {
+        log_warning("rankfs-run: no stacks, crash sites or --abort-after: cannot make a socket: %s",
+                    strerror(-listener));
+        *name.text = '\0';
+    }
+    set_variable(CHANNEL_VARIABLE, name.text);
+    char program[PATH_MAX];
+    set_variable(STAND_IN_VARIABLE, realpath("/proc/self/exe", program) ?: "");
+    return listener;
+}
+
 static void take_setting(const char *option, enum setting setting)
 {
     if (setting_check(setting, optarg))
-        message_exit(STATUS_USAGE, "%s %s: it takes %s", option, optarg, setting_syntax(setting));
-    environment_set(setting_variable(setting), optarg);
+        FAIL(STATUS_USAGE, "%s %s: it takes %s", option, optarg, setting_syntax(setting));
+    set_variable(setting_variable(setting), optarg);
 }
 
 static void take_max_size(void)
 {
     if (setting_parse_size(optarg, &(uint64_t){0}))
-        message_exit(STATUS_USAGE,
-                     "--max-size %s: it takes a size from 64K up, such as 500M, or 0 for no limit",
-                     optarg);
-    environment_set("RANKFS_MAX_SIZE", optarg);
+        FAIL(STATUS_USAGE,
+             "--max-size %s: it takes a size from 64K up, such as 500M, or 0 for no limit", optarg);
+    set_variable("RANKFS_MAX_SIZE", optarg);
 }
 
 /* `word` is the argument that getopt found the option in. */
@@ -74,7 +169,7 @@ static void take_option(int option, const char *word, bool *quiet)
 {
     switch (option) {
     case 'd':
-        environment_set("RANKFS_DIR", optarg);
+        set_variable("RANKFS_DIR", optarg);
         break;
     case 't':
         take_setting("-t", SETTING_PROGRESS_TIMEOUT);
@@ -106,22 +201,26 @@ static void take_option(int option, const char *word, bool *quiet)
         puts("rankfs-run " RANKFS_VERSION);
         exit(EXIT_SUCCESS);
     case ':':
-        message_exit(STATUS_USAGE, "%s requires an argument; see --help", word);
+        FAIL(STATUS_USAGE, "%s requires an argument; see --help", word);
     default:
-        message_exit(STATUS_USAGE, "invalid option %s; see --help", word);
+        FAIL(STATUS_USAGE, "invalid option %s; see --help", word);
     }
 }
 
 int main(int argc, char **argv)
 {
+    /* Its lines go into the job's own log, each after this program's name. */
+    log_color = LOG_COLOR_BARE;
+    log_unkept = true;
+
     bool quiet = false;
     for (int option, word = optind;
          (option = getopt_long(argc, argv, "+:d:t:l:hV", options, NULL)) != -1; word = optind)
         take_option(option, argv[word], &quiet);
     if (optind >= argc)
-        message_exit(STATUS_USAGE, "no program to run; see --help");
-    environment_anchor_source();
-    environment_add_preload();
-    environment_set(QUIET_VARIABLE, quiet ? "1" : "");
-    supervise_program(argv + optind, environment_add_channel(), quiet);
+        FAIL(STATUS_USAGE, "no program to run; see --help");
+    anchor_source();
+    add_preload();
+    set_variable(QUIET_VARIABLE, quiet ? "1" : "");
+    supervise_program(argv + optind, add_channel(), quiet);
 }

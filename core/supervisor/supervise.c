@@ -1,16 +1,16 @@
 #include "supervisor/supervise.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/file.h"
-#include "supervisor/crash/crashes.h"
-#include "supervisor/hang/ending.h"
-#include "supervisor/hang/judge.h"
-#include "supervisor/messages.h"
-#include "supervisor/no_trace.h"
+#include "base/log.h"
+#include "base/proc.h"
+#include "supervisor/crash/early_crash.h"
+#include "supervisor/hang/watchdog.h"
 #include "supervisor/supervised.h"
 
 /* For what no notice or signal announces. */
@@ -23,6 +23,9 @@
 #define SEALING_PATIENCE (15 * SECOND)
 #define SPEAKING_PATIENCE (2 * SECOND)
 
+/* A launcher needs a few seconds to end its ranks on other hosts. */
+#define KILL_DELAY (5 * SECOND)
+
 /* The rank that starts a stand-in connects within this long. */
 #define FIRST_CONNECTION_PATIENCE (5 * SECOND)
 
@@ -30,6 +33,15 @@ struct connection {
     int fd; /* -1 once it has ended */
     pid_t pid;
     struct supervised *rank; /* if it has said that it is one */
+};
+
+/* How far the ending of a job that hangs has got here. Zeroed, it has not begun. */
+struct job_ending {
+    bool begun;
+    int signal; /* the next to send, or 0 */
+    int64_t signal_at;
+    struct buffer descendants; /* of pid_t: the processes below the ranks at the first signal */
+    int64_t listed_at;         /* on CLOCK_BOOTTIME; a process that is younger only shares a pid */
 };
 
 /* Times are on the monotonic clock. */
@@ -44,13 +56,74 @@ struct supervisor {
     struct buffer early_crashes; /* of struct worker: each for a process with no trace */
     bool heard;                  /* of a trace, or that the user knows why there is none */
 
-    struct judge judge;
-    struct ending ending;
+    struct watchdog watchdog;
+    struct job_ending ending;
 
     int64_t woke_at; /* in Unix time; the ends that one wake-up shows are in no order */
     int64_t look_at;
     int held_up_looks;
 };
+
+/* `delay` gives the job's other ranks time to hear of the end before they lose a peer. */
+static void ending_begin(struct job_ending *ending, int64_t delay)
+{
+    if (!ending->begun)
+        *ending =
+            (struct job_ending){true, SIGTERM, .signal_at = time_now(CLOCK_MONOTONIC) + delay};
+}
+
+static void send_signal(pid_t pid, int signal)
+{
+    if (pid > 0 && !kill(pid, signal))
+        kill(pid, SIGCONT);
+}
+
+static void list_descendants(struct job_ending *ending, struct supervised_list *ranks)
+{
+    for (struct supervised *rank = LIST_FIRST(ranks); rank; rank = LIST_NEXT(rank, link))
+        if (!rank->disconnected_at)
+            proc_list_descendants(&ending->descendants, rank->pid);
+    ending->listed_at = time_now(CLOCK_BOOTTIME);
+}
+
+/* Kills what the ranks have left running, which would keep their launcher waiting on its pipes. */
+static void kill_descendants(struct job_ending *ending)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&ending->descendants, pid_t); i++) {
+        pid_t pid = BUFFER_ITEMS(&ending->descendants, pid_t)[i];
+        struct proc_stat stat;
+        if (!proc_stat(pid, 0, &stat) && stat.started <= ending->listed_at)
+            kill(pid, SIGKILL);
+    }
+    buffer_free(&ending->descendants);
+}
+
+/* Sends the signals that are due. Returns the time at which to call it again. */
+static int64_t ending_work(struct job_ending *ending, struct child *child,
+                           struct supervised_list *ranks)
+{
+    /* Whatever a rank dies of from now on, it is not at fault. */
+    if (ending->begun)
+        child->death.forwarded = SIGTERM;
+    if (!ending->signal)
+        return INT64_MAX;
+    int64_t now = time_now(CLOCK_MONOTONIC);
+    if (now < ending->signal_at)
+        return ending->signal_at;
+
+    if (ending->signal == SIGTERM)
+        list_descendants(ending, ranks);
+    else
+        kill_descendants(ending);
+    if (!child->ended)
+        send_signal(child->pid, ending->signal);
+    for (struct supervised *rank = LIST_FIRST(ranks); rank; rank = LIST_NEXT(rank, link))
+        if (!rank->disconnected_at && rank->pid != child->pid)
+            send_signal(rank->pid, ending->signal);
+    ending->signal = ending->signal == SIGTERM ? SIGKILL : 0;
+    ending->signal_at = now + KILL_DELAY;
+    return ending->signal_at;
+}
 
 static void add_rank(struct supervisor *supervisor, struct connection *connection,
                      struct received *opened)
@@ -87,10 +160,10 @@ static void take_crash(struct supervisor *supervisor, struct connection *connect
     if (supervisor->ending.begun)
         ; /* it has only lost its peers */
     else if (rank)
-        crashes_take(rank, notice);
+        supervised_note_crash(rank, notice);
     else
-        crashes_take_early(&early, connection->pid, notice, &supervisor->known,
-                           supervisor->child.pid);
+        early_crash_take(&early, connection->pid, notice, &supervisor->known,
+                         supervisor->child.pid);
     if (early.pid) {
         buffer_append(&supervisor->early_crashes, &early, sizeof(early));
         early_crash_rule_out(&supervisor->known, connection->pid);
@@ -128,7 +201,9 @@ static void take_notice(struct supervisor *supervisor, struct connection *connec
     else if (notice->kind == NOTICE_CLOSED)
         supervised_note_closed(rank, notice);
     else if (notice->kind == NOTICE_OVERDUE)
-        judge_note_overdue(&supervisor->judge, rank, notice->limits);
+        watchdog_note_overdue(&supervisor->watchdog,
+                              (struct overdue_rank){rank->number, rank->run, rank->path},
+                              notice->limits);
     else if (notice->kind == NOTICE_ENDED)
         ending_begin(&supervisor->ending, notice->delay);
     else
@@ -179,8 +254,10 @@ static void take_events(struct supervisor *supervisor, int64_t until)
         BUFFER_ITEMS(&supervisor->connections, struct connection);
     size_t count = COUNT_OF(own) + BUFFER_COUNT(&supervisor->connections, struct connection);
     struct pollfd *entries = (void *)buffer_reserve(&polled, count * sizeof(*entries));
-    if (!entries)
-        message_exit(EXIT_FAILURE, "out of memory");
+    if (!entries) {
+        log_warning("rankfs-run: out of memory");
+        exit(EXIT_FAILURE);
+    }
     for (size_t i = 0; i < count; i++) {
         int fd = i < COUNT_OF(own) ? own[i] : connections[i - COUNT_OF(own)].fd;
         entries[i] = (struct pollfd){.fd = fd, .events = POLLIN};
@@ -195,7 +272,7 @@ static void take_events(struct supervisor *supervisor, int64_t until)
 static _Noreturn void finish(struct supervisor *supervisor)
 {
     const struct death ended = {.exit_code = STATUS_ENDED_HANG};
-    ending_finish(&supervisor->ending);
+    kill_descendants(&supervisor->ending);
     child_imitate(&supervisor->child, supervisor->ending.begun ? &ended : &supervisor->child.death);
 }
 
@@ -216,14 +293,15 @@ static _Noreturn void finish_after_saying(struct supervisor *supervisor, worker_
 static int say_not_sealed(void *unused)
 {
     (void)unused;
-    message_warn("the trace is not sealed, as its filesystem does not answer; try rankfs --seal "
-                 "later");
+    log_warning(
+        "rankfs-run: the trace is not sealed, as its filesystem does not answer; try rankfs --seal "
+        "later");
     return 0;
 }
 
 static int say_why_no_trace(void *program)
 {
-    no_trace_explain(program);
+    child_explain_no_trace(program);
     return 0;
 }
 
@@ -258,7 +336,7 @@ static int64_t work(struct supervisor *supervisor)
     int64_t next = ending_work(&supervisor->ending, &supervisor->child, &supervisor->ranks);
     next = MIN(next, supervisor->look_at);
     reap_early_crashes(supervisor);
-    judge_reap(&supervisor->judge);
+    watchdog_reap(&supervisor->watchdog);
     for (struct supervised *rank = LIST_FIRST(&supervisor->ranks), *later; rank; rank = later) {
         later = LIST_NEXT(rank, link);
         int64_t due = supervised_work(rank, &supervisor->child, &supervisor->ranks);
@@ -321,8 +399,10 @@ void supervise_program(char *const *command, int listener, bool quiet)
     supervisor.listener = listener;
     supervisor.look_at = time_now(CLOCK_MONOTONIC) + LOOK_INTERVAL;
     int error = child_start(&supervisor.child, command);
-    if (error)
-        message_exit(STATUS_CANNOT_RUN, "cannot run %s: %s", *command, strerror(-error));
+    if (error) {
+        log_warning("rankfs-run: cannot run %s: %s", *command, strerror(-error));
+        exit(STATUS_CANNOT_RUN);
+    }
     raise_descriptor_limit();
     serve_until_end(&supervisor);
     if (!supervisor.heard && !quiet && listener >= 0)
@@ -350,6 +430,6 @@ void supervise_as_stand_in(const char *name)
         take_events(&supervisor, deadline);
     for (int64_t next = work(&supervisor); has_work(&supervisor); next = work(&supervisor))
         take_events(&supervisor, next);
-    ending_finish(&supervisor.ending);
+    kill_descendants(&supervisor.ending);
     exit(EXIT_SUCCESS);
 }

@@ -5,11 +5,10 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/proc.h"
 #include "host/seal.h"
 #include "store/state.h"
-#include "supervisor/crash/crashes.h"
-#include "supervisor/messages.h"
 
 #define READER_SECONDS 30
 
@@ -30,6 +29,17 @@ enum {
     STOPPED_STACKS_TAKEN = 1 << 1,
     STOPPED_JOB_ENDED = 1 << 2,
 };
+
+/* The first group of fields of a request for its stacks. */
+static struct capture_request request_for(const struct supervised *rank)
+{
+    return (struct capture_request){
+        .pid = rank->gone ? 0 : rank->pid,
+        .run = rank->run,
+        .rank = rank->number,
+        .binaries = rank->binaries,
+    };
+}
 
 static void pass_binary(const struct held_binary *binary)
 {
@@ -68,7 +78,7 @@ struct supervised *supervised_create(pid_t pid, struct received *opened, struct 
     };
     opened->passed = -1;
     worker_start(&rank->reader, pass_binaries, rank, READER_SECONDS);
-    memory_kills_start(&rank->memory_kills, pid);
+    rank_crash_init(&rank->crash, pid);
     return rank;
 }
 
@@ -94,7 +104,7 @@ void supervised_start_backup(struct supervised *rank)
 
 void supervised_destroy(struct supervised *rank)
 {
-    memory_kills_free(&rank->memory_kills);
+    rank_crash_free(&rank->crash);
     file_close(&rank->run);
     free(rank->path);
     free(rank);
@@ -103,18 +113,24 @@ void supervised_destroy(struct supervised *rank)
 void supervised_want_stacks(struct supervised *rank, const struct notice *notice)
 {
     /* Where a rank waits after its failure says less than where it failed. */
-    if (crash_is_fatal(&rank->crash) && notice->kind != NOTICE_DUMP)
+    if (crash_is_fatal(&rank->crash.record) && notice->kind != NOTICE_DUMP)
         return;
     /* The stacks of a dump will do for a pause too. */
     if (rank->wanted.cause && notice->kind == NOTICE_NO_CALL)
         return;
     int64_t delay = time_now(CLOCK_REALTIME) - notice->stacks.sent;
-    rank->wanted = supervised_capture_request(rank);
+    rank->wanted = request_for(rank);
     rank->wanted.cause = notice->kind == NOTICE_STALL     ? STACKS_STALL
                          : notice->kind == NOTICE_NO_CALL ? STACKS_NO_CALL
                                                           : STACKS_REQUEST;
     rank->wanted.time = delay < LATEST_FOR_DUMP ? notice->stacks.dump_time : 0;
     rank->wanted.uptime = notice->stacks.uptime + MAX(delay, 0);
+}
+
+void supervised_note_crash(struct supervised *rank, const struct received *received)
+{
+    if (rank_crash_take(&rank->crash, &rank->reader, request_for(rank), received))
+        rank->wanted.cause = 0;
 }
 
 void supervised_note_closed(struct supervised *rank, const struct notice *notice)
@@ -145,7 +161,7 @@ static int name_sites(void *context)
     struct supervised *rank = context;
     if (!rank->disconnected_at)
         pass_binaries(rank); /* those that it has loaded since */
-    struct capture_request request = supervised_capture_request(rank);
+    struct capture_request request = request_for(rank);
     return capture_site_names(&request) != 0;
 }
 
@@ -157,8 +173,8 @@ static bool is_due(int64_t time, int64_t now)
 static void start_reader(struct supervised *rank, int64_t now)
 {
     struct capture_request request = rank->wanted;
-    if (is_due(rank->crash_expires_at, now) && !rank->disconnected_at) {
-        crashes_withdraw(rank);
+    if (is_due(rank->crash.expires_at, now) && !rank->disconnected_at) {
+        rank_crash_withdraw(&rank->crash, &rank->reader, request_for(rank));
     } else if (request.cause) {
         rank->wanted.cause = 0;
         worker_start(&rank->reader, take_stacks, &request, READER_SECONDS);
@@ -171,12 +187,13 @@ static void start_reader(struct supervised *rank, int64_t now)
 static int seal(void *context)
 {
     struct supervised *rank = context;
-    crashes_settle(rank);
+    bool ended_well = !rank->needs_seal || (!rank->death.signal && !rank->death.exit_code);
+    rank_crash_settle(&rank->crash, rank->run, rank->number, ended_well);
     int result = rank->needs_seal ? seal_rank(rank->run, rank->number, &rank->death) : 0;
     /* The library has warned of a failure that it met, and a deleted trace needs no word. */
     if (result < 0 && rank->death.signal && result != -ENOENT)
-        message_warn("cannot seal rank %d in %s: %s; try rankfs --seal on this host", rank->number,
-                     rank->path, strerror(-result));
+        log_warning("rankfs-run: cannot seal rank %d in %s: %s; try rankfs --seal on this host",
+                    rank->number, rank->path, strerror(-result));
     return result < 0;
 }
 
@@ -188,11 +205,16 @@ static void note_gone(struct supervised *rank, const struct child *child,
     if (rank->pid == child->pid)
         *death = child->death;
     else if (!death->signal && death->exit_code == DEATH_STATUS_UNKNOWN)
-        death->signal = rank->crash.signal;
+        death->signal = rank->crash.record.signal;
     if (death->signal)
         death->exit_code = 0;
-    crashes_check_memory(rank, others);
-    if (!rank->needs_seal && !rank->crash.cause)
+    if (rank->needs_seal)
+        rank_crash_check_memory(&rank->crash, death);
+    /* That kill is accounted for, and is not the cause of the launcher's kills that follow. */
+    if (rank->crash.record.cause == CRASH_OUT_OF_MEMORY)
+        for (struct supervised *other = LIST_FIRST(others); other; other = LIST_NEXT(other, link))
+            rank_crash_count_kills(&other->crash);
+    if (!rank->needs_seal && !rank->crash.record.cause)
         return;
     worker_start(&rank->sealer, seal, rank, 0);
 }
@@ -221,8 +243,8 @@ int64_t supervised_work(struct supervised *rank, const struct child *child,
         start_reader(rank, now);
     if (rank->name_sites_at > now)
         next = MIN(next, rank->name_sites_at);
-    if (rank->crash_expires_at > now)
-        next = MIN(next, rank->crash_expires_at);
+    if (rank->crash.expires_at > now)
+        next = MIN(next, rank->crash.expires_at);
     return next;
 }
 
@@ -245,7 +267,7 @@ static int act_for_stopped_rank(void *context)
     bool timed_out = timeout && rank->stopped_for > timeout;
     if (rank->stopped_stacks_taken || !(dump || timed_out))
         return 0;
-    struct capture_request request = supervised_capture_request(rank);
+    struct capture_request request = request_for(rank);
     request.cause = dump ? STACKS_REQUEST : STACKS_NO_CALL;
     request.uptime = heartbeat->uptime + rank->stopped_for;
     capture_stacks(&request);
@@ -258,7 +280,7 @@ void supervised_look(struct supervised *rank, int64_t interval)
         return;
     /* A kill of some other process, long before, must not be taken for this rank's. */
     if (!proc_fatal_signal(rank->pid))
-        memory_kills_rose(&rank->memory_kills);
+        rank_crash_count_kills(&rank->crash);
 
     if (rank->reader.pid)
         return;

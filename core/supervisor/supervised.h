@@ -5,9 +5,41 @@
  */
 #pragma once
 
-#include "protocol/channel.h"
+#include <sys/queue.h>
+
 #include "supervisor/child.h"
-#include "supervisor/rank_record.h"
+#include "supervisor/crash/rank_crash.h"
+
+/* Times are on the monotonic clock, and 0 is never. */
+struct supervised {
+    LIST_ENTRY(supervised) link;
+    pid_t pid;
+    int number;
+    int run; /* the run's folder */
+    char *path;
+    struct binaries *binaries; /* shared by all ranks */
+
+    struct worker reader;          /* takes its stacks, names its sites, or stores its crash */
+    struct capture_request wanted; /* if `cause` is set, these stacks are yet to be taken */
+    int64_t name_sites_at;
+
+    struct rank_crash crash;
+
+    int64_t disconnected_at;
+    bool needs_seal;
+    struct death death; /* as far as can be known by other than its parent */
+    bool gone;
+    struct worker sealer;
+    struct worker backup; /* seals it if rankfs-run is killed, or cannot */
+    bool needs_backup;
+
+    /* A rank that is stopped can neither ask for its stacks nor pass on the end of its job. */
+    int64_t stopped_for;
+    bool stopped_stacks_taken;
+    bool job_ended;
+};
+
+LIST_HEAD(supervised_list, supervised);
 
 /* Takes a NOTICE_OPENED, and the descriptor that came with it. NULL if memory ran out. */
 struct supervised *supervised_create(pid_t pid, struct received *opened, struct binaries *binaries);
@@ -18,6 +50,7 @@ void supervised_start_backup(struct supervised *rank);
 
 /* Each takes a notice of that kind. */
 void supervised_want_stacks(struct supervised *rank, const struct notice *notice);
+void supervised_note_crash(struct supervised *rank, const struct received *received);
 void supervised_note_closed(struct supervised *rank, const struct notice *notice);
 
 /* Its connection has ended, so its trace is closed or the process is ending. */

@@ -6,9 +6,9 @@
 
 #include "base/file.h"
 #include "base/proc.h"
-#include "protocol/channel.h"
+#include "host/seal.h"
 #include "rank/guest/runtime.h"
-#include "supervisor/worker.h"
+#include "supervisor/crash/rank_crash.h"
 
 #define ANCESTORS_NOTED 8
 
@@ -73,7 +73,8 @@ static int open_and_abandon_trace(void)
     return run;
 }
 
-int early_crash_make_trace(struct known_ranks *known, pid_t pid, pid_t program, int *number)
+/* If `pid` is a rank, leaves an empty trace that is ready to be sealed, and returns its run. */
+static int make_trace(struct known_ranks *known, pid_t pid, pid_t program, int *number)
 {
     if (ranks_contain(&known->pids, pid))
         return -1;
@@ -87,4 +88,40 @@ int early_crash_make_trace(struct known_ranks *known, pid_t pid, pid_t program, 
         return -1;
     *number = own.rank;
     return open_and_abandon_trace();
+}
+
+struct early_report {
+    pid_t pid;
+    const struct received *notice;
+    struct known_ranks *known;
+    pid_t program;
+};
+
+static int store_early(void *context)
+{
+    const struct early_report *report = context;
+    struct capture_request request = {.pid = report->pid};
+    request.run = make_trace(report->known, report->pid, report->program, &request.rank);
+    if (request.run < 0)
+        return 1;
+    struct crash crash = report->notice->notice.crash.record;
+    crash.flags |= CRASH_BEFORE_START;
+    crash_write(request.run, request.rank, crash);
+    struct death death = {
+        .time = crash.time,
+        .signal = crash.signal,
+        .exit_code = crash.signal ? 0 : DEATH_STATUS_UNKNOWN,
+    };
+    seal_rank(request.run, request.rank, &death);
+    rank_crash_take_stacks(request, report->notice);
+    return 0;
+}
+
+void early_crash_take(struct worker *worker, pid_t pid, const struct received *notice,
+                      struct known_ranks *known, pid_t program)
+{
+    /* A process that recovers must still find its rank free. */
+    if (crash_is_fatal(&notice->notice.crash.record))
+        worker_start(worker, store_early, &(struct early_report){pid, notice, known, program},
+                     CRASH_SECONDS);
 }

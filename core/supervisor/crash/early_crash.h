@@ -9,9 +9,9 @@
  */
 #pragma once
 
-#include <sys/types.h>
-
 #include "base/ranks.h"
+#include "protocol/channel.h"
+#include "supervisor/worker.h"
 
 /* What the traces that were opened so far rule out. Start it zeroed. */
 struct known_ranks {
@@ -23,8 +23,8 @@ struct known_ranks {
 void early_crash_rule_out(struct known_ranks *known, pid_t pid);
 
 /*
- * For a worker, whose environment it replaces. If `pid` is a rank, leaves an empty trace that is
- * ready to be sealed, sets `*number`, and returns the run's folder. Else it returns -1. `program`
- * is rankfs-run's own child.
+ * Takes a NOTICE_CRASH from a process that has opened no trace, as rank_crash_take does. The worker
+ * exits with 0 if the process was a rank. `program` is rankfs-run's own child.
  */
-int early_crash_make_trace(struct known_ranks *known, pid_t pid, pid_t program, int *number);
+void early_crash_take(struct worker *worker, pid_t pid, const struct received *notice,
+                      struct known_ranks *known, pid_t program);

@@ -1,0 +1,458 @@
+#include "supervisor/hang/watchdog.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "diagnosis/diagnosis.h"
+#include "formats/native/native.h"
+#include "stacks/rank_stacks.h"
+#include "store/manifest.h"
+#include "store/run_folder.h"
+
+/* With no notice for this long, the rank has made progress or the job is suspended. */
+#define NOTICE_PATIENCE (2 * SECOND)
+#define LONGEST_TICK (3 * OVERDUE_INTERVAL)
+
+/* The watchdogs of a job ask about a thousand times a second for the lease, however many they are.
+ */
+#define LEASE_INTERVAL SECOND
+#define LEASE_INTERVAL_PER_RANK MILLISECOND
+#define LEASE_PATIENCE 10 /* intervals */
+
+/* A deadlock that has not begun needs the whole limit, so a few tests in that time find it. */
+#define TESTS_PER_LIMIT 4
+
+/* Reading the ranks takes at most one part in this many of the time. */
+#define READING_SHARE 10
+
+/* For the ranks' last dumps and stacks. One that is stopped depends on its rankfs-run to notice. */
+#define DUMP_PATIENCE (20 * SECOND)
+#define SILENT_DUMP_PATIENCE (3 * SECOND)
+
+#define EXIT_WARNED 2
+
+/*
+ * The lease is a file in the run's folder, which its holder keeps changing. The others take it over
+ * once it has not changed for a while by their own clocks. Now and then two may think that they
+ * hold it, which costs only reading.
+ */
+struct lease_token {
+    uint64_t holder;
+    uint64_t renewals;
+};
+
+struct watchdog_worker {
+    struct overdue_rank rank;
+    int socket;
+    bool has_warned;
+
+    int64_t now; /* moves only while the rank runs and is overdue */
+    int64_t ticked_at;
+    struct abort_limits limits;
+
+    int64_t lease_interval;
+    struct lease_token own_token, seen_token;
+    int64_t seen_since;
+
+    /* These are set once it has held the lease. */
+    struct source *source;
+    struct run *run;
+    struct buffer ranks; /* of struct timed_rank, by rank */
+};
+
+/* Each use opens the file anew, since only that makes NFS look at the server's copy. */
+static int open_lease(const struct watchdog_worker *self, int flags, struct lease_token *token)
+{
+    int fd = run_file_open(self->rank.run, RUN_FILE(FILE_LEASE), O_RDWR | flags, NULL);
+    *token = (struct lease_token){0};
+    if (fd >= 0)
+        file_read(fd, token, sizeof(*token), 0);
+    return fd;
+}
+
+static bool has_lapsed(struct watchdog_worker *self, const struct lease_token *token)
+{
+    if (!self->seen_since || memcmp(token, &self->seen_token, sizeof(*token))) {
+        self->seen_token = *token;
+        self->seen_since = self->now;
+    }
+    return self->now - self->seen_since > LEASE_PATIENCE * self->lease_interval;
+}
+
+/* Takes or renews it. Returns 1 if this process holds it, 0 if another does, or an errno. */
+static int hold_lease(struct watchdog_worker *self)
+{
+    if (!self->own_token.holder &&
+        getrandom(&self->own_token.holder, sizeof(self->own_token.holder), 0) < 0)
+        return -errno;
+    struct lease_token token;
+    int fd = open_lease(self, O_CREAT | O_EXCL, &token);
+    int result = fd >= 0;
+    if (fd == -EEXIST) {
+        fd = open_lease(self, 0, &token);
+        result = token.holder == self->own_token.holder || has_lapsed(self, &token);
+        if (fd == -ENOENT || fd == -ESTALE)
+            return 0; /* it has just been released */
+    }
+    if (fd < 0)
+        return fd;
+    self->own_token.renewals++;
+    if (result)
+        result = file_write(fd, &self->own_token, sizeof(self->own_token), 0) ?: 1;
+    close(fd);
+    return result;
+}
+
+static void release_lease(struct watchdog_worker *self)
+{
+    struct lease_token token;
+    int fd = open_lease(self, 0, &token);
+    file_close(&fd);
+    if (token.holder && token.holder == self->own_token.holder)
+        run_file_remove(self->rank.run, RUN_FILE(FILE_LEASE));
+}
+
+/*
+ * Each rank measures its own time without progress, so no two hosts' clocks are compared. A rank
+ * that has stopped publishing is timed from here.
+ */
+struct timed_rank {
+    bool seen;
+    int64_t uptime;       /* at its last heartbeat */
+    int64_t uptime_since; /* that heartbeat was no later than this */
+};
+
+/* What one pass over the ranks finds. */
+struct job_progress {
+    int64_t since_progress, since_computing; /* the least of any rank */
+    int readable;
+    bool unreadable;
+    bool all_have_started;
+};
+
+/* On this host, a first look already tells how old a heartbeat is. */
+static int64_t known_age(const struct observation *seen)
+{
+    char host[sizeof(seen->host)] = "";
+    gethostname(host, sizeof(host) - 1);
+    int64_t now = time_now(CLOCK_REALTIME);
+    bool is_past = seen->heartbeat_time > 0 && seen->heartbeat_time < now;
+    return is_past && !strcmp(host, seen->host) ? now - seen->heartbeat_time : 0;
+}
+
+/* For how long the rank has published nothing; 0 while it is live. */
+static int64_t time_silent(struct timed_rank *timed, const struct observation *seen, int64_t now)
+{
+    bool live = seen->state == RANK_RUNNING || seen->state == RANK_STALLED;
+    if (!timed->seen || timed->uptime != seen->uptime)
+        *timed = (struct timed_rank){
+            .seen = true,
+            .uptime = seen->uptime,
+            .uptime_since = timed->seen || live ? now : now - known_age(seen),
+        };
+    return live ? 0 : now - timed->uptime_since;
+}
+
+static void keep_least(int64_t *least, int64_t published, int64_t silence)
+{
+    *least = MIN(*least, MIN(MAX(published, 0), INT64_MAX / 4) + silence);
+}
+
+/* No rank leaves MPI_Init before all have entered it. */
+static bool has_left_mpi_init(const struct snapshot *snapshot)
+{
+    const struct snapshot_runtime *runtime;
+    for (uint32_t row = 1; (runtime = snapshot_row(snapshot, SNAPSHOT_RUNTIMES, row)); row++)
+        if (runtime->kind == SNAPSHOT_RUNTIME_MPI && runtime->phase != SNAPSHOT_STARTING)
+            return true;
+    return false;
+}
+
+/* NULL if memory ran out. */
+static struct timed_rank *timed_rank_of(struct watchdog_worker *self, int rank)
+{
+    while (BUFFER_COUNT(&self->ranks, struct timed_rank) <= (size_t)rank && !self->ranks.failed)
+        buffer_append(&self->ranks, &(struct timed_rank){0}, sizeof(struct timed_rank));
+    return self->ranks.failed ? NULL : BUFFER_ITEMS(&self->ranks, struct timed_rank) + rank;
+}
+
+static void add_rank_progress(struct job_progress *progress, struct watchdog_worker *self, int rank)
+{
+    struct observation seen;
+    native_observe(self->run, rank, &seen);
+    struct timed_rank *timed = timed_rank_of(self, rank);
+    if (!timed || seen.state == RANK_ERROR) {
+        progress->unreadable = true;
+    } else if (seen.state != RANK_MISSING) {
+        int64_t silence = time_silent(timed, &seen, self->now);
+        keep_least(&progress->since_progress, seen.since_progress, silence);
+        keep_least(&progress->since_computing, seen.since_computing, silence);
+        progress->all_have_started |= has_left_mpi_init(&seen.snapshot);
+        progress->readable++;
+    }
+    snapshot_free(&seen.snapshot);
+}
+
+static struct job_progress read_job_progress(struct watchdog_worker *self)
+{
+    struct job_progress progress = {.since_progress = INT64_MAX, .since_computing = INT64_MAX};
+    struct buffer ranks = {0};
+    int size = run_ranks(self->run, &ranks);
+    for (size_t i = 0; i < BUFFER_COUNT(&ranks, int); i++)
+        add_rank_progress(&progress, self, BUFFER_ITEMS(&ranks, int)[i]);
+    /* A rank with no files has made no call yet, unless it is known to run without a trace. */
+    progress.unreadable |= size < 0 || ranks.failed || !progress.readable ||
+                           (progress.readable < size && progress.all_have_started);
+    buffer_free(&ranks);
+    return progress;
+}
+
+/* -1 if there is none. */
+static int64_t deadlock_duration(struct run *run)
+{
+    struct diagnosis diagnosis;
+    bool found = !diagnosis_make(run, &diagnosis) && diagnosis.verdict == VERDICT_DEADLOCK;
+    int64_t duration = found ? MAX(diagnosis.duration, 0) : -1;
+    diagnosis_free(&diagnosis);
+    return duration;
+}
+
+struct hang {
+    enum hang_kind kind;
+    int64_t earliest; /* for HANG_NONE: for so long it is not worth testing again */
+    bool unseen;      /* for HANG_NONE: it might be hung, but has ranks that cannot be read */
+};
+
+/* Reads every rank once. */
+static struct hang find_hang(struct watchdog_worker *self)
+{
+    struct abort_limits limits = self->limits;
+    struct job_progress progress = read_job_progress(self);
+    int64_t until_idle = limits.idle - progress.since_computing;
+    int64_t until_busy = limits.busy ? limits.busy - progress.since_progress : INT64_MAX;
+    int64_t until_due = MIN(until_idle, until_busy);
+    if (until_due <= 0 && !progress.unreadable)
+        return (struct hang){.kind = until_idle <= 0 ? HANG_IDLE : HANG_BUSY};
+    int64_t deadlock = deadlock_duration(self->run);
+    if (deadlock >= limits.idle)
+        return (struct hang){.kind = HANG_DEADLOCK};
+
+    int64_t earliest = MIN(limits.idle - deadlock, limits.idle / TESTS_PER_LIMIT);
+    return (struct hang){
+        .earliest = until_due > 0 ? MIN(earliest, until_due) : earliest,
+        .unseen = until_due <= 0,
+    };
+}
+
+/* Waits for a notice that is yet to come. Returns false if none does. */
+static bool tick(struct watchdog_worker *self)
+{
+    struct abort_limits old;
+    while (recv(self->socket, &old, sizeof(old), MSG_DONTWAIT) > 0)
+        continue;
+    struct pollfd notices = {.fd = self->socket, .events = POLLIN};
+    if (poll(&notices, 1, NOTICE_PATIENCE / MILLISECOND) <= 0 ||
+        recv(self->socket, &self->limits, sizeof(old), 0) != sizeof(old))
+        return false;
+    int64_t now = time_now(CLOCK_MONOTONIC);
+    self->now += MIN(now - self->ticked_at, LONGEST_TICK);
+    self->ticked_at = now;
+    return true;
+}
+
+static void warn_once(struct watchdog_worker *self, const char *why)
+{
+    if (!self->has_warned)
+        log_warning("rankfs-run: --abort-after cannot end the job in %s: %s", self->rank.path, why);
+    self->has_warned = true;
+}
+
+struct awaited_dump {
+    int rank;
+    bool silent;
+    uint64_t dumps, stacks; /* their versions before the request */
+};
+
+static void list_awaited_dumps(struct run *run, struct buffer *list)
+{
+    struct buffer ranks = {0};
+    run_ranks(run, &ranks);
+    for (size_t i = 0; i < BUFFER_COUNT(&ranks, int); i++) {
+        int rank = BUFFER_ITEMS(&ranks, int)[i];
+        struct observation seen;
+        native_observe(run, rank, &seen);
+        snapshot_free(&seen.snapshot);
+        struct awaited_dump dump = {rank, seen.state == RANK_SILENT,
+                                    native_version(run, rank, FILE_DUMPS),
+                                    rank_stacks_version(run, rank)};
+        if (dump.silent ? !dump.stacks : seen.state == RANK_RUNNING || seen.state == RANK_STALLED)
+            buffer_append(list, &dump, sizeof(dump));
+    }
+    buffer_free(&ranks);
+}
+
+static bool has_come(struct run *run, const struct awaited_dump *dump, int64_t waited)
+{
+    if (waited >= (dump->silent ? SILENT_DUMP_PATIENCE : DUMP_PATIENCE))
+        return true;
+    return rank_stacks_version(run, dump->rank) != dump->stacks &&
+           (dump->silent || native_version(run, dump->rank, FILE_DUMPS) != dump->dumps);
+}
+
+/* Returns false if the rank has stopped being overdue meanwhile. */
+static bool await_dumps(struct watchdog_worker *self)
+{
+    struct run *run = self->run;
+    struct buffer list = {0};
+    list_awaited_dumps(run, &list);
+    int64_t asked_at = self->now;
+    bool overdue = true;
+    if (!native_setting_write(self->source, run, SETTING_DUMP, "all"))
+        for (size_t i = 0; overdue && i < BUFFER_COUNT(&list, struct awaited_dump); i++)
+            while (overdue && !has_come(run, BUFFER_ITEMS(&list, struct awaited_dump) + i,
+                                        self->now - asked_at))
+                overdue = tick(self) && hold_lease(self) > 0;
+    buffer_free(&list);
+    return overdue;
+}
+
+/* Whoever makes the file prints, so the log has one diagnosis even if two watchdogs get this far.
+ */
+static void print_diagnosis(struct watchdog_worker *self, enum hang_kind kind, const char *seconds)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "rankfs-run: ending the job, as %s for %s s%s\n",
+                  kind == HANG_DEADLOCK ? "a deadlock has lasted" : "no rank has completed a call",
+                  seconds, kind == HANG_BUSY ? ", the limit of --abort-busy-after" : "");
+    diagnosis_text(self->run, &text);
+    int fd = run_file_open(self->rank.run, RUN_FILE(FILE_ENDED), O_WRONLY | O_CREAT | O_EXCL, NULL);
+    if (fd != -EEXIST)
+        fwrite(text.data, 1, text.size, stderr);
+    if (fd >= 0)
+        file_write(fd, text.data, text.size, 0);
+    file_close(&fd);
+    buffer_free(&text);
+}
+
+/* The dumps take a while, and give every rank a new heartbeat, so the test is made again. */
+static bool end_job(struct watchdog_worker *self)
+{
+    if (!await_dumps(self))
+        return false;
+    enum hang_kind kind = find_hang(self).kind;
+    if (!kind || !tick(self))
+        return false;
+    struct buffer seconds = {0};
+    setting_put_seconds(&seconds, kind == HANG_BUSY ? self->limits.busy : self->limits.idle);
+    /* The diagnosis reads the first line, and the second soon ends this process. */
+    int error =
+        native_setting_write(self->source, self->run, SETTING_HANG, setting_hang_name(kind));
+    if (!error) {
+        print_diagnosis(self, kind, buffer_string(&seconds));
+        error =
+            native_setting_write(self->source, self->run, SETTING_ENDED, buffer_string(&seconds));
+    }
+    if (error)
+        warn_once(self, strerror(-error));
+    buffer_free(&seconds);
+    return !error;
+}
+
+/* Returns how long to wait before the next test, or -1 if the job is being ended. */
+static int64_t test_job(struct watchdog_worker *self)
+{
+    int64_t start = time_now(CLOCK_MONOTONIC);
+    struct hang hang = find_hang(self);
+    int64_t cost = time_now(CLOCK_MONOTONIC) - start;
+    if (hang.kind && end_job(self))
+        return -1;
+    if (hang.unseen)
+        warn_once(self, "some of its ranks have no trace to show whether they make progress");
+    return MAX(hang.kind ? self->limits.idle : hang.earliest, cost * READING_SHARE);
+}
+
+/* Returns as hold_lease does. */
+static int hold_lease_and_open_run(struct watchdog_worker *self)
+{
+    int result = hold_lease(self);
+    if (result <= 0 || self->source)
+        return result;
+    const struct source_options options = {.format = FORMAT_RANKFS};
+    return source_open(self->rank.path, &options, &self->source)
+               ?: source_find_run(self->source, NULL, &self->run) ?: 1;
+}
+
+static void test_while_overdue(struct watchdog_worker *self)
+{
+    int held = 0;
+    int64_t lease_at = 0, test_at = 0;
+    for (struct abort_limits last = {0}; tick(self); last = self->limits) {
+        if (last.idle != self->limits.idle || last.busy != self->limits.busy)
+            test_at = 0;
+        if (held >= 0 && self->now >= lease_at) {
+            held = hold_lease_and_open_run(self);
+            lease_at = self->now + self->lease_interval;
+        }
+        if (held < 0 && self->rank.number == 0)
+            warn_once(self, strerror(-held));
+        if (held <= 0 || self->now < test_at)
+            continue;
+        int64_t pause = test_job(self);
+        if (pause < 0)
+            break;
+        test_at = self->now + pause;
+    }
+    while (tick(self)) /* until the rank has heard of the end */
+        continue;
+}
+
+static int run_worker(void *context)
+{
+    struct watchdog_worker *self = context;
+    struct manifest manifest = {0};
+    manifest_read(self->rank.run, ".", &manifest);
+    self->lease_interval =
+        LEASE_INTERVAL + MAX(manifest.size, self->rank.number) * LEASE_INTERVAL_PER_RANK;
+    test_while_overdue(self);
+    release_lease(self);
+    return self->has_warned ? EXIT_WARNED : 0;
+}
+
+static void start_worker(struct watchdog *watchdog, struct overdue_rank rank)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        return;
+    struct watchdog_worker self = {
+        .rank = rank, .socket = ends[1], .has_warned = watchdog->has_warned};
+    worker_start(&watchdog->worker, run_worker, &self, 0);
+    close(ends[1]);
+    watchdog->socket = ends[0];
+    if (!watchdog->worker.pid)
+        file_close(&watchdog->socket);
+}
+
+void watchdog_note_overdue(struct watchdog *watchdog, struct overdue_rank rank,
+                           struct abort_limits limits)
+{
+    if (limits.idle <= 0)
+        return;
+    if (!watchdog->worker.pid)
+        start_worker(watchdog, rank);
+    else
+        send(watchdog->socket, &limits, sizeof(limits), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void watchdog_reap(struct watchdog *watchdog)
+{
+    if (!watchdog->worker.pid)
+        return;
+    watchdog->has_warned |= worker_reap(&watchdog->worker) == EXIT_WARNED;
+    if (!watchdog->worker.pid)
+        file_close(&watchdog->socket);
+}
