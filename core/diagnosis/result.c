@@ -172,6 +172,8 @@ int diagnosis_put_json(struct buffer *out, struct diagnosis *diagnosis)
     json_write_key(out, "summary");
     const char *headline = buffer_string(&diagnosis->sentences);
     text_put_json(out, headline, strcspn(headline, "\n"));
+    if (diagnosis->ended_by)
+        json_write_text(out, "ended_by", diagnosis->ended_by);
     json_begin_array(out, "waits");
     put_waits(out, diagnosis);
     json_end_array(out);

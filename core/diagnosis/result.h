@@ -78,6 +78,7 @@ struct diagnosis {
     struct ranks delayed; /* by a straggler */
     int size;             /* of the job */
     int64_t duration;     /* of a deadlock: how long all the waits at fault have lasted */
+    const char *ended_by; /* "abort-after" or "abort-busy-after", if that ended the job; or NULL */
 
     struct buffer edges;   /* of struct edge, by their lowest waiting rank */
     struct buffer waiters; /* of struct edge_waiter, by rank */

@@ -147,14 +147,17 @@ static void say_headline(struct report_draft *report)
 static void say_why_ended(const struct report_draft *report)
 {
     static const char *const reasons[] = {
-        [HANG_IDLE] = "--abort-after, as no rank had completed a call or computed",
-        [HANG_BUSY] = "--abort-busy-after, as no rank had completed a call",
-        [HANG_DEADLOCK] = "--abort-after, as a deadlock had lasted",
+        [HANG_IDLE] = "no rank had completed a call or computed",
+        [HANG_BUSY] = "no rank had completed a call",
+        [HANG_DEADLOCK] = "a deadlock had lasted",
     };
     const struct job *job = report->job;
-    if (job->hang && job->ended_after)
-        diagnosis_say(report->diagnosis, "the job was ended by %s for %s", reasons[job->hang],
-                      duration_text(job->ended_after).text);
+    struct diagnosis *diagnosis = report->diagnosis;
+    if (!job->hang || !job->ended_after)
+        return;
+    diagnosis->ended_by = job->hang == HANG_BUSY ? "abort-busy-after" : "abort-after";
+    diagnosis_say(diagnosis, "the job was ended by --%s, as %s for %s", diagnosis->ended_by,
+                  reasons[job->hang], duration_text(job->ended_after).text);
 }
 
 /*

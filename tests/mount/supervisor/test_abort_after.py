@@ -46,6 +46,7 @@ def test_a_hung_job_ends_with_its_diagnosis_and_keeps_its_verdict(mpi, once, cas
     assert all(is_gone(rank["pid"]) for rank in view.ranks()) or not once
     assert verdict(view) == expected, view.text("diagnosis")
     assert "\nthe job was ended by --abort-after, as " in view.text("diagnosis")
+    assert view.json("diagnosis.json")["ended_by"] == "abort-after"
     for rank in set(range(size)) - ({1} if case.startswith("one_stops") else set()):
         assert "requested" in view.text(f"dumps/rank{rank}.txt")
 
@@ -69,6 +70,7 @@ def test_a_job_that_computes_is_ended_only_by_the_longer_limit(mpi, once, case, 
     text = Cat(source).text("diagnosis")
     assert verdict(Cat(source)) == BUSY_JOBS[case], text
     assert "\nthe job was ended by --abort-busy-after, as no rank had completed a call for 3.0 s\n" in text
+    assert Cat(source).json("diagnosis.json")["ended_by"] == "abort-busy-after"
     assert run(RANKFS_CAT, "--check", source, check=False).returncode == 3
     if case in ("all_compute", "one_computes"):
         assert marked_site("overdue.c", "evaluate") in text
