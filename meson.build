@@ -26,6 +26,7 @@ xxhash = dependency('libxxhash').partial_dependency(compile_args: true, includes
 subdir('include')
 subdir('core')
 subdir('fs')
+subdir('core/commands')
 subdir('conf')
 subdir('docs')
 if get_option('tests')

@@ -5,8 +5,8 @@
 
 #include "base/task.h"
 #include "inodes.h"
-#include "options.h"
 #include "prefetch.h"
+#include "setup/options.h"
 #include "views/access.h"
 
 /* Tools read in units of this size, and each read is a round trip. */

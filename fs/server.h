@@ -1,7 +1,7 @@
 /* A mount's life, from its checks to its last clean-up. */
 #pragma once
 
-#include "options.h"
+#include "setup/options.h"
 
 /*
  * Mounts the source at `path` and serves it until it is unmounted or a signal ends it. Unless

@@ -38,9 +38,10 @@ USES: dict[str, list[str]] = {
     "core/diagnosis": ["core/profile"],
     "core/export": ["core/diagnosis"],
     "core/views": ["core/export"],
-    "core/setup": ["core/formats"],
+    "core/setup": ["core/views"],
     "core/supervisor": ["core/diagnosis", "core/inspect", "core/rank/preload"],
-    "fs": ["core/views", "core/setup"],
+    "fs": ["core/setup"],
+    "core/commands": ["fs"],
 }
 
 
@@ -58,7 +59,8 @@ def allowed(folder: str) -> set[str]:
 def includes(file: Path) -> Iterator[Path]:
     """The project's own headers that `file` includes. Generated ones are not found."""
     for name in INCLUDE.findall(file.read_text()):
-        yield from (path for path in (Path("core", name), file.parent / name) if path.exists())
+        places = Path("core", name), file.parent / name, Path(name)
+        yield from (path for path in places if path.exists())
 
 
 def main() -> int:

@@ -1,4 +1,4 @@
-core_sources += files('config.c', 'locks.c')
+core_sources += files('config.c', 'locks.c', 'options.c')
 inih = dependency('inih')
 core_dependencies += inih
 # Debian's inih lets a program choose the longest line. Other systems' have about 200 bytes.

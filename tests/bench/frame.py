@@ -12,8 +12,8 @@ from typing import TypeVar
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RANKFS_BUILD", ROOT / "build")).resolve()
 PROGRAMS = BUILD / "tests/bench"
-RANKFS = BUILD / "fs/rankfs"
-RANKFS_CAT = BUILD / "fs/rankfs-cat"
+RANKFS = BUILD / "core/commands/rankfs"
+RANKFS_CAT = BUILD / "core/commands/rankfs-cat"
 RANKFS_RUN = BUILD / "core/supervisor/rankfs-run"
 TIMEOUT = 600
 

@@ -30,9 +30,9 @@ class Host:
         self.sbin.mkdir()
         shutil.copy("/sbin/mount.fuse3", self.sbin / "mount.fuse")
         (self.sbin / "rankfs").symlink_to(RANKFS)
-        (self.sbin / "umount.rankfs").symlink_to(BUILD / "fs/umount.rankfs")
+        (self.sbin / "umount.rankfs").symlink_to(BUILD / "core/commands/umount.rankfs")
         for name in "mount.rankfs", "mount.fuse.rankfs":
-            (self.sbin / name).symlink_to(BUILD / "fs/mount.rankfs")
+            (self.sbin / name).symlink_to(BUILD / "core/commands/mount.rankfs")
         holder = spawn("unshare", "-m", "sh", "-ec", ENTER, cwd=folder, stdout=subprocess.PIPE)
         assert holder.stdout.readline() == b"ready\n"
         self.pid, self.folder = holder.pid, folder

@@ -152,7 +152,7 @@ def test_it_builds_with_gcc_8_against_glibc_2_28_and_finds_a_hang(fuse, source, 
     run("mpicc.mpich", "-g", ROOT / "examples/solver.c", "-o", folder / "solver")
     traced = [out / "core/supervisor/rankfs-run", "-d", source, "-t", "1", folder / "solver"]
     with Job([*MPICH.launcher, "-np", 4, *traced], {}, None):
-        diagnosis = [out / "fs/rankfs-cat", source, "diagnosis"]
+        diagnosis = [out / "core/commands/rankfs-cat", source, "diagnosis"]
         wait_for(lambda: re.search("(?s)^deadlock.*solver.c:", run(*diagnosis).stdout), 120)
     check_mounts(out, prefix, tmp_path)
 

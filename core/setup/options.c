@@ -1,4 +1,4 @@
-#include "options.h"
+#include "setup/options.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "prune.h"
+#include "commands/prune.h"
 
 #include <ctype.h>
 #include <inttypes.h>

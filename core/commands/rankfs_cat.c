@@ -1,17 +1,18 @@
-/* rankfs-cat prints what the mount would show, with no FUSE. */
+/* rankfs-cat prints what the mount would show, with no FUSE, and says what the output lacks. */
 #include <getopt.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "diagnosis/diagnosis.h"
 #include "formats/native/native.h"
 #include "formats/summary.h"
-#include "omissions.h"
-#include "options.h"
+#include "setup/options.h"
 
 #define EXIT_JOB_FAILED 3
 #define OPTION_CHECK 256
 
+#define LINE_LIMIT 10 /* of warnings of one kind */
 #define CHUNK (256 << 10)
 #define SETTLE_PAUSE (100 * MILLISECOND)
 
@@ -27,6 +28,76 @@ static const char usage[] =
     "                 or crashed\n"
     "  -h, --help     print this help\n"
     "  -V, --version  print the version\n";
+
+static void add_count(struct buffer *text, const char *before, uint64_t count, const char *after)
+{
+    buffer_printf(text, "%s%s%" PRIu64 " event%s%s", text->size ? ", and " : "", before, count,
+                  count == 1 ? "" : "s", after);
+}
+
+/* Appends nothing for a rank whose events are all there. Returns whether it can be read. */
+static bool describe(struct run *run, int rank, struct buffer *text)
+{
+    struct rank_status status;
+    run_status(run, rank, &status);
+    if (status.lacks_end || status.state == RANK_ERROR || status.state == RANK_PARTIAL)
+        add_count(text, "is incomplete, with ", status.events, "");
+    if (status.skipped)
+        add_count(text, "lacks ", status.skipped, " that could not be read");
+    if (status.dropped)
+        add_count(text, "lacks ", status.dropped, " that its writer lost");
+    if (text->size && *status.note)
+        buffer_printf(text, ": %s", status.note);
+    return status.state != RANK_ERROR;
+}
+
+static bool log_ranks(struct run *run, const int *ranks, size_t count, const char *path)
+{
+    struct buffer text = {0};
+    size_t lacking = 0;
+    bool readable = true;
+    for (size_t i = 0; i < count; i++) {
+        text.size = 0;
+        readable &= describe(run, ranks[i], &text);
+        if (text.size && lacking++ < LINE_LIMIT)
+            log_warning("%s: rank %d %s", path, ranks[i], buffer_string(&text));
+    }
+    if (lacking > LINE_LIMIT)
+        log_warning("%s: %zu ranks in all lack events; see status", path, lacking);
+    buffer_free(&text);
+    return readable;
+}
+
+/* Logs what a rank file or export lacks. Returns false if a rank is damaged or unreadable. */
+static bool log_missing_events(const struct node *node, const char *path)
+{
+    int rank = node_rank(node);
+    if (rank >= 0)
+        return log_ranks(node->run, &rank, 1, path);
+    struct buffer ranks = {0};
+    int size = run_ranks(node->run, &ranks), count = (int)BUFFER_COUNT(&ranks, int);
+    bool readable = log_ranks(node->run, BUFFER_ITEMS(&ranks, int), (size_t)count, path);
+    if (count < size)
+        log_warning("%s: there is no trace of %d of the job's %d ranks; see status", path,
+                    size - count, size);
+    buffer_free(&ranks);
+    return readable;
+}
+
+/* Logs the files that were ignored and why, for a user who did not find what they asked for. */
+static void log_ignored_files(struct source *source)
+{
+    struct source_listing listing = {0};
+    size_t count =
+        source_list(source, &listing) ? 0 : BUFFER_COUNT(&listing.ignored, struct ignored_file);
+    for (size_t i = 0; i < MIN(count, LINE_LIMIT); i++) {
+        const struct ignored_file *file = &BUFFER_ITEMS(&listing.ignored, struct ignored_file)[i];
+        log_warning("ignored %s: %s", file->path, file->why);
+    }
+    if (count > LINE_LIMIT)
+        log_warning("%zu files are ignored in all; see status.json", count);
+    source_listing_free(&listing);
+}
 
 static size_t keep_unproven(struct run *run, int *ranks, size_t count)
 {
@@ -127,14 +198,14 @@ static bool print_path(struct source *source, struct tree *tree, const char *pat
     if (!error) {
         error = node_kind(&node) == NODE_FOLDER ? print_folder(&node) : print_file(source, &node);
         if (!error && node_has_events(&node) && !fflush(stdout))
-            readable = omissions_log_events(&node, path);
+            readable = log_missing_events(&node, path);
         node_release(&node);
     }
     if (error)
         log_error("%s: %s%s", path, strerror(-error),
                   error == -ENOENT ? "; the path . lists what there is" : "");
     if (error == -ENOENT)
-        omissions_log_ignored(source);
+        log_ignored_files(source);
     return !error && readable;
 }
 

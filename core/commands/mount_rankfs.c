@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "mountpoint.h"
-#include "server.h"
+#include "fs/mountpoint.h"
+#include "fs/server.h"
 
 #define EXIT_MOUNT_FAILED 32 /* as mount(8) has it */
 

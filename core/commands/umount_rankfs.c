@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "mountpoint.h"
+#include "fs/mountpoint.h"
 
 /* A mount that is stopped must not keep itself from being unmounted. */
 #define PATIENCE_SECONDS 5

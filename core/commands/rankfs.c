@@ -6,9 +6,13 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "commands/prune.h"
 #include "host/seal.h"
-#include "prune.h"
-#include "server.h"
+#include "setup/options.h"
+
+#ifdef HAVE_FUSE
+#include "fs/server.h"
+#endif
 
 static const char usage[] =
     "Usage: rankfs SOURCE MOUNTPOINT [-f] [-o OPTIONS]\n"
