@@ -104,10 +104,9 @@ static size_t keep_unproven(struct run *run, int *ranks, size_t count)
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         struct observation observation;
-        native_observe(run, ranks[i], &observation);
+        native_observe(run, ranks[i], &observation, NULL, NULL);
         if (observation.unproven)
             ranks[kept++] = ranks[i];
-        snapshot_free(&observation.snapshot);
     }
     return kept;
 }

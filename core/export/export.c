@@ -8,7 +8,6 @@
 
 #include "base/task.h"
 #include "export/drawing.h"
-#include "formats/version.h"
 
 #define REMEMBERED 256
 #define TRIES 3

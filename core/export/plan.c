@@ -83,10 +83,11 @@ static void add_ends(struct plan *plan, int rank, const struct message_ends *end
 static bool has_been_untraced(struct run *run, int rank)
 {
     struct observation seen;
-    native_observe(run, rank, &seen);
-    const struct snapshot_times *times = snapshot_row(&seen.snapshot, SNAPSHOT_TIMES, 1);
+    struct snapshot snapshot = {0};
+    native_observe(run, rank, &seen, &snapshot, NULL);
+    const struct snapshot_times *times = snapshot_row(&snapshot, SNAPSHOT_TIMES, 1);
     bool untraced = times && times->untimed > 0;
-    snapshot_free(&seen.snapshot);
+    snapshot_free(&snapshot);
     return untraced;
 }
 

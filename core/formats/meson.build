@@ -1,4 +1,4 @@
 core_sources += files('line.c', 'listing.c', 'open_spans.c', 'run.c', 'source.c', 'stream.c',
-  'summary.c', 'version.c')
+  'summary.c')
 subdir('native')
 subdir('foreign')

@@ -99,6 +99,10 @@ int run_lines(struct run *run, int rank, enum rank_part part, struct stream **li
 int run_files(struct run *run, int rank, run_file_visitor *visit, void *context);
 int run_header(struct run *run, int rank, struct buffer *json); /* {} where there is none */
 
+/* Each gives a number that stays the same only while the lines and the states do. */
+uint64_t run_rank_version(struct run *run, int rank);
+uint64_t run_version(struct run *run);
+
 /* Whether the rank's writer is alive, or may be. */
 static inline bool rank_state_is_live(enum rank_state state)
 {

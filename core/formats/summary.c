@@ -61,14 +61,14 @@ static bool look_at_ranks(struct run *run, struct run_summary *summary)
     summary->started = native_run_of(run)->manifest.started;
     summary->command = native_run_of(run)->manifest.command;
     for (size_t i = 0; i < BUFFER_COUNT(&ranks, int) && !task_check(); i++) {
-        struct sighting sighting;
-        native_run_look(run, BUFFER_ITEMS(&ranks, int)[i], &sighting, NULL);
-        states_seen |= 1U << sighting.state;
-        ended &= sighting.state == RANK_COMPLETE || sighting.writer.sealed;
-        if (sighting.writer.error)
+        struct observation seen;
+        native_observe(run, BUFFER_ITEMS(&ranks, int)[i], &seen, NULL, NULL);
+        states_seen |= 1U << seen.state;
+        ended &= seen.state == RANK_COMPLETE || seen.sealed;
+        if (seen.error)
             continue;
-        summary->is_alive_here |= sighting.writer.liveness == LIVENESS_ALIVE;
-        const struct heartbeat *heartbeat = &sighting.writer.heartbeat;
+        summary->is_alive_here |= seen.liveness == LIVENESS_ALIVE;
+        const struct heartbeat *heartbeat = &seen.heartbeat;
         summary->duration = MAX(summary->duration, heartbeat->uptime);
         /* The manifests of format 1 have no start. */
         if (!summary->started && heartbeat->uptime >= 0 && heartbeat->time > heartbeat->uptime)

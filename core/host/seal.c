@@ -87,7 +87,7 @@ static int seal_ended(int run, int rank, int spool, const struct death *death)
     if (result >= 0 && spool >= 0)
         spool_remove(run, &state.file);
     if (result >= 0 && spool >= 0 && state.file.identity.relay)
-        board_remove_if_unused(AT_FDCWD, board_path(&state.file.identity).text);
+        post_file_remove_if_unused(AT_FDCWD, post_file_path(&state.file.identity).text);
     file_close(&fd);
     return result;
 }
@@ -250,8 +250,8 @@ static int visit_spool(const char *name, void *context)
     struct sweep *sweep = context;
     if (strncmp(name, SPOOL_PREFIX, strlen(SPOOL_PREFIX)))
         return 0;
-    if (strstr(name, BOARD_SUFFIX)) {
-        board_remove_if_unused(sweep->dir, name);
+    if (strstr(name, POST_FILE_SUFFIX)) {
+        post_file_remove_if_unused(sweep->dir, name);
         return 0;
     }
     struct stat status;

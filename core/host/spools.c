@@ -78,15 +78,15 @@ void spool_keep(int dir, const char *name, int spool, uint64_t trace)
         renameat(dir, name, dir, kept_path(".", trace).text);
 }
 
-struct spool_path board_path(const struct identity *identity)
+struct spool_path post_file_path(const struct identity *identity)
 {
     struct spool_path path;
-    snprintf(path.text, sizeof(path.text), "%s/" SPOOL_PREFIX "%016" PRIx64 BOARD_SUFFIX,
+    snprintf(path.text, sizeof(path.text), "%s/" SPOOL_PREFIX "%016" PRIx64 POST_FILE_SUFFIX,
              identity->spool_folder, identity->relay);
     return path;
 }
 
-void board_remove_if_unused(int dir, const char *name)
+void post_file_remove_if_unused(int dir, const char *name)
 {
     struct stat status;
     int fd = file_open(dir, name, O_RDONLY, &status);

@@ -33,11 +33,11 @@ void spool_remove(int run, const struct state_file *file);
 void spool_keep(int dir, const char *name, int spool, uint64_t trace);
 
 /* Where the ranks of one run and host leave their heartbeats to be relayed. */
-#define BOARD_SUFFIX ".board"
-struct spool_path board_path(const struct identity *identity);
+#define POST_FILE_SUFFIX ".board"
+struct spool_path post_file_path(const struct identity *identity);
 
-/* Removes this user's board `name` in the folder `dir`, unless a rank has it open. */
-void board_remove_if_unused(int dir, const char *name);
+/* Removes this user's post file `name` in the folder `dir`, unless a rank has it open. */
+void post_file_remove_if_unused(int dir, const char *name);
 
 /*
  * Takes the lock that shows a writer to be alive, on its spool or its state file. It lasts until

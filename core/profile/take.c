@@ -66,19 +66,20 @@ static int add_from_snapshot(struct profile *profile, struct run *run, int rank,
                              struct site_finder *finder)
 {
     struct observation seen;
+    struct snapshot snapshot = {0};
     struct snapshot totals = {0};
-    int error = native_observe_profile(run, rank, &seen, &totals);
-    const struct snapshot_times *times = snapshot_row(&seen.snapshot, SNAPSHOT_TIMES, 1);
+    int error = native_observe(run, rank, &seen, &snapshot, &totals);
+    const struct snapshot_times *times = snapshot_row(&snapshot, SNAPSHOT_TIMES, 1);
 
     /* A rank with spans of its own, and no runtime, has totals but does not time its waits. */
-    const struct snapshot_times whole_trace = {.elapsed = seen.uptime, .untimed = 1};
+    const struct snapshot_times whole_trace = {.elapsed = seen.heartbeat.uptime, .untimed = 1};
     if (!times && snapshot_count(&totals, SNAPSHOT_TOTALS))
         times = &whole_trace;
     if (!error && times) {
         /* A rank publishes nothing while it stays in one wait, or outside any call. */
         int64_t since_taken = 0;
         if (times->running)
-            since_taken = clamp_time((double)((__int128)seen.heartbeat_time - times->taken));
+            since_taken = clamp_time((double)((__int128)seen.heartbeat.time - times->taken));
 
         struct site_origin origin = {run, seen.host, seen.owner, seen.group};
         if (parts & PROFILE_CALLS)
@@ -92,7 +93,7 @@ static int add_from_snapshot(struct profile *profile, struct run *run, int rank,
                                       .waiting = times->untimed ? PROFILE_UNKNOWN : waiting,
                                   });
     }
-    snapshot_free(&seen.snapshot);
+    snapshot_free(&snapshot);
     snapshot_free(&totals);
     return error ?: times ? 0 : -ENODATA;
 }

@@ -83,11 +83,11 @@ static int add_absence(struct stack_groups *groups, struct table *index, struct 
 static struct stack_group measure_age(struct run *run, int rank, const struct snapshot *stacks)
 {
     struct observation seen;
-    native_observe(run, rank, &seen);
-    snapshot_free(&seen.snapshot);
+    native_observe(run, rank, &seen, NULL, NULL);
     int64_t taken = stacks_capture(stacks)->time;
-    int64_t age = taken > 0 && seen.heartbeat_time > taken ? seen.heartbeat_time - taken : 0;
-    int64_t unmoved = seen.since_call > 0 ? seen.since_call : seen.since_progress;
+    int64_t age = taken > 0 && seen.heartbeat.time > taken ? seen.heartbeat.time - taken : 0;
+    int64_t unmoved =
+        seen.heartbeat.since_call > 0 ? seen.heartbeat.since_call : seen.heartbeat.since_progress;
     return (struct stack_group){
         .age = age,
         .ended = seen.state != RANK_RUNNING && seen.state != RANK_STALLED,

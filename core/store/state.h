@@ -72,7 +72,7 @@ struct heartbeat {
     uint64_t control_offset; /* how much of the control file it has applied */
     int64_t progress_timeout;
 
-    int64_t waited; /* with no progress and the same snapshot */
+    int64_t waited; /* with no progress and the same snapshot, over at least two looks; or 0 */
     uint32_t stalled;
     uint32_t snapshot_size;
     uint64_t snapshot_offset;

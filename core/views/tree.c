@@ -41,7 +41,7 @@ static bool has_lines(const struct node *node)
 
 static bool has_dumps(const struct node *node)
 {
-    return node->run->format == FORMAT_RANKFS && native_dumps_version(node->run, node->rank);
+    return node->run->format == FORMAT_RANKFS && native_version(node->run, node->rank, FILE_DUMPS);
 }
 
 static int follow_dumps(const struct node *node, struct stream **stream)

@@ -10,7 +10,7 @@
 
 #define CRASH_RANKS 8
 
-struct observation *scene;
+struct scene_rank *scene;
 static struct crash crashes[CRASH_RANKS + 1]; /* the last stays empty */
 static int scene_size;
 static struct buffer text, json;
@@ -64,11 +64,11 @@ void scene_start(int size)
     scene_size = size;
     memset(crashes, 0, sizeof(crashes));
     for (int rank = 0; rank < size; rank++) {
-        scene[rank] = (struct observation){
+        scene[rank].seen = (struct observation){
             .host = "n0",
-            .progress_timeout = 10 * SECOND,
-            .heartbeat_time = 1000 * SECOND,
-            .uptime = 100 * SECOND,
+            .heartbeat = {.progress_timeout = 10 * SECOND,
+                          .time = 1000 * SECOND,
+                          .uptime = 100 * SECOND},
         };
         add(rank, SNAPSHOT_RUNTIMES,
             &(struct snapshot_runtime){.phase = SNAPSHOT_WORKING, .kind = SNAPSHOT_RUNTIME_MPI});
@@ -124,8 +124,8 @@ void received(int rank, uint32_t comm, int peer, int tag, uint64_t count)
 
 struct snapshot_thread *blocks_in(int rank, const char *call)
 {
-    scene[rank].state = RANK_STALLED;
-    scene[rank].waited = 12 * SECOND;
+    scene[rank].seen.state = RANK_STALLED;
+    scene[rank].seen.heartbeat.waited = 12 * SECOND;
     struct snapshot_thread thread = {.activity = SNAPSHOT_BLOCKED, .call = add_text(rank, call)};
     return add(rank, SNAPSHOT_THREADS, &thread);
 }
@@ -208,9 +208,9 @@ const char *scene_judge(void)
     struct snapshot_reader reader = {.job = &job};
     int error = 0;
     for (int rank = 0; rank < scene_size; rank++) {
-        if (scene[rank].state != RANK_MISSING && !error)
-            error =
-                snapshot_reader_add(&reader, rank, &scene[rank], &crashes[MIN(rank, CRASH_RANKS)]);
+        if (scene[rank].seen.state != RANK_MISSING && !error)
+            error = snapshot_reader_add(&reader, rank, &scene[rank].seen, &scene[rank].snapshot,
+                                        &crashes[MIN(rank, CRASH_RANKS)]);
         snapshot_free(&scene[rank].snapshot);
     }
     snapshot_reader_close(&reader);

@@ -8,7 +8,10 @@
 #define LARGE (INT64_C(1) << 30)
 
 /* By rank. Each starts out running on one host with a timeout of 10 s, and outside MPI. */
-extern struct observation *scene;
+extern struct scene_rank {
+    struct observation seen;
+    struct snapshot snapshot;
+} * scene;
 
 void scene_start(int size);
 

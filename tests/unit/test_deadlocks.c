@@ -242,7 +242,7 @@ START_TEST(a_finished_rank_never_receives)
     scene_start(2);
     in_send(0, 1, 0);
     runtime_of(1)->phase = SNAPSHOT_FINALIZED;
-    scene[1].state = RANK_COMPLETE;
+    scene[1].seen.state = RANK_COMPLETE;
     EXPECT("deadlock missing-receive [1]");
     ck_assert_ptr_nonnull(strstr(scene_text(), "rank 1 has finished\n"));
 }
@@ -349,8 +349,8 @@ START_TEST(a_deadlock_is_told_before_the_timeout_but_not_at_once)
         scene_start(2);
         for (int rank = 0; rank < 2; rank++) {
             in_recv(rank, 1 - rank, 0);
-            scene[rank].state = cases[i].state;
-            scene[rank].waited = cases[i].waited;
+            scene[rank].seen.state = cases[i].state;
+            scene[rank].seen.heartbeat.waited = cases[i].waited;
         }
         EXPECT(cases[i].expected);
     }

@@ -170,7 +170,7 @@ START_TEST(garbled_snapshots_still_get_a_verdict)
         scene_start(RANKS);
         for (int rank = 0; rank < RANKS; rank++) {
             publish(&program, rank, moments[pick(&seed, MIN(count, 4))].at[rank]);
-            scene[rank].state =
+            scene[rank].seen.state =
                 pick(&seed, 4) ? RANK_STALLED : (enum rank_state)pick(&seed, RANK_ERROR + 1);
             for (int i = 0; i < 8; i++)
                 garble(&scene[rank].snapshot.tables[1 + pick(&seed, SNAPSHOT_TABLE_COUNT - 1)],

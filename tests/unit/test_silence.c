@@ -1,5 +1,5 @@
 /* A heartbeat is judged by its changes, whenever the reader happens to look. */
-#include "formats/native/silence.h"
+#include "formats/native/observation.h"
 #include "support.h"
 
 #define HOUR (3600 * SECOND)

@@ -21,8 +21,8 @@ START_TEST(a_wait_shorter_than_the_timeout_is_ok)
 {
     scene_start(2);
     in_recv(0, 1, 0);
-    scene[0].state = RANK_RUNNING;
-    scene[0].waited = 5 * SECOND;
+    scene[0].seen.state = RANK_RUNNING;
+    scene[0].seen.heartbeat.waited = 5 * SECOND;
     EXPECT("ok null []");
     ck_assert_ptr_nonnull(strstr(scene_text(), "for tag 0 from rank 1, for 5.0 s\n"));
 }
@@ -131,8 +131,8 @@ START_TEST(a_stopped_rank_is_the_suspect_wherever_it_was)
             in_collective(2, "MPI_Allreduce", SNAPSHOT_NONE);
         if (place == 2)
             in_send(2, 0, 0);
-        scene[2].state = RANK_SILENT;
-        scene[2].waited = place ? 80 * MILLISECOND : 0;
+        scene[2].seen.state = RANK_SILENT;
+        scene[2].seen.heartbeat.waited = place ? 80 * MILLISECOND : 0;
         EXPECT("waiting null [2]");
     }
 }
@@ -145,7 +145,7 @@ START_TEST(ranks_in_init_wait_for_the_one_that_is_missing)
         blocks_in(rank, "MPI_Init");
         runtime_of(rank)->phase = SNAPSHOT_STARTING;
     }
-    scene[2].state = RANK_MISSING;
+    scene[2].seen.state = RANK_MISSING;
     EXPECT("waiting null [2]");
 }
 END_TEST
@@ -154,7 +154,7 @@ START_TEST(other_runtimes_wait_on_those_that_do_not_and_their_text_is_escaped)
 {
     scene_start(3);
     blocks_in(0, "halo\n\033[2J\"");
-    scene[2].state = RANK_COMPLETE;
+    scene[2].seen.state = RANK_COMPLETE;
     EXPECT("waiting null [1]");
     ck_assert_ptr_nonnull(strstr(scene_text(), "rank 0 waits in halo\\n\\x1b[2J\", for 12 s\n"));
     ck_assert_ptr_nonnull(strstr(scene_json(), "\"call\":\"halo\\n\\u001b[2J\\\"\""));
@@ -198,10 +198,10 @@ START_TEST(a_rank_that_was_stopped_stays_the_suspect_after_the_kill)
     scene_start(3);
     for (int rank = 0; rank < 3; rank++) {
         in_collective(rank, "MPI_Allreduce", SNAPSHOT_NONE);
-        scene[rank].state = RANK_DEAD;
+        scene[rank].seen.state = RANK_DEAD;
     }
-    scene[1].heartbeat_time -= 10 * SECOND;
-    scene[1].uptime -= 10 * SECOND;
+    scene[1].seen.heartbeat.time -= 10 * SECOND;
+    scene[1].seen.heartbeat.uptime -= 10 * SECOND;
     EXPECT("waiting null [1]");
 }
 END_TEST
@@ -212,8 +212,8 @@ START_TEST(a_rank_whose_clock_is_behind_was_not_stopped)
     in_recv(0, 1, 0);
     in_recv(1, 2, 0);
     for (int rank = 0; rank < 3; rank++)
-        scene[rank].state = RANK_DEAD;
-    scene[1].heartbeat_time -= 3600 * SECOND;
+        scene[rank].seen.state = RANK_DEAD;
+    scene[1].seen.heartbeat.time -= 3600 * SECOND;
     EXPECT("waiting null [2]");
 }
 END_TEST
@@ -223,8 +223,8 @@ START_TEST(ranks_that_exit_without_closing_their_traces_have_not_crashed)
     scene_start(2);
     for (int rank = 0; rank < 2; rank++) {
         snapshot_free(&scene[rank].snapshot);
-        scene[rank].state = RANK_DEAD;
-        scene[rank].exited = true;
+        scene[rank].seen.state = RANK_DEAD;
+        scene[rank].seen.heartbeat.phase = WRITER_EXITED;
     }
     EXPECT("ok null []");
 }
@@ -236,17 +236,18 @@ static void start_dead_job(int64_t waited)
     scene_start(3);
     for (int rank = 0; rank < 2; rank++) {
         in_collective(rank, "MPI_Barrier", SNAPSHOT_NONE);
-        scene[rank].waited = waited;
+        scene[rank].seen.heartbeat.waited = waited;
     }
     for (int rank = 0; rank < 3; rank++)
-        scene[rank].state = RANK_DEAD;
+        scene[rank].seen.state = RANK_DEAD;
 }
 
 static void dies(int rank, int64_t before_last_heartbeat, int signal, bool forwarded)
 {
-    scene[rank].death = (struct death){.time = scene[rank].heartbeat_time - before_last_heartbeat,
-                                       .signal = signal,
-                                       .forwarded = forwarded ? signal : 0};
+    scene[rank].seen.seal.death =
+        (struct death){.time = scene[rank].seen.heartbeat.time - before_last_heartbeat,
+                       .signal = signal,
+                       .forwarded = forwarded ? signal : 0};
 }
 
 START_TEST(a_crash_is_told_from_the_kills_that_follow)
@@ -289,7 +290,7 @@ static void start_given_up_job(int64_t delay, const char *exception)
         dies(rank, delay, 0, false);
         if (exception) {
             *crash_of(rank) =
-                (struct crash){.cause = CRASH_EXCEPTION, .time = scene[rank].death.time};
+                (struct crash){.cause = CRASH_EXCEPTION, .time = scene[rank].seen.seal.death.time};
             memcpy(crash_of(rank)->text, exception, strlen(exception) + 1);
         }
     }
@@ -321,13 +322,13 @@ START_TEST(a_watchdogs_abort_during_a_stall_keeps_the_failed_wait)
     scene_start(3);
     for (int rank = 0; rank < 3; rank++) {
         runtime_of(rank)->kind = SNAPSHOT_RUNTIME_TORCH;
-        scene[rank].state = RANK_DEAD;
+        scene[rank].seen.state = RANK_DEAD;
     }
     for (int rank = 0; rank < 2; rank++) {
         struct snapshot_request *failed = joining(rank, WORLD, "nccl:all_reduce", SNAPSHOT_NONE);
         failed->flags |= SNAPSHOT_FAILED;
         failed->waiter = 0;
-        scene[rank].stalled = true;
+        scene[rank].seen.heartbeat.stalled = true;
         dies(rank, 0, SIGABRT, false);
     }
     dies(2, -MILLISECOND, SIGTERM, false);
@@ -370,7 +371,7 @@ END_TEST
 START_TEST(a_kill_on_one_host_may_have_caused_an_exit_on_another)
 {
     start_dead_job(0);
-    strcpy(scene[1].host, "n1");
+    strcpy(scene[1].seen.host, "n1");
     dies(1, 0, 0, false);
     dies(2, 0, SIGKILL, false);
     EXPECT("crashed null [1,2]");
@@ -387,7 +388,7 @@ END_TEST
 START_TEST(clocks_of_two_hosts_do_not_order_deaths)
 {
     start_dead_job(0);
-    strcpy(scene[1].host, "n1");
+    strcpy(scene[1].seen.host, "n1");
     dies(1, 900 * SECOND, SIGSEGV, false);
     dies(2, 0, SIGSEGV, false);
     EXPECT("crashed null [1,2]");

@@ -8,8 +8,8 @@
 
 #include "diagnosis/model/group.h"
 #include "formats/run.h"
-#include "store/death.h"
 #include "store/snapshot.h"
+#include "store/state.h"
 
 /* All that the diagnosis knows of a runtime: its words, and two habits. */
 struct job_runtime {

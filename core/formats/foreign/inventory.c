@@ -1,9 +1,12 @@
 #include "formats/foreign/inventory.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "base/file.h"
 #include "base/task.h"
 #include "formats/foreign/names.h"
-#include "store/layout.h"
+#include "store/run_folder.h"
 
 #define NO_MATCH "does not match the pattern"
 
@@ -150,7 +153,7 @@ static int take_file(const struct descent *descent, const char *name, const char
         file_close(&fd);
     }
     bool may_be_ours = !*descent->folder && (S_ISDIR(status.st_mode) || strstr(name, "rankfs"));
-    if (may_be_ours && layout_owns(dir, name)) {
+    if (may_be_ours && run_folder_is_ours(dir, name)) {
         bool shows_runs = descent->place->format == FORMAT_AUTO && !descent->place->pattern;
         return shows_runs || !S_ISDIR(status.st_mode)
                    ? 0
@@ -196,7 +199,7 @@ static int take_name(const char *name, void *context)
         return pass_over(descent, path, NO_MATCH);
 
     bool may_be_cycle = !descent->component && !descent->place->file && !*descent->folder &&
-                        name_is_cycle(name) && !layout_owns(descent->place->dir, name);
+                        name_is_cycle(name) && !run_folder_is_ours(descent->place->dir, name);
     int error = descent->rest || may_be_cycle ? enter(descent, path, rank) : -ENOTDIR;
     if (error != -ENOTDIR)
         return error;

@@ -2,7 +2,7 @@
 
 #include "formats/native/native_run.h"
 
-struct search {
+struct catalog_search {
     const struct source_place *place;
     const struct source_listing *before;
     struct source_listing *listing;
@@ -28,7 +28,7 @@ static struct run *find_known(const struct source_listing *before, const char *n
     return found && native_run_of(*found)->manifest.checksum == manifest->checksum ? *found : NULL;
 }
 
-static void report_manifest(const struct search *search, const char *folder, int error)
+static void report_manifest(const struct catalog_search *search, const char *folder, int error)
 {
     const struct rank_files files = {.source = search->place->dir, .run = folder};
     struct header header = {0};
@@ -44,7 +44,7 @@ static void report_manifest(const struct search *search, const char *folder, int
 }
 
 /* A run whose manifest cannot be read has no known size or age, but its ranks still open. */
-static int add_run(const struct search *search, const char *folder, const char *name)
+static int add_run(const struct catalog_search *search, const char *folder, const char *name)
 {
     struct manifest manifest = {0};
     int error = manifest_read(search->place->dir, folder, &manifest);
@@ -81,7 +81,7 @@ bool catalog_is_one_run(const struct source_place *place)
 int catalog_list(const struct source_place *place, const struct source_listing *before,
                  struct source_listing *listing)
 {
-    struct search search = {place, before, listing};
+    struct catalog_search search = {place, before, listing};
     int error = catalog_is_one_run(place) ? add_run(&search, ".", basename(place->path))
                                           : file_list(place->dir, visit_name, &search);
     if (listing->runs.size)

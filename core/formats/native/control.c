@@ -2,8 +2,8 @@
 #include <sys/file.h>
 
 #include "base/log.h"
-#include "formats/native/native.h"
 #include "formats/native/native_run.h"
+#include "formats/source.h"
 
 #define LOCK_TRIES 100
 #define LOCK_PAUSE (10 * MILLISECOND)
@@ -16,9 +16,9 @@ static int each_live_rank(struct run *run, bool (*visit)(const struct heartbeat 
     int result = run ? run_ranks(run, &ranks) : 0;
     result = MIN(result, 0);
     for (size_t i = 0; !result && i < BUFFER_COUNT(&ranks, int); i++) {
-        struct sighting sighting;
-        native_run_look(run, BUFFER_ITEMS(&ranks, int)[i], &sighting, NULL);
-        result = rank_state_is_live(sighting.state) && visit(&sighting.writer.heartbeat, context);
+        struct observation seen;
+        native_observe(run, BUFFER_ITEMS(&ranks, int)[i], &seen, NULL, NULL);
+        result = rank_state_is_live(seen.state) && visit(&seen.heartbeat, context);
     }
     buffer_free(&ranks);
     return result;

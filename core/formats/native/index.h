@@ -8,21 +8,21 @@
 
 #include "formats/native/render.h"
 
-struct mark {
+struct index_mark {
     uint64_t log;  /* the offset of a block */
     uint64_t text; /* the offset of its first line */
     uint64_t hash;
 };
 
-#define MARK_START ((struct mark){.log = sizeof(struct header)})
+#define MARK_START ((struct index_mark){.log = sizeof(struct header)})
 
 /* Start it with index_init. */
 struct index {
-    struct mark end;
+    struct index_mark end;
     uint64_t events;  /* its lines, less the gaps */
     uint64_t skipped; /* the events that those stand for */
     uint64_t repaired;
-    struct buffer marks;        /* of struct mark, between MARK_START and `end` */
+    struct buffer marks;        /* of struct index_mark, between MARK_START and `end` */
     struct buffer type_blocks;  /* of uint64_t: the offset of each BLOCK_TYPES */
     struct templates templates; /* from those, while more may be added */
 };
@@ -40,8 +40,9 @@ void index_finish(struct index *index);
 int index_verify(const struct index *index, struct block_reader *reader);
 
 /* The marks around `offset`, which is below `index->end.text`. */
-void index_find(const struct index *index, uint64_t offset, struct mark *from, struct mark *to);
+void index_find(const struct index *index, uint64_t offset, struct index_mark *from,
+                struct index_mark *to);
 
 /* Appends the lines between two marks. Returns -ESTALE if the blocks are not the same. */
-int index_print(struct block_reader *reader, const struct templates *templates, struct mark from,
-                struct mark to, struct buffer *out);
+int index_print(struct block_reader *reader, const struct templates *templates,
+                struct index_mark from, struct index_mark to, struct buffer *out);

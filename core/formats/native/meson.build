@@ -1,16 +1,13 @@
 core_sources += files(
-  'batch.c',
   'catalog.c',
   'control.c',
-  'cursor.c',
   'files.c',
   'index.c',
   'native_run.c',
-  'notes.c',
-  'observe.c',
+  'observation.c',
   'rank.c',
   'render.c',
   'segment.c',
+  'segment_stream.c',
   'template.c',
-  'writer.c',
 )

@@ -1,58 +1,27 @@
 /* What a run of FORMAT_RANKFS offers beyond struct run: ranks' snapshots, dumps and settings. */
 #pragma once
 
-#include "formats/source.h"
+#include "formats/native/observation.h"
 #include "store/crash.h"
 #include "store/dumps.h"
-#include "store/settings.h"
-#include "store/state.h"
 
-/* A rank's last published state. Reading it takes the same time however long the trace is. */
-struct observation {
-    enum rank_state state; /* RANK_ERROR only if the state file itself cannot be read */
-
-    /* It is another host's, and has not been watched long enough to tell running from silent. */
-    bool unproven;
-
-    char host[72];
-    int pid;
-    uid_t owner; /* of its files: look up call sites with no more than this user's rights */
-    gid_t group;
-    int64_t progress_timeout; /* the one in force; 0 is off */
-
-    /*
-     * How long it had been waiting with no progress and the same snapshot, at its last heartbeat;
-     * or 0. Above 0, the snapshot held still over at least two looks.
-     */
-    int64_t waited;
-    bool stalled; /* at its last heartbeat */
-
-    int64_t since_progress, since_call, since_processor; /* as in struct heartbeat */
-    int64_t since_computing;
-
-    int64_t uptime;         /* of its trace at that heartbeat */
-    int64_t heartbeat_time; /* Unix nanoseconds on its own host's clock */
-    bool exited;            /* dead: it called exit without closing its trace */
-    struct death death;     /* dead: what rankfs-run saw, or zeros */
-    struct snapshot snapshot;
-};
+struct source;
 
 /* Why the rank failed. Fills `crash` with zeros and returns false if nothing says that it did. */
 bool native_crash(struct run *run, int rank, struct crash *crash);
 
-/* Fills `observation`, whose snapshot the caller then frees. */
-void native_observe(struct run *run, int rank, struct observation *observation);
-
-/* The same, and fills a zeroed `profile` with its totals. The caller frees that too, either way. */
-int native_observe_profile(struct run *run, int rank, struct observation *observation,
-                           struct snapshot *profile);
+/*
+ * Looks at a rank. Fills a zeroed `snapshot` with what it waits for, and a zeroed `profile` with
+ * its totals; the caller frees both, either way. Both may be NULL, or just the second.
+ */
+int native_observe(struct run *run, int rank, struct observation *seen, struct snapshot *snapshot,
+                   struct snapshot *profile);
 
 /* How long an unproven rank takes to settle. A tool that looks only once waits this long. */
 #define NATIVE_SETTLE_TIME (6 * SECOND)
 
 /* Changes whenever the rank's FILE_DUMPS or FILE_STACKS does, and is 0 while it has none. */
 uint64_t native_version(struct run *run, int rank, enum file_kind kind);
-#define native_dumps_version(run, rank) native_version(run, rank, FILE_DUMPS)
 
 /* As stacks_visit. */
 int native_stacks(struct run *run, int rank, int (*visit)(struct snapshot *stacks, void *context),

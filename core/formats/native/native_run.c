@@ -2,9 +2,12 @@
 
 #include <search.h>
 
+#include "formats/native/rank.h"
 #include "host/host.h"
+#include "store/checksum.h"
+#include "store/stacks.h"
 
-struct member {
+struct numbered_rank {
     int number;
     struct rank *rank;
 };
@@ -14,36 +17,30 @@ static int compare_ints(const void *left, const void *right)
     return *(const int *)left - *(const int *)right;
 }
 
-static void destroy_member(void *pointer)
+static void destroy_entry(void *pointer)
 {
-    struct member *member = pointer;
-    if (member && member->rank)
-        rank_destroy(member->rank);
-    free(member);
-}
-
-struct rank_files native_run_files(struct run *run, int rank)
-{
-    struct rank_files files = native_run_of(run)->files;
-    files.rank = rank;
-    return files;
+    struct numbered_rank *entry = pointer;
+    if (entry && entry->rank)
+        rank_destroy(entry->rank);
+    free(entry);
 }
 
 static struct rank *add_rank(struct native_run *run, int number)
 {
-    struct rank_files files = native_run_files(&run->run, number);
-    struct member *member = malloc(sizeof(*member));
-    struct member *kept = NULL;
-    if (member)
-        *member = (struct member){number, rank_create(&files)};
-    if (member && member->rank) {
+    struct rank_files files = run->files;
+    files.rank = number;
+    struct numbered_rank *entry = malloc(sizeof(*entry));
+    struct numbered_rank *kept = NULL;
+    if (entry)
+        *entry = (struct numbered_rank){number, rank_create(&files)};
+    if (entry && entry->rank) {
         pthread_mutex_lock(&run->mutex);
-        struct member **slot = tsearch(member, &run->ranks, compare_ints);
+        struct numbered_rank **slot = tsearch(entry, &run->ranks, compare_ints);
         kept = slot ? *slot : NULL;
         pthread_mutex_unlock(&run->mutex);
     }
-    if (kept != member)
-        destroy_member(member);
+    if (kept != entry)
+        destroy_entry(entry);
     return kept ? kept->rank : NULL;
 }
 
@@ -52,7 +49,7 @@ static struct rank *find_rank(struct run *base, int number)
 {
     struct native_run *run = native_run_of(base);
     pthread_mutex_lock(&run->mutex);
-    struct member **slot = tfind(&number, &run->ranks, compare_ints);
+    struct numbered_rank **slot = tfind(&number, &run->ranks, compare_ints);
     struct rank *rank = slot ? (*slot)->rank : NULL;
     bool listed = !rank && run->listed.size &&
                   bsearch(&number, run->listed.data, BUFFER_COUNT(&run->listed, int), sizeof(int),
@@ -132,7 +129,7 @@ static int visit_files(struct run *run, int number, run_file_visitor *visit, voi
 static void destroy(struct run *base)
 {
     struct native_run *run = native_run_of(base);
-    tdestroy(run->ranks, destroy_member);
+    tdestroy(run->ranks, destroy_entry);
     buffer_free(&run->listed);
     free(run);
 }
@@ -168,12 +165,62 @@ int native_run_create(int source, const char *name, bool is_source, const struct
     return 0;
 }
 
-void native_run_look(struct run *run, int number, struct sighting *sighting,
-                     struct buffer *snapshot)
+int native_observe(struct run *run, int rank, struct observation *seen, struct snapshot *snapshot,
+                   struct snapshot *profile)
 {
-    struct rank *rank = find_rank(run, number);
-    if (rank)
-        rank_look(rank, sighting, snapshot);
-    else
-        *sighting = (struct sighting){.writer.error = -ENOENT, .state = RANK_MISSING};
+    struct rank *found = find_rank(run, rank);
+    struct buffer encoded = {0};
+    *seen = OBSERVATION_OF_NOTHING;
+    if (found)
+        rank_observe(found, seen, snapshot ? &encoded : NULL);
+    if (snapshot && (!encoded.size || snapshot_decode(snapshot, encoded.data, encoded.size))) {
+        snapshot_free(snapshot);
+        seen->heartbeat.waited = 0;
+    }
+    int error = profile ? snapshot_decode_profile(profile, encoded.data, encoded.size) : 0;
+    buffer_free(&encoded);
+    return error;
+}
+
+bool native_crash(struct run *run, int rank, struct crash *crash)
+{
+    int folder = rank_files_open_run(&native_run_of(run)->files);
+    crash_read(folder, rank, crash);
+    file_close(&folder);
+    return crash->cause;
+}
+
+uint64_t native_version(struct run *run, int rank, enum file_kind kind)
+{
+    struct stat status;
+    if (rank_files_stat(&native_run_of(run)->files, RANK_FILE(kind, rank), &status) ||
+        !S_ISREG(status.st_mode))
+        return 0;
+    struct stamp stamp = stamp_of(&status);
+    return checksum(&stamp, sizeof(stamp), 0) | 1;
+}
+
+int native_stacks(struct run *run, int rank, int (*visit)(struct snapshot *stacks, void *context),
+                  void *context)
+{
+    int folder = rank_files_open_run(&native_run_of(run)->files);
+    int result = folder < 0 ? folder : stacks_visit(folder, rank, visit, context);
+    file_close(&folder);
+    return result;
+}
+
+int native_open_names(struct run *run, const char *host)
+{
+    return rank_files_open(&native_run_of(run)->files, run_file_of_names(host), NULL);
+}
+
+int native_dumps(struct run *run, int rank, dump_visitor *visit, void *context)
+{
+    struct observation seen;
+    native_observe(run, rank, &seen, NULL, NULL);
+    struct stored_dump dump = {.host = seen.host, .pid = seen.pid};
+    int folder = rank_files_open_run(&native_run_of(run)->files);
+    int result = folder < 0 ? folder : dumps_visit(folder, rank, dump, visit, context);
+    file_close(&folder);
+    return result == -ENOENT ? 0 : result;
 }

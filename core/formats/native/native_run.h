@@ -1,7 +1,7 @@
 /* A run of FORMAT_RANKFS: a folder in the source, and the ranks that have been looked at. */
 #pragma once
 
-#include "formats/native/rank.h"
+#include "formats/native/native.h"
 #include "store/manifest.h"
 
 struct native_run {
@@ -23,9 +23,3 @@ static inline struct native_run *native_run_of(struct run *run)
 {
     return CONTAINER_OF(run, struct native_run, run);
 }
-
-/* As rank_look, for any number. */
-void native_run_look(struct run *run, int number, struct sighting *sighting,
-                     struct buffer *snapshot);
-
-struct rank_files native_run_files(struct run *run, int rank);

@@ -1,15 +1,17 @@
 #include "formats/native/rank.h"
 
-#include "formats/native/notes.h"
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "base/signals.h"
 #include "formats/native/segment.h"
-#include "formats/native/silence.h"
 
 struct rank {
     struct rank_files files;
     atomic_bool has_file;
 
     pthread_mutex_t mutex; /* guards the rest, and is not held while events are read */
-    struct writer writer;
+    struct observation last;
     struct silence silence;
     struct segment *segments[2]; /* by their number modulo 2; each held, or NULL */
 };
@@ -21,7 +23,7 @@ struct rank *rank_create(const struct rank_files *files)
         *rank = (struct rank){
             .files = *files,
             .mutex = PTHREAD_MUTEX_INITIALIZER,
-            .writer.error = -ENOENT,
+            .last = OBSERVATION_OF_NOTHING,
         };
     return rank;
 }
@@ -39,115 +41,52 @@ void rank_destroy(struct rank *rank)
     free(rank);
 }
 
-static bool has_segment(const struct rank_files *files, uint32_t number, struct stat *status)
-{
-    return !rank_files_stat(files, LOG_FILE(files->rank, number), status);
-}
-
-/* For a rank whose state file does not tell. */
-static uint32_t find_last_segment(const struct rank_files *files)
-{
-    struct stat status;
-    if (has_segment(files, 0, &status))
-        return has_segment(files, 1, &status);
-    int run = rank_files_open_run(files);
-    uint32_t last = run < 0 ? 0 : run_folder_last_segment(run, files->rank);
-    file_close(&run);
-    return last;
-}
-
-/* A writer finishes its state file before it writes any event; with events, it has been lost. */
-static bool is_yet_to_start(const struct rank *rank)
-{
-    struct stat status;
-    if (rank->writer.error != -ENOENT && rank->writer.error != -EAGAIN)
-        return false;
-    return rank->files.shared || !has_segment(&rank->files, 0, &status) ||
-           status.st_size <= (off_t)sizeof(struct header);
-}
-
 static bool is_retired(const struct segment *segment)
 {
     return segment && segment->retired;
 }
 
-static bool writer_is_unchanged(struct rank *rank)
+static bool is_unchanged(struct rank *rank)
 {
-    struct last_look *look = &rank->writer.look;
+    struct last_look *look = &rank->last.look;
     if (is_retired(rank->segments[0]) || is_retired(rank->segments[1]))
         return false;
-    return writer_has_ended(&rank->writer) &&
+    return observation_has_ended(&rank->last) &&
            (last_look_is_recent(look, &rank->files) ||
             last_look_renew(look, &rank->files, RANK_FILE(FILE_STATE, rank->files.rank)));
 }
 
-static void look_locked(struct rank *rank, struct buffer *snapshot)
-{
-    struct writer *writer = &rank->writer;
-    if (!snapshot && writer_is_unchanged(rank))
-        return;
-    uint64_t trace = writer->trace;
-    writer_look(&rank->files, writer, snapshot);
-    if (writer->trace != trace)
-        rank->silence = (struct silence){0};
-    silence_note_look(&rank->silence, writer->heartbeat.uptime, time_now(CLOCK_MONOTONIC));
-    rank->has_file = !is_yet_to_start(rank);
-    if (writer->error && rank->has_file)
-        writer->heartbeat.segment = find_last_segment(&rank->files);
-}
-
-static enum rank_state judge(const struct rank *rank)
-{
-    const struct writer *writer = &rank->writer;
-    if (writer->error)
-        return rank->has_file ? RANK_ERROR : RANK_MISSING;
-    if (writer->heartbeat.phase == WRITER_CLOSED)
-        return RANK_COMPLETE;
-    if (writer_has_ended(writer))
-        return RANK_DEAD;
-    if (writer->process_state == 'T' || silence_length(&rank->silence) >= SILENCE_LIMIT)
-        return RANK_SILENT;
-    return writer->heartbeat.stalled ? RANK_STALLED : RANK_RUNNING;
-}
-
-void rank_look(struct rank *rank, struct sighting *sighting, struct buffer *snapshot)
+void rank_observe(struct rank *rank, struct observation *seen, struct buffer *snapshot)
 {
     pthread_mutex_lock(&rank->mutex);
-    look_locked(rank, snapshot);
-    const struct writer *writer = &rank->writer;
-    enum rank_state state = judge(rank);
-    /* A tracer stops its process for a moment at each system call, and a debugger for good. */
-    bool vouched_for = writer->liveness == LIVENESS_ALIVE && writer->process_state != 't';
-    *sighting = (struct sighting){
-        .writer = *writer,
-        .state = state,
-        .unproven = (state == RANK_RUNNING || state == RANK_STALLED) && !vouched_for &&
-                    !rank->silence.has_beaten,
-        .silence = silence_length(&rank->silence),
-    };
+    if (snapshot || !is_unchanged(rank))
+        observation_take(&rank->last, &rank->files, &rank->silence, snapshot);
+    rank->has_file = rank->last.state != RANK_MISSING;
+    *seen = rank->last;
     pthread_mutex_unlock(&rank->mutex);
 }
 
 bool rank_has_file(struct rank *rank)
 {
-    struct sighting sighting;
+    struct observation seen;
     if (!rank->has_file)
-        rank_look(rank, &sighting, NULL);
+        rank_observe(rank, &seen, NULL);
     return rank->has_file;
 }
 
 /* Gives a reference to the segment that stands for that file now, or NULL if memory ran out. */
-static struct segment *hold_segment(struct rank *rank, const struct writer *writer, uint32_t number)
+static struct segment *hold_segment(struct rank *rank, const struct observation *seen,
+                                    uint32_t number)
 {
     pthread_mutex_lock(&rank->mutex);
     struct segment **slot = &rank->segments[number % 2];
     struct segment *segment = *slot;
-    bool same_trace = segment && (writer->error || segment->trace == writer->trace);
+    bool same_trace = segment && (seen->error || segment->trace == seen->trace);
     if (!same_trace || segment->number != number || segment->retired) {
         /* A look that another thread's has overtaken must not put an older segment back. */
         bool overtaken = same_trace && segment->number > number &&
-                         segment->number <= rank->writer.heartbeat.segment;
-        segment = segment_create(&rank->files, number, writer->trace);
+                         segment->number <= rank->last.heartbeat.segment;
+        segment = segment_create(&rank->files, number, seen->trace);
         if (overtaken || !segment) {
             pthread_mutex_unlock(&rank->mutex);
             return segment;
@@ -162,50 +101,148 @@ static struct segment *hold_segment(struct rank *rank, const struct writer *writ
 
 /*
  * Reads a segment that has shown nothing only if a `summary` is wanted. If the current one turns
- * out to have been replaced, `sighting` is made anew.
+ * out to have been replaced, `seen` is made anew.
  */
-static int find_segment(struct rank *rank, struct sighting *sighting, enum rank_part part,
+static int find_segment(struct rank *rank, struct observation *seen, enum rank_part part,
                         struct segment_summary *summary, struct segment **found)
 {
-    const struct writer *writer = &sighting->writer;
     for (int tries = 2;;) {
         struct stat status;
-        uint32_t number = writer->heartbeat.segment;
-        if (part == RANK_ROTATED && (number-- == 0 || !has_segment(&rank->files, number, &status)))
+        uint32_t number = seen->heartbeat.segment;
+        if (part == RANK_ROTATED &&
+            (number-- == 0 ||
+             rank_files_stat(&rank->files, LOG_FILE(rank->files.rank, number), &status)))
             return -ENOENT;
-        struct segment *segment = *found = hold_segment(rank, writer, number);
+        struct segment *segment = *found = hold_segment(rank, seen, number);
         if (!segment)
             return -ENOMEM;
         if (summary || segment->was_read)
-            segment_update(segment, writer, summary);
+            segment_update(segment, seen, summary);
         if (!segment->retired || --tries == 0)
             return 0;
         release_segment(segment);
         if (part == RANK_CURRENT)
-            rank_look(rank, sighting, NULL);
+            rank_observe(rank, seen, NULL);
     }
 }
 
 int rank_lines(struct rank *rank, enum rank_part part, struct stream **lines)
 {
-    struct sighting sighting;
+    struct observation seen;
     struct segment *segment;
-    rank_look(rank, &sighting, NULL);
-    if (sighting.state == RANK_MISSING)
+    rank_observe(rank, &seen, NULL);
+    if (seen.state == RANK_MISSING)
         return -ENOENT;
-    int error = find_segment(rank, &sighting, part, NULL, &segment);
+    int error = find_segment(rank, &seen, part, NULL, &segment);
     if (!error)
         *lines = &segment->stream;
     return error;
 }
 
+static void add_clause(struct rank_status *status, const char *format, va_list arguments)
+{
+    size_t used = strlen(status->note);
+    if (used && used + strlen("; ") < sizeof(status->note))
+        used = (size_t)(stpcpy(status->note + used, "; ") - status->note);
+    vsnprintf(status->note + used, sizeof(status->note) - used, format, arguments);
+}
+
+static PRINTF_LIKE(2) void notes_add(struct rank_status *status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_clause(status, format, arguments);
+    va_end(arguments);
+}
+
+static PRINTF_LIKE(2) void notes_add_error(struct rank_status *status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_clause(status, format, arguments);
+    va_end(arguments);
+    status->state = RANK_ERROR;
+}
+
+static void add_unreadable(struct rank_status *status, const char *name, int error,
+                           uint32_t version)
+{
+    char words[256];
+    header_explain(words, sizeof(words), name, error, version);
+    notes_add_error(status, "%s", words);
+}
+
+static void add_death(struct rank_status *status, const struct observation *seen)
+{
+    const struct death *death = &seen->seal.death;
+    if (death->signal && signal_name(death->signal))
+        notes_add(status, "killed by SIG%s", signal_name(death->signal));
+    else if (death->signal)
+        notes_add(status, "killed by signal %d", death->signal);
+    else if (death->time && death->exit_code != DEATH_STATUS_UNKNOWN)
+        notes_add(status, "exited with status %d without closing its trace", death->exit_code);
+    else if (seen->heartbeat.phase == WRITER_EXITED)
+        notes_add(status, "exited without closing its trace");
+}
+
+static void notes_add_writer(struct rank_status *status, int rank, const struct observation *seen)
+{
+    bool stopped = seen->process_state == 'T' || seen->process_state == 't';
+    if (seen->error)
+        add_unreadable(status, run_file_name(RANK_FILE(FILE_STATE, rank)).text, seen->error,
+                       seen->version);
+    else if (seen->state == RANK_DEAD)
+        add_death(status, seen);
+    else if (seen->state == RANK_SILENT && stopped)
+        notes_add(status, "stopped by a signal or a debugger");
+    else if (seen->state == RANK_SILENT)
+        notes_add(status, "no heartbeat for at least %" PRId64 " s", seen->silence / SECOND);
+    else if (seen->unproven)
+        notes_add(status, "waiting to see its heartbeat");
+    if (seen->heartbeat.record == RECORD_RECENT && rank_state_is_live(seen->state))
+        notes_add(status, "record=recent: its newest events are on its host");
+    if (seen->heartbeat.emptied)
+        notes_add(status, "its log was emptied while it ran, and the events before that are lost");
+    if (seen->heartbeat.error)
+        notes_add(status, "its log cannot be written: %s", strerror(seen->heartbeat.error));
+}
+
+static void notes_add_segment(struct rank_status *status, const char *name,
+                              const struct segment_summary *summary)
+{
+    status->lacks_end |= summary->fault != SEGMENT_SOUND;
+    switch (summary->fault) {
+    case SEGMENT_SOUND:
+        break;
+    case SEGMENT_BEHIND:
+        /* Whoever waits for a rank to end expects to find all of its events then. */
+        if (status->state == RANK_COMPLETE || status->state == RANK_DEAD)
+            status->state = RANK_RUNNING;
+        notes_add(status, "the end of %s has not reached this host yet", name);
+        break;
+    case SEGMENT_UNSEALED:
+        notes_add(status, "its last events may be missing until rankfs --seal runs on its host");
+        break;
+    case SEGMENT_LOST_END:
+        notes_add(status, "events after its last sync may have been lost");
+        break;
+    case SEGMENT_DAMAGED:
+        notes_add_error(status, "%s is damaged or cut short at byte %" PRIu64, name,
+                        summary->log_size);
+        break;
+    case SEGMENT_UNREADABLE:
+        add_unreadable(status, name, summary->error, summary->version);
+        break;
+    }
+}
+
 /* Sets `*first_event` to that of the part, if the rank has it. */
-static void add_part(struct rank *rank, struct sighting *sighting, enum rank_part part,
+static void add_part(struct rank *rank, struct observation *seen, enum rank_part part,
                      struct rank_status *status, uint64_t *first_event)
 {
     struct segment_summary summary;
     struct segment *segment;
-    int error = find_segment(rank, sighting, part, &summary, &segment);
+    int error = find_segment(rank, seen, part, &summary, &segment);
     if (error == -ENOMEM)
         notes_add_error(status, "%s", strerror(ENOMEM));
     if (error)
@@ -225,19 +262,18 @@ static void add_part(struct rank *rank, struct sighting *sighting, enum rank_par
 
 void rank_status(struct rank *rank, struct rank_status *status)
 {
-    struct sighting sighting;
-    const struct writer *writer = &sighting.writer;
-    rank_look(rank, &sighting, NULL);
-    status->state = sighting.state;
-    if (sighting.state == RANK_MISSING)
+    struct observation seen;
+    rank_observe(rank, &seen, NULL);
+    status->state = seen.state;
+    if (seen.state == RANK_MISSING)
         return;
-    status->pid = writer->pid;
-    memcpy(status->host, writer->host, sizeof(status->host));
-    status->dropped = writer->dropped;
-    notes_add_writer(status, rank->files.rank, &sighting);
+    status->pid = seen.pid;
+    memcpy(status->host, seen.host, sizeof(status->host));
+    status->dropped = seen.dropped;
+    notes_add_writer(status, rank->files.rank, &seen);
     uint64_t first_event = 0;
-    add_part(rank, &sighting, RANK_CURRENT, status, &first_event);
-    add_part(rank, &sighting, RANK_ROTATED, status, &first_event);
+    add_part(rank, &seen, RANK_CURRENT, status, &first_event);
+    add_part(rank, &seen, RANK_ROTATED, status, &first_event);
     status->expired += first_event;
 }
 
@@ -257,8 +293,8 @@ static int visit_path(struct run_file file, void *context)
 
 int rank_paths(struct rank *rank, run_file_visitor *visit, void *context)
 {
-    struct sighting sighting;
-    rank_look(rank, &sighting, NULL);
-    return run_folder_each_file_of(rank->files.rank, sighting.writer.heartbeat.segment, visit_path,
+    struct observation seen;
+    rank_observe(rank, &seen, NULL);
+    return run_folder_each_file_of(rank->files.rank, seen.heartbeat.segment, visit_path,
                                    &(struct path_visitor){rank->files.run, visit, context});
 }

@@ -1,7 +1,7 @@
 /* One rank of a rankfs run: its state, and which segments are its files. Safe from any thread. */
 #pragma once
 
-#include "formats/native/sighting.h"
+#include "formats/native/observation.h"
 
 struct rank;
 
@@ -10,7 +10,7 @@ struct rank *rank_create(const struct rank_files *files);
 void rank_destroy(struct rank *rank);
 
 /* Appends its last snapshot to `snapshot`, unless that is NULL. */
-void rank_look(struct rank *rank, struct sighting *sighting, struct buffer *snapshot);
+void rank_observe(struct rank *rank, struct observation *seen, struct buffer *snapshot);
 
 /* Whether it has a file. A rank that had one at the last look is taken to have it still. */
 bool rank_has_file(struct rank *rank);

@@ -18,14 +18,14 @@
 /* A string that fits in the room that a number would take. */
 #define SHORT_STRING (DECIMAL_MOST_SIZE - LENGTH("\"\""))
 
-struct event {
+struct render_event {
     const struct template *template;
     unsigned phase;
     bool has_args;
 };
 
 /* An event's values. Its strings are taken off the front of `text`, one by one. */
-struct values {
+struct render_values {
     uint64_t numbers[FIELD_LIMIT]; /* by field */
     const char *text;
     size_t text_size;
@@ -33,21 +33,21 @@ struct values {
 };
 
 /* The part of a line between its time and its phase, which a whole block shares. */
-struct origin {
+struct render_origin {
     char text[2 * TEMPLATE_STRIDE];
     size_t size;
 };
 
 /* The start of a line with all but the last eight digits of its time, which seldom change. */
-struct epoch {
+struct render_epoch {
     char text[TEMPLATE_STRIDE];
     size_t size;
     uint64_t start;
 };
 
-static struct origin make_origin(int rank, int tid)
+static struct render_origin make_origin(int rank, int tid)
 {
-    struct origin origin = {0};
+    struct render_origin origin = {0};
     char *end = decimal_put(stpcpy(origin.text, ",\"rank\":"), rank);
     end = stpcpy(decimal_put(stpcpy(end, ",\"tid\":"), tid), ",\"ph\":\"");
     origin.size = (size_t)(end - origin.text);
@@ -55,7 +55,7 @@ static struct origin make_origin(int rank, int tid)
 }
 
 static ALWAYS_INLINE bool find_event(const struct templates *templates, uint64_t tag,
-                                     struct event *event)
+                                     struct render_event *event)
 {
     if (!(event->template = templates_find(templates, tag / 4)))
         return false;
@@ -65,7 +65,7 @@ static ALWAYS_INLINE bool find_event(const struct templates *templates, uint64_t
 }
 
 static ALWAYS_INLINE bool next_values(struct unpacker *unpacker, const struct template *template,
-                                      struct values *values)
+                                      struct render_values *values)
 {
     uint32_t numbers = 0;
     for (uint32_t i = 0; i < template->field_count; i++)
@@ -81,7 +81,7 @@ static ALWAYS_INLINE bool next_values(struct unpacker *unpacker, const struct te
 }
 
 /* Takes the next string off `values`. Returns whether it needs no escaping. */
-static inline bool take_string(struct values *values, const char **string, size_t *size)
+static inline bool take_string(struct render_values *values, const char **string, size_t *size)
 {
     const char *text = *string = values->text;
     size_t plain = 0;
@@ -103,7 +103,7 @@ static void put_float(struct buffer *out, uint64_t bits)
 }
 
 /* What is neither an int nor plain text is measured by printing it in `scratch`. */
-static size_t measure_values(const struct template *template, struct values *values,
+static size_t measure_values(const struct template *template, struct render_values *values,
                              struct buffer *scratch, bool *repaired)
 {
     size_t total = 0;
@@ -125,14 +125,14 @@ static size_t measure_values(const struct template *template, struct values *val
 }
 
 /* What measuring a block needs only now and then, kept apart so that the rest fits in registers. */
-struct gauge {
+struct render_gauge {
     const struct templates *templates;
-    struct values values;
+    struct render_values values;
     struct buffer scratch;
     struct tally tally;
 
     /* The last tag in each slot whose lines differ in nothing but their time and ints. */
-    struct shape {
+    struct render_shape {
         uint64_t tag;
         uint32_t size; /* of the rest of the line */
         uint32_t ints;
@@ -140,20 +140,20 @@ struct gauge {
 };
 
 /* Measures an event of no known shape from after its time. Returns its end, or NULL. */
-static NEVER_INLINE const char *measure_event(struct gauge *gauge, struct unpacker unpacker,
+static NEVER_INLINE const char *measure_event(struct render_gauge *gauge, struct unpacker unpacker,
                                               uint64_t tag)
 {
-    struct event event;
+    struct render_event event;
     if (!find_event(gauge->templates, tag, &event) || gauge->tally.size > BLOCK_TEXT_LIMIT)
         return NULL;
     const struct template *template = event.template;
-    struct shape shape = {tag, template->label_size + (uint32_t)LENGTH(BARE_END), 0};
+    struct render_shape shape = {tag, template->label_size + (uint32_t)LENGTH(BARE_END), 0};
     bool repaired = template->repaired;
     if (event.has_args) {
         if (!next_values(&unpacker, template, &gauge->values))
             return NULL;
-        shape =
-            (struct shape){tag, template->size + (uint32_t)LENGTH(ARGS_END), template->field_count};
+        shape = (struct render_shape){tag, template->size + (uint32_t)LENGTH(ARGS_END),
+                                      template->field_count};
         gauge->tally.size += measure_values(template, &gauge->values, &gauge->scratch, &repaired);
     }
     if (!repaired && (!event.has_args || template->only_ints))
@@ -163,7 +163,7 @@ static NEVER_INLINE const char *measure_event(struct gauge *gauge, struct unpack
     return unpacker.next;
 }
 
-static NEVER_INLINE bool measure_events(struct gauge *gauge, struct unpacker unpacker)
+static NEVER_INLINE bool measure_events(struct render_gauge *gauge, struct unpacker unpacker)
 {
     uint64_t size = 0;
     uint64_t longer_from = 0; /* times only rise, so all that are left gain each digit together */
@@ -175,7 +175,7 @@ static NEVER_INLINE bool measure_events(struct gauge *gauge, struct unpacker unp
                 return false;
             longer_from = MAX(longer_from * 10, 10);
         }
-        const struct shape *shape = &gauge->shapes[tag % MEMORY_SLOTS];
+        const struct render_shape *shape = &gauge->shapes[tag % MEMORY_SLOTS];
         if (shape->tag != tag) {
             if (!(unpacker.next = measure_event(gauge, unpacker, tag)))
                 return false;
@@ -202,7 +202,7 @@ int render_measure(const struct templates *templates, int rank, const struct blo
     if (!unpacker_init(&unpacker, memory, block, &header))
         return -EBADMSG;
     size_t shared = LENGTH(LINE_START) + make_origin(rank, header.after.tid).size + LENGTH("B");
-    struct gauge gauge = {
+    struct render_gauge gauge = {
         .templates = templates,
         .tally = {.size = header.count * shared, .lines = header.count, .skipped = header.skipped},
         .shapes[0].tag = 1, /* like the other slots' 0, a tag that does not belong there */
@@ -222,7 +222,7 @@ static inline char *put_strides(char *out, const char *text, size_t size)
     return out + size;
 }
 
-static inline char *put_time(char *out, struct epoch *epoch, uint64_t time)
+static inline char *put_time(char *out, struct render_epoch *epoch, uint64_t time)
 {
     if (UNLIKELY(time < DECIMAL_GROUP))
         return decimal_put_unsigned(stpcpy(out, LINE_START), time);
@@ -242,7 +242,7 @@ static inline size_t line_room(const struct template *template)
 
 /* `end` is where the line has got to in `out`. Returns the same, or NULL if memory ran out. */
 static NEVER_INLINE char *put_values(struct buffer *out, char *end, const struct template *template,
-                                     struct values *values)
+                                     struct render_values *values)
 {
     const char *lead = template->text;
     for (uint32_t i = 0; end && i < template->field_count; i++) {
@@ -301,12 +301,12 @@ int render_print(const struct templates *templates, int rank, const struct block
     struct events_header header;
     if (!unpacker_init(&unpacker, memory, block, &header))
         return -EBADMSG;
-    const struct origin origin = make_origin(rank, header.after.tid);
-    struct epoch epoch = {0};
-    struct values values = {0};
+    const struct render_origin origin = make_origin(rank, header.after.tid);
+    struct render_epoch epoch = {0};
+    struct render_values values = {0};
 
     for (uint32_t left = header.count; left; left--) {
-        struct event event;
+        struct render_event event;
         uint64_t tag;
         if (!unpack_event(&unpacker, &tag) || !find_event(templates, tag, &event))
             return -EBADMSG;

@@ -1,25 +1,12 @@
 #include "formats/native/segment.h"
 
 #include "base/task.h"
-#include "formats/native/cursor.h"
 
 /* How long a network filesystem's cache may hide what another host has synced. */
 #define CACHE_PATIENCE (70 * SECOND)
 
 /* Measuring this much of a log takes about as long as the rest of a look at its rank. */
 #define QUICKLY_MEASURED (64 << 10)
-
-/* How far an update goes. */
-enum depth {
-    DEPTH_CHECK,   /* whether what has been shown is still there */
-    DEPTH_COUNT,   /* how many events there are */
-    DEPTH_MEASURE, /* how long their text is */
-};
-
-static struct segment *segment_of(struct stream *stream)
-{
-    return CONTAINER_OF(stream, struct segment, stream);
-}
 
 static bool has_blocks(const struct segment *segment)
 {
@@ -29,9 +16,9 @@ static bool has_blocks(const struct segment *segment)
 /* Tells a rank that has been replaced from a log that is damaged. */
 static bool has_new_writer(const struct segment *segment)
 {
-    struct writer writer;
-    writer_look(&segment->files, &writer, NULL);
-    return !writer.error && writer.trace != segment->trace;
+    struct observation seen;
+    observation_take(&seen, &segment->files, &(struct silence){0}, NULL);
+    return !seen.error && seen.trace != segment->trace;
 }
 
 static int check_header(struct segment *segment, int fd)
@@ -68,7 +55,7 @@ static int check_shown(struct segment *segment, struct block_reader *reader,
 static void recover(struct segment *segment, int fd)
 {
     struct leftovers leftovers = {0};
-    segment->recovered = !writer_recover(&segment->files, fd, &segment->header, &leftovers);
+    segment->recovered = !observation_recover(&segment->files, fd, &segment->header, &leftovers);
     if (segment->recovered)
         segment->leftovers = leftovers;
     else
@@ -88,12 +75,12 @@ static bool reaches_next_segment(const struct segment *segment)
 }
 
 /* How much of the last segment must be there. A dead writer's host may have lost the rest. */
-static uint64_t promised_size(const struct segment *segment, const struct writer *writer)
+static uint64_t promised_size(const struct segment *segment, const struct observation *seen)
 {
-    if (writer->sealed)
-        return writer->seal.written;
-    bool all_visible = writer->liveness == LIVENESS_ALIVE && !segment->files.shared;
-    return writer->settled || all_visible ? writer->heartbeat.written : writer->heartbeat.synced;
+    if (seen->sealed)
+        return seen->seal.written;
+    bool all_visible = seen->liveness == LIVENESS_ALIVE && !segment->files.shared;
+    return seen->settled || all_visible ? seen->heartbeat.written : seen->heartbeat.synced;
 }
 
 static enum segment_fault judge_shortfall(struct segment *segment)
@@ -106,32 +93,32 @@ static enum segment_fault judge_shortfall(struct segment *segment)
                                                                    : SEGMENT_DAMAGED;
 }
 
-static enum segment_fault judge_dead_end(const struct segment *segment, const struct writer *writer,
+static enum segment_fault judge_dead_end(const struct segment *segment,
+                                         const struct observation *seen,
                                          struct block_reader *reader)
 {
     const struct leftovers *leftovers = &segment->leftovers;
-    uint64_t written = MAX(writer->heartbeat.written, leftovers->offset + leftovers->blocks.size);
+    uint64_t written = MAX(seen->heartbeat.written, leftovers->offset + leftovers->blocks.size);
     if (block_follows_damage(reader))
         return SEGMENT_DAMAGED;
-    if (!writer->sealed && !segment->recovered)
+    if (!seen->sealed && !segment->recovered)
         return SEGMENT_UNSEALED;
-    bool lost = leftovers->lost || writer->seal.lost || segment->counts.size < written;
+    bool lost = leftovers->lost || seen->seal.lost || segment->counts.size < written;
     return lost ? SEGMENT_LOST_END : SEGMENT_SOUND;
 }
 
 /* `reader` has stopped at the end of the valid blocks. */
-static enum segment_fault judge(struct segment *segment, const struct writer *writer,
+static enum segment_fault judge(struct segment *segment, const struct observation *seen,
                                 struct block_reader *reader)
 {
-    if (writer->error || writer->trace != segment->trace)
+    if (seen->error || seen->trace != segment->trace)
         return SEGMENT_SOUND; /* there is nothing to judge it by */
-    bool last = segment->number >= writer->heartbeat.segment;
-    if (last ? segment->counts.size < promised_size(segment, writer)
-             : !reaches_next_segment(segment))
+    bool last = segment->number >= seen->heartbeat.segment;
+    if (last ? segment->counts.size < promised_size(segment, seen) : !reaches_next_segment(segment))
         return judge_shortfall(segment);
     segment->behind_since = 0;
-    if (last && writer_has_ended(writer) && (writer->sealed || !writer->settled))
-        return judge_dead_end(segment, writer, reader);
+    if (last && observation_has_ended(seen) && (seen->sealed || !seen->settled))
+        return judge_dead_end(segment, seen, reader);
     return SEGMENT_SOUND;
 }
 
@@ -147,12 +134,12 @@ static bool types_need_repair(struct block block)
 }
 
 /* Returns false if the log has to be measured after all. */
-static bool count_from_summary(struct segment *segment, const struct writer *writer,
+static bool count_from_summary(struct segment *segment, const struct observation *seen,
                                struct block_reader *reader, const struct stat *status)
 {
-    struct log_summary counts = writer->heartbeat.summaries[segment->number % 2];
+    struct log_summary counts = seen->heartbeat.summaries[segment->number % 2];
     uint64_t size = (uint64_t)status->st_size;
-    bool may_lag = segment->files.shared && !writer_has_ended(writer);
+    bool may_lag = segment->files.shared && !observation_has_ended(seen);
     if (counts.segment != segment->number || counts.size < segment->index.end.log ||
         size <= segment->index.end.log + QUICKLY_MEASURED || (size < counts.size && !may_lag) ||
         segment->fault == SEGMENT_DAMAGED)
@@ -172,11 +159,11 @@ static bool count_from_summary(struct segment *segment, const struct writer *wri
         return false;
     counts.size = reader->offset;
     segment->counts = counts;
-    segment->fault = judge(segment, writer, reader);
+    segment->fault = judge(segment, seen, reader);
     return segment->fault != SEGMENT_DAMAGED;
 }
 
-static int extend_index(struct segment *segment, const struct writer *writer,
+static int extend_index(struct segment *segment, const struct observation *seen,
                         struct block_reader *reader)
 {
     struct index *index = &segment->index;
@@ -186,19 +173,19 @@ static int extend_index(struct segment *segment, const struct writer *writer,
         segment->behind_since = 0;
     segment->counts = (struct log_summary){
         .size = index->end.log, .events = index->events, .skipped = index->skipped};
-    segment->fault = error ? SEGMENT_DAMAGED : judge(segment, writer, reader);
+    segment->fault = error ? SEGMENT_DAMAGED : judge(segment, seen, reader);
     return error;
 }
 
-static int read_log(struct segment *segment, const struct writer *writer, int fd,
-                    const struct stat *status, enum depth depth)
+static int read_log(struct segment *segment, const struct observation *seen, int fd,
+                    const struct stat *status, enum segment_depth depth)
 {
-    bool own = !writer->error && writer->trace == segment->trace;
-    bool last = segment->number == writer->heartbeat.segment;
+    bool own = !seen->error && seen->trace == segment->trace;
+    bool last = segment->number == seen->heartbeat.segment;
     bool over =
-        own && (last ? writer_has_ended(writer) : segment->number < writer->heartbeat.segment);
-    segment->seen_live |= own && !writer_has_ended(writer);
-    if (over && last && !writer->settled && !segment->recovered)
+        own && (last ? observation_has_ended(seen) : segment->number < seen->heartbeat.segment);
+    segment->seen_live |= own && !observation_has_ended(seen);
+    if (over && last && !seen->settled && !segment->recovered)
         recover(segment, fd);
 
     struct block_reader reader = {
@@ -209,8 +196,8 @@ static int read_log(struct segment *segment, const struct writer *writer, int fd
     };
     int error = check_shown(segment, &reader, status, own && !over);
     if (!error && depth != DEPTH_CHECK && !segment->final &&
-        !(depth == DEPTH_COUNT && own && count_from_summary(segment, writer, &reader, status))) {
-        error = extend_index(segment, writer, &reader);
+        !(depth == DEPTH_COUNT && own && count_from_summary(segment, seen, &reader, status))) {
+        error = extend_index(segment, seen, &reader);
         segment->final =
             over && (segment->fault == SEGMENT_SOUND || segment->fault == SEGMENT_LOST_END);
     }
@@ -218,7 +205,7 @@ static int read_log(struct segment *segment, const struct writer *writer, int fd
     return error == -EBADMSG ? 0 : error;
 }
 
-static bool renew_look(struct segment *segment)
+bool segment_renew_look(struct segment *segment)
 {
     const struct rank_files *files = &segment->files;
     return last_look_renew(&segment->look, files, LOG_FILE(files->rank, segment->number));
@@ -227,27 +214,28 @@ static bool renew_look(struct segment *segment)
 static bool is_unchanged(struct segment *segment)
 {
     return segment->final &&
-           (last_look_is_recent(&segment->look, &segment->files) || renew_look(segment));
+           (last_look_is_recent(&segment->look, &segment->files) || segment_renew_look(segment));
 }
 
-static void catch_up(struct segment *segment, const struct writer *writer, enum depth depth)
+static void catch_up(struct segment *segment, const struct observation *seen,
+                     enum segment_depth depth)
 {
     /* The writer is looked at first: if it had ended by then, the log has all that it wrote. */
     const struct rank_files *files = &segment->files;
-    struct writer fresh;
-    if (!writer) {
-        writer_look(files, &fresh, NULL);
-        writer = &fresh;
+    struct observation fresh;
+    if (!seen) {
+        observation_take(&fresh, files, &(struct silence){0}, NULL);
+        seen = &fresh;
     }
     struct stat status;
     int fd = rank_files_open(files, LOG_FILE(files->rank, segment->number), &status);
     int error = fd < 0 ? fd : check_header(segment, fd);
     if (!error)
-        error = read_log(segment, writer, fd, &status, depth);
+        error = read_log(segment, seen, fd, &status, depth);
     file_close(&fd);
 
     segment->error = error;
-    segment->lacks_writer = writer->error;
+    segment->lacks_writer = seen->error;
     segment->was_read = has_blocks(segment) || segment->final;
     if (error == -ESTALE || (error == -ENOENT && has_blocks(segment)))
         segment->retired = true;
@@ -259,13 +247,14 @@ static void catch_up(struct segment *segment, const struct writer *writer, enum 
     }
 }
 
-static void update_locked(struct segment *segment, const struct writer *writer, enum depth depth)
+void segment_update_locked(struct segment *segment, const struct observation *seen,
+                           enum segment_depth depth)
 {
     if (!segment->retired && !is_unchanged(segment))
-        catch_up(segment, writer, depth);
+        catch_up(segment, seen, depth);
 }
 
-void segment_update(struct segment *segment, const struct writer *writer,
+void segment_update(struct segment *segment, const struct observation *seen,
                     struct segment_summary *summary)
 {
     /* A thread that has the mutex is checking the log itself. */
@@ -274,7 +263,7 @@ void segment_update(struct segment *segment, const struct writer *writer,
         *summary = (struct segment_summary){.fault = SEGMENT_UNREADABLE, .error = error};
     if (error)
         return;
-    update_locked(segment, writer, summary ? DEPTH_COUNT : DEPTH_CHECK);
+    segment_update_locked(segment, seen, summary ? DEPTH_COUNT : DEPTH_CHECK);
     if (summary)
         *summary = (struct segment_summary){
             .first_event = segment->stamp.inode ? segment->header.first_event : 0,
@@ -288,120 +277,4 @@ void segment_update(struct segment *segment, const struct writer *writer,
             .log_size = segment->index.end.log,
         };
     pthread_mutex_unlock(&segment->mutex);
-}
-
-/* A retired segment has only lost its name, as at a rotation. */
-static bool is_damaged(const struct segment *segment)
-{
-    return !segment->retired && !segment->final &&
-           (segment->error || segment->lacks_writer || segment->fault == SEGMENT_DAMAGED);
-}
-
-/* A fault is not an error here: the file holds what precedes it, and `status` tells the rest. */
-static int measure(struct stream *stream, struct stream_extent *extent)
-{
-    struct segment *segment = segment_of(stream);
-    int error = task_lock(&segment->mutex);
-    if (error)
-        return error;
-    update_locked(segment, NULL, DEPTH_MEASURE);
-    *extent = (struct stream_extent){
-        .size = segment->index.end.text,
-        .modified = segment->stamp.modified,
-        .final = segment->final,
-        .damaged = is_damaged(segment),
-    };
-    pthread_mutex_unlock(&segment->mutex);
-    return 0;
-}
-
-/* A recent look will do for a listing, but whoever opens the file must get the one there now. */
-static int open_cursor(struct stream *stream, void **cursor)
-{
-    struct segment *segment = segment_of(stream);
-    pthread_mutex_lock(&segment->mutex);
-    if (segment->final && !renew_look(segment))
-        update_locked(segment, NULL, DEPTH_CHECK);
-    bool outlives_deletion = segment->pins && segment->error == -ENOENT;
-    pthread_mutex_unlock(&segment->mutex);
-    if (segment->retired && !outlives_deletion)
-        return -ESTALE;
-    *cursor = cursor_create(segment);
-    return *cursor ? 0 : -ENOMEM;
-}
-
-static void close_cursor(struct stream *stream, void *cursor)
-{
-    (void)stream;
-    cursor_destroy(cursor);
-}
-
-static int read_text(struct stream *stream, void *cursor, char *data, size_t size, uint64_t offset)
-{
-    int error = cursor_read(cursor, data, size, offset);
-    if (error == -ESTALE)
-        segment_of(stream)->retired = true;
-    return error;
-}
-
-static int pin(struct stream *stream)
-{
-    struct segment *segment = segment_of(stream);
-    const struct rank_files *files = &segment->files;
-    int fd = rank_files_open(files, LOG_FILE(files->rank, segment->number), NULL);
-    pthread_mutex_lock(&segment->mutex);
-    bool is_first = !segment->pins;
-    if (is_first)
-        segment->pinned_log = fd;
-    int error = MIN(segment->pinned_log, 0);
-    segment->pins += !error;
-    pthread_mutex_unlock(&segment->mutex);
-    if (!is_first)
-        file_close(&fd);
-    return error;
-}
-
-static void unpin(struct stream *stream)
-{
-    struct segment *segment = segment_of(stream);
-    pthread_mutex_lock(&segment->mutex);
-    if (--segment->pins == 0)
-        file_close(&segment->pinned_log);
-    pthread_mutex_unlock(&segment->mutex);
-}
-
-static void destroy(struct stream *stream)
-{
-    struct segment *segment = segment_of(stream);
-    index_free(&segment->index);
-    buffer_free(&segment->leftovers.blocks);
-    free(segment);
-}
-
-static const struct stream_ops segment_ops = {
-    .measure = measure,
-    .open = open_cursor,
-    .close = close_cursor,
-    .read = read_text,
-    .pin = pin,
-    .unpin = unpin,
-    .destroy = destroy,
-};
-
-struct segment *segment_create(const struct rank_files *files, uint32_t number, uint64_t trace)
-{
-    size_t run_size = strlen(files->run) + 1;
-    struct segment *segment = malloc(sizeof(*segment) + run_size);
-    if (!segment)
-        return NULL;
-    *segment = (struct segment){
-        .files = *files,
-        .number = number,
-        .trace = trace,
-        .mutex = PTHREAD_MUTEX_INITIALIZER,
-    };
-    segment->files.run = memcpy(segment->run, files->run, run_size);
-    stream_init(&segment->stream, &segment_ops);
-    index_init(&segment->index);
-    return segment;
 }

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "host/seal.h"
 #include "protocol/channel.h"
 #include "rank/api/recorder.h"
 #include "rank/api/requests.h"
@@ -21,7 +22,6 @@
 #include "rank/log/types.h"
 #include "rank/watch/runtimes.h"
 #include "rank/watch/watch.h"
-#include "store/seal.h"
 
 #define START_PATIENCE (15 * SECOND)
 #define STOP_PATIENCE (20 * SECOND)

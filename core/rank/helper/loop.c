@@ -3,9 +3,7 @@
 #include "rank/api/recorder.h"
 #include "rank/guest/wakeup.h"
 #include "rank/log/rings.h"
-#include "rank/log/size_cap.h"
 #include "rank/watch/notices.h"
-#include "store/layout.h"
 
 #define BUSY_SLEEP (20 * MILLISECOND)
 #define SHARED_BUSY_SLEEP (60 * MILLISECOND)
@@ -37,7 +35,7 @@ static bool take_settings(struct helper_loop *loop, bool *dump)
     struct heartbeat *heartbeat = &trace->state.heartbeat;
     uint64_t before = heartbeat->control_offset;
     if (!relay_found_no_change(&loop->relay, trace) && trace_control_size(trace) != (int64_t)before)
-        settings_read(&loop->controlled, trace->run, LAYOUT_CONTROL, &heartbeat->control_offset,
+        settings_read(&loop->controlled, trace->run, FILE_CONTROL, &heartbeat->control_offset,
                       loop->launch->rank, dump);
     loop->control_at = loop->clock.uptime;
 
@@ -59,7 +57,7 @@ static void update_heartbeat(struct helper_loop *loop, bool insist)
     heartbeat->unwritten = heartbeat->error ? log_writer_count_unwritten(&loop->log) : 0;
 }
 
-/* What cannot wait for the relay's next turn goes into the rank's own state file. */
+/* What cannot wait for the relay's next round goes into the rank's own state file. */
 static int beat(struct helper_loop *loop, bool insist, bool is_urgent)
 {
     struct trace *trace = &loop->trace;
@@ -145,7 +143,7 @@ static bool check_is_due(const struct helper_loop *loop)
 
 static void serve_syncs(struct helper_loop *loop, uint64_t ticket, int error)
 {
-    struct segment *segment = &loop->log.segment;
+    struct segment_writer *segment = &loop->log.segment;
     if (error && loop->clock.uptime - loop->working_at > FAILURE_PATIENCE)
         serve(loop->syncs, ticket, error);
     if (!error)
@@ -224,7 +222,7 @@ int helper_loop_open(struct helper_loop *loop)
     struct trace *trace = &loop->trace;
     struct size_cap cap = size_cap_divide(launch->max_size);
     loop->controlled = SETTINGS_UNSET;
-    loop->log.segment.fd = loop->relay.board.fd = loop->relay.host_file = -1;
+    loop->log.segment.fd = loop->relay.post_file.fd = loop->relay.host_file = -1;
     loop->watch =
         (struct watch){.trace = trace, .dumps.limit = cap.dumps, .snapshot_limit = cap.snapshot};
     clock_start(&loop->clock);

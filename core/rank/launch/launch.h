@@ -1,11 +1,29 @@
-/* What a rank's arguments and environment say about its trace and the launch that it is part of. */
+/*
+ * What a rank's arguments and environment say about its trace and the launch that it is part of.
+ *
+ * Launchers nest: srun starts mpirun, which starts one torchrun on each host. The innermost gives
+ * the rank. The launch is identified only by what all of its ranks are sure to see alike.
+ */
 #pragma once
 
 #include <limits.h>
 
-#include "rank/launch/launcher.h"
 #include "store/settings.h"
 #include "store/state.h"
+
+#define RUN_NAME_LIMIT 200
+
+struct launch_identity {
+    char run[RUN_NAME_LIMIT]; /* the name of its run, to which ~2 or ~3 is added if it is taken */
+    uint64_t id;              /* the same for all of its ranks; 0 if nothing tells launches apart */
+    bool name_is_new;         /* few earlier launches, if any, had that name */
+    bool id_recurs;           /* an earlier launch may have had the same id */
+    bool ranks_meet;          /* no rank ends before all have begun */
+
+    /* What little is known of a launch with no id. Both are 0 for any other. */
+    uint64_t batch_job; /* the same for all of its ranks, or 0 outside a batch system */
+    uint64_t parent;    /* of this rank; others of the launch often have the same */
+};
 
 struct launch {
     char source[PATH_MAX];

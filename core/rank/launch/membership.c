@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/proc.h"
 #include "base/text.h"
 #include "host/host.h"
 #include "rank/launch/process.h"
-#include "rank/launch/stale_run.h"
 #include "store/run_folder.h"
 
 /* How many launches that share a name may start at once and still be told apart. */
@@ -19,11 +19,22 @@
 #define FIRST_RANKS 16
 #define HEAD_START (50 * MILLISECOND)
 
+/* A run in which no rank lives takes no more ranks once it has been still for this long. */
+#define JOINING_TIME (60 * SECOND)
+
+/* A live rank's heartbeat is written at least this often. */
+#define SILENCE (5 * SECOND)
+
+/* By how much the times of files and of a process's start may be off. */
+#define CLOCK_STEP (20 * MILLISECOND)
+
+#define RANKS_SAMPLED 16
+
 struct run_name {
     char text[RUN_NAME_LIMIT + 24];
 };
 
-struct claim {
+struct membership_claim {
     struct membership *member;
     const struct launch *launch;
     uint64_t random;
@@ -42,7 +53,7 @@ static struct run_name name_run(const struct launch *launch, uint64_t number)
 
 static int note_number(const char *name, void *context)
 {
-    struct claim *claim = context;
+    struct membership_claim *claim = context;
     size_t length = strlen(claim->launch->identity.run);
     uint64_t number = 1;
     if (!strncmp(name, claim->launch->identity.run, length) &&
@@ -52,13 +63,13 @@ static int note_number(const char *name, void *context)
     return 0;
 }
 
-static bool run_exists(const struct claim *claim, uint64_t number)
+static bool run_exists(const struct membership_claim *claim, uint64_t number)
 {
     return !faccessat(claim->source, name_run(claim->launch, number).text, F_OK, 0);
 }
 
 /* SOURCE may hold any number of old runs, so it is listed only for a name that is used again. */
-static int find_last_number(struct claim *claim)
+static int find_last_number(struct membership_claim *claim)
 {
     /* Opening the folder makes an NFS client forget the names that it once found absent. */
     int folder = file_open(claim->source, ".", O_RDONLY | O_DIRECTORY, NULL);
@@ -84,7 +95,7 @@ static int open_source(const char *path)
 }
 
 /* Runs are ordered by the one clock that all hosts share: that of the filesystem. */
-static uint64_t choose_order(const struct claim *claim, struct timespec made)
+static uint64_t choose_order(const struct membership_claim *claim, struct timespec made)
 {
     /* Lustre and sshfs keep whole seconds. */
     if (!made.tv_nsec)
@@ -94,7 +105,7 @@ static uint64_t choose_order(const struct claim *claim, struct timespec made)
 
 static int fill_run(int run, void *context)
 {
-    const struct claim *claim = context;
+    const struct membership_claim *claim = context;
     struct stat status;
     struct settings kept = SETTINGS_UNSET;
     settings_read(&kept, claim->source, FILE_NEXT, &(uint64_t){0}, -1, NULL);
@@ -126,7 +137,7 @@ static void use_up_kept_settings(int source)
 }
 
 /* It is no error if another rank gets there first. */
-static int create_run(struct claim *claim, const char *name)
+static int create_run(struct membership_claim *claim, const char *name)
 {
     int error = run_folder_create(claim->source, name, claim->random, fill_run, claim);
     if (!error) {
@@ -136,8 +147,107 @@ static int create_run(struct claim *claim, const char *name)
     return faccessat(claim->source, name, F_OK, AT_SYMLINK_NOFOLLOW) ? error : 0;
 }
 
+/* One look at a run. All times are on its filesystem's clock. */
+struct run_look {
+    int run;
+    int64_t now;
+    int64_t process_start;
+
+    int sampled, alive, dead, undecided; /* ranks */
+};
+
+/* An empty file may be the claim of another rank that is asking the same question. */
+static int is_recent(const char *name, void *context)
+{
+    const struct run_look *look = context;
+    struct stat status;
+    return !fstatat(look->run, name, &status, AT_SYMLINK_NOFOLLOW) && status.st_size &&
+           time_from_timespec(status.st_mtim) > look->now - JOINING_TIME;
+}
+
+/* A rank's heartbeats may go to its host's file, which some live rank of that host rewrites. */
+static int64_t last_written(int run, const struct state *state)
+{
+    struct stat host = {0};
+    uint64_t relay = state->file.identity.relay;
+    int fd = relay ? run_file_open(run, HOST_FILE(FILE_BEATS, relay), O_RDONLY, &host) : -1;
+    file_close(&fd);
+    return MAX(time_from_timespec(state->status.st_mtim), time_from_timespec(host.st_mtim));
+}
+
+static void count_rank(struct run_look *look, const struct state *state)
+{
+    int64_t written = last_written(look->run, state);
+    bool local = state->file.identity.host_id == host_describe().id;
+    int letter = local ? proc_state(state->file.identity.pid) : '?';
+    if (state->sealed || state->file.heartbeat.phase == WRITER_EXITED || !letter || letter == 'Z' ||
+        written < look->now - SILENCE)
+        look->dead++;
+    else if (local || written > look->process_start)
+        look->alive++;
+    else
+        look->undecided++;
+}
+
+/* Returns true once enough is known. */
+static int sample_rank(int rank, void *context)
+{
+    struct run_look *look = context;
+    struct state state;
+    if (state_load(look->run, rank, &state))
+        return false;
+    if (state.file.heartbeat.phase != WRITER_CLOSED)
+        count_rank(look, &state);
+    return ++look->sampled == RANKS_SAMPLED || look->alive;
+}
+
+/* A launch is started again only when all of its ranks have ended, so one live rank settles it. */
+static bool has_ended(struct run_look look, const struct launch_identity *launch)
+{
+    int64_t began = time_now(CLOCK_MONOTONIC);
+    for (int64_t waited = 0;; waited = time_now(CLOCK_MONOTONIC) - began) {
+        struct run_look next = look;
+        next.now += waited;
+        run_folder_each_rank(look.run, sample_rank, &next);
+        if (next.alive)
+            return false;
+        if (!next.undecided || waited > SILENCE)
+            return next.dead || next.undecided || (next.sampled && launch->ranks_meet) ||
+                   !file_list(look.run, is_recent, &next);
+        struct timespec pause = time_to_timespec(100 * MILLISECOND);
+        nanosleep(&pause, NULL);
+    }
+}
+
+/*
+ * Whether a run that has a free place for this rank was left by an earlier launch. `now` is the
+ * time on its filesystem's clock.
+ *
+ * Some launches look just like the one before: a job that is started again at the same address, or
+ * torchrun's next attempt on several hosts. If a rank of the earlier one died before it opened its
+ * trace, its successor must not fill that gap. This may watch the run for a few seconds, if ranks
+ * on other hosts have only just fallen still.
+ */
+static bool run_is_stale(int run, const struct launch_identity *launch, int64_t now)
+{
+    struct run_look look = {.run = run, .now = now};
+    if (!launch->id)
+        return !file_list(run, is_recent, &look);
+    if (!launch->id_recurs)
+        return false;
+
+    /* No earlier launch can have made its run after this process began. */
+    struct stat manifest;
+    look.process_start = now - process_age() + CLOCK_STEP;
+    if (!fstatat(run, run_file_name(RUN_FILE(FILE_MANIFEST)).text, &manifest,
+                 AT_SYMLINK_NOFOLLOW) &&
+        time_from_timespec(manifest.st_mtim) > look.process_start)
+        return false;
+    return has_ended(look, launch);
+}
+
 /* Returns -EEXIST if the run has no place for this rank. */
-static int claim_rank(struct claim *claim, const char *name)
+static int claim_rank(struct membership_claim *claim, const char *name)
 {
     struct membership *member = claim->member;
     int rank = claim->launch->rank;
@@ -148,8 +258,8 @@ static int claim_rank(struct claim *claim, const char *name)
     member->state = state_open(member->run, rank, O_RDWR | O_CREAT | O_EXCL, &status);
     int error = MIN(member->state, 0);
     /* The new file tells the time on the filesystem's own clock. */
-    if (!error && stale_run_check(member->run, &claim->launch->identity,
-                                  time_from_timespec(status.st_mtim))) {
+    if (!error &&
+        run_is_stale(member->run, &claim->launch->identity, time_from_timespec(status.st_mtim))) {
         run_file_remove(member->run, RANK_FILE(FILE_STATE, rank));
         error = -EEXIST;
     }
@@ -168,7 +278,8 @@ static bool is_of_launch(const struct manifest *manifest, const struct launch *l
            (manifest->batch_job == batch_job || !manifest->batch_job || !batch_job);
 }
 
-static int join_numbered(struct claim *claim, uint64_t number, const struct manifest *manifest)
+static int join_numbered(struct membership_claim *claim, uint64_t number,
+                         const struct manifest *manifest)
 {
     struct membership *member = claim->member;
     struct run_name name = name_run(claim->launch, number);
@@ -181,7 +292,7 @@ static int join_numbered(struct claim *claim, uint64_t number, const struct mani
 }
 
 /* Returns -EEXIST if there is no run to join. */
-static int join_run(struct claim *claim)
+static int join_run(struct membership_claim *claim)
 {
     const struct launch *launch = claim->launch;
     struct manifest manifest, latest = {0};
@@ -207,14 +318,14 @@ static int join_run(struct claim *claim)
     return latest_number ? join_numbered(claim, latest_number, &latest) : -EEXIST;
 }
 
-static int find_and_join_run(struct claim *claim)
+static int find_and_join_run(struct membership_claim *claim)
 {
     int error = find_last_number(claim);
     return error ? error : join_run(claim);
 }
 
 /* Else every rank of a large job would make a folder, only to lose the race and remove it. */
-static int let_lower_ranks_go_first(struct claim *claim)
+static int let_lower_ranks_go_first(struct membership_claim *claim)
 {
     int64_t delay = 0;
     for (int rank = claim->launch->rank; rank >= FIRST_RANKS; rank /= 2)
@@ -229,7 +340,7 @@ static int let_lower_ranks_go_first(struct claim *claim)
 int membership_claim(struct membership *member, const struct launch *launch, uint64_t random)
 {
     member->run = member->state = -1;
-    struct claim claim = {member, launch, random, .source = open_source(launch->source)};
+    struct membership_claim claim = {member, launch, random, .source = open_source(launch->source)};
     int error = claim.source < 0 ? claim.source : find_and_join_run(&claim);
     if (error == -EEXIST)
         error = let_lower_ranks_go_first(&claim);

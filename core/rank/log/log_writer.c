@@ -38,7 +38,7 @@ static void summarize_types(struct log_writer *log, uint32_t types)
 static void put_new_types(struct log_writer *log)
 {
     uint32_t types = types_count();
-    struct segment *segment = &log->segment;
+    struct segment_writer *segment = &log->segment;
     put_types(&segment->tail, &segment->header, segment->tail_offset, log->types, types);
     summarize_types(log, types);
 }
@@ -108,7 +108,7 @@ static int rotate(struct log_writer *log)
 
 int log_writer_start_over(struct log_writer *log)
 {
-    struct segment *segment = &log->segment;
+    struct segment_writer *segment = &log->segment;
     struct run_file emptied = LOG_FILE(segment->header.rank, segment->header.segment);
     segment_give_up(segment);
     int error = begin_next_segment(log);
@@ -127,14 +127,14 @@ bool log_writer_allow_gaps(struct log_writer *log)
 
 static bool segment_is_full(const struct log_writer *log)
 {
-    const struct segment *segment = &log->segment;
+    const struct segment_writer *segment = &log->segment;
     return segment_size(segment) + log->max_size / BLOCKS_IN_CAP > log->max_size / 2 &&
            log->checkpoint.events > segment->header.first_event;
 }
 
 static int drain_ring(struct log_writer *log, uint32_t ring, uint64_t end)
 {
-    struct segment *segment = &log->segment;
+    struct segment_writer *segment = &log->segment;
     struct buffer *out = &segment->tail;
     struct checkpoint *checkpoint = &log->checkpoint;
     struct ring_span span = checkpoint_span(checkpoint, ring, rings_memory(ring), end);
@@ -195,7 +195,7 @@ uint64_t log_writer_count_unwritten(struct log_writer *log)
 {
     log->counted_version = rings_version();
     const struct checkpoint *checkpoint = &log->checkpoint;
-    const struct segment *segment = &log->segment;
+    const struct segment_writer *segment = &log->segment;
     struct stat status;
     uint64_t file_size = fstat(segment->fd, &status) ? 0 : (uint64_t)status.st_size;
     struct block_reader reader = {
@@ -223,4 +223,20 @@ uint64_t log_writer_count_unwritten(struct log_writer *log)
     }
     buffer_free(&scratch);
     return count;
+}
+
+struct size_cap size_cap_divide(uint64_t max_size)
+{
+    const uint64_t kibibyte = 1 << 10, mebibyte = 1 << 20;
+    if (!max_size)
+        return (struct size_cap){.dumps = 16 * mebibyte, .snapshot = SNAPSHOT_SIZE_LIMIT * 3 / 4};
+    struct size_cap cap = {
+        .log = max_size,
+        .dumps = MIN(MAX(max_size / 16, 256 * kibibyte), 16 * mebibyte),
+        .snapshot = MIN(MAX(max_size / 32, 64 * kibibyte), 16 * mebibyte),
+    };
+    /* A state file can grow to three snapshots. A smaller cap has no room to give. */
+    if (max_size >= mebibyte)
+        cap.log -= cap.dumps + 3 * cap.snapshot;
+    return cap;
 }

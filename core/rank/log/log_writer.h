@@ -6,7 +6,7 @@
 
 /* Only the helper uses it. */
 struct log_writer {
-    struct segment segment;
+    struct segment_writer segment;
     uint64_t max_size;
     uint32_t types; /* how many the segment defines */
 
@@ -43,3 +43,13 @@ uint64_t log_writer_count_unwritten(struct log_writer *log);
  * are in memory. A kill would then leave nothing else to count them by.
  */
 bool log_writer_has_untold_losses(const struct log_writer *log);
+
+/* How the cap on a rank's size is divided among its files. */
+struct size_cap {
+    uint64_t log; /* both segments; 0 for no limit */
+    uint64_t dumps;
+    uint64_t snapshot; /* what a snapshot's pending requests may take */
+};
+
+/* `max_size` is 0 for no cap. */
+struct size_cap size_cap_divide(uint64_t max_size);

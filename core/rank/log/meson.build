@@ -3,8 +3,6 @@ library_sources += files(
   'log_writer.c',
   'rings.c',
   'segment.c',
-  'spool_file.c',
-  'syncer.c',
   'trace.c',
   'types.c',
 )

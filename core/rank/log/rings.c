@@ -2,12 +2,15 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "host/host.h"
+#include "host/spools.h"
 #include "rank/guest/wakeup.h"
-#include "rank/log/spool_file.h"
 
 /* A thread wakes the helper once this much of its ring waits to be written. */
 #define BACKLOG_WORDS (RING_WORDS / 4)
@@ -17,7 +20,118 @@
 
 #define FIRST_RINGS 2 /* the shared one, and one for the first thread */
 
-static struct pool {
+/*
+ * A store to a mapped file raises SIGBUS once the file has been cut short, and can stall on a
+ * network filesystem. So the spool is never in SOURCE, which scripts clean and hosts share. It is
+ * in a folder of the host's own, with all of its space allocated, and may be opened only to read.
+ */
+struct spool_file {
+    struct spool_head *head; /* mapped; NULL while there is no spool */
+    int lock_holder;         /* the file, where its mappings would not keep its lock; or -1 */
+};
+
+/* The job may need the folder itself: MPI keeps segments in /dev/shm, and containers' is small. */
+#define ROOM_LEFT (32 << 20)
+
+static int allocate(int fd, uint64_t offset, size_t size)
+{
+    struct statvfs folder;
+    if (!fstatvfs(fd, &folder) && folder.f_blocks &&
+        (uint64_t)folder.f_bavail * folder.f_frsize < size + ROOM_LEFT)
+        return -ENOSPC;
+    return -posix_fallocate(fd, (off_t)offset, (off_t)size);
+}
+
+/* Maps part of the spool, or with `fd` -1 plain memory. Returns NULL and sets errno on failure. */
+static void *map_part(int fd, uint64_t offset, size_t size)
+{
+    if (fd >= 0 && (errno = -allocate(fd, offset, size)))
+        return NULL;
+    void *part =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED,
+             fd, fd < 0 ? 0 : (off_t)offset);
+    if (part == MAP_FAILED)
+        return NULL;
+    /* A child's copy would hold the lock, and keep a dead rank looking alive. */
+    madvise(part, size, MADV_DONTFORK);
+    return part;
+}
+
+static int map_head(struct spool_file *spool, const struct trace *trace, int fd)
+{
+    struct header header = trace->state.header;
+    header.kind = FILE_SPOOL;
+    spool->head = map_part(fd, 0, SPOOL_RINGS);
+    if (!spool->head)
+        return -errno;
+    spool->head->header.trace = header.trace;
+    spool->head->host_id = trace->state.identity.host_id;
+    memcpy(spool->head->run_path, trace->path, sizeof(trace->path));
+    return fd < 0 ? 0 : header_commit(fd, header);
+}
+
+/* Makes the spool in `folder`, or with NULL in memory. Close it even if this fails. */
+static int spool_file_create(struct spool_file *spool, struct trace *trace, const char *folder)
+{
+    struct identity *identity = &trace->state.identity;
+    *spool = (struct spool_file){.lock_holder = -1};
+    identity->spool_home = folder ? SPOOL_ON_HOST : SPOOL_IN_MEMORY;
+    if (!folder)
+        return map_head(spool, trace, -1);
+
+    snprintf(identity->spool_folder, sizeof(identity->spool_folder), "%s", folder);
+    /* The folder is open to all, so SOURCE's permissions would not protect the events. */
+    int fd = open(spool_path(&trace->state).text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR);
+    int error = fd < 0 ? -errno : writer_lock_take(fd);
+    if (!error)
+        error = map_head(spool, trace, fd);
+    if (!error && !host_mappings_keep_locks(fd))
+        spool->lock_holder = fd;
+    else
+        file_close(&fd);
+    return error;
+}
+
+/* `keep` leaves the file for a sealer. Rings that are mapped stay so. */
+static void spool_file_close(struct spool_file *spool, const struct trace *trace, bool keep)
+{
+    if (!keep && trace->state.identity.spool_home == SPOOL_ON_HOST)
+        unlink(spool_path(&trace->state).text);
+    if (spool->head)
+        munmap(spool->head, SPOOL_RINGS);
+    spool->head = NULL;
+    file_close(&spool->lock_holder);
+}
+
+/* Write permission is checked only at the open, and is given for no longer. */
+static int open_to_write(const char *path)
+{
+    struct stat status;
+    int found = file_open(AT_FDCWD, path, O_RDONLY, &status);
+    if (found < 0)
+        return found;
+    int fd = -EPERM;
+    if (status.st_uid == geteuid() && !fchmod(found, S_IRUSR | S_IWUSR)) {
+        fd = file_open(AT_FDCWD, path, O_RDWR, NULL);
+        fchmod(found, S_IRUSR);
+    }
+    close(found);
+    return fd;
+}
+
+/* Maps a new ring, which the caller unmaps. Returns NULL if there is no room for it. */
+static struct ring_memory *spool_file_add_ring(const struct trace *trace, uint32_t number)
+{
+    int fd = -1;
+    if (trace->state.identity.spool_home == SPOOL_ON_HOST &&
+        (fd = open_to_write(spool_path(&trace->state).text)) < 0)
+        return NULL;
+    void *ring = map_part(fd, spool_ring_offset(number, RING_WORDS), sizeof(struct ring_memory));
+    file_close(&fd);
+    return ring;
+}
+
+static struct ring_pool {
     pthread_mutex_t mutex; /* guards the next four; the program changes only `demand` */
     struct ring *rings[RING_LIMIT];
     uint32_t count;
@@ -70,11 +184,8 @@ static int create_in(const char *folder, struct trace *trace, struct checkpoint 
     return error;
 }
 
-/* A folder that the user has chosen has no stand-in. */
-static bool may_use_spare_folder(const struct launch *launch)
+static bool spare_folder_is_safe(void)
 {
-    if (strcmp(launch->spool_folder, DEFAULT_SPOOL_FOLDER))
-        return false;
     int spare = open(SPARE_SPOOL_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     bool is_safe = spare >= 0 && host_mappings_are_safe(spare);
     file_close(&spare);
@@ -86,8 +197,10 @@ int rings_create(struct trace *trace, const struct launch *launch, struct checkp
     pool.stuck = false;
     pool.is_protected = true;
     checkpoint->lap = RING_WORDS;
+    /* A folder that the user has chosen has no stand-in. */
+    bool is_default = !strcmp(launch->spool_folder, DEFAULT_SPOOL_FOLDER);
     int error = create_in(launch->spool_folder, trace, checkpoint);
-    if (error && may_use_spare_folder(launch))
+    if (error && is_default && spare_folder_is_safe())
         error = create_in(SPARE_SPOOL_FOLDER, trace, checkpoint);
     return error ? create_in(NULL, trace, checkpoint) : 0;
 }

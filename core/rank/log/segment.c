@@ -2,7 +2,8 @@
 
 #include <sys/resource.h>
 
-#include "base/file.h"
+#include "rank/guest/guest.h"
+#include "rank/guest/wakeup.h"
 #include "store/run_folder.h"
 
 #define SYNC_DELAY (3 * SECOND)
@@ -15,11 +16,87 @@
 
 #define LONGEST_RETRY_DELAY SECOND
 
-int segment_open(struct segment *segment, struct trace *trace)
+enum syncer_stage {
+    STOPPED,
+    IDLE,
+    ASKED,
+    DONE,
+};
+
+static void *run_syncer(void *context)
+{
+    struct syncer *syncer = context;
+    for (uint32_t stage; (stage = syncer->stage) != STOPPED;) {
+        if (stage != ASKED) {
+            futex_wait(&syncer->stage, stage, -1);
+            continue;
+        }
+        syncer->error = 0;
+        for (size_t i = 0; i < syncer->count; i++) {
+            int error = file_sync(syncer->fds[i]);
+            /* Some filesystems cannot sync a folder, and have no need to. */
+            if (error && error != -EINVAL)
+                syncer->error = error;
+            file_close(&syncer->fds[i]);
+        }
+        syncer->stage = DONE;
+        futex_wake(&syncer->stage);
+        wakeup_helper();
+    }
+    return NULL;
+}
+
+static int syncer_start(struct syncer *syncer)
+{
+    syncer->stage = IDLE;
+    int error =
+        guest_start_thread(&syncer->thread, "rankfs-sync", GUEST_STACK_SIZE, run_syncer, syncer);
+    if (error)
+        syncer->stage = STOPPED;
+    return error;
+}
+
+static void syncer_wait(struct syncer *syncer)
+{
+    while (syncer->stage == ASKED)
+        futex_wait(&syncer->stage, ASKED, -1);
+}
+
+static void syncer_stop(struct syncer *syncer)
+{
+    if (syncer->stage == STOPPED)
+        return;
+    syncer_wait(syncer);
+    syncer->stage = STOPPED;
+    futex_wake(&syncer->stage);
+    pthread_join(syncer->thread, NULL);
+}
+
+/* The syncer is idle, and wakes the helper when it is done. The files may close meanwhile. */
+static void syncer_ask(struct syncer *syncer, const int *fds, size_t count)
+{
+    syncer->count = count;
+    for (size_t i = 0; i < count; i++)
+        syncer->fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, 0);
+    syncer->stage = ASKED;
+    futex_wake(&syncer->stage);
+}
+
+/* Returns true, once for each sync, when it has ended. The syncer is then idle. */
+static bool syncer_collect(struct syncer *syncer, int *error)
+{
+    if (syncer->stage != DONE)
+        return false;
+    *error = syncer->error;
+    syncer->stage = IDLE;
+    return true;
+}
+
+int segment_open(struct segment_writer *segment, struct trace *trace)
 {
     struct rlimit space;
     bool is_limited = !getrlimit(RLIMIT_AS, &space) && space.rlim_cur != RLIM_INFINITY;
-    *segment = (struct segment){
+    *segment = (struct segment_writer){
         .trace = trace,
         .fd = -1,
         .tail_limit = is_limited ? SMALL_TAIL_LIMIT : TAIL_LIMIT,
@@ -27,20 +104,21 @@ int segment_open(struct segment *segment, struct trace *trace)
     return syncer_start(&segment->syncer);
 }
 
-void segment_close(struct segment *segment)
+void segment_close(struct segment_writer *segment)
 {
     syncer_stop(&segment->syncer);
     file_close(&segment->fd);
     buffer_free(&segment->tail);
 }
 
-static int open_file(const struct segment *segment, const struct header *header, int flags)
+static int open_file(const struct segment_writer *segment, const struct header *header, int flags)
 {
     return run_file_open(segment->trace->run, LOG_FILE(header->rank, header->segment),
                          O_RDWR | flags, NULL);
 }
 
-int segment_begin(struct segment *segment, const struct header *header, const struct buffer *blocks)
+int segment_begin(struct segment_writer *segment, const struct header *header,
+                  const struct buffer *blocks)
 {
     if (blocks->failed)
         return -ENOMEM;
@@ -71,7 +149,7 @@ int segment_begin(struct segment *segment, const struct header *header, const st
     return segment->error;
 }
 
-static void forget_before(struct segment *segment, uint64_t offset)
+static void forget_before(struct segment_writer *segment, uint64_t offset)
 {
     struct buffer *tail = &segment->tail;
     if (offset <= segment->tail_offset)
@@ -84,7 +162,7 @@ static void forget_before(struct segment *segment, uint64_t offset)
 }
 
 /* A failed write may have taken the report of the loss, so after one a good sync proves nothing. */
-static int note_sync(struct segment *segment, uint64_t end, int error)
+static int note_sync(struct segment_writer *segment, uint64_t end, int error)
 {
     /* Only what is still in the tail can be mended. */
     if (error && !segment->trace->shared)
@@ -98,7 +176,7 @@ static int note_sync(struct segment *segment, uint64_t end, int error)
     return segment->error;
 }
 
-static void collect_sync(struct segment *segment)
+static void collect_sync(struct segment_writer *segment)
 {
     int error;
     if (!syncer_collect(&segment->syncer, &error))
@@ -108,19 +186,19 @@ static void collect_sync(struct segment *segment)
     segment->findable |= !error;
 }
 
-static void await_sync(struct segment *segment)
+static void await_sync(struct segment_writer *segment)
 {
     syncer_wait(&segment->syncer);
     collect_sync(segment);
 }
 
-int segment_sync(struct segment *segment)
+int segment_sync(struct segment_writer *segment)
 {
     await_sync(segment);
     return note_sync(segment, segment->trace->state.heartbeat.written, file_sync(segment->fd));
 }
 
-static int write_from(struct segment *segment, uint64_t offset)
+static int write_from(struct segment_writer *segment, uint64_t offset)
 {
     const struct buffer *tail = &segment->tail;
     size_t skip = offset - segment->tail_offset;
@@ -133,7 +211,7 @@ static int write_from(struct segment *segment, uint64_t offset)
 }
 
 /* Errors such as ESTALE stick to a descriptor, and only a sync shows that storage works again. */
-static int mend(struct segment *segment)
+static int mend(struct segment_writer *segment)
 {
     await_sync(segment);
     int fd = open_file(segment, &segment->header, 0);
@@ -147,7 +225,7 @@ static int mend(struct segment *segment)
     return error ? error : file_sync(fd);
 }
 
-int segment_write(struct segment *segment)
+int segment_write(struct segment_writer *segment)
 {
     struct heartbeat *heartbeat = &segment->trace->state.heartbeat;
     if (!segment->error)
@@ -170,7 +248,7 @@ int segment_write(struct segment *segment)
     return segment->tail.size > segment->tail_limit ? segment_sync(segment) : 0;
 }
 
-void segment_give_up(struct segment *segment)
+void segment_give_up(struct segment_writer *segment)
 {
     await_sync(segment);
     segment->tail_offset = segment->trace->state.heartbeat.written;
@@ -178,12 +256,12 @@ void segment_give_up(struct segment *segment)
     buffer_free(&segment->tail);
 }
 
-void segment_hurry(struct segment *segment)
+void segment_hurry(struct segment_writer *segment)
 {
     segment->retry_delay = 0;
 }
 
-void segment_keep_synced(struct segment *segment, uint64_t ticket, int64_t now)
+void segment_keep_synced(struct segment_writer *segment, uint64_t ticket, int64_t now)
 {
     const struct trace *trace = segment->trace;
     const struct heartbeat *heartbeat = &trace->state.heartbeat;
@@ -193,7 +271,7 @@ void segment_keep_synced(struct segment *segment, uint64_t ticket, int64_t now)
         segment->clean_at = now;
     bool due =
         ticket > segment->served || unsynced >= SYNC_BYTES || now - segment->clean_at >= SYNC_DELAY;
-    if (!due || segment->error || !syncer_is_idle(&segment->syncer))
+    if (!due || segment->error || segment->syncer.stage != IDLE)
         return;
 
     const int files[] = {segment->fd, trace->fd, trace->run};

@@ -8,11 +8,23 @@
  */
 #pragma once
 
-#include "rank/log/syncer.h"
+#include <pthread.h>
+
 #include "rank/log/trace.h"
 
+#define SYNCER_FILES 3
+
+/* Syncs files on a thread of its own, so that a slow disk keeps no event from being seen. */
+struct syncer {
+    pthread_t thread;
+    _Atomic uint32_t stage; /* says which thread owns the rest */
+    int fds[SYNCER_FILES];
+    size_t count;
+    int error;
+};
+
 /* Only the helper uses it. How much is written and synced stands in the trace's heartbeat. */
-struct segment {
+struct segment_writer {
     struct trace *trace;
     struct header header;
     int fd;
@@ -35,29 +47,29 @@ struct segment {
 };
 
 /* No file exists until segment_begin. Close it even if this fails. */
-int segment_open(struct segment *segment, struct trace *trace);
-void segment_close(struct segment *segment);
+int segment_open(struct segment_writer *segment, struct trace *trace);
+void segment_close(struct segment_writer *segment);
 
 /* Makes a file that starts with `header` and `blocks`. The one before it must have been synced. */
-int segment_begin(struct segment *segment, const struct header *header,
+int segment_begin(struct segment_writer *segment, const struct header *header,
                   const struct buffer *blocks);
 
-static inline uint64_t segment_size(const struct segment *segment)
+static inline uint64_t segment_size(const struct segment_writer *segment)
 {
     return segment->tail_offset + segment->tail.size;
 }
 
 /* Writes what has been appended. While storage keeps failing, it tries ever less often. */
-int segment_write(struct segment *segment);
+int segment_write(struct segment_writer *segment);
 
 /* Forgets what is yet to be written to a file that is of no more use. Begin another next. */
-void segment_give_up(struct segment *segment);
+void segment_give_up(struct segment_writer *segment);
 
 /* Has the next segment_write try, however often it has failed. */
-void segment_hurry(struct segment *segment);
+void segment_hurry(struct segment_writer *segment);
 
 /* Syncs what has been written, and waits for that. */
-int segment_sync(struct segment *segment);
+int segment_sync(struct segment_writer *segment);
 
 /* Starts a sync in the background if one is due, or if `ticket` has not been served. */
-void segment_keep_synced(struct segment *segment, uint64_t ticket, int64_t now);
+void segment_keep_synced(struct segment_writer *segment, uint64_t ticket, int64_t now);

@@ -1,1 +1,1 @@
-library_sources += files('board.c', 'relay.c')
+library_sources += files('post_file.c', 'relay.c')

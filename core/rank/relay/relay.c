@@ -8,10 +8,10 @@
 
 #define LOOK_INTERVAL (200 * MILLISECOND)
 
-/* After the last turn: its rank takes the next; then any rank does; then each goes alone. */
-#define TURN_INTERVAL SECOND
+/* After the last round: its rank does the next; then any rank does; then each goes alone. */
+#define ROUND_INTERVAL SECOND
 #define TAKEOVER_DELAY (1500 * MILLISECOND)
-#define TURN_PATIENCE (2500 * MILLISECOND)
+#define ROUND_PATIENCE (2500 * MILLISECOND)
 
 #define CHECK_INTERVAL (5 * SECOND)
 
@@ -19,19 +19,19 @@
 #define SNAPSHOT_BUDGET (64 << 20)
 #define LONGEST_SNAPSHOT_INTERVAL (30 * SECOND)
 
-#define SNAPSHOTS_OFFSET ((uint64_t)BOARD_SLOTS * RELAYED_BEAT_SIZE)
+#define SNAPSHOTS_OFFSET ((uint64_t)POST_FILE_SLOTS * RELAYED_BEAT_SIZE)
 
-/* What one turn writes to the host's file. */
-struct delivery {
+/* What one round writes to the host's file. */
+struct relay_delivery {
     uint32_t slots;
-    struct buffer posts; /* of struct post; zeros for one that was not whole */
+    struct buffer posts; /* of struct relay_post; zeros for one that was not whole */
     struct buffer beats; /* RELAYED_BEAT_SIZE bytes for each slot */
     struct buffer snapshots;
     bool with_snapshots;
     uint64_t snapshots_offset;
 };
 
-/* The folder is part of it, since ranks with a private /dev/shm have boards of their own. */
+/* The folder is part of it, since ranks with a private /dev/shm have post files of their own. */
 static uint64_t name_relay(const struct trace *trace, const struct stat *folder)
 {
     const uint64_t facts[] = {trace->manifest.checksum, trace->state.identity.host_id, geteuid(),
@@ -43,20 +43,20 @@ void relay_join(struct relay *relay, struct trace *trace)
 {
     struct identity *identity = &trace->state.identity;
     struct stat folder;
-    *relay = (struct relay){.board.fd = -1, .host_file = -1};
+    *relay = (struct relay){.post_file.fd = -1, .host_file = -1};
     if (!trace->shared || trace->manifest.size == 1 || stat(identity->spool_folder, &folder))
         return;
     identity->relay = name_relay(trace, &folder);
-    if (board_open(&relay->board, board_path(identity).text))
+    if (post_file_open(&relay->post_file, post_file_path(identity).text))
         identity->relay = 0;
-    identity->relay_offset = relay->board.slot * RELAYED_BEAT_SIZE;
+    identity->relay_offset = relay->post_file.slot * RELAYED_BEAT_SIZE;
 }
 
-static bool all_have_closed(const struct board *board)
+static bool all_have_closed(const struct post_file *post_file)
 {
-    struct post post;
-    for (uint32_t slot = board_count_slots(board); slot--;)
-        if (!board_read_post(board, slot, &post) || post.heartbeat.phase == WRITER_OPEN)
+    struct relay_post post;
+    for (uint32_t slot = post_file_count_slots(post_file); slot--;)
+        if (!post_file_read_post(post_file, slot, &post) || post.heartbeat.phase == WRITER_OPEN)
             return false;
     return true;
 }
@@ -65,36 +65,36 @@ void relay_leave(struct relay *relay, const struct trace *trace)
 {
     const struct identity *identity = &trace->state.identity;
     file_close(&relay->host_file);
-    if (relay->board.fd < 0)
+    if (relay->post_file.fd < 0)
         return;
-    board_post(&relay->board, &trace->state, NULL);
-    bool is_needless = all_have_closed(&relay->board);
-    file_close(&relay->board.fd);
+    post_file_post(&relay->post_file, &trace->state, NULL);
+    bool is_needless = all_have_closed(&relay->post_file);
+    file_close(&relay->post_file.fd);
     if (is_needless)
         run_file_remove(trace->run, HOST_FILE(FILE_BEATS, identity->relay));
-    board_remove_if_unused(AT_FDCWD, board_path(identity).text);
+    post_file_remove_if_unused(AT_FDCWD, post_file_path(identity).text);
 }
 
-static struct heartbeat last_relayed(const struct delivery *delivery, uint32_t slot)
+static struct heartbeat last_relayed(const struct relay_delivery *delivery, uint32_t slot)
 {
     struct heartbeat beat;
     part_decode(delivery->beats.data, delivery->beats.size,
                 (struct part_place){.offset = slot * RELAYED_BEAT_SIZE}, &beat, sizeof(beat),
-                BUFFER_ITEMS(&delivery->posts, struct post)[slot].trace);
+                BUFFER_ITEMS(&delivery->posts, struct relay_post)[slot].trace);
     return beat;
 }
 
-static int read_posts(const struct board *board, struct delivery *delivery)
+static int read_posts(const struct post_file *post_file, struct relay_delivery *delivery)
 {
     for (uint32_t slot = 0; slot < delivery->slots; slot++) {
-        struct post post = {0};
-        board_read_post(board, slot, &post);
+        struct relay_post post = {0};
+        post_file_read_post(post_file, slot, &post);
         buffer_append(&delivery->posts, &post, sizeof(post));
     }
     size_t size = (size_t)delivery->slots * RELAYED_BEAT_SIZE;
     if (delivery->posts.failed || !buffer_reserve(&delivery->beats, size))
         return -ENOMEM;
-    board_read_relayed(board, delivery->beats.data, size);
+    post_file_read_relayed(post_file, delivery->beats.data, size);
     delivery->beats.size = size;
     return 0;
 }
@@ -107,13 +107,13 @@ static int64_t snapshot_interval(uint64_t size, const struct trace *trace)
 }
 
 /* Snapshots are written together, when one is new and the budget allows. */
-static void plan_snapshots(struct delivery *delivery, const struct turn *last,
+static void plan_snapshots(struct relay_delivery *delivery, const struct relay_round *last,
                            const struct trace *trace, int64_t now)
 {
     uint64_t size = 0;
     bool any_new = false;
     for (uint32_t slot = 0; slot < delivery->slots; slot++) {
-        const struct post *post = &BUFFER_ITEMS(&delivery->posts, struct post)[slot];
+        const struct relay_post *post = &BUFFER_ITEMS(&delivery->posts, struct relay_post)[slot];
         size += post->snapshot_size;
         any_new |= post->has_snapshot &&
                    post->snapshot_checksum != last_relayed(delivery, slot).snapshot_checksum;
@@ -135,9 +135,10 @@ static void point_at_relayed(struct heartbeat *beat, uint64_t offset, uint32_t s
     beat->snapshot_checksum = sum;
 }
 
-static void deliver_post(const struct board *board, struct delivery *delivery, uint32_t slot)
+static void deliver_post(const struct post_file *post_file, struct relay_delivery *delivery,
+                         uint32_t slot)
 {
-    const struct post *post = &BUFFER_ITEMS(&delivery->posts, struct post)[slot];
+    const struct relay_post *post = &BUFFER_ITEMS(&delivery->posts, struct relay_post)[slot];
     struct heartbeat beat = post->heartbeat, before = last_relayed(delivery, slot);
     uint64_t offset = delivery->snapshots_offset + delivery->snapshots.size;
     if (post->has_snapshot) {
@@ -145,7 +146,7 @@ static void deliver_post(const struct board *board, struct delivery *delivery, u
             point_at_relayed(&beat, before.snapshot_offset, before.snapshot_size,
                              before.snapshot_checksum);
         if (delivery->with_snapshots &&
-            board_read_snapshot(board, slot, post, &delivery->snapshots))
+            post_file_read_snapshot(post_file, slot, post, &delivery->snapshots))
             point_at_relayed(&beat, offset, post->snapshot_size, post->snapshot_checksum);
         if (beat.snapshot_checksum != post->snapshot_checksum)
             beat.waited = 0; /* an older snapshot does not describe this wait */
@@ -156,7 +157,7 @@ static void deliver_post(const struct board *board, struct delivery *delivery, u
 }
 
 static int write_delivery(struct relay *relay, const struct trace *trace,
-                          const struct delivery *delivery)
+                          const struct relay_delivery *delivery)
 {
     const struct buffer *snapshots = &delivery->snapshots, *beats = &delivery->beats;
     if (relay->host_file < 0)
@@ -171,24 +172,24 @@ static int write_delivery(struct relay *relay, const struct trace *trace,
     if (error)
         return error;
     trace_push(trace, fd);
-    return board_write_relayed(&relay->board, beats->data, beats->size);
+    return post_file_write_relayed(&relay->post_file, beats->data, beats->size);
 }
 
-static int take_turn(struct relay *relay, const struct trace *trace, uint32_t slots, int64_t now)
+static int do_round(struct relay *relay, const struct trace *trace, uint32_t slots, int64_t now)
 {
-    struct turn turn = relay->turn;
-    struct delivery delivery = {.slots = slots};
-    int error = read_posts(&relay->board, &delivery);
+    struct relay_round round = relay->round;
+    struct relay_delivery delivery = {.slots = slots};
+    int error = read_posts(&relay->post_file, &delivery);
     if (!error) {
-        plan_snapshots(&delivery, &turn, trace, now);
+        plan_snapshots(&delivery, &round, trace, now);
         for (uint32_t slot = 0; slot < slots; slot++)
-            deliver_post(&relay->board, &delivery, slot);
+            deliver_post(&relay->post_file, &delivery, slot);
         error = write_delivery(relay, trace, &delivery);
     }
     if (delivery.with_snapshots) {
-        turn.snapshots_at = now;
-        turn.snapshots[0] = delivery.snapshots_offset;
-        turn.snapshots[1] = delivery.snapshots.size;
+        round.snapshots_at = now;
+        round.snapshots[0] = delivery.snapshots_offset;
+        round.snapshots[1] = delivery.snapshots.size;
     }
     buffer_free(&delivery.posts);
     buffer_free(&delivery.beats);
@@ -196,45 +197,45 @@ static int take_turn(struct relay *relay, const struct trace *trace, uint32_t sl
     if (error)
         return error;
 
-    turn.time = now;
-    turn.slots = slots;
-    turn.control_size = trace_control_size(trace);
-    if (now - turn.checked_at >= CHECK_INTERVAL) {
-        turn.checked_at = now;
-        turn.control_size = header_is_gone(trace->fd) ? -1 : turn.control_size;
+    round.time = now;
+    round.slots = slots;
+    round.control_size = trace_control_size(trace);
+    if (now - round.checked_at >= CHECK_INTERVAL) {
+        round.checked_at = now;
+        round.control_size = header_is_gone(trace->fd) ? -1 : round.control_size;
     }
-    relay->turn = turn;
-    return board_write_turn(&relay->board, &relay->turn);
+    relay->round = round;
+    return post_file_write_round(&relay->post_file, &relay->round);
 }
 
-static bool turn_is_due(struct relay *relay, int64_t now)
+static bool round_is_due(struct relay *relay, int64_t now)
 {
-    int64_t seen = relay->turn.time;
-    board_read_turn(&relay->board, &relay->turn);
-    if (relay->turn.time != seen)
+    int64_t seen = relay->round.time;
+    post_file_read_round(&relay->post_file, &relay->round);
+    if (relay->round.time != seen)
         file_close(&relay->host_file); /* another rank has taken over */
-    return now - relay->turn.time >= (relay->host_file < 0 ? TAKEOVER_DELAY : TURN_INTERVAL);
+    return now - relay->round.time >= (relay->host_file < 0 ? TAKEOVER_DELAY : ROUND_INTERVAL);
 }
 
 void relay_work(struct relay *relay, const struct trace *trace)
 {
     int64_t now = time_now(CLOCK_MONOTONIC);
-    if (relay->board.fd < 0 || (now - relay->looked_at < LOOK_INTERVAL && relay->host_file < 0))
+    if (relay->post_file.fd < 0 || (now - relay->looked_at < LOOK_INTERVAL && relay->host_file < 0))
         return;
     relay->looked_at = now;
-    uint32_t slots = turn_is_due(relay, now) ? board_count_slots(&relay->board) : 0;
-    if (slots < 2 || !board_begin_turn(&relay->board))
+    uint32_t slots = round_is_due(relay, now) ? post_file_count_slots(&relay->post_file) : 0;
+    if (slots < 2 || !post_file_begin_round(&relay->post_file))
         return;
     /* Errors such as ESTALE stick to a descriptor. */
-    if (turn_is_due(relay, now) && take_turn(relay, trace, slots, now))
+    if (round_is_due(relay, now) && do_round(relay, trace, slots, now))
         file_close(&relay->host_file);
-    board_end_turn(&relay->board);
+    post_file_end_round(&relay->post_file);
 }
 
 bool relay_is_working(const struct relay *relay)
 {
-    return relay->board.fd >= 0 && relay->board.slot < relay->turn.slots &&
-           time_now(CLOCK_MONOTONIC) - relay->turn.time < TURN_PATIENCE;
+    return relay->post_file.fd >= 0 && relay->post_file.slot < relay->round.slots &&
+           time_now(CLOCK_MONOTONIC) - relay->round.time < ROUND_PATIENCE;
 }
 
 bool relay_post(struct relay *relay, const struct trace *trace)
@@ -243,8 +244,8 @@ bool relay_post(struct relay *relay, const struct trace *trace)
     if (!relay_is_working(relay))
         return false;
     if (snapshot->size <= POSTED_SNAPSHOT_LIMIT)
-        return !board_post(&relay->board, &trace->state,
-                           trace->has_unwritten_snapshot ? snapshot : NULL);
+        return !post_file_post(&relay->post_file, &trace->state,
+                               trace->has_unwritten_snapshot ? snapshot : NULL);
 
     /* The rank writes so large a snapshot itself, as often as the budget allows. */
     int64_t now = time_now(CLOCK_MONOTONIC);
@@ -253,11 +254,11 @@ bool relay_post(struct relay *relay, const struct trace *trace)
         relay->large_snapshot_at = now;
         return false;
     }
-    return !board_post(&relay->board, &trace->state, NULL);
+    return !post_file_post(&relay->post_file, &trace->state, NULL);
 }
 
 bool relay_found_no_change(const struct relay *relay, const struct trace *trace)
 {
     return relay_is_working(relay) &&
-           relay->turn.control_size == (int64_t)trace->state.heartbeat.control_offset;
+           relay->round.control_size == (int64_t)trace->state.heartbeat.control_offset;
 }

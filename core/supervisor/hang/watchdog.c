@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "diagnosis/diagnosis.h"
 #include "formats/native/native.h"
+#include "formats/source.h"
 #include "stacks/rank_stacks.h"
 #include "store/manifest.h"
 #include "store/run_folder.h"
@@ -141,18 +142,18 @@ static int64_t known_age(const struct observation *seen)
     char host[sizeof(seen->host)] = "";
     gethostname(host, sizeof(host) - 1);
     int64_t now = time_now(CLOCK_REALTIME);
-    bool is_past = seen->heartbeat_time > 0 && seen->heartbeat_time < now;
-    return is_past && !strcmp(host, seen->host) ? now - seen->heartbeat_time : 0;
+    bool is_past = seen->heartbeat.time > 0 && seen->heartbeat.time < now;
+    return is_past && !strcmp(host, seen->host) ? now - seen->heartbeat.time : 0;
 }
 
 /* For how long the rank has published nothing; 0 while it is live. */
 static int64_t time_silent(struct timed_rank *timed, const struct observation *seen, int64_t now)
 {
     bool live = seen->state == RANK_RUNNING || seen->state == RANK_STALLED;
-    if (!timed->seen || timed->uptime != seen->uptime)
+    if (!timed->seen || timed->uptime != seen->heartbeat.uptime)
         *timed = (struct timed_rank){
             .seen = true,
-            .uptime = seen->uptime,
+            .uptime = seen->heartbeat.uptime,
             .uptime_since = timed->seen || live ? now : now - known_age(seen),
         };
     return live ? 0 : now - timed->uptime_since;
@@ -184,18 +185,19 @@ static struct timed_rank *timed_rank_of(struct watchdog_worker *self, int rank)
 static void add_rank_progress(struct job_progress *progress, struct watchdog_worker *self, int rank)
 {
     struct observation seen;
-    native_observe(self->run, rank, &seen);
+    struct snapshot snapshot = {0};
+    native_observe(self->run, rank, &seen, &snapshot, NULL);
     struct timed_rank *timed = timed_rank_of(self, rank);
     if (!timed || seen.state == RANK_ERROR) {
         progress->unreadable = true;
     } else if (seen.state != RANK_MISSING) {
         int64_t silence = time_silent(timed, &seen, self->now);
-        keep_least(&progress->since_progress, seen.since_progress, silence);
-        keep_least(&progress->since_computing, seen.since_computing, silence);
-        progress->all_have_started |= has_left_mpi_init(&seen.snapshot);
+        keep_least(&progress->since_progress, seen.heartbeat.since_progress, silence);
+        keep_least(&progress->since_computing, seen.heartbeat.since_computing, silence);
+        progress->all_have_started |= has_left_mpi_init(&snapshot);
         progress->readable++;
     }
-    snapshot_free(&seen.snapshot);
+    snapshot_free(&snapshot);
 }
 
 static struct job_progress read_job_progress(struct watchdog_worker *self)
@@ -285,8 +287,7 @@ static void list_awaited_dumps(struct run *run, struct buffer *list)
     for (size_t i = 0; i < BUFFER_COUNT(&ranks, int); i++) {
         int rank = BUFFER_ITEMS(&ranks, int)[i];
         struct observation seen;
-        native_observe(run, rank, &seen);
-        snapshot_free(&seen.snapshot);
+        native_observe(run, rank, &seen, NULL, NULL);
         struct awaited_dump dump = {rank, seen.state == RANK_SILENT,
                                     native_version(run, rank, FILE_DUMPS),
                                     rank_stacks_version(run, rank)};

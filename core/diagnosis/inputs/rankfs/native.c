@@ -100,11 +100,11 @@ static bool locate(const struct job *job, const struct job_member *member, int t
 }
 
 /* Looking for a crash file costs an open, which a rank that is at work or in a wait is spared. */
-static bool may_have_failed(const struct observation *seen)
+static bool may_have_failed(const struct observation *seen, const struct snapshot *snapshot)
 {
-    const struct snapshot_runtime *runtime = snapshot_row(&seen->snapshot, SNAPSHOT_RUNTIMES, 1);
+    const struct snapshot_runtime *runtime = snapshot_row(snapshot, SNAPSHOT_RUNTIMES, 1);
     return (seen->state != RANK_RUNNING && seen->state != RANK_STALLED) || !runtime ||
-           runtime->phase > SNAPSHOT_WORKING || seen->since_call > 0;
+           runtime->phase > SNAPSHOT_WORKING || seen->heartbeat.since_call > 0;
 }
 
 /*
@@ -113,11 +113,11 @@ static bool may_have_failed(const struct observation *seen)
  */
 static void discount_orderly_end(struct observation *seen, int64_t ended_after)
 {
-    if (ended_after && seen->since_progress >= ended_after &&
-        (seen->state == RANK_COMPLETE || seen->exited)) {
+    if (ended_after && seen->heartbeat.since_progress >= ended_after &&
+        (seen->state == RANK_COMPLETE || seen->heartbeat.phase == WRITER_EXITED)) {
         seen->state = RANK_DEAD;
-        seen->exited = false;
-        seen->death = (struct death){.time = seen->heartbeat_time, .forwarded = SIGTERM};
+        seen->heartbeat.phase = WRITER_OPEN;
+        seen->seal.death = (struct death){.time = seen->heartbeat.time, .forwarded = SIGTERM};
     }
 }
 
@@ -137,17 +137,18 @@ int native_read(struct job *job, struct run *run)
     struct snapshot_reader reader = {.job = job};
     for (size_t i = 0; i < count && !error; i++) {
         struct observation seen;
+        struct snapshot snapshot = {0};
         struct crash crash = {0};
-        native_observe(run, ranks[i], &seen);
+        native_observe(run, ranks[i], &seen, &snapshot, NULL);
         discount_orderly_end(&seen, job->ended_after);
-        if (may_have_failed(&seen))
+        if (may_have_failed(&seen, &snapshot))
             native_crash(run, ranks[i], &crash);
         error = task_check();
         if (!error && seen.state != RANK_MISSING)
-            error = snapshot_reader_add(&reader, ranks[i], &seen, &crash);
+            error = snapshot_reader_add(&reader, ranks[i], &seen, &snapshot, &crash);
         if (!error && !reader.is_hung)
-            read_history(&job->timings, ranks[i], &seen.snapshot);
-        snapshot_free(&seen.snapshot);
+            read_history(&job->timings, ranks[i], &snapshot);
+        snapshot_free(&snapshot);
     }
     snapshot_reader_close(&reader);
     buffer_free(&list);

@@ -443,28 +443,30 @@ static void read_state(struct snapshot_reading *reading, const struct observatio
         .rank = member->rank,
         .state = seen->state,
         .phase = SNAPSHOT_WORKING,
-        .stalled = seen->state == RANK_STALLED || (seen->stalled && seen->state != RANK_COMPLETE),
-        .exited = seen->exited,
+        .stalled = seen->state == RANK_STALLED ||
+                   (seen->heartbeat.stalled && seen->state != RANK_COMPLETE),
+        .exited = seen->heartbeat.phase == WRITER_EXITED,
         .host = texts_keep_bytes(reading->job->texts, seen->host,
                                  strnlen(seen->host, sizeof(seen->host))),
-        .timeout = seen->progress_timeout,
-        .waited = seen->waited,
-        .since_progress = seen->since_progress,
-        .since_call = seen->since_call,
-        .since_processor = seen->since_processor,
-        .heartbeat = seen->heartbeat_time,
-        .uptime = seen->uptime,
-        .death = seen->death,
+        .timeout = heartbeat_timeout(&seen->heartbeat),
+        .waited = seen->heartbeat.waited,
+        .since_progress = seen->heartbeat.since_progress,
+        .since_call = seen->heartbeat.since_call,
+        .since_processor = seen->heartbeat.since_processor,
+        .heartbeat = seen->heartbeat.time,
+        .uptime = seen->heartbeat.uptime,
+        .death = seen->seal.death,
     };
     const struct snapshot_runtime *runtime;
-    for (uint32_t row = 1; (runtime = snapshot_row(&seen->snapshot, SNAPSHOT_RUNTIMES, row)); row++)
+    for (uint32_t row = 1; (runtime = snapshot_row(reading->snapshot, SNAPSHOT_RUNTIMES, row));
+         row++)
         member->incomplete |= runtime->incomplete != 0;
-    runtime = choose_runtime(&seen->snapshot);
+    runtime = choose_runtime(reading->snapshot);
     if (runtime) {
         member->runtime = runtime_of_kind(runtime->kind);
         member->phase = runtime->phase;
     }
-    read_failure(reading->job, member, crash, &seen->snapshot, runtime,
+    read_failure(reading->job, member, crash, reading->snapshot, runtime,
                  read_site(reading, runtime ? runtime->site : 0));
 }
 
@@ -481,18 +483,18 @@ static bool clear_rows(struct buffer *rows, const struct snapshot *snapshot,
 }
 
 int snapshot_reader_add(struct snapshot_reader *reader, int rank, const struct observation *seen,
-                        const struct crash *crash)
+                        const struct snapshot *snapshot, const struct crash *crash)
 {
     struct job *job = reader->job;
     struct snapshot_reading reading = {
         .reader = reader,
         .job = job,
         .member = job_add_member(job, rank),
-        .snapshot = &seen->snapshot,
+        .snapshot = snapshot,
         .origin = {job->run, seen->host, seen->owner, seen->group},
     };
-    if (!reading.member || !clear_rows(&reader->groups, &seen->snapshot, SNAPSHOT_COMMS) ||
-        !clear_rows(&reader->sites, &seen->snapshot, SNAPSHOT_SITES))
+    if (!reading.member || !clear_rows(&reader->groups, snapshot, SNAPSHOT_COMMS) ||
+        !clear_rows(&reader->sites, snapshot, SNAPSHOT_SITES))
         return -ENOMEM;
     read_state(&reading, seen, crash);
     reader->is_hung |= seen->state == RANK_STALLED;

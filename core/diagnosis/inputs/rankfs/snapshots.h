@@ -15,6 +15,6 @@ struct snapshot_reader {
 
 /* Adds ranks in rising order. `crash` may be zeros. */
 int snapshot_reader_add(struct snapshot_reader *reader, int rank, const struct observation *seen,
-                        const struct crash *crash);
+                        const struct snapshot *snapshot, const struct crash *crash);
 
 void snapshot_reader_close(struct snapshot_reader *reader);

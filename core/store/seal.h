@@ -1,3 +1,0 @@
-#pragma once
-
-int seal_orphans(int spool_folder);
