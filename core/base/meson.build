@@ -1,1 +1,1 @@
-base_sources = files('buffer.c', 'duration.c', 'file.c', 'log.c', 'proc.c', 'ranks.c', 'signals.c', 'table.c', 'task.c', 'text.c')
+base_sources = files('buffer.c', 'file.c', 'log.c', 'proc.c', 'ranks.c', 'table.c', 'task.c', 'text.c')

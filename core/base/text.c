@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -112,4 +113,33 @@ int text_parse_number(const char *text, uint64_t limit, uint64_t *number)
         return -EINVAL;
     *number = value;
     return 0;
+}
+
+struct duration_text duration_text(int64_t duration)
+{
+    struct duration_text out;
+    double seconds = (double)duration / SECOND;
+    if (seconds < 1)
+        snprintf(out.text, sizeof(out.text), "%.*f ms", seconds < 0.01, seconds * 1000);
+    else if (seconds < 120)
+        snprintf(out.text, sizeof(out.text), "%.*f s", seconds < 10, seconds);
+    else if (seconds < 7200)
+        snprintf(out.text, sizeof(out.text), "%.0f min", seconds / 60);
+    else
+        snprintf(out.text, sizeof(out.text), "%.1f h", seconds / 3600);
+    return out;
+}
+
+const char *signal_name(int number)
+{
+#define NAME(name) [SIG##name] = #name
+    static const char names[][8] = {
+        NAME(HUP),  NAME(INT),  NAME(QUIT),   NAME(ILL),    NAME(TRAP), NAME(ABRT),  NAME(BUS),
+        NAME(FPE),  NAME(KILL), NAME(USR1),   NAME(SEGV),   NAME(USR2), NAME(PIPE),  NAME(ALRM),
+        NAME(TERM), NAME(CHLD), NAME(CONT),   NAME(STOP),   NAME(TSTP), NAME(TTIN),  NAME(TTOU),
+        NAME(URG),  NAME(XCPU), NAME(XFSZ),   NAME(VTALRM), NAME(PROF), NAME(WINCH), NAME(POLL),
+        NAME(PWR),  NAME(SYS),  NAME(STKFLT),
+    };
+#undef NAME
+    return (size_t)number < COUNT_OF(names) && *names[number] ? names[number] : NULL;
 }

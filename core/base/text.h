@@ -1,4 +1,4 @@
-/* Turns untrusted bytes into text that is safe in JSON and on a terminal, and reads numbers. */
+/* Turns untrusted bytes and numbers into text that is safe to show, and reads numbers. */
 #pragma once
 
 #include "base/buffer.h"
@@ -23,3 +23,16 @@ void text_put_double(struct buffer *out, double value);
 
 /* Reads the whole of `text` as a decimal number from 0 to `limit`. Returns 0 or -EINVAL. */
 int text_parse_number(const char *text, uint64_t limit, uint64_t *number);
+
+/* A duration for a sentence: "40 ms", "2.5 s", "12 s", "3 min", "5.2 h". */
+struct duration_text {
+    char text[24];
+};
+
+struct duration_text duration_text(int64_t duration);
+
+/*
+ * "SEGV" for SIGSEGV; NULL for a real-time signal, or a number that is no signal. glibc has these
+ * names only from 2.32 on.
+ */
+const char *signal_name(int number);

@@ -60,7 +60,7 @@ const char *verdict_name(enum verdict verdict)
     return names[verdict];
 }
 
-const char *cause_name(enum cause cause)
+static const char *cause_name(enum cause cause)
 {
     static const char *const names[] = {
         [CAUSE_NONE] = "",

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "base/duration.h"
 #include "base/ranks.h"
+#include "base/text.h"
 #include "diagnosis/model/texts.h"
 
 enum verdict {
@@ -101,9 +101,8 @@ int diagnosis_error(const struct diagnosis *diagnosis);
 /* Whether the job hung or crashed: `deadlock`, `waiting`, `stuck` or `crashed`. */
 bool verdict_is_failure(enum verdict verdict);
 
-/* As in the JSON. No cause is "". */
+/* As in the JSON. */
 const char *verdict_name(enum verdict verdict);
-const char *cause_name(enum cause cause);
 const char *place_state_name(enum place_state state);
 
 /* Adds a sentence, with no full stop. Control characters are escaped here. */

@@ -6,7 +6,6 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "base/stamp.h"
 #include "base/task.h"
 #include "formats/foreign/foreign.h"
 #include "formats/native/catalog.h"

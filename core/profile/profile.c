@@ -1,7 +1,7 @@
 #include "profile/profile.h"
 
-#include "base/duration.h"
 #include "base/sorted.h"
+#include "base/text.h"
 
 /* A rank and its calls are timed at slightly different moments. */
 #define OVERLAP_WORTH_TELLING 1.05

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "base/duration.h"
 #include "base/sorted.h"
 #include "base/table.h"
+#include "base/text.h"
 #include "formats/native/native.h"
 #include "stacks/text.h"
 

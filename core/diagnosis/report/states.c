@@ -1,6 +1,6 @@
 #include "diagnosis/report/states.h"
 
-#include "base/signals.h"
+#include "base/text.h"
 
 static struct statement *draft_is(struct report_draft *report, enum section section,
                                   const struct job_member *member)

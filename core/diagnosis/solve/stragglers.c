@@ -1,6 +1,6 @@
 #include "diagnosis/solve/stragglers.h"
 
-#include "base/duration.h"
+#include "base/text.h"
 #include "diagnosis/solve/lateness.h"
 #include "profile/take.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/duration.h"
+#include "base/text.h"
 #include "export/report/html.h"
 
 #define WAIT_LIMIT 8 /* boxes of waiting ranks; up to two more show whom they wait for */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/duration.h"
+#include "base/text.h"
 #include "diagnosis/diagnosis.h"
 #include "export/report/charts.h"
 #include "export/report/html.h"

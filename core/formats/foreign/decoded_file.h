@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "base/stamp.h"
+#include "base/file.h"
 #include "formats/foreign/cache.h"
 #include "formats/foreign/reader.h"
 

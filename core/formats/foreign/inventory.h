@@ -1,7 +1,7 @@
 /* Finds the files of a source that may be traces, and keeps up with what each of them is. */
 #pragma once
 
-#include "base/stamp.h"
+#include "base/file.h"
 #include "formats/foreign/probe.h"
 #include "formats/listing.h"
 

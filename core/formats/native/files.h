@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/stamp.h"
+#include "base/file.h"
 #include "store/run_folder.h"
 
 struct rank_files {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "base/signals.h"
+#include "base/text.h"
 #include "formats/native/segment.h"
 
 struct rank {
