@@ -8,12 +8,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, RANKFS_RUN, TIMEOUT, Cat, missing, plain_name, run, wait_for
+from harness import PROGRAMS, RANKFS_RUN, TIMEOUT, Cat, missing, run, wait_for
 from mpi_jobs import is_gone, sanitizer_environment
 from supervised_jobs import copy_of_build
 from verdicts import verdict
 
-HANDLERS = plain_name(PROGRAMS) / "handlers"
+HANDLERS = PROGRAMS / "handlers"
 AS_RANK = {"PMI_RANK": "0", "PMI_SIZE": "1"}
 
 

@@ -36,7 +36,7 @@ SHARED_TRACES = CHECKOUT.parent / "shared/traces"
 RANKFS = BUILD / "core/commands/rankfs"
 RANKFS_CAT = BUILD / "core/commands/rankfs-cat"
 RANKFS_RUN = BUILD / "core/supervisor/rankfs-run"
-PROGRAMS = BUILD / "tests/programs"
+PROGRAMS = plain_name(BUILD) / "tests/programs"
 TIMEOUT = 60
 
 
