@@ -3,7 +3,12 @@ man_pages = [
   'librankfs.3',
   'rankfs.1',
   'rankfs-cat.1',
+  'rankfs-diagnosis.7',
+  'rankfs-events.7',
+  'rankfs-files.7',
+  'rankfs-format.5',
   'rankfs-run.1',
+  'rankfs-sources.7',
   'rankfs.conf.5',
 ]
 

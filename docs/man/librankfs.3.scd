@@ -37,28 +37,42 @@ Build with *pkg-config --cflags --libs rankfs*.
 
 *rankfs_open* starts the process's trace as _rank_ of _size_ in the folder
 _dir_. NULL takes *RANKFS_DIR*, and -1 the rank or size that MPI, Slurm or
-torchrun gives. Before it, after it has failed and in a forked child, the other
+torchrun gives, or else rank 0 of 1. Before it, after it has failed and in a forked child, the other
 calls do nothing. *rankfs_sync* returns when all that was recorded is visible
-and on disk. *rankfs_close* syncs, and marks the trace complete.
+and on disk. *rankfs_close* syncs, and marks the trace complete. A process that
+exits without it is *dead*, but keeps its events.
 
-*rankfs_define* gives a type of event. _fields_ is NULL or a list such as
-"step:int loss:float phase:str". *rankfs_begin*, *rankfs_end* and
+*rankfs_define* gives a type of event. Call it after the open. _fields_ is NULL or a
+list such as "step:int loss:float phase:str". *rankfs_begin*, *rankfs_end* and
 *rankfs_instant* each record one line of the rank's file. _values_ has one
-element for each field, and strings are copied, up to 60,000 bytes in all.
+element for each field, and strings are copied.
 
 A request is work in flight, described as by *printf*(3). A thread is waiting
 between *rankfs_wait_begin* and *rankfs_wait_end*. If one waits for the progress
-timeout while no request or wait ends, the rank dumps its pending requests.
+timeout while no request or wait ends, the rank dumps its pending requests. Waits
+nest. Requests and waits make no lines and work at trace level 0, but take a lock that
+all threads share.
 
-*RANKFS_DEBUG* records a message at trace level 2, and below that does not
-evaluate its arguments. *RANKFS_LEVEL* gives the level in force.
+*RANKFS_DEBUG* records a message with the category *debug* at trace level 2, and
+below that does not evaluate its arguments. *RANKFS_LEVEL* gives the level in force.
 
-An event is visible within 100 ms and on disk within 5 s. Once its call has
-returned it survives a crash or SIGKILL. If storage fails or hangs, the program
-goes on, one warning goes to standard error, and dropped events are counted.
+With the default of *RANKFS_RECORD=all*, an event is visible within 100 ms and on disk
+within 5 s. Once its call has returned it survives a crash or SIGKILL.
 
-Every call is safe from any thread, but not from a signal handler. None changes
-_errno_.
+If writes fail for half a second, or the filesystem hangs for 5, each thread keeps about
+30,000 events and drops the rest. They are counted, one warning goes to standard error,
+and writing resumes when it can. The open gives up after 15 seconds, the close after 20
+and a sync after 30. The kernel may still hold a process at its exit until a hung write ends.
+
+Every call is safe from any thread, but not from a signal handler. None is a cancellation
+point, or changes _errno_ or the handling of signals.
+
+# LIMITS
+
+A job may have 16,777,216 ranks. A process may have 1,048,576 pending requests, and 65,000
+types of 64 fields. A type's name may have 1,024 bytes, and a field's 128. An event's strings
+are cut at 60,000 bytes in all, a request's text at 1,000 and a wait's at 127. Beyond 255
+threads that record at once, the rest share a lock.
 
 # RETURN VALUE
 
@@ -82,28 +96,10 @@ given 0 do nothing.
 
 # ENVIRONMENT
 
-*RANKFS_DIR*
-	The folder, when _dir_ is NULL.
-
-*RANKFS_RUN*
-	The run's name. A name that was used before gets a suffix.
-
-*RANKFS_TRACE_LEVEL*
-	0 for dumps only, 1 (the default) for events, 2 for debug messages too.
-
-*RANKFS_PROGRESS_TIMEOUT*
-	In seconds, 60 by default. 0 is off.
-
-*RANKFS_RECORD*
-	*all*, the default, or *recent* to keep the newest events on the rank's host,
-	and write them only at a dump, a stall, a sync, a kill or the end.
-
-*RANKFS_MAX_SIZE*
-	The cap on a rank's files, from 64K up and 1G by default. 0 is none. The oldest
-	events go first.
-
-*RANKFS_SPOOL_DIR*
-	Where on its own host a rank keeps its newest events: _/dev/shm_ by default.
+The library reads *RANKFS_DIR*, *RANKFS_RUN*, *RANKFS_TRACE_LEVEL*,
+*RANKFS_PROGRESS_TIMEOUT*, *RANKFS_RECORD*, *RANKFS_MAX_SIZE* and *RANKFS_SPOOL_DIR*, which
+*rankfs-run*(1) describes. A bad value is named on standard error and ignored. With
+*RANKFS_RECORD=recent*, *rankfs_sync* also writes the newest events.
 
 # SEE ALSO
 

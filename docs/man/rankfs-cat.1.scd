@@ -19,7 +19,8 @@ gives its names, one a line; *.* is the top one. _export/_ is always there.
 
 When a rank file or an export lacks events, a warning on standard error says
 which and why: a log is cut or damaged, events were skipped or lost, or ranks
-have no trace. That does not change the exit status.
+have no trace. Only a rank whose state is *error* also makes the exit status 1,
+once its good events have been printed.
 
 Only a heartbeat tells whether a rank on another host is alive. Before it prints
 a file such as _status_ or _diagnosis_, or checks the verdict, *rankfs-cat*
@@ -40,7 +41,7 @@ watches such ranks until each has beaten, for six seconds at most.
 
 # EXIT STATUS
 
-0 if every _PATH_ was printed, 1 if one was not, 2 for wrong usage, and 3 if
+0 if every _PATH_ was printed whole, 1 if one was not, 2 for wrong usage, and 3 if
 *--check* finds that the job hung or crashed.
 
 # EXAMPLES
@@ -54,4 +55,4 @@ rankfs-cat traces export/timeline.json > timeline.json
 
 # SEE ALSO
 
-*rankfs*(1), *rankfs-run*(1), *rankfs.conf*(5)
+*rankfs*(1), *rankfs-files*(7), *rankfs-diagnosis*(7), *rankfs.conf*(5)

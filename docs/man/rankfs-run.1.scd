@@ -17,24 +17,24 @@ reaches ranks on other hosts only if the launcher passes on the environment, as
 *srun* and MPICH's *mpiexec* do and Open MPI's *mpirun* does not.
 
 _PROGRAM_ may be written in C, C++, Fortran or Python, or be a script that
-starts one. It must link MPI dynamically; which MPI it is, is found out at its
-first call. A program that leaves no trace runs as usual, and one line on
-standard error says why.
+starts one. It must link MPI dynamically. A program that leaves no trace runs as
+usual, and one line on standard error gives the likely reason.
 
-A rank that waits for longer than the timeout with nothing completing writes a
-dump of its pending requests. *rankfs-run* takes its stacks then, when it has
-made no call for the timeout, when a dump is asked for, and when it crashes. The
-program's signal handlers, core files and exit status stay as they are untraced.
+A rank that waits for the progress timeout with nothing completing writes a dump
+of its pending requests. *rankfs-run* takes its stacks then, when a dump is asked
+for, when it crashes, and when it has been stopped or has made no call for the
+timeout. It takes them again each time that such a pause has doubled.
 
 *rankfs-run* stays as the program's parent. It passes each signal on once, and
 if it is killed, so is the program. When a rank dies, *rankfs-run* adds its last
-events to _SOURCE_ and records how it died. It never ends a job, except for
-*--abort-after*.
+events to _SOURCE_ and records how it died. If the launcher kills both, a process
+named *rankfs-backup* does that a moment later. If a hung filesystem keeps the
+program from exiting, *rankfs-run* exits in its place, with its status.
 
 # FLAGS
 
-A flag overrides the variable named with it. The mount's _control/_ files
-override *-t*, *--abort-after*, *-l* and *--record* while the job runs.
+A flag overrides the variable named with it. The _control/_ files in
+*rankfs-files*(7) override flags while the job runs.
 
 *-d*, *--dir* _SOURCE_ (*RANKFS_DIR*)
 	The folder for traces, which is made if need be. Each launch is a new run
@@ -45,11 +45,13 @@ override *-t*, *--abort-after*, *-l* and *--record* while the job runs.
 	is 60.
 
 *--abort-after* _SECONDS_ (*RANKFS_ABORT_AFTER*)
-	End the job once no rank has completed a call for this long, or a deadlock
-	has lasted this long. Time for which the job is suspended does not count.
-	Every rank dumps, and the diagnosis is printed once on standard error. The
-	program then gets SIGTERM, and SIGKILL 5 seconds later. The default, 0, is
-	never. A limit below the progress timeout also shortens that.
+	End the job once a deadlock has lasted this long, or no rank has completed a
+	call or computed for this long. *rankfs-diagnosis*(7) says what counts as
+	computing. The default, 0, is never.
+
+*--abort-busy-after* _SECONDS_ (*RANKFS_ABORT_BUSY_AFTER*)
+	End the job once no rank has completed a call for this long, even if it
+	computes. The default is ten times *--abort-after*, and 0 is never.
 
 *-l*, *--level* _LEVEL_ (*RANKFS_TRACE_LEVEL*)
 	0 records no events, though dumps and the diagnosis still work. 1, the
@@ -57,39 +59,76 @@ override *-t*, *--abort-after*, *-l* and *--record* while the job runs.
 
 *--record* *all*|*recent* (*RANKFS_RECORD*)
 	*all*, the default, writes every event to _SOURCE_. With *recent*, a rank
-	keeps its newest events on its own host, and writes them only at a dump, a
-	stall, a crash, a kill or its end.
+	keeps each thread's newest 1 MiB of events on its own host, and writes them
+	only at a dump, a stall, a pause without calls, a crash, a kill or its end.
 
 *--max-size* _SIZE_ (*RANKFS_MAX_SIZE*)
 	How much disk one rank's events may take, such as 500M or 2GiB. The oldest
 	go first. The least is 64K, the default is 1G, and 0 is no limit.
 
 *--quiet*
-	Say nothing if _PROGRAM_ turns out to have no rank. This is for a site that
-	puts *rankfs-run* before every job.
+	Say nothing if _PROGRAM_ turns out to have no rank. Make no run if it crashes,
+	unless it has loaded MPI, or has loaded PyTorch and is one of several tasks.
+	This is for a site that puts *rankfs-run* before every job.
 
 *-h*, *--help*, *-V*, *--version*
 	Print the usage or the version.
 
+# ENDING A JOB
+
+When a limit is reached, every rank dumps, and one *rankfs-run* prints the diagnosis
+on standard error. The program, its ranks and the processes below them then get
+SIGTERM, and SIGKILL 5 seconds later. Ending takes a few seconds, or about ten on a
+shared filesystem.
+
+A limit below the progress timeout also shortens that. Time for which the whole job
+is suspended does not count. A rank that is stopped, dead or cut off counts as making
+no progress, and if it is on another host the job may last for twice the limit. With
+*librankfs*(3) alone, each event counts as a call.
+
+# RANKS AND RUNS
+
+The innermost launcher gives the rank, the job's size and the run's name:
+
+torchrun and other PyTorch launchers
+	*RANK* and *WORLD_SIZE*; *torchrun-*_HASH_ or *run-*_HASH_. All ranks must spell the
+	master's address alike.
+
+Open MPI
+	*OMPI_COMM_WORLD_RANK* and *OMPI_COMM_WORLD_SIZE*; *mpi-*_HASH_.
+
+MPICH and other users of PMI
+	*PMI_RANK* and *PMI_SIZE*; *mpi-*_HASH_.
+
+srun
+	*SLURM_PROCID*, and *SLURM_STEP_NUM_TASKS* or *SLURM_NTASKS*; *slurm-*_JOB_._STEP_.
+	Any job within one step gets this name, except under Open MPI's or Intel MPI's
+	*mpirun*.
+
+A name that is taken becomes _NAME_~2, then _NAME_~3, so no run overwrites another. With
+no launcher the name is *run*. Outside a batch system, such jobs of one size that start
+together can mix their ranks, so give each its own *RANKFS_RUN*.
+
 # ENVIRONMENT
 
 *RANKFS_RUN*
-	The run's name. By default it comes from the launcher.
+	The run's name, in place of the launcher's.
 
 *RANKFS_SPOOL_DIR*
 	A folder on this host for events on their way to _SOURCE_. The default is
-	_/dev/shm_.
+	_/dev/shm_, or _/var/tmp_ if that would be left with under 32 MiB.
 
-*rankfs-run* adds to *LD_PRELOAD* and *ASAN_OPTIONS*, and sets *RANKFS_NOTIFY*
-and *RANKFS_STAND_IN* for its own use. With those, a rank on another host starts
-*rankfs-run --stand-in*, which serves that host's ranks and ends with them.
+*rankfs-run* adds to *LD_PRELOAD* and *ASAN_OPTIONS*, and sets
+*RANKFS_NOTIFY*, *RANKFS_QUIET* and *RANKFS_STAND_IN* for its own use. With those, a rank
+on another host starts *rankfs-run --stand-in*, which serves that host's ranks and ends
+with them.
 
 # EXIT STATUS
 
 That of _PROGRAM_. If a signal killed it, *rankfs-run* dies of the same signal.
-Otherwise 124 if *--abort-after* ended the job, 2 for wrong usage, 126 if
+Otherwise 124 if it ended a hung job, 2 for wrong usage, 126 if
 _PROGRAM_ cannot be run, 127 if it is not found, and 1 if rankfs is not fully
-installed.
+installed. The launcher may turn these into a status of its own.
 
 # EXAMPLES
 
@@ -102,4 +141,4 @@ rankfs-cat traces diagnosis
 
 # SEE ALSO
 
-*rankfs*(1), *rankfs-cat*(1)
+*rankfs*(1), *rankfs-cat*(1), *rankfs-events*(7)

@@ -16,10 +16,12 @@ Settings come from these places, the weakest first:
 
 *-o config=*_FILE_ replaces both files.
 
-A file has *[*_section_*]* headings and _key_ *=* _value_ lines of up to 16 KiB.
-Headings and keys are in any letter case, and a value may be in quotes. A comment begins with *;* or *#*, at
-the start of a line or after a space. An unknown key or a bad value is an error
-that names the file and the line, and nothing is mounted.
+A file has *[*_section_*]* headings of up to 48 bytes, and _key_ *=* _value_ lines.
+A line may have 16 KiB on Debian, but only about 200 bytes with other builds of
+the inih library. Headings and keys are in any letter case, and a value may be in
+quotes. A comment begins with *;* or *#*, at the start of a line or after a space.
+An unknown key or a bad value is an error that names the file and the line, and
+nothing is mounted.
 
 # [log]
 
@@ -36,9 +38,8 @@ that names the file and the line, and nothing is mounted.
 # [source]
 
 *format* (*RANKFS_FORMAT*, *-o format=*)
-	*auto* (the default) tells each file by its content. The others are
-	*rankfs*, *kineto*, *execution-trace*, *param*, *flight-recorder*, *parsec*
-	and *jsonl*.
+	*auto* (the default) tells each file by its content. The others are *rankfs*
+	and those in *rankfs-sources*(7).
 
 *pattern* (*RANKFS_PATTERN*, *-o pattern=*)
 	Where each rank's file is below SOURCE, such as *node\*/trace\_{rank}.json*.

@@ -130,11 +130,13 @@ def test_the_debian_package_installs_works_and_goes(host, folder):
     files = host.run("dpkg", "--listfiles", "rankfs").stdout
     for name in [
         "man1/rankfs-run.1.gz",
+        "man7/rankfs-files.7.gz",
         "bash-completion/completions/rankfs",
         "/sbin/umount.rankfs",
         "slurm/epilog",
     ]:
         assert f"{name}\n" in files
+    assert "doc/rankfs/CHANGELOG.md" in files
 
     host.run("cp", "/usr/share/rankfs/slurm/site", "/etc/default/rankfs")
     prolog = ["env", "SLURM_JOB_USER=alice", "/usr/share/rankfs/slurm/task-prolog"]

@@ -1,4 +1,4 @@
-/* Limits on other tools' files, and the words that name them. The manual lists the same. */
+/* Limits on other tools' files, and the words that name them. rankfs-sources(7) has them. */
 #pragma once
 
 #define EVENT_LIMIT (32 << 20)

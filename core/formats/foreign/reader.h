@@ -1,6 +1,7 @@
 /*
  * A reader turns one kind of another tool's files into events. It is one file, and one row in
- * reader.c.
+ * reader.c. Give it a fuzzer in tests/fuzz, and if its events have sizes or peers, read them in
+ * profile/from_events.c.
  *
  * The caller finds the files, inflates them, follows their growth and keeps the lines. It may read
  * a file many times, so the same bytes must always give the same events.

@@ -1,4 +1,4 @@
-/* The B and E events of MPI calls, whose args docs/mpi.md describes. */
+/* The B and E events of MPI calls, whose args rankfs-events(7) describes. */
 #pragma once
 
 #include "rank/mpi/function.h"

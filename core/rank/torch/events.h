@@ -1,4 +1,4 @@
-/* The lines that PyTorch's calls make in a rank's file. docs/pytorch.md lists their keys. */
+/* The lines that PyTorch's calls make in a rank's file. rankfs-events(7) lists their keys. */
 #pragma once
 
 #include "rank/tracker/call.h"

@@ -282,7 +282,10 @@ static bool stream_wait_hook(void *work, int64_t timeout)
     return ORIGINAL(HOOK_STREAM_WAIT, stream_wait_hook)(work, timeout);
 }
 
-/* With TORCH_NCCL_ENABLE_TIMING=1, the watchdog times each Work that it has found complete. */
+/*
+ * With TORCH_NCCL_ENABLE_TIMING=1 and Flight Recorder on, the watchdog times each Work that it has
+ * found complete. From PyTorch 2.12 that function has another symbol, so this is never called.
+ */
 static float duration_hook(void *start_event, void *end_event)
 {
     float milliseconds = ORIGINAL(HOOK_DURATION, duration_hook)(start_event, end_event);

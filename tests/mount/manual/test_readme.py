@@ -1,4 +1,4 @@
-"""The README's commands do what it says, and the manual's links lead somewhere."""
+"""The README's commands do what it says."""
 
 import re
 
@@ -39,11 +39,3 @@ def test_the_first_screen_ends_on_the_diagnosis_that_it_shows(fuse, tmp_path, mo
             wait_for(lambda: without_durations(shell(diagnose)) == without_durations(shown))
     finally:
         shell(unmount)
-
-
-def test_every_link_in_the_manual_leads_to_a_file_and_every_page_is_listed():
-    pages = list((ROOT / "docs").glob("*.md"))
-    for page in [ROOT / "README.md", *pages]:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
-    assert [page.name for page in pages if f"(docs/{page.name})" not in README] == []

@@ -389,9 +389,8 @@ def test_the_manual_lists_every_call_in_the_table():
     rows = re.findall(
         r"^([A-Z]\w+) +([^s\s]+)\b", (ROOT / "core/rank/mpi/calls.table").read_text(), re.M
     )
-    listed = set(
-        re.findall(r"\w+", (ROOT / "docs/mpi.md").read_text().partition("## Covered calls")[2])
-    )
+    page = (ROOT / "docs/man/rankfs-events.7.scd").read_text()
+    listed = set(re.findall(r"\w+", page.partition("# COVERED CALLS")[2]))
     # The manual has these forms in a sentence each.
     forms = [("^Isend|^Send_init", "Send"), ("^Irecv|^Recv_init", "Recv"), ("iflush", "flush")]
     forms += [("write", "read"), ("_(begin|end)$", "")]

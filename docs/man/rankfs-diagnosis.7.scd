@@ -1,0 +1,141 @@
+rankfs-diagnosis(7)
+
+# NAME
+
+rankfs-diagnosis - the verdicts of rankfs, and their rules
+
+# DIAGNOSIS.JSON
+
+*verdict*, *cause*, *summary*
+	The verdict, its cause or null, and the rest of the text's first line.
+
+*suspects*
+	The ranks at fault, sorted.
+
+*ended_by*
+	*abort-after* or *abort-busy-after*. It is there only if that limit ended the job.
+
+*waits*
+	One for each thread that waits, with *rank*, *call*, *site* and *on*, the
+	lowest 32 of the ranks that it waits for. *on_more* counts any others.
+
+*places*
+	Where the lowest 32 suspects are. Each has *rank*, *state* (*running*,
+	*blocked*, *stopped* or *crashed*), *doing*, *site*, *function* and up to three
+	*callers*, the nearest first. What is not known is null.
+
+# VERDICTS
+
+*deadlock*
+	Some ranks can never be released, and have held still for a second, or for the
+	progress timeout if that is less. A rank that polls might give up, so a
+	deadlock that involves one is *waiting*, with the same cause and suspects.
+
+*waiting*
+	Ranks have been blocked or polling for the progress timeout, with nothing
+	completing. In a job that was killed, 0.1 seconds are enough, for *deadlock*
+	too. The suspects are the ranks at the far end of the waits. For waits marked
+	with *librankfs*(3), they are the ranks that do not wait.
+
+*stuck*
+	No rank waits for another, and for the progress timeout none has made a call or
+	computed. A job that *rankfs-run* ended is at least *stuck*.
+
+*crashed*
+	The suspect failed first. A fault, an abort or an exit without MPI_Finalize
+	counts before a signal from the launcher. Times are compared only within a
+	host, so ranks that fail alike on two hosts are both suspects. A deadlock keeps
+	its verdict however the job ends, but a stall keeps it only if no rank fails by
+	itself. Lack of memory is given if the kernel killed a process of the rank's
+	control group in the 2 seconds before its death.
+
+*straggler*
+	The suspects keep the others waiting, as set out below.
+
+*ok*, *unknown*
+	None of these was found, or the data cannot tell. There are no suspects.
+
+A thread _polls_ while it makes empty tests or probes at most 100 ms apart, or 10
+seconds apart if it only sleeps between them, or keeps rereading a few words of a
+window. A rank _computes_ while its threads and the processes below it use over
+about 2% of a processor. Threads that wait in a call, MPI's own threads, and a rank
+with an operation pending on a GPU do not count.
+
+A rank tracks 1,048,576 requests, 65,536 communicators, and 32,768 combinations of
+communicator, peer and tag. Beyond that it is never called deadlocked.
+
+# CAUSES
+
+Where several apply, *cause* is the first, and the suspects are those of all.
+
+*root-mismatch*, *collective-mismatch*
+	At the same place in a communicator's order, ranks gave different roots, or
+	called different collectives or gave sizes that disagree. All of them are
+	suspects. Sizes count only once the data would have moved at 1 MB/s.
+
+*tag-mismatch*, *comm-mismatch*
+	A message lies unreceived while its receiver waits on another tag or
+	communicator, or ranks made one collective call on different communicators.
+	Both sides are suspects.
+
+*missing-collective*, *missing-send*, *missing-receive*
+	The suspects reached MPI_Finalize without a call that others wait for.
+
+*cycle*
+	The suspects wait for one another.
+
+# STRAGGLERS
+
+The rank that the others wait for is the one that waits least. rankfs compares
+waiting times in _rounds_, which are up to 64 periods that cover the run, or else
+the last 64 collectives. A rank is _late_ in a round if its wait lies in the lowest
+35% of the way from the shortest to the upper quartile, and at most half of the
+ranks are late. Its _cost_ is how much longer the typical rank waited.
+
+Leaving out the worst round, a straggler was late 3 times, in rounds that hold 80%
+of the delay, and cost 15% of the time and 20 ms. A rank that has lately turned slow
+needs 4 times, 80%, 30% and 250 ms since then. A rank is excused if:
+
+- it was late only while the job started, from the first tenth of the rounds until
+  before the last fifth;
+- it has another role: it does not make the calls in which the job does a fifth of
+  its waiting, or makes 2.5 times as many calls as the others;
+- it cost under 45% of the time, and its host was that short of processors.
+
+In a halo exchange, a straggler is named once its delay has reached a quarter of the
+ranks. Kineto traces are compared by their gloo spans and NCCL kernels, and are *ok*
+only if every rank has one and three collectives could be compared. If their events do
+not say which of several groups they belong to, clocks must agree within 5 ms.
+
+# FLIGHT RECORDER
+
+*waiting*
+	A rank has not issued a collective or posted a message that others wait for,
+	with one of the *missing-* causes, or its GPU has not started one. A rank
+	whose dump is missing, damaged or from an earlier launch is always a suspect.
+
+*deadlock*
+	Ranks wait in a *cycle*, or differ on a collective's operation, size or type
+	(*collective-mismatch*).
+
+*unknown*
+	All are in the same collective, so look at the GPUs and the network. Or the
+	dumps were taken at different moments, or before a wait had lasted a second.
+
+*ok*
+	Every recorded operation has ended.
+
+# SITES
+
+A site is the innermost frame of the user's own code. Failing that it is in a Python
+package, or else in an installed binary or PyTorch, or else in MPI, the C library or
+the interpreter. Debug information may be in the binary, in a *.gnu_debuglink* file
+or in _/usr/lib/debug_.
+
+Lines are looked up on the rank's host and stored in the run: 10 seconds after the
+start, with each set of stacks, and at the end. They therefore survive a rebuild. A
+site that missed all of those needs the same binary at the same path when it is read.
+
+# SEE ALSO
+
+*rankfs-files*(7), *rankfs-run*(1)

@@ -1,0 +1,91 @@
+rankfs-format(5)
+
+# NAME
+
+rankfs-format - how rankfs stores a run
+
+# DESCRIPTION
+
+This is format version 2. The structs in the source's _core/store_ are the exact definition.
+Numbers are little-endian, and checksums are 64-bit XXH3, which finds accidents but not
+forgeries. Nothing in a sealed run depends on where it lies.
+
+```
+SOURCE/
+  rankfs.next       settings kept for the next run
+  RUN/
+    rankfs.run      the manifest: start, launch, size and command
+    control         "NAME VALUE" lines, only ever appended to
+    rank0.state     who the rank is, and what it last reported
+    rank0.N.log     its events; the last two segments are kept
+    rank0.dumps     its dumps, once it has any
+    rank0.stacks    its stacks, newest first
+    rank0.crash     why it failed, if it did
+    host-ID.names   the functions and lines of one host's addresses
+    host-ID.beats   on a shared filesystem, one host's heartbeats
+    rankfs.lease    held by the rankfs-run that tests for a hang
+    rankfs.ended    the diagnosis with which the job was ended
+```
+
+A run's folder has mode 0700, unless SOURCE has the setgid bit or a default POSIX ACL. Then, and
+for the files inside, the umask or the ACL decides.
+
+# HOW THE FORMAT GROWS
+
+Every stored structure states its own size, new fields go at its end, and zero means "not known".
+A reader fills what an older writer left out with zeros. It passes over the fields, blocks, tables
+and files that it does not know.
+
+The version rises only for a change that an older reader would misread, and that reader then
+refuses the file by name. Every released version stays readable. Version 1 states no sizes, has no
+stacks, crashes, names or profile, and may keep a spool in the run as _rank0.spool_.
+
+# HEADER
+
+Each binary file begins with 64 bytes: the magic "rankfs\\r\\n" (8), a checksum of the rest (8), the
+version (4), the kind of file (4), a random number that one rank's files share (8), the rank (4), a
+log's segment number (4), and how many events the earlier segments held (8). The magic is written
+last, so zeros there mean that the file is not yet made.
+
+# LOG
+
+A log is a series of blocks, as are the dumps, stacks and names. Each is a checksum (8 bytes), the
+mark 0xb10c (2), a kind (2), a size (4) and a payload. The checksum's seed is the header's random
+number, plus the segment number times 2^44, plus the block's offset, so stale or misplaced data never
+passes. A segment defines every type of event that it uses, and each block of events can be read
+without the others.
+
+The longest prefix of valid blocks is what counts. A bad tail means "not yet", since NFS can show zeros
+where data is still to come. It is damage only if a valid block follows, or if the writer has said that
+those bytes are there.
+
+Times are stored as Unix nanoseconds. Real time is read once, at the start, so a later step of the clock
+does not show.
+
+The size cap counts stored bytes, which are far fewer than those of the text. Dumps get a sixteenth of it,
+from 256 KiB to 16 MiB. Before a segment would pass half of the log's share, the writer deletes the one
+before and starts the next.
+
+# STATE
+
+The state file is rewritten in place, because parallel filesystems charge for each new file. It has the
+rank's identity at offset 64, its heartbeat at 1024, its seal at 1536, and snapshots from 2048. A snapshot
+is a set of tables of what the rank waits for and where its time has gone. A new one never overlaps the one
+that the heartbeat names.
+
+On a shared filesystem, one rank of each host copies all their heartbeats to _host-ID.beats_ once a second.
+Ranks that do not share a spool folder each write their own, every 2 seconds.
+
+# SPOOL
+
+Each thread stores its events in a ring of about 1 MiB in the rank's spool. That is a mapped file, so it
+outlives the process. It is never in SOURCE, where a store could stall or raise SIGBUS. Sealing appends what
+is left in the rings to the log, writes the seal and removes the spool. A reader on the same host shows those
+events even before that.
+
+Where no spool can be made, the rings are in memory. The rank then writes all its events, even with
+*--record recent*.
+
+# SEE ALSO
+
+*rankfs*(1), *rankfs-run*(1), *rankfs-files*(7)
