@@ -6,6 +6,9 @@
 /* A thread gives a sample when it next runs, which on a crowded host is not at once. */
 #define SAMPLE_PATIENCE (2 * SECOND)
 
+/* Hundreds of such threads must not use up the time that the caller has for all. */
+#define LOOK_PATIENCE (10 * SECOND)
+
 /* A sample that cannot be followed may be of frames that had changed when they were read. */
 #define SAMPLE_TRIES 3
 
@@ -136,7 +139,7 @@ static struct thread_view *ask_next(struct inspection *inspection, size_t *next,
 static void view_threads(struct inspection *inspection)
 {
     struct awaited_thread awaited[SAMPLER_SLOTS] = {{0}};
-    int64_t deadline = time_now(CLOCK_MONOTONIC) + SAMPLE_PATIENCE;
+    int64_t deadline = 0, last_deadline = time_now(CLOCK_MONOTONIC) + LOOK_PATIENCE;
     for (size_t next = 0, count = 1; count;) {
         count = 0;
         for (size_t slot = 0; slot < SAMPLER_SLOTS; slot++) {
@@ -148,7 +151,7 @@ static void view_threads(struct inspection *inspection)
             if (!awaited[slot].view) {
                 awaited[slot] = (struct awaited_thread){ask_next(inspection, &next, slot), 0};
                 if (awaited[slot].view)
-                    deadline = time_now(CLOCK_MONOTONIC) + SAMPLE_PATIENCE;
+                    deadline = MIN(time_now(CLOCK_MONOTONIC) + SAMPLE_PATIENCE, last_deadline);
             }
             count += awaited[slot].view != NULL;
         }
@@ -170,7 +173,7 @@ static void free_views(struct inspection *inspection)
 
 static const char *explain_refusal(int error)
 {
-    if (error == -ESRCH || error == -ENOENT)
+    if (error == -ESRCH)
         return "the process had ended";
     if (error == -EPERM || error == -EACCES || error == -ENOSYS)
         return "rankfs-run may not read the process: ptrace is forbidden here (see "
@@ -204,14 +207,11 @@ static int start_views(struct inspection *inspection)
     return inspection->views.size ? 0 : -ESRCH;
 }
 
-void inspection_look(struct inspection *inspection, const struct crashed_thread *crashed)
+int inspection_look(struct inspection *inspection, const struct crashed_thread *crashed)
 {
     free_views(inspection);
     inspection->missing = NULL;
     int error = start_views(inspection);
-    if (error)
-        inspection->missing = explain_refusal(error);
-
     struct thread_view *view, *failed = NULL;
     for (size_t i = 0; crashed && (view = view_at(inspection, i)); i++)
         if (view->thread.own_tid == crashed->own_tid)
@@ -224,7 +224,13 @@ void inspection_look(struct inspection *inspection, const struct crashed_thread 
     if (failed) {
         failed->state = STACK_CRASHED;
         failed->doing.size = 0;
+    } else if (!error && (error = process_check(&inspection->process))) {
+        free_views(inspection); /* what was read of a process that has ended may be anything */
     }
+    error = error == -ENOENT ? -ESRCH : error;
+    if (error)
+        inspection->missing = explain_refusal(error);
+    return error;
 }
 
 void inspection_open(struct inspection *inspection, pid_t pid, const struct binaries *binaries)

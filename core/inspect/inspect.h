@@ -45,5 +45,8 @@ struct inspection {
 void inspection_open(struct inspection *inspection, pid_t pid, const struct binaries *binaries);
 void inspection_close(struct inspection *inspection);
 
-/* `crashed` may be NULL. It waits up to 2 s for threads that get no processor. */
-void inspection_look(struct inspection *inspection, const struct crashed_thread *crashed);
+/*
+ * `crashed` may be NULL. It waits 2 s for a thread that gets no processor, and 10 s for all.
+ * Returns -ESRCH if the process has ended, and another negative errno if it cannot be read.
+ */
+int inspection_look(struct inspection *inspection, const struct crashed_thread *crashed);

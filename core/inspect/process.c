@@ -78,10 +78,14 @@ int process_update(struct process *process)
     process->threads.size = 0;
     add_thread(process, process->pid);
     proc_list_threads(process->pid, add_other_thread, process);
-    int error = update_maps(process);
+    return update_maps(process) ?: process_check(process);
+}
+
+int process_check(const struct process *process)
+{
     const struct mapping *first = maps_at(&process->maps, 0);
-    if (error || !first)
-        return error ?: -ESRCH;
+    if (!first || proc_fatal_signal(process->pid))
+        return -ESRCH;
     return read_live(process->pid, first->start, &(char){0}, 1) < 0 && errno != EFAULT ? -errno : 0;
 }
 

@@ -41,9 +41,12 @@ struct process {
     struct buffer stack;
 };
 
-/* Reads its threads and mappings anew. Fails with -EPERM or -EACCES if its memory may not be read.
- */
+/* Reads its threads and mappings anew, and fails as process_check does. */
 int process_update(struct process *process);
+
+/* Fails with -ESRCH if it is ending, and -EPERM or -EACCES if its memory may not be read. */
+int process_check(const struct process *process);
+
 void process_close(struct process *process);
 
 /* Both give NULL if there is none. */

@@ -45,6 +45,11 @@ int stacks_store(int run, struct header header, const struct snapshot *stacks)
     return error;
 }
 
+bool stacks_exist(int run, int rank)
+{
+    return !faccessat(run, run_file_name(RANK_FILE(FILE_STACKS, rank)).text, F_OK, 0);
+}
+
 /* Threads that shared frames could make a small file stand for a vast text. */
 static bool has_frames_in_order(const struct snapshot *stacks)
 {

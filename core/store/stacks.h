@@ -39,6 +39,8 @@ const char *stack_state_name(uint32_t state); /* "running", "blocked", "stopped"
 /* Puts a capture first in the file of the rank whose state file has `header`. The oldest may go. */
 int stacks_store(int run, struct header header, const struct snapshot *stacks);
 
+bool stacks_exist(int run, int rank);
+
 /*
  * Calls `visit` with each of the rank's captures, newest first, until it returns other than 0.
  * It may take the capture for itself, leaving zeros. What precedes any damage is visited.

@@ -227,8 +227,8 @@ int capture_stacks(const struct capture_request *request)
     };
     const struct buffer *views = &capture.inspection.views;
     inspection_open(&capture.inspection, request->pid, request->binaries);
-    inspection_look(&capture.inspection,
-                    &(struct crashed_thread){request->crashed, request->registers});
+    int refusal = inspection_look(&capture.inspection,
+                                  &(struct crashed_thread){request->crashed, request->registers});
 
     struct state state = {0};
     struct buffer snapshot = {0};
@@ -243,7 +243,9 @@ int capture_stacks(const struct capture_request *request)
         naming_close(&capture.naming);
         row.missing = snapshot_add_text(&capture.stacks, capture.inspection.missing);
         snapshot_add(&capture.stacks, SNAPSHOT_CAPTURE, &row);
-        error = stacks_store(request->run, state.file.header, &capture.stacks);
+        /* One that comes too late must not take the place of the last that was in time. */
+        if (refusal != -ESRCH || request->crashed || !stacks_exist(request->run, request->rank))
+            error = stacks_store(request->run, state.file.header, &capture.stacks);
     }
     buffer_free(&snapshot);
     inspection_close(&capture.inspection);

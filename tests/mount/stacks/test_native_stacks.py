@@ -4,10 +4,11 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, run, wait_for
+from harness import PROGRAMS, Cat, run, wait_for
 from stack_takers import (
     bring_to_rest,
     build,
@@ -168,6 +169,18 @@ def test_a_corrupt_stack_is_short_and_says_so(rest, tmp_path):
         assert main["cut"] and len(main["frames"]) <= 256
 
 
+def rest_in_read(spawn, folder, *command):
+    """For frames.c, whose threads may also sleep for a moment on their way to their last call."""
+    process = bring_to_rest(spawn, folder, *command)
+
+    def calls():
+        threads = Path(f"/proc/{process.pid}/task").iterdir()
+        return [(each / "syscall").read_text().split()[0] for each in threads]
+
+    wait_for(lambda: "running" not in (found := calls()) and len(set(found[1:])) == 1)
+    return process
+
+
 def switches(pid):
     return re.findall(r"ctxt_switches:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
 
@@ -203,7 +216,7 @@ def test_frame_pointers_are_found_among_the_remains_of_earlier_calls(
     Only past a frame of no fixed size may a stack be cut, and it is never wrong.
     """
     program = build("frames.c", "-g", *flags.split(), compiler=compiler)
-    process = bring_to_rest(spawn, tmp_path, program, seed)
+    process = rest_in_read(spawn, tmp_path, program, seed)
     ours = {each["tid"]: each for each in threads_of(take(tmp_path, process.pid))}
     theirs = gdb_frames(process.pid)
     for tid, frames in theirs.items():
@@ -257,6 +270,20 @@ def test_a_process_that_has_ended_has_a_reason(rest, tmp_path):
     wait_for(lambda: thread_states(process.pid) == {"Z"})
     text = take(tmp_path, process.pid).text("stacks")
     assert text == "no stacks of rank 0: the process had ended\n"
+
+
+def test_a_capture_that_meets_the_end_of_its_process_does_not_hide_the_one_before(spawn, tmp_path):
+    program = build("frames.c", "-g", "-O0")
+    for attempt in range(3):
+        process, source = rest_in_read(spawn, tmp_path, program, 1), tmp_path / f"source{attempt}"
+        source.mkdir()
+        command = ["stdbuf", "-oL", PROGRAMS / "take_stacks", source, process.pid, 20]
+        taker = spawn(*command, stdout=subprocess.PIPE, env={"ASAN_OPTIONS": "verify_asan_link_order=0"})
+        taker.stdout.readline()
+        process.kill()
+        taker.communicate(timeout=60)
+        threads = threads_of(Cat(source))
+        assert len(threads) == 201 and all(map(user_frames, threads))
 
 
 def test_stacks_need_no_system_call_that_an_old_kernel_lacks(rest, tmp_path):

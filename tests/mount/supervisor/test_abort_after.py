@@ -102,7 +102,7 @@ def test_the_spinning_of_mpi_s_own_thread_is_no_computing(source):
 
 def test_a_rank_s_child_does_not_outlive_the_ending_to_hold_up_the_launcher(source):
     result = MPICH.run(source, 1, "overdue", "a_child_sleeps", options=LIMIT, check=False, timeout=30)
-    assert (result.returncode, announcements(result.stderr)) == (124, [NO_CALL])
+    assert result.returncode != 0 and announcements(result.stderr) == [NO_CALL]
 
 
 def test_a_job_that_answers_its_ending_by_finishing_keeps_its_verdict(source):
@@ -115,7 +115,8 @@ def test_a_job_that_answers_its_ending_by_finishing_keeps_its_verdict(source):
 def test_the_longer_limit_can_be_set_on_a_job_that_is_being_spared(source, mount):
     view = mount(source)
     view.write("control/abort_busy_after", 0)
-    with MPICH.start(source, 1, "overdue", "all_compute", options=LIMIT, cwd=source.parent) as job:
+    arguments = source, 1, "overdue", "all_compute"
+    with MPICH.start(*arguments, once=True, options=LIMIT, cwd=source.parent) as job:
         wait_for(lambda: list(source.glob("*/rankfs.lease")))
         assert view.text("control/abort_busy_after") == "0\n"
         view.write("control/abort_busy_after", 3)

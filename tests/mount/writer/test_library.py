@@ -177,6 +177,7 @@ def test_a_bad_variable_is_named_and_its_default_used(tracer, source):
     rank = tracer(source, env=dict.fromkeys(names, "much"))
     assert [line.split()[2] for line in rank.warnings()] == [f"{name}=much:" for name in names]
     assert rank.level() == 1
+    rank.close()  # or its spool would stay in the machine's own folder
 
 
 @pytest.mark.parametrize("number, size", [(2, 2), (-2, 4), (0, 0), (0, -2), (0, 2**24 + 1)])
