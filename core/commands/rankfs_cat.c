@@ -99,6 +99,24 @@ static void log_ignored_files(struct source *source)
     source_listing_free(&listing);
 }
 
+/* With no run but a folder that may not be entered, "there is no trace" would be a guess. */
+static bool log_forbidden_run(struct source *source)
+{
+    struct run *run = NULL;
+    struct source_listing listing = {0};
+    if (source_find_run(source, NULL, &run) == -ENOENT)
+        source_list(source, &listing);
+    const struct ignored_file *files = BUFFER_ITEMS(&listing.ignored, struct ignored_file);
+    size_t count = BUFFER_COUNT(&listing.ignored, struct ignored_file), i = 0;
+    while (i < count && strcmp(files[i].why, listing_forbidden_folder))
+        i++;
+    if (i < count)
+        log_error("%s/%s: %s", source_place(source)->path, files[i].path, files[i].why);
+    source_listing_free(&listing);
+    run_release(run);
+    return i < count;
+}
+
 static size_t keep_unproven(struct run *run, int *ranks, size_t count)
 {
     size_t kept = 0;
@@ -233,8 +251,9 @@ static int print_paths(const struct options *options, const char *from, char **p
     struct tree *tree;
     if (options_open_tree(options, from, &source, &tree))
         return EXIT_FAILURE;
-    bool has_run = tree_has_chosen_run(tree), printed = has_run;
-    if (!has_run)
+    bool is_forbidden = log_forbidden_run(source);
+    bool has_run = !is_forbidden && tree_has_chosen_run(tree), printed = has_run;
+    if (!has_run && !is_forbidden)
         log_error("%s has no run '%s'; the path runs lists them", from, options->tree.run);
     for (; has_run && *paths && !ferror(stdout); paths++)
         printed &= print_path(source, tree, *paths);

@@ -6,7 +6,8 @@
 #define PYTORCH_ADVICE                                                  \
     "for a hang, collect Flight Recorder dumps (TORCH_FR_BUFFER_SIZE, " \
     "TORCH_NCCL_DUMP_ON_TIMEOUT); for a slow rank, a torch.profiler trace of every rank"
-#define MPI_ADVICE "run an MPI job under rankfs-run, or mark another's waits with librankfs"
+#define TRACING_ADVICE \
+    "run an MPI or PyTorch job under rankfs-run, or mark another's waits with librankfs"
 
 /* A format can be read into the model, or else says why not and what to collect instead. */
 static const struct diagnosis_input {
@@ -22,13 +23,14 @@ static const struct diagnosis_input {
                       .advice = PYTORCH_ADVICE},
     [FORMAT_FLIGHT_RECORDER] = {.read = flight_recorder_read},
     [FORMAT_PARSEC] = {.lack = "PaRSEC profiles do not record who waits for whom",
-                       .advice = MPI_ADVICE},
+                       .advice = TRACING_ADVICE},
     [FORMAT_JSONL] = {.lack = "JSON Lines files do not record who waits for whom",
-                      .advice = MPI_ADVICE},
+                      .advice = TRACING_ADVICE},
 };
 
 static const struct diagnosis_input no_run = {.lack = "there is no trace here yet",
-                                              .advice = MPI_ADVICE};
+                                              .advice = TRACING_ADVICE
+                                              "; status lists any folder that you may not read"};
 
 int diagnosis_make(struct run *run, struct diagnosis *diagnosis)
 {

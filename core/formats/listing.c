@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+const char listing_forbidden_folder[] =
+    "permission denied; if it is a run, its owner can share it with chmod";
+
 void source_listing_add(struct source_listing *listing, struct run *run)
 {
     size_t before = listing->runs.size;

@@ -29,6 +29,9 @@ struct ignored_file {
     char *why;
 };
 
+/* The reason for a folder that may well be another user's run. */
+extern const char listing_forbidden_folder[];
+
 /* Takes a reference of its own. Running out of memory is reported by source_listing_error. */
 void source_listing_add(struct source_listing *listing, struct run *run);
 void source_listing_ignore(struct source_listing *listing, const char *path, const char *why);

@@ -259,8 +259,8 @@ void child_explain_no_trace(const char *program)
 {
     struct stat status;
     int fd = open_program(program);
-    const char *why =
-        "never called MPI_Init or init_process_group, or has MPI linked in statically";
+    const char *why = "never called MPI_Init or init_process_group, has MPI linked in statically, "
+                      "or ran Python with -I, -E or -S";
     if (fd >= 0 && is_static(fd))
         why = "is statically linked, so its MPI calls cannot be intercepted";
     else if (fd >= 0 && !fstat(fd, &status) && status.st_mode & S_ISUID &&

@@ -63,9 +63,13 @@ static struct found_file *find_or_add(const struct descent *descent, const char 
 }
 
 /* Why a file is not even opened, or NULL. One that the user asks for by name always is. */
-static const char *reason_to_pass(const struct descent *descent, const char *name, mode_t mode)
+static const char *reason_to_pass(const struct descent *descent, const char *name, const char *path,
+                                  mode_t mode)
 {
     const char *asked = descent->place->file ? name : descent->component ? descent->component : "";
+    if (S_ISDIR(mode) && strcmp(name, "lost+found") &&
+        faccessat(descent->place->dir, path, X_OK, 0) && errno == EACCES)
+        return listing_forbidden_folder;
     if (S_ISDIR(mode))
         return "a folder; mount it, or name the files in it with -o pattern=";
     if (!S_ISREG(mode))
@@ -113,7 +117,7 @@ static void examine(const struct descent *descent, const char *name, struct foun
     file->settled = !hasty && stamp_if_settled(status).inode;
 
     struct file_probe probe = {.facts.rank = FACT_UNKNOWN};
-    probe.why_not = reason_to_pass(descent, name, status->st_mode);
+    probe.why_not = reason_to_pass(descent, name, file->path, status->st_mode);
     int error = probe.why_not ? 0 : open_and_probe(descent, name, file, hasty, &probe);
     if (error && same_file && file->probe.reader)
         probe = file->probe;

@@ -79,6 +79,17 @@ def test_a_run_is_its_owners_alone_whatever_the_umask(machine):
     assert machine.may(OTHER, "cat runs status rank0.jsonl")
 
 
+def test_a_run_that_one_may_not_read_is_not_taken_for_no_run(machine):
+    machine.source.chmod(0o755)
+    (machine.source / "lost+found").mkdir(0o700)
+    cat = [*as_user(OTHER), shutil.copy(RANKFS_CAT, machine.folder), "--check", machine.source]
+    assert "no trace here yet" in run(*cat, "diagnosis").stdout
+    machine.start(0o022).close()
+    result = run(*cat, "diagnosis", check=False)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert f"{machine.source}/job: permission denied" in result.stderr
+
+
 def test_a_default_acl_shares_runs_with_those_whom_it_names(machine):
     machine.source.chmod(0o755)
     nobody = int(run("id", "-u", OTHER).stdout)
