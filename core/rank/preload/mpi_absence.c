@@ -70,6 +70,15 @@ static NEVER_INLINE symbol_finder *next_dlsym(void)
     return next;
 }
 
+/* A handle may stand for libraries that exclude this one, or that dlmopen has set apart from it. */
+static NEVER_INLINE bool would_find_only_ours(void *handle, const char *name)
+{
+    if (rebind_others_define(name))
+        return false;
+    void *ours = next_dlsym()(RTLD_DEFAULT, name);
+    return ours && (handle == RTLD_NEXT || next_dlsym()(handle, name) == ours);
+}
+
 /* Fails as the program's own search would have, with a text for dlerror. */
 static NEVER_INLINE void *find_after_this_library(const char *name)
 {
@@ -83,7 +92,7 @@ static NEVER_INLINE void *find_after_this_library(const char *name)
  */
 EXPORTED void *dlsym(void *handle, const char *name)
 {
-    if (is_mpi_name(name) && !rebind_others_define(name))
+    if (is_mpi_name(name) && would_find_only_ours(handle, name))
         return find_after_this_library(name);
     return next_dlsym()(handle, name);
 }

@@ -49,6 +49,29 @@ def test_a_serial_task_finds_no_mpi_in_the_site_wide_set_up(source, tmp_path):
     assert (result.stdout, result.stderr) == (run(*command).stdout, "")
 
 
+def test_a_search_in_one_library_is_left_alone(source, tmp_path):
+    code, library = tmp_path / "apart.c", tmp_path / "apart.so"
+    code.write_text("void MPI_Init(void) {} void mpi_add(void) {}")
+    run("cc", "-shared", "-fPIC", code, "-o", library)
+    code.write_text(
+        """
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <stdio.h>
+        int main(int argc, char **argv)
+        {
+            void *apart = dlmopen(LM_ID_NEWLM, argv[1], RTLD_NOW);
+            printf("%d %d ", !!dlsym(apart, "MPI_Init"), !!dlsym(apart, "mpi_add"));
+            puts(dlsym(dlopen("libm.so.6", RTLD_NOW), "MPI_Init") ? "found" : dlerror());
+        }
+        """
+    )
+    run("cc", code, "-ldl", "-o", tmp_path / "program")
+    bare = run(tmp_path / "program", library).stdout
+    assert bare.startswith("1 1 ") and "libm.so.6" in bare
+    assert traced(source, tmp_path / "program", library).stdout == bare
+
+
 def test_python_finds_no_mpi(source):
     code = "import ctypes; print(hasattr(ctypes.CDLL(None), 'MPI_Init'))"
     assert traced(source, "/usr/bin/python3", "-c", code).stdout == "False\n"
