@@ -32,6 +32,10 @@ test('writer', executable('test_writer', 'test_writer.c', dependencies: [unit_su
 test('followers', executable('test_followers', 'test_followers.c', dependencies: unit_support),
   suite: ['unit', 'threads'], timeout: 300)
 
+test('computing', executable('test_computing', 'test_computing.c',
+    '../../core/rank/watch/computing.c', dependencies: unit_support),
+  suite: 'unit', timeout: 300)
+
 test('tracker', executable('test_tracker', 'test_tracker.c', tracker_sources,
     '../../core/rank/watch/periods.c', dependencies: [dependency('check'), rankfs, store]),
   suite: ['unit', 'threads'], timeout: 300)

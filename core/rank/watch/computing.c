@@ -11,7 +11,8 @@
 
 /*
  * A long pause is measured in longer spans, and it takes more work to count as computing in it. So
- * a monitor that wakes now and then does not hide a hang.
+ * a monitor that wakes now and then does not hide a hang. That grows only so far that steady work
+ * still counts within the timeout.
  */
 #define SHORTEST_SPAN (200 * MILLISECOND)
 #define LONGEST_SPAN SECOND
@@ -80,11 +81,12 @@ static int64_t children_time(void)
     return time;
 }
 
-static void end_span(struct computing *computing, int64_t used)
+static void end_span(struct computing *computing, int64_t used, int64_t timeout)
 {
+    int64_t enough = MIN(computing->pause / CREDITS_PER_PAUSE, timeout > 0 ? timeout : INT64_MAX);
     computing->credit = MAX(computing->credit + used * IDLE_SHARE - computing->span, 0);
     computing->idle += computing->span;
-    if (computing->credit > computing->pause / CREDITS_PER_PAUSE)
+    if (computing->credit > enough)
         computing->idle = computing->credit = 0;
 }
 
@@ -104,7 +106,7 @@ void computing_update(struct computing *computing, const struct activity *activi
         int64_t used = MAX(own - computing->own_time - time_used_by_waiting(), 0);
         if (with_children && computing->has_children_time)
             used += MAX(children - computing->children_time, 0);
-        end_span(computing, activity->awaits_device ? 0 : used);
+        end_span(computing, activity->awaits_device ? 0 : used, timeout);
     }
     note_waiting_threads(scale);
     computing->in_span = true;
