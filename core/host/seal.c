@@ -72,6 +72,36 @@ static bool needs_seal(const struct state *state, const struct death *death)
            (death && !state->file.seal.death.time && state->file.heartbeat.phase != WRITER_CLOSED);
 }
 
+/* Opens the run at `path` if it has the spool's trace; else gives -ENOENT. */
+static int open_run_of(const struct header *spool, int dir, const char *path)
+{
+    struct state state = {0};
+    int run = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (run < 0)
+        return errno == ENOTDIR ? -ENOENT : -errno;
+    int error = state_load(run, spool->rank, &state);
+    if (error == -EAGAIN || (!error && state.file.header.trace != spool->trace))
+        error = -ENOENT;
+    if (error)
+        close(run);
+    return error ? error : run;
+}
+
+/* Sealing a copy of a run must not take the spool from the run itself. */
+static bool is_still_needed(int spool, const struct state_file *file)
+{
+    struct spool_head head = {0};
+    struct state state;
+    if (file->identity.spool_home != SPOOL_ON_HOST ||
+        file_read(spool, &head, sizeof(head) - 1, 0) < 0)
+        return false;
+    int run = open_run_of(&file->header, AT_FDCWD, head.run_path);
+    bool needed =
+        run >= 0 && !state_load(run, file->header.rank, &state) && !state_is_settled(&state);
+    file_close(&run);
+    return needed;
+}
+
 static int seal_ended(int run, int rank, int spool, const struct death *death)
 {
     struct state state;
@@ -84,7 +114,7 @@ static int seal_ended(int run, int rank, int spool, const struct death *death)
         int error = write_seal(run, fd, spool, &state, death);
         result = error ? error : 1;
     }
-    if (result >= 0 && spool >= 0)
+    if (result >= 0 && spool >= 0 && !is_still_needed(spool, &state.file))
         spool_remove(run, &state.file);
     if (result >= 0 && spool >= 0 && state.file.identity.relay)
         post_file_remove_if_unused(AT_FDCWD, post_file_path(&state.file.identity).text);
@@ -162,21 +192,6 @@ int seal_source(int source)
                                      : finish_sweep(&sweep, file_list(source, visit_run, &sweep));
 }
 
-/* Opens the run at `path` if it has the spool's trace; else gives -ENOENT. */
-static int open_run_of(const struct header *spool, int dir, const char *path)
-{
-    struct state state = {0};
-    int run = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (run < 0)
-        return errno == ENOTDIR ? -ENOENT : -errno;
-    int error = state_load(run, spool->rank, &state);
-    if (error == -EAGAIN || (!error && state.file.header.trace != spool->trace))
-        error = -ENOENT;
-    if (error)
-        close(run);
-    return error ? error : run;
-}
-
 /* A search among the names in one folder, for the one under which a run now lies. */
 struct run_search {
     const struct header *spool;
@@ -226,13 +241,14 @@ static int find_run(const struct spool_head *head)
 static void settle_orphan(struct sweep *sweep, const char *name, int spool, int64_t age)
 {
     struct spool_head head = {0};
-    bool is_kept = strstr(name, KEPT_SUFFIX);
+    bool is_kept = spool_name_is(name, KEPT_SUFFIX);
     if ((is_kept && age < KEEPING_TIME) || file_read(spool, &head, sizeof(head) - 1, 0) < 0)
         return;
     int error = header_check(&head.header, FILE_SPOOL);
     if (error == -EAGAIN && age > MAKING_TIME)
         unlinkat(sweep->dir, name, 0);
-    if (error || (head.host_id != host_describe().id && host_filesystem(spool) != FILESYSTEM_LOCAL))
+    bool ran_here = head.host_id == host_describe().id; /* and not in another container */
+    if (error || (!ran_here && host_filesystem(spool) != FILESYSTEM_LOCAL))
         return;
 
     int run = find_run(&head);
@@ -240,22 +256,20 @@ static void settle_orphan(struct sweep *sweep, const char *name, int spool, int6
         count_result(sweep, seal_rank(run, head.header.rank, NULL));
     if (is_kept)
         unlinkat(sweep->dir, name, 0);
-    else if (run == -ENOENT || age > RETRY_TIME)
-        spool_keep(sweep->dir, name, spool, head.header.trace);
+    else if ((run == -ENOENT && ran_here) || age > RETRY_TIME)
+        spool_keep(sweep->dir, name, spool, &head);
     file_close(&run);
 }
 
 static int visit_spool(const char *name, void *context)
 {
     struct sweep *sweep = context;
-    if (strncmp(name, SPOOL_PREFIX, strlen(SPOOL_PREFIX)))
-        return 0;
-    if (strstr(name, POST_FILE_SUFFIX)) {
+    if (spool_name_is(name, POST_FILE_SUFFIX)) {
         post_file_remove_if_unused(sweep->dir, name);
         return 0;
     }
     struct stat status;
-    bool is_spool = strstr(name, SPOOL_SUFFIX) || strstr(name, KEPT_SUFFIX);
+    bool is_spool = spool_name_is(name, SPOOL_SUFFIX) || spool_name_is(name, KEPT_SUFFIX);
     int fd = is_spool ? file_open(sweep->dir, name, O_RDONLY, &status) : -1;
     if (fd >= 0 && status.st_uid == geteuid() && writer_lock_test(fd) == LIVENESS_ENDED)
         settle_orphan(sweep, name, fd,

@@ -28,6 +28,14 @@ static struct spool_path kept_path(const char *folder, uint64_t trace)
     return path;
 }
 
+bool spool_name_is(const char *name, const char *suffix)
+{
+    if (strncmp(name, SPOOL_PREFIX, strlen(SPOOL_PREFIX)))
+        return false;
+    const char *id = name + strlen(SPOOL_PREFIX);
+    return strspn(id, "0123456789abcdef") == 16 && !strcmp(id + 16, suffix);
+}
+
 void spool_remove(int run, const struct state_file *file)
 {
     unlinkat(run, spool_path(file).text, 0);
@@ -66,13 +74,16 @@ static bool copy_to_spare_folder(int spool, uint64_t trace)
     return copied;
 }
 
-/* Readers look for the spool before its copy, so they never meet one that is not whole. */
-void spool_keep(int dir, const char *name, int spool, uint64_t trace)
+/*
+ * Readers look for the spool before its copy, so they never meet one that is not whole. Another
+ * container's spool stays in its folder, since this one's spare folder may be its own, and brief.
+ */
+void spool_keep(int dir, const char *name, int spool, const struct spool_head *head)
 {
-    struct stat status;
-    if (spool_claim_for_sealing(spool) || fstat(spool, &status) || !status.st_nlink)
-        return;
-    if (copy_to_spare_folder(spool, trace))
+    uint64_t trace = head->header.trace;
+    if (spool_claim_for_sealing(spool) || faccessat(dir, name, F_OK, 0))
+        return; /* another sealer has dealt with it */
+    if (head->host_id == host_describe().id && copy_to_spare_folder(spool, trace))
         unlinkat(dir, name, 0);
     else if (!futimens(spool, NULL))
         renameat(dir, name, dir, kept_path(".", trace).text);

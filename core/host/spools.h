@@ -26,11 +26,14 @@ struct spool_path {
 /* Where a rank's spool is: an absolute path, or for SPOOL_IN_SOURCE a name in its run's folder. */
 struct spool_path spool_path(const struct state_file *file);
 
+/* Whether `name` is exactly that of a spool, a kept spool or a post file, as `suffix` chooses. */
+bool spool_name_is(const char *name, const char *suffix);
+
 /* Removes it, also if it has been kept. */
 void spool_remove(int run, const struct state_file *file);
 
-/* Keeps the spool `name` of the folder `dir`. It is open as `spool`, and belongs to `trace`. */
-void spool_keep(int dir, const char *name, int spool, uint64_t trace);
+/* Keeps the spool `name` of the folder `dir`. It is open as `spool`, and begins with `head`. */
+void spool_keep(int dir, const char *name, int spool, const struct spool_head *head);
 
 /* Where the ranks of one run and host leave their heartbeats to be relayed. */
 #define POST_FILE_SUFFIX ".board"

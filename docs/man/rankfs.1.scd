@@ -51,7 +51,8 @@ returns.
 
 	If a spool's run has been moved and cannot be found, the spool is kept in
 	_/var/tmp_ until nobody has read it for 30 days. Give the new _SOURCE_ to seal
-	it. Where the file server maps owners, first move the run back.
+	it. Where the file server maps owners, first move the run back. Another
+	container's spool is kept in its own folder.
 
 *--prune* _SOURCE_
 	Remove the user's old runs, or as root anyone's, and print the name of each.

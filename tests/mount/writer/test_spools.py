@@ -1,8 +1,12 @@
 """A killed rank's last events reach its run wherever that goes, and leave its host's memory."""
 
+import fcntl
 import os
+import re
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from harness import RANKFS, RANKFS_CAT, Cat, run, wait_for
@@ -198,3 +202,54 @@ def test_a_run_that_was_killed_elsewhere_is_pruned_after_a_week(host, source):
         age((source / "run").iterdir(), days * DAY)
         run(RANKFS, "--prune", source, "--older-than", "1d")
         assert os.listdir(source) == left
+
+
+def test_a_users_files_in_the_spool_folders_stay(host, source):
+    host.leave_orphan(source)
+    (spool,) = host.shm.iterdir()
+    theirs = [shutil.copy(spool, host.disk / f"{spool.name}.bak")]
+    for folder in host.shm, host.disk:
+        for name, text in ("rankfs-dash.board.json", "{}"), ("rankfs-jobs.kept", ""):
+            theirs.append(folder / name)
+            theirs[-1].write_text(text)
+    age(theirs, 31 * DAY)
+    host.rankfs("--seal")
+    assert sorted([*host.shm.iterdir(), *host.disk.iterdir()]) == sorted(theirs)
+
+
+@pytest.mark.parametrize("days", [0, 2])
+def test_a_container_takes_no_other_containers_spool_to_its_own_disk(host, source, days):
+    """Containers often share /dev/shm, while each has its own paths and a /var/tmp that is lost."""
+    contain = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    host.leave_orphan(source, under=contain)
+    wait_for(lambda: Cat(source).states() == ["dead"])
+    age(host.shm.iterdir(), days * DAY)
+    hide = f'mount -t tmpfs none {source}; mount -t tmpfs none /var/tmp; exec "$@"'
+    run(*host.prefix, "sh", "-ec", hide, "sh", RANKFS, "--seal")
+    host.rankfs("--seal", source)
+    assert host.files() == []
+    assert_whole(Cat(source))
+
+
+@pytest.mark.parametrize("words", [["--seal"], ["--keep", 0, "--prune"]], ids=["seal", "prune"])
+def test_a_copy_of_a_run_leaves_the_spool_to_the_run_itself(host, source, tmp_path, words):
+    host.leave_orphan(source)
+    host.rankfs(*words, shutil.copytree(source, tmp_path / "copy"))
+    host.rankfs("--seal")
+    assert host.files() == []
+    assert_whole(Cat(source))
+
+
+def test_a_spool_on_a_full_disk_outlasts_sealers_that_come_together(host, source, tmp_path):
+    (host.shm / "the job's own").write_bytes(bytes(32 << 20))
+    host.leave_orphan(source)
+    archive = shutil.move(source, tmp_path / "far/away")
+    (spool,) = host.disk.iterdir()
+    waiter = re.compile(rf"-> +FLOCK .*:{spool.stat().st_ino} ")
+    seal = [*host.prefix, "prlimit", "--fsize=1000", RANKFS, "--seal"]
+    with ThreadPoolExecutor() as pool, spool.open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        for _ in range(2):
+            pool.submit(run, *seal)
+        wait_for(lambda: len(waiter.findall(Path("/proc/locks").read_text())) == 2)
+    assert_whole(host.view(archive))
