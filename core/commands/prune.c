@@ -107,7 +107,7 @@ static int remove_draft(const char *name, void *context)
 {
     const struct source_place *place = context;
     struct stat status;
-    if (strncmp(name, RUN_DRAFT_PREFIX, strlen(RUN_DRAFT_PREFIX)))
+    if (!run_folder_is_draft(name))
         return 0;
     int folder = file_open(place->dir, name, O_RDONLY | O_DIRECTORY, &status);
     if (folder >= 0 && is_users(&status) &&

@@ -121,6 +121,13 @@ bool run_folder_is_shared(int folder)
            fgetxattr(folder, "system.posix_acl_default", NULL, 0) > 0;
 }
 
+bool run_folder_is_draft(const char *name)
+{
+    size_t length = strlen(RUN_DRAFT_PREFIX);
+    return !strncmp(name, RUN_DRAFT_PREFIX, length) &&
+           strspn(name + length, "0123456789abcdef") == 16 && !name[length + 16];
+}
+
 int run_folder_create(int source, const char *name, uint64_t random,
                       int (*fill)(int run, void *context), void *context)
 {

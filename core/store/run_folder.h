@@ -62,6 +62,9 @@ int run_file_replace(int run, struct header header, const struct buffer *blocks,
 /* Begins the name of what is made in a source only for a moment, and is no part of it. */
 #define RUN_DRAFT_PREFIX ".rankfs-"
 
+/* Whether `name` is one that a run has while it is being made. */
+bool run_folder_is_draft(const char *name);
+
 /* Whether a setgid bit or a default ACL says that what is made in `folder` is for others too. */
 bool run_folder_is_shared(int folder);
 

@@ -160,6 +160,14 @@ def test_prune_goes_by_what_a_file_holds_and_not_by_its_name(tracer, source):
     assert names_in(job) == sorted([*users, *copies])
 
 
+def test_prune_takes_no_folder_of_the_users_for_a_draft(tracer, source):
+    finished_run(tracer, source, [1])
+    aside = (source / "job").rename(source / ".rankfs-saved")
+    before = names_in(aside)
+    os.utime(aside, (0, 0))
+    assert prune(source, "--keep", 5) == [] and names_in(aside) == before
+
+
 def test_prune_removes_what_a_kill_or_damage_has_left_unfinished(tracer, source):
     finished_run(tracer, source, [1, 1])
     for name in "rank0.dumps.new", "rank0.stacks.new", "rank0.1.log":
