@@ -55,6 +55,13 @@ static void update_heartbeat(struct helper_loop *loop, bool insist)
     heartbeat->time = loop->scale.time;
     heartbeat->dropped = rings_dropped();
     heartbeat->unwritten = heartbeat->error ? log_writer_count_unwritten(&loop->log) : 0;
+
+    /* With no spool they are lost at the close, and earlier releases read only `dropped`. */
+    if (heartbeat->phase != WRITER_OPEN &&
+        loop->trace.state.identity.spool_home == SPOOL_IN_MEMORY) {
+        heartbeat->dropped += heartbeat->unwritten;
+        heartbeat->unwritten = 0;
+    }
 }
 
 /* What cannot wait for the relay's next round goes into the rank's own state file. */
