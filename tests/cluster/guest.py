@@ -4,10 +4,14 @@ The kernel is User-mode Linux, an ordinary process. Its root is the host's, and 
 host's name and address. Commands reach it by ssh from the host, also when that is cut off.
 """
 
-from harness import wait_for
+from harness import PROGRAMS, wait_for
 from hosts import SUBNET
 
 KEYS = "/etc/guest"
+
+# This kernel cannot restore the registers of a processor that has AMX, and dies at its first process.
+# So it is made to keep only those of SSE, and glibc is told to use no others.
+NO_AVX = "GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX,-AVX2,-AVX512F,-AVX512VL,-AVX_Fast_Unaligned_Load,-FMA"
 
 INIT = """#!/bin/bash -e
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
@@ -32,13 +36,13 @@ ENTER = """#!/bin/bash
 exec ssh -F /dev/null -i {keys}/client -o BatchMode=yes -o ConnectTimeout=2 -o LogLevel=error \\
     -o StrictHostKeyChecking=no -o UserKnownHostsFile={keys}/known \\
     -o ControlMaster=auto -o ControlPath=/run/guest -o ControlPersist=yes \\
-    {address} "$(export -p); exec $(printf '%q ' "$@")"
+    {address} "$(export -p); export {no_avx}; exec $(printf '%q ' "$@")"
 """
 
 
 def boot(host, *options):
     """`options` are the kernel's."""
-    facts = {"name": host.name, "address": host.address, "keys": KEYS}
+    facts = {"name": host.name, "address": host.address, "keys": KEYS, "no_avx": NO_AVX}
     host.shell(
         f"""mkdir -p {KEYS}/.ssh
         dropbearkey -t ed25519 -f {KEYS}/server
@@ -56,7 +60,9 @@ def boot(host, *options):
         host.run("chmod", "+x", f"{KEYS}/{name}")
 
     kernel = [
+        PROGRAMS / "without_xstate",
         "linux.uml",
+        NO_AVX,
         "mem=768M",
         "uml_dir=/run",
         "eth0=tuntap,guest",
