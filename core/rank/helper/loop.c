@@ -1,5 +1,7 @@
 #include "rank/helper/loop.h"
 
+#include <unistd.h>
+
 #include "rank/api/recorder.h"
 #include "rank/guest/wakeup.h"
 #include "rank/log/rings.h"
