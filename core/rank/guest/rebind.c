@@ -34,11 +34,21 @@ static uintptr_t dynamic_value(const struct rebind_library *library, ElfW(Sxword
     return 0;
 }
 
-/* The loader adds the base to these in place, unless the dynamic section is read-only. */
+static bool holds(const struct rebind_library *library, const void *address)
+{
+    return (uintptr_t)address >= library->start && (uintptr_t)address < library->end;
+}
+
+/*
+ * The loader adds the base to these in place, unless the dynamic section is read-only. That of the
+ * vDSO is, and some kernels link it at the very top of memory, so a value may be large and still
+ * lack the base.
+ */
 static const void *dynamic_address(const struct rebind_library *library, ElfW(Sxword) tag)
 {
     uintptr_t value = dynamic_value(library, tag);
-    return (const void *)(value && value < library->base ? library->base + value : value);
+    return (const void *)(!value || holds(library, (const void *)value) ? value
+                                                                        : library->base + value);
 }
 
 static bool read_library(struct rebind_library *library, const struct dl_phdr_info *loaded)
@@ -67,11 +77,6 @@ static bool read_library(struct rebind_library *library, const struct dl_phdr_in
     library->symbols = dynamic_address(library, DT_SYMTAB);
     library->names = dynamic_address(library, DT_STRTAB);
     return library->symbols && library->names;
-}
-
-static bool holds(const struct rebind_library *library, const void *address)
-{
-    return (uintptr_t)address >= library->start && (uintptr_t)address < library->end;
 }
 
 static bool is_in_scope(const struct rebind_library *library, const struct rebind_scope *scope)
