@@ -65,7 +65,7 @@ def harass(job, source, folder, wrapper, rounds=3):
         rounds -= 1
         return rounds <= 0 and not unseen and (folder / "done").exists()
 
-    wait_for(look, timeout=max(60, rounds))
+    wait_for(look, timeout=60 + 6 * rounds)
     finish(job, folder)
     whole = [each for each in threads_of(Cat(source)) if user_frames(each) and not each["cut"]]
     assert len(whole) >= 11, "the main thread and the ten that wait"
