@@ -154,10 +154,11 @@ static void end_section(struct config_file *file)
 static bool begin_section(struct config_file *file, const char *title)
 {
     end_section(file);
-    snprintf(file->title, sizeof(file->title), "%s", title);
-    file->title_line = file->line;
-    if (strlen(title) > TITLE_LIMIT)
+    size_t length = strlen(title);
+    if (length > TITLE_LIMIT)
         return fail(file, file->line, "the heading is longer than %d bytes", TITLE_LIMIT);
+    memcpy(file->title, title, length + 1);
+    file->title_line = file->line;
 
     char kind[sizeof(file->title)] = "", name[sizeof(file->title)] = "";
     sscanf(title, "%s %[^\n]", kind, name);
