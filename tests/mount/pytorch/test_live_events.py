@@ -1,7 +1,7 @@
 """The ranks and rank files of live PyTorch jobs."""
 
 import pytest
-from harness import Cat, mentions_rankfs, wait_for
+from harness import Cat, mentions_rankfs, run_files, wait_for
 from pytorch_jobs import finish, marked_line, start
 
 RELEASES = [
@@ -82,7 +82,7 @@ def test_a_call_counts_at_the_users_line_whoever_makes_it(source, tmp_path, rele
 
 def test_a_running_job_shows_ddps_buckets_and_obeys_the_control_files(source, mount):
     with start(source, 4, "train.py", "loader", options=["-t", "0"]):
-        wait_for(lambda: list(source.glob("*/rank3.state")), timeout=120)
+        wait_for(lambda: run_files(source, "rank3.state"), timeout=120)
         view = mount(source)
 
         def buckets():

@@ -4,7 +4,7 @@ import os
 
 import pytest
 import pytorch_jobs
-from harness import PROGRAMS, RANKFS_RUN, Cat, run, wait_for
+from harness import PROGRAMS, RANKFS_RUN, Cat, run, run_files, wait_for
 from mpi_jobs import MPICH, OPEN_MPI, Job, sanitizer_environment
 from stack_takers import build, take, threads_of, user_frames
 
@@ -48,7 +48,7 @@ def harass(job, source, folder, wrapper, rounds=3):
     It goes on until every thread has had its turns, and has been seen whole in its own function.
     """
     pid = await_rank(source, folder)
-    (control,) = source.glob("*/control")
+    (control,) = run_files(source, "control")
     unseen = dict(BUSY_THREADS)
 
     def look():
@@ -114,7 +114,7 @@ def await_spinning_line(source):
         mains = [group["threads"][0] for group in groups if 2 in group["ranks"]]
         return [each for each in mains if each["state"] == "running" and user_frames(each)]
 
-    wait_for(lambda: list(source.glob("*/*.stacks")))
+    wait_for(lambda: run_files(source, "*.stacks"))
     (main,) = wait_for(found)
     assert main["cut"] is None and user_frames(main)[-1][0] == "main"
 

@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from harness import PROGRAMS, RANKFS_CAT, RANKFS_RUN, TIMEOUT, Cat, run, wait_for
+from harness import PROGRAMS, RANKFS_CAT, RANKFS_RUN, TIMEOUT, Cat, run, run_files, wait_for
 from mpi_jobs import MPICH, Job, descendants, is_gone
 from supervised_jobs import marked_site, setups
 from verdicts import TIMEOUT_OPTION, verdict
@@ -117,7 +117,7 @@ def test_the_longer_limit_can_be_set_on_a_job_that_is_being_spared(source, mount
     view.write("control/abort_busy_after", 0)
     arguments = source, 1, "overdue", "all_compute"
     with MPICH.start(*arguments, once=True, options=LIMIT, cwd=source.parent) as job:
-        wait_for(lambda: list(source.glob("*/rankfs.lease")))
+        wait_for(lambda: run_files(source, "rankfs.lease"))
         assert view.text("control/abort_busy_after") == "0\n"
         view.write("control/abort_busy_after", 3)
         result = job.wait()
@@ -154,7 +154,7 @@ def test_every_rankfs_run_exits_124_and_one_prints(source, spawn, tmp_path):
 def test_a_lease_whose_holder_is_lost_is_taken_over(source, spawn, tmp_path):
     (process,) = start_ranks(spawn, source, tmp_path, [0], 1)
     wait_for(lambda: Cat(source).states() == ["running"])
-    (folder,) = [path.parent for path in source.glob("*/control")]
+    (folder,) = [path.parent for path in run_files(source, "control")]
     (folder / "rankfs.lease").write_bytes(b"another host's..")
     (folder / "control").write_text("abort_after 1\n")
     assert process.wait(TIMEOUT) == 124
@@ -179,7 +179,7 @@ def test_it_can_be_set_on_a_job_that_already_hangs(source, mount):
 def test_a_job_is_not_ended_while_some_ranks_work_nor_for_a_suspension(source, tmp_path):
     environment = {"RANKFS_ABORT_AFTER": "2"}
     with MPICH.start(source, 3, "overdue", "two_work", env=environment, cwd=tmp_path) as job:
-        wait_for(lambda: list(source.glob("*/rankfs.lease")))  # rank 2 is overdue
+        wait_for(lambda: run_files(source, "rankfs.lease"))  # rank 2 is overdue
         pids = descendants(job.process.pid)
         for number, seconds in [(signal.SIGSTOP, 2.5), (signal.SIGCONT, 2.5)]:
             for pid in pids:
@@ -189,7 +189,7 @@ def test_a_job_is_not_ended_while_some_ranks_work_nor_for_a_suspension(source, t
         (tmp_path / "go").touch()
         result = job.wait()
     assert (result.returncode, result.stderr) == (0, "")
-    assert [path.name for path in source.glob("*/*.dumps")] == ["rank2.dumps"]
+    assert [path.name for path in run_files(source, "*.dumps")] == ["rank2.dumps"]
 
 
 def test_a_job_is_not_ended_if_an_untraced_rank_may_be_working(source, tmp_path):

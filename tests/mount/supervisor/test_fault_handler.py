@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, RANKFS_RUN, TIMEOUT, Cat, missing, run, wait_for
+from harness import PROGRAMS, RANKFS_RUN, TIMEOUT, Cat, missing, run, run_files, wait_for
 from mpi_jobs import is_gone, sanitizer_environment
 from supervised_jobs import copy_of_build
 from verdicts import verdict
@@ -29,7 +29,7 @@ def traced(source, *command, **options):
 
 
 def crash_files(source):
-    return list(source.glob("*/rank*.crash"))
+    return run_files(source, "rank*.crash")
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_the_program_s_own_choice_of_who_may_trace_it_stands(source, tmp_path):
 def test_a_tool_that_crashes_in_a_rank_s_script_does_not_take_its_place(source):
     script = f"{HANDLERS} fault untraced; {HANDLERS} child_faults"
     assert traced(source, "sh", "-c", script, env=AS_RANK).returncode == 0
-    assert len(list(source.glob("*/rankfs.run"))) == 1
+    assert len(run_files(source, "rankfs.run")) == 1
     assert Cat(source).states() == ["complete"]
 
 

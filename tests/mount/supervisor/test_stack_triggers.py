@@ -4,7 +4,7 @@ import os
 import re
 import signal
 
-from harness import RANKFS_CAT, Cat, run, wait_for
+from harness import RANKFS_CAT, Cat, run, run_files, wait_for
 from mpi_jobs import MPICH, descendants
 from supervised_jobs import marked_site, setups, sites_in_stacks
 from verdicts import TIMEOUT_OPTION, await_verdict
@@ -31,7 +31,7 @@ def test_they_are_taken_of_a_rank_that_stalls_and_of_one_that_makes_no_call(mpi,
 
 def test_a_healthy_job_has_none_taken(source):
     MPICH.run(source, 2, "mishaps", "balanced")
-    assert not list(source.glob("*/*.stacks"))
+    assert not run_files(source, "*.stacks")
     assert check(source).returncode == 0 and check(source, "absent").returncode == 1
 
 
@@ -47,7 +47,7 @@ def test_a_dump_takes_them_with_no_timeout(source, mount):
     view = mount(source)
     with MPICH.start(source, 1, "overdue", "all_sleep", options=["-t", "0"]):
         wait_for(lambda: view.states() == ["running"] and len(view.events(0)) >= 2)
-        assert not list(source.glob("*/*.stacks"))
+        assert not run_files(source, "*.stacks")
         view.write("control/dump", "all")
         await_line(view, 0, "all_sleep")
 
@@ -80,7 +80,7 @@ def test_old_ones_have_their_age_and_say_if_their_rank_has_moved_on(source, tmp_
 
     with MPICH.start(source, 3, "overdue", "two_work", options=["-t", "0"], cwd=tmp_path) as job:
         wait_for(lambda: view.states() == ["running"] * 3 and "MPI_Barrier" in view.text("rank2.jsonl"))
-        with next(source.glob("*/control")).open("a") as control:
+        with run_files(source, "control")[0].open("a") as control:
             control.write("dump all\n")
         wait_for(lambda: ages() == {0: (True, True), 1: (True, True), 2: (True, False)})
         text = view.text("stacks")

@@ -1,6 +1,7 @@
 """Runs the built programs as a user would. Every command has a timeout."""
 
 import contextlib
+import glob
 import json
 import os
 import re
@@ -61,6 +62,12 @@ def wait_for(condition, timeout=30):
         assert time.monotonic() < deadline, "the condition did not come true in time"
         time.sleep(0.02)
     return value
+
+
+def run_files(source, pattern):
+    """The files of SOURCE's runs that match. Safe while a job starts, which Path.glob is not: that
+    enters the hidden folder in which a run is made, and fails when the folder gets its name."""
+    return [source / name for name in glob.glob(f"*/{pattern}", root_dir=source)]
 
 
 def missing(what):

@@ -2,7 +2,7 @@
 
 import signal
 
-from harness import Cat, wait_for
+from harness import Cat, run_files, wait_for
 
 SIZE = 4
 
@@ -16,7 +16,7 @@ def start(tracer, source, **variables):
 
 
 def changes(source, pattern):
-    return {path.name: path.stat().st_mtime_ns for path in source.glob(f"*/{pattern}")}
+    return {path.name: path.stat().st_mtime_ns for path in run_files(source, pattern)}
 
 
 def await_relay(source):
