@@ -187,11 +187,10 @@ void proc_list_descendants(struct buffer *pids, pid_t pid)
     buffer_free(&listing.text);
 }
 
-/* The clock is the one that pthread_getcpuclockid gives, for a thread known only by its tid. */
 int64_t proc_own_thread_time(pid_t tid)
 {
     struct timespec used = {0};
-    clock_gettime((clockid_t)(~(unsigned)tid << 3 | 6), &used);
+    clock_gettime(PROC_WHOLE_CLOCK(tid), &used);
     return time_from_timespec(used);
 }
 

@@ -55,6 +55,10 @@ int proc_list_threads(pid_t pid, int (*visit)(pid_t tid, void *context), void *c
 /* Appends, as pid_t, its children, their children and so on, up to a few thousand. */
 void proc_list_descendants(struct buffer *pids, pid_t pid);
 
+/* The kernel's clocks for one of the caller's own threads, which is known only by its tid. */
+#define PROC_USER_CLOCK(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 5))
+#define PROC_WHOLE_CLOCK(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 6))
+
 /* The processor time of one of the caller's own threads, or 0. It opens no file. */
 int64_t proc_own_thread_time(pid_t tid);
 

@@ -10,6 +10,12 @@
 
 typedef int sorted_order(const void *left, const void *right);
 
+/* The order of ints, and of structs that begin with one. */
+static inline int sorted_by_int(const void *left, const void *right)
+{
+    return COMPARE(*(const int *)left, *(const int *)right);
+}
+
 static inline void sorted_sort(struct buffer *items, size_t item_size, sorted_order *order)
 {
     if (items->data)

@@ -103,10 +103,16 @@ int run_header(struct run *run, int rank, struct buffer *json); /* {} where ther
 uint64_t run_rank_version(struct run *run, int rank);
 uint64_t run_version(struct run *run);
 
+/* Whether the rank's heartbeat goes on. */
+static inline bool rank_state_is_beating(enum rank_state state)
+{
+    return state == RANK_RUNNING || state == RANK_STALLED;
+}
+
 /* Whether the rank's writer is alive, or may be. */
 static inline bool rank_state_is_live(enum rank_state state)
 {
-    return state == RANK_RUNNING || state == RANK_STALLED || state == RANK_SILENT;
+    return rank_state_is_beating(state) || state == RANK_SILENT;
 }
 
 const char *rank_state_name(enum rank_state state);

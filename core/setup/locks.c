@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/proc.h"
 #include "base/text.h"
+#include "host/host.h"
 
 #define PID_TEXT_LIMIT 32
 
@@ -49,8 +50,7 @@ static const char *why_stale(const struct holder *holder, pid_t release)
     /* A process whose first thread has ended looks like a zombie while its others run. */
     if (process.state == 'Z' && process.threads <= 1)
         return "is a zombie";
-    int64_t boot = time_now(CLOCK_REALTIME) - time_now(CLOCK_BOOTTIME);
-    if ((boot + process.started - START_MARGIN) / SECOND > holder->file.st_mtime)
+    if ((host_boot_time() + process.started - START_MARGIN) / SECOND > holder->file.st_mtime)
         return "now belongs to a newer process";
     return NULL;
 }

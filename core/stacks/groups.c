@@ -90,7 +90,7 @@ static struct stack_group measure_age(struct run *run, int rank, const struct sn
         seen.heartbeat.since_call > 0 ? seen.heartbeat.since_call : seen.heartbeat.since_progress;
     return (struct stack_group){
         .age = age,
-        .ended = seen.state != RANK_RUNNING && seen.state != RANK_STALLED,
+        .ended = !rank_state_is_beating(seen.state),
         .moved_on = age >= NEW_AGE && age > unmoved,
     };
 }

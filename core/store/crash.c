@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "store/part.h"
 #include "store/run_folder.h"
+#include "store/state.h"
 
 #define FILE_SIZE_LIMIT (64 << 10)
 
@@ -11,7 +12,7 @@ static const struct part_place place = {.offset = sizeof(struct header)};
 int crash_write(int run, int rank, struct crash crash)
 {
     struct header header;
-    int fd = run_file_open(run, RANK_FILE(FILE_STATE, rank), O_RDONLY, NULL);
+    int fd = state_open(run, rank, O_RDONLY, NULL);
     int error = fd < 0 ? fd : header_read(fd, FILE_STATE, &header);
     file_close(&fd);
     if (error)

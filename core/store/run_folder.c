@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/xattr.h>
 
+#include "base/sorted.h"
 #include "store/checksum.h"
 
 #define MANIFEST_NAME "rankfs.run"
@@ -192,18 +193,12 @@ static int note_rank(const char *name, void *ranks)
     return buffer_error(ranks);
 }
 
-static int compare_ranks(const void *left, const void *right)
-{
-    return *(const int *)left - *(const int *)right;
-}
-
 int run_folder_list_ranks(int run, struct buffer *ranks)
 {
     int error = file_list(run, note_rank, ranks);
     int *items = BUFFER_ITEMS(ranks, int);
     size_t count = BUFFER_COUNT(ranks, int), kept = 0;
-    if (count)
-        qsort(items, count, sizeof(int), compare_ranks);
+    sorted_sort(ranks, sizeof(int), sorted_by_int);
     for (size_t i = 0; i < count; i++)
         if (kept == 0 || items[i] != items[kept - 1])
             items[kept++] = items[i];

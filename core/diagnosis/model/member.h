@@ -106,7 +106,7 @@ static inline bool member_has_left(const struct job_member *member)
 
 static inline bool member_is_live(const struct job_member *member)
 {
-    return member->state == RANK_RUNNING || member->state == RANK_STALLED;
+    return rank_state_is_beating(member->state);
 }
 
 /* Whether it ended without closing its trace, as its runtime allows. */

@@ -24,16 +24,11 @@ uint32_t timings_first_linked(struct timings *timings, uint32_t index)
     return index;
 }
 
-static int compare_ranks(const void *left, const void *right)
-{
-    return COMPARE(*(const int *)left, *(const int *)right);
-}
-
 const struct timings_history *timings_history(const struct timings *timings, int rank)
 {
     const struct timings_history *all = BUFFER_ITEMS(&timings->histories, struct timings_history);
     _Static_assert(offsetof(struct timings_history, rank) == 0, "a rank stands for its history");
-    size_t index = sorted_find(&timings->histories, sizeof(*all), &rank, compare_ranks);
+    size_t index = sorted_find(&timings->histories, sizeof(*all), &rank, sorted_by_int);
     bool found = index < BUFFER_COUNT(&timings->histories, struct timings_history) &&
                  all[index].rank == rank;
     return found ? &all[index] : NULL;

@@ -158,11 +158,6 @@ static int compare_collectives(const void *left, const void *right)
     return COMPARE(a->start, b->start) ?: COMPARE(a->first, b->first);
 }
 
-static int compare_ranks(const void *left, const void *right)
-{
-    return COMPARE(*(const int *)left, *(const int *)right);
-}
-
 static void list_collectives(struct buffer *arrivals, struct buffer *collectives)
 {
     sorted_sort(arrivals, sizeof(struct timings_arrival), compare_arrivals);
@@ -201,7 +196,7 @@ static struct round_part part_of_arrival(const struct timings_arrival *arrival,
                                          struct buffer *ranks, struct last_arrival *positions)
 {
     _Static_assert(offsetof(struct rank_lateness, rank) == 0, "a rank stands for its row");
-    size_t index = sorted_find(ranks, sizeof(struct rank_lateness), &arrival->rank, compare_ranks);
+    size_t index = sorted_find(ranks, sizeof(struct rank_lateness), &arrival->rank, sorted_by_int);
     struct last_arrival *last = &positions[index];
     double end = (double)arrival->start + (double)arrival->duration;
     bool follows = last->is_set && last->cycle == arrival->cycle;

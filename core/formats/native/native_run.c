@@ -2,6 +2,7 @@
 
 #include <search.h>
 
+#include "base/sorted.h"
 #include "formats/native/rank.h"
 #include "host/host.h"
 #include "store/checksum.h"
@@ -11,11 +12,6 @@ struct numbered_rank {
     int number;
     struct rank *rank;
 };
-
-static int compare_ints(const void *left, const void *right)
-{
-    return *(const int *)left - *(const int *)right;
-}
 
 static void destroy_entry(void *pointer)
 {
@@ -35,7 +31,7 @@ static struct rank *add_rank(struct native_run *run, int number)
         *entry = (struct numbered_rank){number, rank_create(&files)};
     if (entry && entry->rank) {
         pthread_mutex_lock(&run->mutex);
-        struct numbered_rank **slot = tsearch(entry, &run->ranks, compare_ints);
+        struct numbered_rank **slot = tsearch(entry, &run->ranks, sorted_by_int);
         kept = slot ? *slot : NULL;
         pthread_mutex_unlock(&run->mutex);
     }
@@ -49,11 +45,11 @@ static struct rank *find_rank(struct run *base, int number)
 {
     struct native_run *run = native_run_of(base);
     pthread_mutex_lock(&run->mutex);
-    struct numbered_rank **slot = tfind(&number, &run->ranks, compare_ints);
+    struct numbered_rank **slot = tfind(&number, &run->ranks, sorted_by_int);
     struct rank *rank = slot ? (*slot)->rank : NULL;
     bool listed = !rank && run->listed.size &&
                   bsearch(&number, run->listed.data, BUFFER_COUNT(&run->listed, int), sizeof(int),
-                          compare_ints);
+                          sorted_by_int);
     pthread_mutex_unlock(&run->mutex);
     if (rank)
         return rank;

@@ -121,8 +121,7 @@ void observation_take(struct observation *seen, const struct rank_files *files,
 
     /* A tracer stops its process for a moment at each system call, and a debugger for good. */
     bool vouched_for = seen->liveness == LIVENESS_ALIVE && seen->process_state != 't';
-    seen->unproven = (seen->state == RANK_RUNNING || seen->state == RANK_STALLED) && !vouched_for &&
-                     !silence->has_beaten;
+    seen->unproven = rank_state_is_beating(seen->state) && !vouched_for && !silence->has_beaten;
 }
 
 int observation_recover(const struct rank_files *files, int log, const struct header *log_header,

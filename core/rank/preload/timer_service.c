@@ -8,13 +8,10 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/proc.h"
 #include "protocol/timer_sample.h"
 #include "rank/preload/origin.h"
 #include "rank/preload/signal_stacks.h"
-
-/* The kernel's ids for the clocks of a thread. */
-#define USER_CLOCK_OF(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 5))
-#define WHOLE_CLOCK_OF(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 6))
 
 /* glibc's sigaction refuses the signal, so this is the kernel's own structure. */
 struct kernel_action {
@@ -66,7 +63,7 @@ static void set_timer(struct timer_slot *slot, struct timer_request request, uni
         ._sigev_un._tid = request.tid,
     };
     clockid_t clock =
-        request.with_kernel_time ? WHOLE_CLOCK_OF(request.tid) : USER_CLOCK_OF(request.tid);
+        request.with_kernel_time ? PROC_WHOLE_CLOCK(request.tid) : PROC_USER_CLOCK(request.tid);
     struct itimerspec once = {0};
     if (signal_stacks_may_be_too_small() || !make_answers() ||
         clock_getres(CLOCK_MONOTONIC_COARSE, &once.it_value) ||

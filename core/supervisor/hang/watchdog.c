@@ -149,7 +149,7 @@ static int64_t known_age(const struct observation *seen)
 /* For how long the rank has published nothing; 0 while it is live. */
 static int64_t time_silent(struct timed_rank *timed, const struct observation *seen, int64_t now)
 {
-    bool live = seen->state == RANK_RUNNING || seen->state == RANK_STALLED;
+    bool live = rank_state_is_beating(seen->state);
     if (!timed->seen || timed->uptime != seen->heartbeat.uptime)
         *timed = (struct timed_rank){
             .seen = true,
@@ -291,7 +291,7 @@ static void list_awaited_dumps(struct run *run, struct buffer *list)
         struct awaited_dump dump = {rank, seen.state == RANK_SILENT,
                                     native_version(run, rank, FILE_DUMPS),
                                     rank_stacks_version(run, rank)};
-        if (dump.silent ? !dump.stacks : seen.state == RANK_RUNNING || seen.state == RANK_STALLED)
+        if (dump.silent ? !dump.stacks : rank_state_is_beating(seen.state))
             buffer_append(list, &dump, sizeof(dump));
     }
     buffer_free(&ranks);

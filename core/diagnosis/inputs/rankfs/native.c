@@ -103,8 +103,8 @@ static bool locate(const struct job *job, const struct job_member *member, int t
 static bool may_have_failed(const struct observation *seen, const struct snapshot *snapshot)
 {
     const struct snapshot_runtime *runtime = snapshot_row(snapshot, SNAPSHOT_RUNTIMES, 1);
-    return (seen->state != RANK_RUNNING && seen->state != RANK_STALLED) || !runtime ||
-           runtime->phase > SNAPSHOT_WORKING || seen->heartbeat.since_call > 0;
+    return !rank_state_is_beating(seen->state) || !runtime || runtime->phase > SNAPSHOT_WORKING ||
+           seen->heartbeat.since_call > 0;
 }
 
 /*
