@@ -214,8 +214,8 @@ struct snapshot_runtime {
     uint32_t call; /* text */
     uint32_t site;
     uint32_t message; /* text: the runtime's own words for the error */
-    uint32_t unused;
-    int64_t time; /* Unix time, on the rank's host */
+    uint32_t version; /* text, in every phase: "Open MPI v4.1.4" */
+    int64_t time;     /* Unix time, on the rank's host */
 };
 
 /*

@@ -78,6 +78,19 @@ static int leave_job(MPI_Comm comm, int key, void *value, void *context)
     return MPI_SUCCESS;
 }
 
+/* "Open MPI v4.1.4, package: ..." or "MPICH Version:\t4.0.2\nMPICH Release date: ..." */
+static void note_version(void)
+{
+    char *text = calloc(1, MPI_MAX_LIBRARY_VERSION_STRING);
+    if (text && PMPI_Get_library_version(text, &(int){0}) == MPI_SUCCESS) {
+        text[strcspn(text, ",\n")] = '\0';
+        for (char *tab = text; (tab = strchr(tab, '\t'));)
+            *tab = ' ';
+        tracker_set_version(text);
+    }
+    free(text);
+}
+
 static void join_job(void)
 {
     int rank = 0, size = 1, level = MPI_THREAD_MULTIPLE, key;
@@ -88,6 +101,7 @@ static void join_job(void)
     PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
     PMPI_Comm_free_keyval(&key);
     datatypes_forget();
+    note_version();
     thread_list_after_start();
     tracker_open(rank, size);
 

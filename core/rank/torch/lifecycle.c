@@ -11,7 +11,7 @@
 #pragma GCC visibility push(default)
 
 /* Returns NULL, or why the process cannot be traced. */
-const char *rankfs_torch_attach(void);
+const char *rankfs_torch_attach(const char *version);
 
 /* Returns 0, or a negative errno if there is no trace; librankfs has then said why. */
 int rankfs_torch_join(int rank, int size, const char *rendezvous, int is_main_thread);
@@ -64,10 +64,11 @@ static void leave_at_exit(int status, void *unused)
         rankfs_torch_leave(false);
 }
 
-const char *rankfs_torch_attach(void)
+const char *rankfs_torch_attach(const char *version)
 {
     if (!is_attached) {
         is_attached = true;
+        tracker_set_version(version);
         tracker_allow_threads();
         problem = hooks_install();
         pthread_atfork(NULL, NULL, stop_after_fork);

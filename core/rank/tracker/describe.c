@@ -443,6 +443,7 @@ static void add_runtime(struct describing *description)
                                    .incomplete =
                                        state.incomplete || snapshot_omitted_requests(snapshot),
                                    .kind = runtime.kind};
+    row.version = snapshot_add_text(snapshot, state.runtime_version);
     if (row.phase == SNAPSHOT_FINALIZING && waits_in_callback())
         row.phase = SNAPSHOT_WORKING;
     const struct tracker_failure *failure = state.failure;

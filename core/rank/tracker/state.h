@@ -84,6 +84,7 @@ struct tracker_state {
     uint64_t working_since, working_until; /* in ticks, or 0 */
     _Atomic uint64_t threads_changed;      /* how often a thread has joined or ended */
     const struct tracker_failure *_Atomic failure;
+    const char *_Atomic runtime_version;
     pthread_mutex_t lock;
     pthread_mutex_t memory_lock; /* taken after `lock`; the helper holds it while it describes */
 };

@@ -148,6 +148,15 @@ void tracker_allow_threads(void)
     state.reasons_to_lock |= STATE_THREADED;
 }
 
+void tracker_set_version(const char *version)
+{
+    static char kept[64];
+    if (state.runtime_version)
+        return;
+    memcpy(kept, version, strnlen(version, sizeof(kept) - 1));
+    state.runtime_version = kept;
+}
+
 void tracker_set_phase(enum snapshot_phase phase)
 {
     if (phase == SNAPSHOT_WORKING && !state.working_since)

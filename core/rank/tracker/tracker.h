@@ -22,6 +22,9 @@ void tracker_close(void);
 /* Call it before a second thread can use the tracker. From then on every change takes a lock. */
 void tracker_allow_threads(void);
 
+/* Says which release of the runtime this is, in a few words. Only the first counts. */
+void tracker_set_version(const char *version);
+
 /* Between state_begin and state_end. The profile covers the phase SNAPSHOT_WORKING. */
 void tracker_set_phase(enum snapshot_phase phase);
 
