@@ -22,7 +22,7 @@ enum event_role {
 struct event_call {
     enum event_role role;
     struct json_span name; /* with no quotes, and with its escapes */
-    const char *site;
+    const char *site, *function;
     int64_t bytes;   /* or BYTES_UNKNOWN */
     int destination; /* of a send: a rank or PROFILE_OTHER_PEERS; else NO_DESTINATION */
 };
@@ -87,6 +87,7 @@ static void read_flight_recorder(struct event_call *call, const struct line *lin
     flight_entry_place(&entry, place);
     call->name = entry.call;
     call->site = place->site;
+    call->function = place->function;
     call->bytes = tensors_bytes(entry.input_shapes, entry.input_types);
     bool is_rank = json_equals(entry.group_description, "default_pg") && entry.peer < RANK_LIMIT;
     if (entry.kind == ENTRY_SEND && entry.peer >= 0)
@@ -113,8 +114,8 @@ static void read_parsec(struct event_call *call, const struct line *line)
 static void read_call(struct profile_pass *pass, const struct line *line)
 {
     struct event_call *call = &pass->call;
-    *call =
-        (struct event_call){EVENT_CALL, json_inside(line->name), "", BYTES_UNKNOWN, NO_DESTINATION};
+    *call = (struct event_call){EVENT_CALL, json_inside(line->name), "",
+                                "",         BYTES_UNKNOWN,           NO_DESTINATION};
     if (!line->ph || !strchr("XBEiI", line->ph))
         call->role = EVENT_IGNORED;
     else if (pass->format == FORMAT_KINETO)
@@ -166,8 +167,8 @@ static uint32_t find_call(struct profile_pass *pass)
     const char *name = buffer_string(&pass->name), *site = call->site;
     if (BUFFER_COUNT(&pass->profile->calls, struct profile_call) >= CALL_LIMIT &&
         !profile_has_call(pass->profile, name, site))
-        return profile_call_number(pass->profile, "other", "");
-    return profile_call_number(pass->profile, name, site);
+        return profile_call_number(pass->profile, "other", "", "");
+    return profile_call_number(pass->profile, name, site, call->function);
 }
 
 static void add_time(struct profile_pass *pass, struct span_use use, struct interval interval)

@@ -21,6 +21,7 @@ void profile_free(struct profile *profile)
     for (uint32_t i = 1; i <= BUFFER_COUNT(&profile->calls, struct profile_call); i++) {
         free(call_at(profile, i)->name);
         free(call_at(profile, i)->site);
+        free(call_at(profile, i)->function);
         ranks_free(&call_at(profile, i)->callers);
     }
     buffer_free(&profile->ranks);
@@ -52,7 +53,8 @@ static bool lies_outside_rank_time(const char *name)
     return false;
 }
 
-uint32_t profile_call_number(struct profile *profile, const char *name, const char *site)
+uint32_t profile_call_number(struct profile *profile, const char *name, const char *site,
+                             const char *function)
 {
     uint64_t key = call_key(name, site);
     struct call_number *entry = TABLE_ADD(&profile->call_numbers, struct call_number, key);
@@ -63,9 +65,10 @@ uint32_t profile_call_number(struct profile *profile, const char *name, const ch
     if (entry && call) {
         *call = (struct profile_call){.name = strdup(name),
                                       .site = strdup(site),
+                                      .function = strdup(function),
                                       .lies_outside = lies_outside_rank_time(name)};
         profile->calls.size += sizeof(*call);
-        if (call->name && call->site)
+        if (call->name && call->site && call->function)
             return entry->number = (uint32_t)BUFFER_COUNT(&profile->calls, struct profile_call);
     }
     profile->failed = true;

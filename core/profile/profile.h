@@ -14,7 +14,8 @@
 /* The calls of one name at one site. */
 struct profile_call {
     char *name;
-    char *site; /* "" if unknown. Both are as found in the trace: escape them before showing. */
+    char *site;     /* "" if unknown. All three are as found in the trace: escape them to show. */
+    char *function; /* that holds the site, or "" */
     uint64_t count;
     int64_t bytes;
     double time;       /* nanoseconds, or PROFILE_UNKNOWN; a large job's would overflow 64 bits */
@@ -77,8 +78,9 @@ void profile_free(struct profile *profile);
  * Running out of memory is reported by profile_finish.
  */
 
-/* The number by which totals are added to the calls of that name and site. It copies both. */
-uint32_t profile_call_number(struct profile *profile, const char *name, const char *site);
+/* The number by which totals are added to the calls of that name and site. It copies the texts. */
+uint32_t profile_call_number(struct profile *profile, const char *name, const char *site,
+                             const char *function);
 bool profile_has_call(const struct profile *profile, const char *name, const char *site);
 
 struct profile_total {

@@ -18,7 +18,7 @@ static int64_t sum_times(int64_t time, int64_t more)
     return MIN(MAX(time, 0), TIME_LIMIT) + more;
 }
 
-static void add_total(struct profile *profile, const char *name, const char *site,
+static void add_total(struct profile *profile, const char *name, const struct place *place,
                       const struct snapshot_total *row, int64_t since_taken)
 {
     struct profile_total total = {
@@ -30,7 +30,8 @@ static void add_total(struct profile *profile, const char *name, const char *sit
     };
     if (row->flags & SNAPSHOT_UNTIMED)
         total.time = PROFILE_UNKNOWN;
-    profile_add_total(profile, profile_call_number(profile, name, site), &total);
+    profile_add_total(profile, profile_call_number(profile, name, place->site, place->function),
+                      &total);
 }
 
 static void add_totals(struct profile *profile, const struct snapshot *totals, int64_t since_taken,
@@ -38,10 +39,11 @@ static void add_totals(struct profile *profile, const struct snapshot *totals, i
 {
     const struct snapshot_total *row;
     for (uint32_t i = 1; (row = snapshot_row(totals, SNAPSHOT_TOTALS, i)); i++) {
+        static const struct place rest = {.site = "other"};
         struct place place;
         site_place(finder, origin, totals, row->site, &place);
         add_total(profile, snapshot_text(totals, row->call),
-                  row->flags & SNAPSHOT_REST ? "other" : place.site, row, since_taken);
+                  row->flags & SNAPSHOT_REST ? &rest : &place, row, since_taken);
     }
 }
 

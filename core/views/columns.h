@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 
-#define COLUMN_LIMIT 10
+#define COLUMN_LIMIT 12
 
 struct column {
     const char *title;

@@ -39,14 +39,16 @@ static void add_call(struct columns *table, const struct profile *profile,
     add_seconds(table, is_timed ? (double)call->most.time : PROFILE_UNKNOWN);
     add_if_known(table, is_timed ? call->most.rank : PROFILE_UNKNOWN);
     columns_add_text(table, call->site);
+    columns_add_text(table, call->function);
     columns_add_text(table, call->name);
 }
 
 static void put_text(struct buffer *out, struct profile *profile)
 {
     static const struct column columns[] = {
-        {"seconds", true},  {"share", true}, {"count", true},    {"bytes", true}, {"min", true},
-        {"min_rank", true}, {"max", true},   {"max_rank", true}, {"site", false}, {"call", false},
+        {"seconds", true}, {"share", true},     {"count", true}, {"bytes", true},
+        {"min", true},     {"min_rank", true},  {"max", true},   {"max_rank", true},
+        {"site", false},   {"function", false}, {"call", false},
     };
     buffer_puts(out, "# ");
     profile_put_summary(out, profile);
@@ -85,6 +87,7 @@ static void write_call(struct buffer *out, struct profile_call *call)
     json_begin_object(out, NULL);
     json_write_text(out, "name", call->name);
     json_write_text_if_any(out, "site", call->site);
+    json_write_text_if_any(out, "function", call->function);
     json_write_unsigned(out, "count", call->count);
     json_write_integer_if(out, "bytes", call->bytes >= 0, call->bytes);
     write_seconds(out, "seconds", call->time);

@@ -127,8 +127,8 @@ _dumps/rank0.txt_ has a rank's dumps, oldest first. It is absent until the first
 
 # PROFILE AND TRAFFIC
 
-_profile_ has a row for each *call* at each *site*, with its *seconds*, *count*
-and *bytes* over all ranks. *min* and *max* are the seconds of *min_rank* and
+_profile_ has a row for each *call* at each *site*, with the *function* that holds
+the site, and its *seconds*, *count* and *bytes* over all ranks. *min* and *max* are the seconds of *min_rank* and
 *max_rank*, among the ranks that made the call. *share* is of the ranks' time with
 their start-up and finalizing, or of the sum of their calls where those overlap.
 A call that has not returned counts with its time so far.
@@ -136,7 +136,7 @@ A call that has not returned counts with its time so far.
 _profile.json_ has:
 
 *calls*
-	Each has *name*, *site*, *count*, *bytes*, *seconds*, *min* and *max* (each a
+	Each has *name*, *site*, *function*, *count*, *bytes*, *seconds*, *min* and *max* (each a
 	*rank* and *seconds*), *ranks* (how many made it) and *waits* (whether its time
 	counts as waiting).
 

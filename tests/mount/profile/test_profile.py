@@ -45,6 +45,8 @@ def test_counts_and_bytes_are_exact_and_times_are_the_programs_own(mpi, source):
     assert [(row["call"], int(row["count"])) for row in table] == [
         (call["name"], call["count"]) for call in profile["calls"]
     ]
+    assert [row["function"] for row in table] == [call["function"] for call in profile["calls"]]
+    assert call["function"] == "timed_sums"
     times = [call["seconds"] for call in profile["calls"]]
     assert times == sorted(times, reverse=True)
 
