@@ -22,6 +22,9 @@ void diagnosis_free(struct diagnosis *diagnosis)
         ranks_free(&edges[i].from);
         ranks_free(&edges[i].to);
     }
+    for (size_t i = 0; i < BUFFER_COUNT(&diagnosis->findings, struct finding); i++)
+        ranks_free(&BUFFER_ITEMS(&diagnosis->findings, struct finding)[i].ranks);
+    buffer_free(&diagnosis->findings);
     ranks_free(&diagnosis->suspects);
     ranks_free(&diagnosis->delayed);
     buffer_free(&diagnosis->edges);
@@ -36,7 +39,7 @@ int diagnosis_error(const struct diagnosis *diagnosis)
 {
     bool failed = diagnosis->suspects.ranges.failed || diagnosis->edges.failed ||
                   diagnosis->waiters.failed || diagnosis->places.failed ||
-                  diagnosis->sentences.failed;
+                  diagnosis->findings.failed || diagnosis->sentences.failed;
     return failed ? -ENOMEM : texts_error(&diagnosis->texts);
 }
 
@@ -55,12 +58,13 @@ const char *verdict_name(enum verdict verdict)
         [VERDICT_WAITING] = "waiting",
         [VERDICT_CRASHED] = "crashed",
         [VERDICT_STRAGGLER] = "straggler",
+        [VERDICT_SLOW] = "slow",
         [VERDICT_STUCK] = "stuck",
     };
     return names[verdict];
 }
 
-static const char *cause_name(enum cause cause)
+const char *cause_name(enum cause cause)
 {
     static const char *const names[] = {
         [CAUSE_NONE] = "",
@@ -72,6 +76,14 @@ static const char *cause_name(enum cause cause)
         [CAUSE_TAG_MISMATCH] = "tag-mismatch",
         [CAUSE_COLLECTIVE_MISMATCH] = "collective-mismatch",
         [CAUSE_ROOT_MISMATCH] = "root-mismatch",
+        [CAUSE_COMPUTE] = "compute",
+        [CAUSE_BLOCKED] = "blocked",
+        [CAUSE_INPUT] = "input",
+        [CAUSE_GARBAGE_COLLECTION] = "garbage-collection",
+        [CAUSE_SHARED_PROCESSOR] = "shared-processor",
+        [CAUSE_PAGING] = "paging",
+        [CAUSE_LATE_SEND] = "late-send",
+        [CAUSE_MEMORY_GROWTH] = "memory-growth",
     };
     return names[cause];
 }
@@ -160,6 +172,27 @@ static void put_places(struct buffer *out, const struct diagnosis *diagnosis)
     }
 }
 
+static void put_findings(struct buffer *out, struct diagnosis *diagnosis)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&diagnosis->findings, struct finding); i++) {
+        struct finding *finding = &BUFFER_ITEMS(&diagnosis->findings, struct finding)[i];
+        json_begin_object(out, NULL);
+        json_write_text(out, "cause", cause_name(finding->cause));
+        json_write_ranks(out, "ranks", &finding->ranks, SUSPECTS_LISTED, -1);
+        json_write_boolean(out, "in_turn", finding->in_turn);
+        json_write_real(out, "seconds", (double)finding->cost / SECOND, 3);
+        if (finding->since == FROM_THE_START)
+            json_write_null(out, "since");
+        else
+            json_write_real(out, "since", (double)finding->since / SECOND, 3);
+        json_write_text_if_any(out, "site", finding->site);
+        json_write_text_if_any(out, "function", finding->function);
+        json_write_text_if_any(out, "doing", finding->doing);
+        json_write_text(out, "summary", finding->sentence);
+        json_end_object(out);
+    }
+}
+
 int diagnosis_put_json(struct buffer *out, struct diagnosis *diagnosis)
 {
     int error = diagnosis_error(diagnosis);
@@ -179,6 +212,9 @@ int diagnosis_put_json(struct buffer *out, struct diagnosis *diagnosis)
     json_end_array(out);
     json_begin_array(out, "places");
     put_places(out, diagnosis);
+    json_end_array(out);
+    json_begin_array(out, "findings");
+    put_findings(out, diagnosis);
     json_end_array(out);
     json_end_document(out);
     return buffer_error(out);

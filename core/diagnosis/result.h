@@ -17,12 +17,14 @@ enum verdict {
     VERDICT_WAITING,
     VERDICT_CRASHED,
     VERDICT_STRAGGLER,
+    VERDICT_SLOW,
     VERDICT_STUCK,
 };
 
-/* Where several apply, the last of them here is the cause. */
 enum cause {
     CAUSE_NONE,
+
+    /* Of a hang. Where several apply, the last of them here is the cause. */
     CAUSE_CYCLE,
     CAUSE_MISSING_RECEIVE,
     CAUSE_MISSING_SEND,
@@ -31,6 +33,31 @@ enum cause {
     CAUSE_TAG_MISMATCH,
     CAUSE_COLLECTIVE_MISMATCH,
     CAUSE_ROOT_MISMATCH,
+
+    /* Of a finding. */
+    CAUSE_COMPUTE,
+    CAUSE_BLOCKED,
+    CAUSE_INPUT,
+    CAUSE_GARBAGE_COLLECTION,
+    CAUSE_SHARED_PROCESSOR,
+    CAUSE_PAGING,
+    CAUSE_LATE_SEND,
+    CAUSE_MEMORY_GROWTH,
+};
+
+#define FROM_THE_START (-1)
+
+/* One reason why the job is slower than it need be. */
+struct finding {
+    enum cause cause;
+    struct ranks ranks;
+    bool in_turn;  /* now one of them is late, and now another */
+    int64_t cost;  /* to the job */
+    int64_t since; /* into the run, or FROM_THE_START */
+    const char *site;
+    const char *function;
+    const char *doing;    /* a system call with its file */
+    const char *sentence; /* all of that in words */
 };
 
 /* Each rank of `from` waits in one call, at one site, for the ranks in `to`. */
@@ -80,8 +107,9 @@ struct diagnosis {
     int64_t duration;     /* of a deadlock: how long all the waits at fault have lasted */
     const char *ended_by; /* "abort-after" or "abort-busy-after", if that ended the job; or NULL */
 
-    struct buffer edges;   /* of struct edge, by their lowest waiting rank */
-    struct buffer waiters; /* of struct edge_waiter, by rank */
+    struct buffer findings; /* of struct finding, the costliest first */
+    struct buffer edges;    /* of struct edge, by their lowest waiting rank */
+    struct buffer waiters;  /* of struct edge_waiter, by rank */
     struct buffer
         places; /* of struct suspect_place, for those of the lowest suspects that have one */
 
@@ -90,7 +118,7 @@ struct diagnosis {
      * follows "VERDICT: ". There may be many more than a person would read.
      */
     struct buffer sentences;
-    struct texts texts; /* owns the texts of the edges and places */
+    struct texts texts; /* owns the texts of the findings, edges and places */
 };
 
 void diagnosis_free(struct diagnosis *diagnosis);
@@ -103,6 +131,7 @@ bool verdict_is_failure(enum verdict verdict);
 
 /* As in the JSON. */
 const char *verdict_name(enum verdict verdict);
+const char *cause_name(enum cause cause);
 const char *place_state_name(enum place_state state);
 
 /* Adds a sentence, with no full stop. Control characters are escaped here. */
