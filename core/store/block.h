@@ -18,6 +18,8 @@ enum block_kind {
     BLOCK_DUMP,
     BLOCK_STACKS,
     BLOCK_NAMES,
+    BLOCK_SUMMARY,
+    BLOCK_SAMPLES,
 };
 
 struct block_header {

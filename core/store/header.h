@@ -14,6 +14,7 @@ enum file_kind {
     FILE_CRASH,
     FILE_STACKS,
     FILE_NAMES,
+    FILE_SAMPLES,
 
     /* These have no header, so their numbers are not stored. */
     FILE_BEATS,

@@ -8,6 +8,7 @@ store_sources = files(
   'manifest.c',
   'part.c',
   'run_folder.c',
+  'samples.c',
   'settings.c',
   'snapshot.c',
   'spool.c',

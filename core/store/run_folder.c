@@ -33,6 +33,7 @@ static const struct file_naming {
     [FILE_CRASH] = {"crash", OF_RANK, false},
     [FILE_STACKS] = {"stacks", OF_RANK, true},
     [FILE_NAMES] = {"names", OF_HOST, false},
+    [FILE_SAMPLES] = {"samples", OF_HOST, true},
     [FILE_BEATS] = {"beats", OF_HOST, false},
     [FILE_CONTROL] = {"control", OF_RUN, false},
     [FILE_LEASE] = {"rankfs.lease", OF_RUN, false},
@@ -52,8 +53,8 @@ struct run_file_name run_file_name(struct run_file file)
     if (naming->scope == OF_RUN)
         snprintf(name.text, sizeof(name.text), "%s", naming->name);
     else if (naming->scope == OF_HOST)
-        snprintf(name.text, sizeof(name.text), HOST_PREFIX "%016" PRIx64 ".%s", file.number,
-                 naming->name);
+        snprintf(name.text, sizeof(name.text), HOST_PREFIX "%016" PRIx64 ".%s%s", file.number,
+                 naming->name, file.is_draft ? DRAFT_SUFFIX : "");
     else if (file.kind == FILE_LOG)
         snprintf(name.text, sizeof(name.text), RANK_PREFIX "%d.%" PRIu32 ".%s", file.rank,
                  (uint32_t)file.number, naming->name);
@@ -99,7 +100,10 @@ void run_file_remove(int run, struct run_file file)
 
 int run_file_replace(int run, struct header header, const struct buffer *blocks, bool sync)
 {
-    struct run_file file = RANK_FILE(header.kind, header.rank), draft = file;
+    struct run_file file = namings[header.kind].scope == OF_HOST
+                               ? HOST_FILE(header.kind, header.trace)
+                               : RANK_FILE(header.kind, header.rank);
+    struct run_file draft = file;
     draft.is_draft = true;
     int fd = buffer_error(blocks) ?: run_file_open(run, draft, O_WRONLY | O_CREAT | O_TRUNC, NULL);
     int error = fd < 0 ? fd : file_write(fd, blocks->data, blocks->size, sizeof(header));

@@ -12,6 +12,7 @@
  *     RUN/rank0.stacks     its stacks, once any have been taken
  *     RUN/host-ID.beats    on a network filesystem, the latest heartbeats of one host's ranks
  *     RUN/host-ID.names    the names of the addresses that one host's ranks have met
+ *     RUN/host-ID.samples  the samples and resources of one host's ranks
  *     RUN/rankfs.lease     held by the rankfs-run that is finding out whether the job hangs
  *     RUN/rankfs.ended     made by the one that ends it
  *
@@ -56,6 +57,7 @@ void run_file_remove(int run, struct run_file file);
 /*
  * Puts a file of `header` and `blocks` in the place of the one that the header describes, so that
  * a reader finds either whole. With `sync`, other hosts can read all of it before it has its name.
+ * A host's file has its number in `header.trace`.
  */
 int run_file_replace(int run, struct header header, const struct buffer *blocks, bool sync);
 

@@ -3,6 +3,7 @@
 #include <link.h>
 #include <unistd.h>
 
+#include "store/sample_rows.h"
 #include "store/stack_rows.h"
 
 /* How far back to look for equal text or an equal site. It keeps adding linear in time. */
@@ -34,10 +35,15 @@ static const uint32_t row_sizes[SNAPSHOT_TABLE_COUNT] = {
     [SNAPSHOT_CAPTURE] = sizeof(struct stacks_capture),
     [SNAPSHOT_STACKS] = sizeof(struct stack),
     [SNAPSHOT_FRAMES] = sizeof(struct stack_frame),
+    [SNAPSHOT_RESOURCES] = sizeof(struct resources),
+    [SNAPSHOT_USAGE] = sizeof(struct usage),
+    [SNAPSHOT_PLACES] = sizeof(struct sampled_place),
+    [SNAPSHOT_LINKS] = sizeof(struct stack_link),
+    [SNAPSHOT_SAMPLES] = sizeof(struct sampled_stack),
 };
 
 /* No row has ever been shorter, so filling rows with zeros takes at most a few times their room. */
-#define SHORTEST_ROW 8
+#define SHORTEST_ROW(size) MAX(MIN(size, 8), (size) / 8)
 
 void snapshot_free(struct snapshot *snapshot)
 {
@@ -262,7 +268,7 @@ static int decode_table(struct snapshot *snapshot, struct table_header header, c
         return 0;
     struct buffer *table = &snapshot->tables[header.table];
     size_t row_size = row_sizes[header.table];
-    if (header.row_size < MIN(row_size, SHORTEST_ROW))
+    if (header.row_size < SHORTEST_ROW(row_size))
         return -EBADMSG;
     if (header.row_size == row_size)
         buffer_append(table, rows, header.rows * row_size);

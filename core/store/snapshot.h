@@ -36,6 +36,11 @@ enum snapshot_table {
     SNAPSHOT_STACKS,
     SNAPSHOT_FRAMES,
     SNAPSHOT_OMISSIONS,
+    SNAPSHOT_RESOURCES, /* this and the next four are in sample_rows.h */
+    SNAPSHOT_USAGE,
+    SNAPSHOT_PLACES,
+    SNAPSHOT_LINKS,
+    SNAPSHOT_SAMPLES,
     SNAPSHOT_TABLE_COUNT
 };
 

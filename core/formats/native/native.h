@@ -4,6 +4,7 @@
 #include "formats/native/observation.h"
 #include "store/crash.h"
 #include "store/dumps.h"
+#include "store/samples.h"
 
 struct source;
 
@@ -26,6 +27,10 @@ uint64_t native_version(struct run *run, int rank, enum file_kind kind);
 /* As stacks_visit. */
 int native_stacks(struct run *run, int rank, int (*visit)(struct snapshot *stacks, void *context),
                   void *context);
+
+/* As samples_visit. */
+int native_samples(struct run *run, enum samples_detail detail, samples_visitor *visit,
+                   void *context);
 
 /* Opens, to read, the names that the ranks of `host` have stored. */
 int native_open_names(struct run *run, const char *host);

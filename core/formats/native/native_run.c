@@ -205,6 +205,15 @@ int native_stacks(struct run *run, int rank, int (*visit)(struct snapshot *stack
     return result;
 }
 
+int native_samples(struct run *run, enum samples_detail detail, samples_visitor *visit,
+                   void *context)
+{
+    int folder = rank_files_open_run(&native_run_of(run)->files);
+    int result = folder < 0 ? folder : samples_visit(folder, detail, visit, context);
+    file_close(&folder);
+    return result;
+}
+
 int native_open_names(struct run *run, const char *host)
 {
     return rank_files_open(&native_run_of(run)->files, run_file_of_names(host), NULL);
