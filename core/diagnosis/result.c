@@ -46,7 +46,7 @@ int diagnosis_error(const struct diagnosis *diagnosis)
 bool verdict_is_failure(enum verdict verdict)
 {
     return verdict == VERDICT_DEADLOCK || verdict == VERDICT_WAITING || verdict == VERDICT_STUCK ||
-           verdict == VERDICT_CRASHED;
+           verdict == VERDICT_CRASHED || verdict == VERDICT_FAILED;
 }
 
 const char *verdict_name(enum verdict verdict)
@@ -60,6 +60,7 @@ const char *verdict_name(enum verdict verdict)
         [VERDICT_STRAGGLER] = "straggler",
         [VERDICT_SLOW] = "slow",
         [VERDICT_STUCK] = "stuck",
+        [VERDICT_FAILED] = "failed",
     };
     return names[verdict];
 }
@@ -207,6 +208,8 @@ int diagnosis_put_json(struct buffer *out, struct diagnosis *diagnosis)
     text_put_json(out, headline, strcspn(headline, "\n"));
     if (diagnosis->ended_by)
         json_write_text(out, "ended_by", diagnosis->ended_by);
+    if (diagnosis->signal)
+        json_write_integer(out, "signal", diagnosis->signal);
     json_begin_array(out, "waits");
     put_waits(out, diagnosis);
     json_end_array(out);

@@ -19,6 +19,7 @@ enum verdict {
     VERDICT_STRAGGLER,
     VERDICT_SLOW,
     VERDICT_STUCK,
+    VERDICT_FAILED,
 };
 
 enum cause {
@@ -105,7 +106,10 @@ struct diagnosis {
     struct ranks delayed; /* by a straggler */
     int size;             /* of the job */
     int64_t duration;     /* of a deadlock: how long all the waits at fault have lasted */
-    const char *ended_by; /* "abort-after" or "abort-busy-after", if that ended the job; or NULL */
+
+    /* What ended the job: "abort-after", "abort-busy-after", "slurm" or "signal"; or NULL. */
+    const char *ended_by;
+    int signal; /* with the last two */
 
     struct buffer findings; /* of struct finding, the costliest first */
     struct buffer edges;    /* of struct edge, by their lowest waiting rank */
@@ -126,7 +130,7 @@ void diagnosis_free(struct diagnosis *diagnosis);
 /* -ENOMEM if any part of it is incomplete, else 0. */
 int diagnosis_error(const struct diagnosis *diagnosis);
 
-/* Whether the job hung or crashed: `deadlock`, `waiting`, `stuck` or `crashed`. */
+/* Whether the job went wrong: `deadlock`, `waiting`, `stuck`, `crashed` or `failed`. */
 bool verdict_is_failure(enum verdict verdict);
 
 /* As in the JSON. */
