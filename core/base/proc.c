@@ -69,6 +69,15 @@ const char *proc_next_word(const struct buffer *words, const char *word)
     return at < words->size ? words->data + at : NULL;
 }
 
+const char *proc_find_variable(const struct buffer *environment, const char *name)
+{
+    size_t length = strlen(name);
+    for (const char *entry = NULL; (entry = proc_next_word(environment, entry));)
+        if (!strncmp(entry, name, length) && entry[length] == '=')
+            return entry + length + 1;
+    return NULL;
+}
+
 uint64_t proc_status_number(const char *status, const char *key, int base)
 {
     char label[32];

@@ -18,6 +18,9 @@ int proc_read(struct buffer *out, pid_t pid, pid_t tid, const char *name);
 /* Steps through cmdline or environ, whose words each end in a NUL. NULL gives the first. */
 const char *proc_next_word(const struct buffer *words, const char *word);
 
+/* The value of a variable in what was read of environ, or NULL. */
+const char *proc_find_variable(const struct buffer *environment, const char *name);
+
 /* The last number on the line `key` of a status file, or 0. */
 uint64_t proc_status_number(const char *status, const char *key, int base);
 

@@ -27,6 +27,8 @@ struct manifest {
     /* For a launch of 0: hashes of its batch job, and of the first rank's parent. */
     uint64_t batch_job;
     uint64_t parent;
+
+    uint64_t attached; /* 1 if the job was not traced, but watched by rankfs-run --attach */
 };
 
 void manifest_keep_settings(struct manifest *manifest, struct settings kept);

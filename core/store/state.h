@@ -46,6 +46,10 @@ enum writer_phase {
     WRITER_OPEN,
     WRITER_CLOSED,
     WRITER_EXITED, /* the process ended in good order, but did not close its trace */
+
+    /* A rank that rankfs-run has attached to has no writer and no log. */
+    WRITER_ATTACHED, /* nothing of it is stored yet */
+    WRITER_DETACHED, /* all is: `uptime` is for how long it was watched */
 };
 
 /* What the start of one segment holds, so that a reader can count events without reading them. */

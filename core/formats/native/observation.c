@@ -82,8 +82,10 @@ static bool is_yet_to_start(const struct rank_files *files, int error)
 
 static enum rank_state judge(const struct observation *seen)
 {
-    if (seen->heartbeat.phase == WRITER_CLOSED)
+    if (seen->heartbeat.phase == WRITER_CLOSED || seen->heartbeat.phase == WRITER_DETACHED)
         return RANK_COMPLETE;
+    if (seen->heartbeat.phase == WRITER_ATTACHED)
+        return RANK_MISSING;
     if (observation_has_ended(seen))
         return RANK_DEAD;
     if (seen->process_state == 'T' || seen->silence >= SILENCE_LIMIT)

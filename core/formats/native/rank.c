@@ -131,7 +131,7 @@ int rank_lines(struct rank *rank, enum rank_part part, struct stream **lines)
     struct observation seen;
     struct segment *segment;
     rank_observe(rank, &seen, NULL);
-    if (seen.state == RANK_MISSING)
+    if (seen.state == RANK_MISSING || seen.heartbeat.phase == WRITER_DETACHED)
         return -ENOENT;
     int error = find_segment(rank, &seen, part, NULL, &segment);
     if (!error)
@@ -270,6 +270,11 @@ void rank_status(struct rank *rank, struct rank_status *status)
     status->pid = seen.pid;
     memcpy(status->host, seen.host, sizeof(status->host));
     status->dropped = seen.dropped;
+    if (seen.heartbeat.phase == WRITER_DETACHED) {
+        notes_add(status, "not traced, but watched by --attach for %s",
+                  duration_text(seen.heartbeat.uptime).text);
+        return;
+    }
     notes_add_writer(status, rank->files.rank, &seen);
     uint64_t first_event = 0;
     add_part(rank, &seen, RANK_CURRENT, status, &first_event);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "host/spools.h"
@@ -10,17 +11,6 @@
 #include "rank/guest/runtime.h"
 #include "rank/launch/process.h"
 #include "store/checksum.h"
-
-/* In the order in which they usually nest, innermost first. */
-enum launcher_kind {
-    TORCHRUN,
-    SCRIPT, /* anything else that sets RANK and WORLD_SIZE */
-    OPEN_MPI,
-    PMI, /* the Hydra of MPICH and Intel MPI, Flux, or srun --mpi=pmi2 */
-    SLURM_STEP,
-    SLURM_JOB,
-    NO_LAUNCHER,
-};
 
 static const struct launcher {
     const char *rank;
@@ -258,6 +248,15 @@ void rankfs_runtime_describe_another(int pid)
     process_describe_another(pid);
 }
 
+bool rankfs_runtime_place(struct launch_place *place)
+{
+    *place = (struct launch_place){.launcher = find_innermost(0)};
+    if (!read_rank(place->launcher, &place->rank, &place->size))
+        return false;
+    identify_launch(&place->identity, place->size);
+    return true;
+}
+
 static void ignore_variable(const char *name, const char *syntax)
 {
     guest_warn("ignoring %s=%s: it takes %s", name, process_variable(name), syntax);
@@ -292,8 +291,8 @@ int launch_read(struct launch *launch, const char *source, int rank, int size)
         .max_size = DEFAULT_MAX_SIZE,
         .spool_folder = DEFAULT_SPOOL_FOLDER,
     };
-    if (process_variable(CHANNEL_VARIABLE))
-        snprintf(launch->notify, sizeof(launch->notify), "%s", process_variable(CHANNEL_VARIABLE));
+    /* Whoever opens the trace is the one to be supervised, also in another's place. */
+    snprintf(launch->notify, sizeof(launch->notify), "%s", secure_getenv(CHANNEL_VARIABLE) ?: "");
 
     /* No folder is how a program that always calls rankfs_open is run without a trace. */
     if (!source && !(source = process_variable("RANKFS_DIR")))

@@ -13,6 +13,17 @@
 
 #define RUN_NAME_LIMIT 200
 
+/* In the order in which they usually nest, innermost first. */
+enum launcher_kind {
+    TORCHRUN,
+    SCRIPT, /* anything else that sets RANK and WORLD_SIZE */
+    OPEN_MPI,
+    PMI, /* the Hydra of MPICH and Intel MPI, Flux, or srun --mpi=pmi2 */
+    SLURM_STEP,
+    SLURM_JOB,
+    NO_LAUNCHER,
+};
+
 struct launch_identity {
     char run[RUN_NAME_LIMIT]; /* the name of its run, to which ~2 or ~3 is added if it is taken */
     uint64_t id;              /* the same for all of its ranks; 0 if nothing tells launches apart */
@@ -34,7 +45,18 @@ struct launch {
     uint64_t max_size;
     char spool_folder[sizeof(((struct identity *)0)->spool_folder)];
     char notify[PATH_MAX];
+    bool is_attached; /* the rank has no trace, and rankfs-run watches it from outside */
 };
 
 /* Takes the arguments of rankfs_open. Warns of what is wrong with them. */
 int launch_read(struct launch *launch, const char *source, int rank, int size);
+
+/* What the innermost launcher has told a process. A rank's children are told the same. */
+struct launch_place {
+    enum launcher_kind launcher;
+    int rank, size;
+    struct launch_identity identity;
+};
+
+/* For rankfs-run, after rankfs_runtime_describe_another. False if no launcher has told it any. */
+__attribute__((visibility("default"))) bool rankfs_runtime_place(struct launch_place *place);

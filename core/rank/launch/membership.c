@@ -121,6 +121,7 @@ static int fill_run(int run, void *context)
         .started = time_now(CLOCK_REALTIME),
         .batch_job = claim->launch->identity.batch_job,
         .parent = claim->launch->identity.parent,
+        .attached = claim->launch->is_attached,
     };
     process_describe_command(manifest.command, sizeof(manifest.command));
     manifest_keep_settings(&manifest, kept);
@@ -140,10 +141,10 @@ static void use_up_kept_settings(int source)
 static int create_run(struct membership_claim *claim, const char *name)
 {
     int error = run_folder_create(claim->source, name, claim->random, fill_run, claim);
-    if (!error) {
+    if (!error && !claim->launch->is_attached)
         use_up_kept_settings(claim->source);
+    if (!error)
         fsync(claim->source);
-    }
     return faccessat(claim->source, name, F_OK, AT_SYMLINK_NOFOLLOW) ? error : 0;
 }
 
@@ -351,4 +352,9 @@ int membership_claim(struct membership *member, const struct launch *launch, uin
     }
     file_close(&claim.source);
     return error;
+}
+
+int rankfs_runtime_claim(struct membership *member, const struct launch *launch, uint64_t random)
+{
+    return membership_claim(member, launch, random);
 }

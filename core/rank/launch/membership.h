@@ -19,3 +19,7 @@ struct membership {
 
 /* The caller closes both descriptors, which are -1 after a failure. No two ranks share `random`. */
 int membership_claim(struct membership *member, const struct launch *launch, uint64_t random);
+
+/* The same for rankfs-run, which claims a rank that it attaches to. */
+__attribute__((visibility("default"))) int
+rankfs_runtime_claim(struct membership *member, const struct launch *launch, uint64_t random);

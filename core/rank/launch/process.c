@@ -13,6 +13,7 @@
 #define ANCESTORS_SEARCHED 8
 
 static int described_pid; /* 0 for this process */
+static struct buffer described_environment;
 
 static int own_pid(void)
 {
@@ -22,11 +23,14 @@ static int own_pid(void)
 void process_describe_another(int pid)
 {
     described_pid = pid;
+    if (pid)
+        proc_read(&described_environment, pid, 0, "environ");
 }
 
 const char *process_variable(const char *name)
 {
-    const char *value = secure_getenv(name);
+    const char *value =
+        described_pid ? proc_find_variable(&described_environment, name) : secure_getenv(name);
     return value && *value ? value : NULL;
 }
 
@@ -39,12 +43,8 @@ int process_number_variable(const char *name)
 
 static bool has_present_value(const struct buffer *environment, const char *name)
 {
-    const char *value = process_variable(name);
-    size_t length = strlen(name);
-    for (const char *entry = NULL; (entry = proc_next_word(environment, entry));)
-        if (value && !strncmp(entry, name, length) && entry[length] == '=')
-            return !strcmp(entry + length + 1, value);
-    return false;
+    const char *present = process_variable(name), *value = proc_find_variable(environment, name);
+    return present && value && !strcmp(value, present);
 }
 
 bool process_variable_precedes(const char *name, const char *later)

@@ -4,8 +4,8 @@
 #include "base/common.h"
 
 /*
- * From now on the ancestors, age and command are those of `pid`, for a process that opens a trace
- * in its place. The variables stay this process's own.
+ * From now on all that follows is said of `pid`, for a process that acts in its place; or with 0,
+ * of this process again. Its variables are those that it was started with.
  */
 void process_describe_another(int pid);
 

@@ -27,16 +27,10 @@ struct place_in_job {
     int size; /* 0 if no launcher gives one */
 };
 
-/* Has librankfs take this process for `pid`. The memory of the variables is never freed. */
+/* Has librankfs take this process for `pid`. */
 static struct place_in_job take_place_of(pid_t pid)
 {
-    struct buffer variables = {0};
-    proc_read(&variables, pid, 0, "environ");
-    clearenv();
-    for (const char *entry = NULL; (entry = proc_next_word(&variables, entry));)
-        putenv((char *)entry);
     rankfs_runtime_describe_another(pid);
-
     struct place_in_job place;
     return rankfs_runtime_launcher(&place.rank, &place.size) ? place : (struct place_in_job){0};
 }
