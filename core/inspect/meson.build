@@ -8,6 +8,7 @@ inspect_sources = files(
   'process.c',
   'python.c',
   'sampler.c',
+  'steps.c',
   'system_calls.c',
   'unwind.c',
 )

@@ -322,3 +322,17 @@ const char *process_variable(struct process *process, uint64_t address)
     return module && module->object ? object_symbol_at(module->object, address - module->bias).name
                                     : NULL;
 }
+
+uint64_t process_find_symbol(struct process *process, const char *library, const char *name)
+{
+    const struct mapping *mapping;
+    for (size_t i = 0; (mapping = maps_at(&process->maps, i)); i++) {
+        struct module *module = mapping->executable && strstr(mapping->path, library)
+                                    ? process_module(process, mapping->start)
+                                    : NULL;
+        uint64_t offset = module && module->object ? object_find_symbol(module->object, name) : 0;
+        if (offset)
+            return module->bias + offset;
+    }
+    return 0;
+}

@@ -91,3 +91,6 @@ struct code_range process_function(struct process *process, uint64_t address);
 
 /* The name of the global variable that holds `address`, or NULL. */
 const char *process_variable(struct process *process, uint64_t address);
+
+/* The address of a symbol in a binary that has `library` in its path, or 0. */
+uint64_t process_find_symbol(struct process *process, const char *library, const char *name);

@@ -110,26 +110,13 @@ static bool take_event(struct process *process, struct perf_event_mmap_page *rin
     return found;
 }
 
-static uint64_t find_service(struct process *process)
-{
-    const struct mapping *mapping;
-    for (size_t i = 0; (mapping = maps_at(&process->maps, i)); i++) {
-        struct module *module = mapping->executable && strstr(mapping->path, TIMER_SERVICE_LIBRARY)
-                                    ? process_module(process, mapping->start)
-                                    : NULL;
-        uint64_t offset =
-            module && module->object ? object_find_symbol(module->object, TIMER_SERVICE_SYMBOL) : 0;
-        if (offset)
-            return module->bias + offset;
-    }
-    return 0;
-}
-
 /* The thread that takes requests, or NULL. It has ended once the trace is closed. */
 static const struct process_thread *find_server(struct sampler *sampler)
 {
     struct timer_service service;
-    sampler->service = sampler->service ?: find_service(sampler->process);
+    sampler->service =
+        sampler->service
+            ?: process_find_symbol(sampler->process, TIMER_SERVICE_LIBRARY, TIMER_SERVICE_SYMBOL);
     if (!sampler->service ||
         !process_read(sampler->process, sampler->service, &service, sizeof(service)))
         return NULL;

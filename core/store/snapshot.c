@@ -31,6 +31,7 @@ static const uint32_t row_sizes[SNAPSHOT_TABLE_COUNT] = {
     [SNAPSHOT_PROFILE] = 1,
     [SNAPSHOT_TOTALS] = sizeof(struct snapshot_total),
     [SNAPSHOT_TRAFFIC] = sizeof(struct snapshot_traffic),
+    [SNAPSHOT_STRETCHES] = sizeof(struct snapshot_stretch),
     [SNAPSHOT_OMISSIONS] = sizeof(struct snapshot_omissions),
     [SNAPSHOT_CAPTURE] = sizeof(struct stacks_capture),
     [SNAPSHOT_STACKS] = sizeof(struct stack),

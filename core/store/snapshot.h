@@ -41,6 +41,7 @@ enum snapshot_table {
     SNAPSHOT_PLACES,
     SNAPSHOT_LINKS,
     SNAPSHOT_SAMPLES,
+    SNAPSHOT_STRETCHES, /* in the inner snapshot */
     SNAPSHOT_TABLE_COUNT
 };
 
@@ -274,10 +275,53 @@ struct snapshot_total {
 /* What this rank has sent to one peer, and read from it with one-sided calls. */
 struct snapshot_traffic {
     int32_t peer; /* SNAPSHOT_UNKNOWN for the sum over those that found no room or have no rank */
-    uint32_t unused;
+    uint32_t held_site;       /* of the last send that is in `held` */
     uint64_t messages, bytes; /* point to point, with persistent and partitioned sends */
     uint64_t puts, put_bytes; /* one-sided, to the peer */
     uint64_t gets, get_bytes; /* one-sided, from the peer, which does not count them itself */
+
+    /* Of large messages only, which MPI may not move while their sender is outside it. */
+    int64_t awaited; /* how long this rank was blocked on those from the peer */
+    int64_t held; /* how long it worked with one to the peer started, which then moved in a wait */
+};
+
+enum step_outcome {
+    STEP_UNKNOWN,
+    STEP_SHORT_WAIT, /* the rank was late, or none was */
+    STEP_LONG_WAIT,  /* it was early, or the call itself was slow */
+};
+
+struct snapshot_steps {
+    uint64_t count;
+    int64_t work, waiting;
+};
+
+#define SNAPSHOT_TURNS 64
+
+/*
+ * The time from the end of one call to the start of the next, without the pauses between polls. The
+ * rows are of the one thread that has made the most calls. With no `to_call`, it is the stretch
+ * under way; with no `from_call` either, the sum of those that found no room.
+ *
+ * A step is a long stretch and all that follows it, up to the next long stretch after a wait. How
+ * the steps with short waits differ from those with long ones is why ranks are late in turn.
+ */
+struct snapshot_stretch {
+    uint32_t from_call; /* text */
+    uint32_t from_site;
+    uint32_t to_call; /* text */
+    uint32_t to_site;
+    uint64_t count;
+    int64_t time;
+
+    /* The steps that began with it. */
+    struct snapshot_steps short_waits, long_waits;
+
+    /*
+     * A bit for each of some of those steps from all over the run, set if its wait was long. They
+     * are the same steps in all ranks that have made as many.
+     */
+    uint64_t turns;
 };
 
 /* One row, if the size cap has kept requests out of the snapshot. */

@@ -131,6 +131,7 @@ static struct activity observe_after(int64_t delay)
         snapshot_free(&snapshot);
     while (!observer.describe(&snapshot, &scale));
     profile.tables[SNAPSHOT_TOTALS].size = profile.tables[SNAPSHOT_TRAFFIC].size = 0;
+    profile.tables[SNAPSHOT_STRETCHES].size = 0;
     observer.profile(&profile, &scale);
     return activity;
 }
@@ -290,6 +291,56 @@ START_TEST(a_poller_waits_while_it_sleeps_but_not_while_it_computes)
     ck_assert(!observe_after(POLLING_GAP + MILLISECOND).waiting);
 }
 
+/* A call from the made-up time `*now`, after so much `work`, which lasts for `wait`. */
+static void call_after(uint64_t *now, uint32_t line, int64_t work, int64_t wait)
+{
+    struct call *call = call_enter(&wait_type, site_of_line(NULL, "steps.py", line, "f"));
+    call->start.ticks = *now += (uint64_t)work;
+    call->end = *now += (uint64_t)wait;
+    call_leave(call);
+}
+
+static const struct snapshot_stretch *stretch_between(uint32_t from_line, uint32_t to_line)
+{
+    const struct snapshot_stretch *stretch;
+    for (uint32_t row = 1; (stretch = snapshot_row(&profile, SNAPSHOT_STRETCHES, row)); row++) {
+        const struct snapshot_site *from =
+            snapshot_row(&profile, SNAPSHOT_SITES, stretch->from_site);
+        const struct snapshot_site *to = snapshot_row(&profile, SNAPSHOT_SITES, stretch->to_site);
+        if (from && to && from->line == from_line && to->line == to_line)
+            return stretch;
+    }
+    ck_abort_msg("no stretch from line %u to line %u", from_line, to_line);
+}
+
+/* Every second step is long and has no wait. A short stretch lies between each step's two calls. */
+START_TEST(stretches_are_exact_and_steps_are_told_apart_by_their_waits)
+{
+    uint64_t now = 0;
+    observe_after(0);
+    call_after(&now, 2, 0, 1);
+    for (int step = 0; step <= 40; step++) {
+        call_after(&now, 1, (step % 2 ? 30 : 10) * MILLISECOND, 1);
+        call_after(&now, 2, MILLISECOND, step % 2 ? 0 : 20 * MILLISECOND);
+    }
+    observe_after(0);
+
+    const struct snapshot_stretch *major = stretch_between(2, 1), *minor = stretch_between(1, 2);
+    ck_assert(major->count == 41 && major->time == (21 * 10 + 20 * 30) * MILLISECOND);
+    ck_assert(minor->count == 41 && minor->time == 41 * MILLISECOND);
+    ck_assert(!minor->short_waits.count && !minor->long_waits.count);
+    ck_assert(major->short_waits.count == 20 && major->long_waits.count == 20);
+    ck_assert_int_eq(major->short_waits.work, 20 * (31 * MILLISECOND));
+    ck_assert_int_eq(major->long_waits.work, 20 * (11 * MILLISECOND));
+    ck_assert_int_eq(major->long_waits.waiting, 20 * (20 * MILLISECOND + 1));
+    ck_assert_uint_eq(major->turns, 0x5555555555);
+
+    ck_assert_uint_eq(rankfs_runtime_steps.count, 41);
+    for (size_t step = 0; step < 40; step++)
+        ck_assert_uint_eq(rankfs_runtime_steps.steps[step + 1].outcome,
+                          step % 2 ? STEP_SHORT_WAIT : STEP_LONG_WAIT);
+}
+
 static struct request *_Atomic handed_over;
 static _Atomic int workers_ended;
 
@@ -367,6 +418,7 @@ int main(void)
     tcase_add_test(tests, a_wait_shows_its_operation_with_the_given_sequence_and_lines);
     tcase_add_test(tests, a_failed_operation_stays_and_is_no_progress);
     tcase_add_test(tests, a_stream_waits_for_its_first_operation_alone);
+    tcase_add_test(tests, stretches_are_exact_and_steps_are_told_apart_by_their_waits);
     tcase_add_test(tests, sites_past_the_limit_are_summed);
     tcase_add_test(tests, the_costliest_site_and_peer_keep_their_rows_though_they_come_last);
     tcase_add_test(tests, each_tag_has_a_row_once_the_rank_holds_still);

@@ -8,6 +8,7 @@
 
 #include <rankfs.h>
 
+#include "protocol/steps.h"
 #include "store/snapshot.h"
 #include "store/ticks.h"
 
@@ -46,8 +47,8 @@ struct observer {
     void (*list_waiting)(struct buffer *tids, const struct tick_scale *scale);
 
     /*
-     * Adds its totals and traffic; it may be NULL. `profile` is always the same one and keeps its
-     * text and sites, so references to them may be remembered.
+     * Adds its totals, stretches and traffic; it may be NULL. `profile` is always the same one and
+     * keeps its text and sites, so references to them may be remembered.
      */
     void (*profile)(struct snapshot *profile, const struct tick_scale *scale);
 
@@ -71,6 +72,9 @@ extern bool rankfs_runtime_uses_tsc;
 
 /* The time in ticks at the helper's last look: enough for an age, at the cost of a load. */
 extern _Atomic uint64_t rankfs_runtime_recent_ticks;
+
+/* All runtimes write it, and rankfs-run reads it. */
+extern struct step_log rankfs_runtime_steps;
 
 /*
  * Opens the trace as rankfs_open(NULL, rank, size) does, or joins the one that is open.

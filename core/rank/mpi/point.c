@@ -84,6 +84,7 @@ void point_receive_blocking(struct call *call, MPI_Comm comm, int source, int ta
         add_message(call, call_add, SNAPSHOT_RECEIVE, comm, source, tag, count, type);
     call_block(call);
     state_end();
+    call_end_stretch(call);
     event_begin_message(call, receive);
 }
 
@@ -95,7 +96,7 @@ void point_received(struct call *call, int result, const MPI_Status *status)
     }
     struct message_arrival arrival = operation_arrival(&call->operations[0], status);
     state_begin();
-    operation_count_arrival(&call->operations[0], &arrival);
+    operation_count_arrival(&call->operations[0], &arrival, call_blocked_ticks(call));
     call_unblock(call);
     state_end();
     event_end_arrival(call, &arrival);

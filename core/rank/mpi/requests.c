@@ -117,6 +117,10 @@ static struct event_request_end end_request(struct call *call, struct request *r
     /* MPICH leaves the status of an MPI_Isendrecv unset. */
     if (ending.received)
         ending.arrival = operation_arrival(operation, request->partner ? NULL : status);
+    if (operation->kind == SNAPSHOT_SEND && operation->bytes >= LARGE_MESSAGE &&
+        !(operation->flags & SNAPSHOT_BUFFERED))
+        traffic_note_send(operation->peer, request->start.site, operation->bytes,
+                          call_stretch_ticks(call), call_blocked_ticks(call));
     request_end(request, outcome, &ending.arrival, call_blocked_ticks(call));
     call_note_progress(call);
     return ending;

@@ -79,15 +79,38 @@ static ALWAYS_INLINE uint64_t call_blocked_ticks(const struct call *call)
     return call->blocked ? call->end - call->start.ticks : 0;
 }
 
+/* The length of the stretch that led up to the call, or 0, until call_end_stretch. */
+static inline uint64_t call_stretch_ticks(const struct call *call)
+{
+    const struct thread *thread = call->thread;
+    struct stretch_mark entry = {call->start.ticks, thread->waited};
+    return thread->stretches.from && !call->outer ? ticks_worked(thread->stretches.start, entry)
+                                                  : 0;
+}
+
+/*
+ * Counts that stretch. call_leave does, when a send is out. A receive does it before it blocks, as
+ * what it does afterwards delays its answer to the peer.
+ */
+static ALWAYS_INLINE void call_end_stretch(struct call *call)
+{
+    struct thread *thread = call->thread;
+    if (LIKELY(call->level && !call->outer))
+        stretch_end(&thread->stretches, call->total,
+                    (struct stretch_mark){call->start.ticks, thread->waited});
+}
+
 static ALWAYS_INLINE void call_leave(struct call *call)
 {
     struct thread *thread = call->thread;
-    /* First, or the helper could count the call's time twice. */
+    call_end_stretch(call);
+    /* Before the sums, or the helper could count the call's time twice. */
     atomic_store_explicit(&thread->innermost, call->outer, memory_order_release);
     if (LIKELY(!call->is_empty))
         ADD(thread->calls_ended, 1);
     if (!call->level) {
         WRITE_ONCE(call->total->untimed, true);
+        WRITE_ONCE(thread->stretches.from, NULL);
         return;
     }
     uint64_t spent = ticks_since(call->start.ticks, call->end);
@@ -96,6 +119,8 @@ static ALWAYS_INLINE void call_leave(struct call *call)
         ADD(thread->poll_loop.counted_until, spent);
         if (call->type->waits)
             ADD(thread->waited, spent);
+        stretch_begin(&thread->stretches, call->total,
+                      (struct stretch_mark){call->end, thread->waited});
     }
 }
 

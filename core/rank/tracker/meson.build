@@ -8,6 +8,7 @@ tracker_sources = callsite_sources + container_sources + rebind_sources + files(
   'polling.c',
   'profile.c',
   'requests.c',
+  'stretches.c',
   'thread.c',
   'thread_list.c',
   'totals.c',

@@ -68,7 +68,7 @@ void operation_end(const struct operation *operation, enum outcome outcome,
                    const struct message_arrival *arrival, uint64_t blocked_ticks)
 {
     if (operation->kind == SNAPSHOT_RECEIVE && outcome == OUTCOME_DONE)
-        operation_count_arrival(operation, arrival);
+        operation_count_arrival(operation, arrival, blocked_ticks);
     else if (operation->kind == SNAPSHOT_SEND && UNLIKELY(outcome != OUTCOME_DONE))
         take_back_send(operation);
     else if (operation->kind == SNAPSHOT_COLLECTIVE && operation->comm && operation->sequence)

@@ -115,10 +115,13 @@ static ALWAYS_INLINE void operation_count_traffic(const struct operation *send,
 }
 
 static ALWAYS_INLINE void operation_count_arrival(const struct operation *receive,
-                                                  const struct message_arrival *arrival)
+                                                  const struct message_arrival *arrival,
+                                                  uint64_t blocked_ticks)
 {
     if (LIKELY(receive->total))
         total_add_bytes(receive->total, arrival->bytes);
+    if (UNLIKELY(arrival->bytes >= LARGE_MESSAGE))
+        traffic_note_receive(arrival->peer, blocked_ticks);
     if (UNLIKELY(arrival->peer == SNAPSHOT_ANY || arrival->tag == SNAPSHOT_ANY)) {
         state.incomplete |= arrival->peer != SNAPSHOT_NONE;
         return;

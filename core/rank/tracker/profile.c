@@ -7,6 +7,10 @@
 /* About what a total takes in a snapshot, with its site. */
 #define ROW_BYTES 64
 
+/* Few stretches hold nearly all the time, so they get less of the room. */
+#define STRETCH_ROW_LIMIT 64
+#define TOTALS_PER_STRETCH 8
+
 /* A row of the profile, before it is given its name and site. */
 struct summed_total {
     uint64_t key;
@@ -119,6 +123,16 @@ static void keep_costliest(struct buffer *sums, size_t limit)
     merge_sums(sums);
 }
 
+static uint32_t describe_call(struct snapshot *profile, struct total *total)
+{
+    return total->name = total->name ?: snapshot_add_text(profile, total->type->name);
+}
+
+static uint32_t describe_site(struct snapshot *profile, struct site *site)
+{
+    return site ? site->profile_row = site->profile_row ?: site_describe(site, profile) : 0;
+}
+
 static void add_totals(struct snapshot *profile, const struct tick_scale *scale, size_t limit)
 {
     struct buffer sums = {0};
@@ -130,22 +144,109 @@ static void add_totals(struct snapshot *profile, const struct tick_scale *scale,
 
     for (size_t i = 0; i < BUFFER_COUNT(&sums, struct summed_total); i++) {
         struct summed_total *sum = &BUFFER_ITEMS(&sums, struct summed_total)[i];
-        struct total *total = sum->first;
-        struct site *site = sum->row.flags & SNAPSHOT_REST ? NULL : total->site;
-        if (!total->name)
-            total->name = snapshot_add_text(profile, total->type->name);
-        if (site && !site->profile_row)
-            site->profile_row = site_describe(site, profile);
-        sum->row.call = total->name;
-        sum->row.site = site ? site->profile_row : 0;
+        sum->row.call = describe_call(profile, sum->first);
+        sum->row.site =
+            sum->row.flags & SNAPSHOT_REST ? 0 : describe_site(profile, sum->first->site);
         snapshot_add(profile, SNAPSHOT_TOTALS, &sum->row);
     }
     profile->tables[SNAPSHOT_TOTALS].failed |= sums.failed;
     buffer_free(&sums);
 }
 
-static void read_traffic(struct buffer *rows, const struct snapshot_traffic *sums)
+/* A row of the stretches, before it is given its names and sites. */
+struct summed_stretch {
+    struct total *from, *to;
+    struct snapshot_stretch row;
+};
+
+static struct snapshot_steps read_steps(const struct step_sums *sums,
+                                        const struct tick_scale *scale)
 {
+    return (struct snapshot_steps){READ_ONCE(sums->count),
+                                   ticks_between(scale, 0, READ_ONCE(sums->work)),
+                                   ticks_between(scale, 0, READ_ONCE(sums->waited))};
+}
+
+static void read_stretches(struct buffer *sums, const struct thread *thread,
+                           const struct tick_scale *scale)
+{
+    for (const struct stretch *each = thread->stretches.newest; each; each = each->next) {
+        struct snapshot_stretch row = {
+            .count = READ_ONCE(each->count),
+            .time = ticks_between(scale, 0, READ_ONCE(each->ticks)),
+            .short_waits = read_steps(&each->short_waits, scale),
+            .long_waits = read_steps(&each->long_waits, scale),
+            .turns = READ_ONCE(each->turns),
+        };
+        if (row.count)
+            buffer_append(sums, &(struct summed_stretch){each->from, each->to, row},
+                          sizeof(struct summed_stretch));
+    }
+
+    /* The one under way, or that led up to the call under way. */
+    struct summed_stretch last = {.from = READ_ONCE(thread->stretches.from), .row.count = 1};
+    struct stretch_mark start = {READ_ONCE(thread->stretches.start.ticks),
+                                 READ_ONCE(thread->stretches.start.waited)};
+    struct stretch_mark end = {scale->ticks,
+                               READ_ONCE(thread->waited) + pause_so_far(thread, scale->ticks)};
+    if (thread_innermost_call(thread)) {
+        last.to = READ_ONCE(thread->calls[0].total);
+        end.ticks = READ_ONCE(thread->calls[0].start.ticks);
+    }
+    last.row.time = ticks_between(scale, 0, ticks_worked(start, end));
+    if (last.from && (last.to || !READ_ONCE(state.working_until)))
+        buffer_append(sums, &last, sizeof(last));
+}
+
+static int compare_stretches(const void *left, const void *right)
+{
+    const struct summed_stretch *a = left, *b = right;
+    return COMPARE(b->row.time, a->row.time);
+}
+
+/* The stretches of several threads would cover the same time. */
+static const struct thread *busiest_thread(void)
+{
+    const struct thread *busiest = threads;
+    for (const struct thread *thread = busiest; thread; thread = thread->next)
+        if (READ_ONCE(thread->calls_ended) >= READ_ONCE(busiest->calls_ended))
+            busiest = thread;
+    return busiest;
+}
+
+static void add_stretches(struct snapshot *profile, const struct tick_scale *scale, size_t limit)
+{
+    struct buffer sums = {0};
+    if (threads)
+        read_stretches(&sums, busiest_thread(), scale);
+    sorted_sort(&sums, sizeof(struct summed_stretch), compare_stretches);
+
+    struct snapshot_stretch rest = {0};
+    for (size_t i = 0; i < BUFFER_COUNT(&sums, struct summed_stretch); i++) {
+        struct summed_stretch *sum = &BUFFER_ITEMS(&sums, struct summed_stretch)[i];
+        if (i >= limit || !sum->from) {
+            rest.count += sum->row.count;
+            rest.time += sum->row.time;
+            continue;
+        }
+        sum->row.from_call = describe_call(profile, sum->from);
+        sum->row.from_site = describe_site(profile, sum->from->site);
+        if (sum->to) {
+            sum->row.to_call = describe_call(profile, sum->to);
+            sum->row.to_site = describe_site(profile, sum->to->site);
+        }
+        snapshot_add(profile, SNAPSHOT_STRETCHES, &sum->row);
+    }
+    if (rest.count)
+        snapshot_add(profile, SNAPSHOT_STRETCHES, &rest);
+    profile->tables[SNAPSHOT_STRETCHES].failed |= sums.failed;
+    buffer_free(&sums);
+}
+
+static void read_traffic(struct buffer *rows, struct snapshot *profile,
+                         const struct tick_scale *scale, const struct traffic *traffic)
+{
+    const struct snapshot_traffic *sums = &traffic->sums;
     struct snapshot_traffic row = {
         .peer = sums->peer,
         .messages = READ_ONCE(sums->messages),
@@ -154,8 +255,11 @@ static void read_traffic(struct buffer *rows, const struct snapshot_traffic *sum
         .put_bytes = READ_ONCE(sums->put_bytes),
         .gets = READ_ONCE(sums->gets),
         .get_bytes = READ_ONCE(sums->get_bytes),
+        .awaited = ticks_between(scale, 0, (uint64_t)READ_ONCE(sums->awaited)),
+        .held = ticks_between(scale, 0, (uint64_t)READ_ONCE(sums->held)),
+        .held_site = describe_site(profile, READ_ONCE(traffic->held_site)),
     };
-    if (row.messages || row.puts || row.gets)
+    if (row.messages || row.puts || row.gets || row.awaited)
         buffer_append(rows, &row, sizeof(row));
 }
 
@@ -166,11 +270,11 @@ static int compare_volumes(const void *left, const void *right)
                ?: COMPARE(b->messages + b->puts + b->gets, a->messages + a->puts + a->gets);
 }
 
-static void add_traffic(struct snapshot *profile, size_t limit)
+static void add_traffic(struct snapshot *profile, const struct tick_scale *scale, size_t limit)
 {
     struct buffer rows = {0};
     for (const struct traffic *traffic = newest_traffic; traffic; traffic = traffic->next)
-        read_traffic(&rows, &traffic->sums);
+        read_traffic(&rows, profile, scale, traffic);
     size_t count = BUFFER_COUNT(&rows, struct snapshot_traffic);
     if (count > limit)
         sorted_sort(&rows, sizeof(struct snapshot_traffic), compare_volumes);
@@ -199,13 +303,15 @@ void profile_describe(struct snapshot *profile, const struct tick_scale *scale)
 {
     size_t limit = MIN((profile->limit ?: SIZE_MAX) / ROW_BYTES, PROFILE_ROW_LIMIT);
     add_totals(profile, scale, limit);
-    add_traffic(profile, limit);
+    add_stretches(profile, scale, MIN(limit / TOTALS_PER_STRETCH, STRETCH_ROW_LIMIT));
+    add_traffic(profile, scale, limit);
 }
 
 static void clear_thread(struct thread *thread)
 {
     WRITE_ONCE(thread->waited, 0);
     WRITE_ONCE(thread->calls_ended, 0);
+    stretches_clear(&thread->stretches);
     for (struct total *total = thread->totals.newest; total; total = total->next) {
         WRITE_ONCE(total->count, 0);
         WRITE_ONCE(total->ticks, 0);

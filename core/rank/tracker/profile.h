@@ -9,7 +9,7 @@
 /* Sets the fields of `activity` that are about time. */
 void profile_look(struct activity *activity, const struct tick_scale *scale);
 
-/* Adds the totals and the traffic: see `profile` in struct observer. */
+/* Adds the totals, the stretches and the traffic: see `profile` in struct observer. */
 void profile_describe(struct snapshot *profile, const struct tick_scale *scale);
 
 /* Sets them all to zero, if the runtime has ended since they were counted. */

@@ -18,6 +18,8 @@ static void release_thread(void *value)
         runtime.cut_short(thread->innermost);
     /* With no lock, which a thread that is in the runtime may not be taking either. */
     thread_stop_polling(thread);
+    WRITE_ONCE(thread->stretches.from, NULL);
+    thread->stretches.opener = NULL;
     thread->callers.stack_high = 0;
     WRITE_ONCE(thread->is_runtimes, false);
     own_thread = NULL;
@@ -45,6 +47,7 @@ static struct thread *create_thread(int tid)
     }
     map_init(&thread->callers.sites);
     totals_init(&thread->totals);
+    stretches_init(&thread->stretches);
     thread->tid = tid;
     thread->next = threads;
     while (!atomic_compare_exchange_weak(&threads, &thread->next, thread))

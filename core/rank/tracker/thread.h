@@ -3,6 +3,7 @@
 
 #include "rank/callsite/sites.h"
 #include "rank/tracker/operation.h"
+#include "rank/tracker/stretches.h"
 
 #define CALL_DEPTH 4 /* the program's callbacks can call the runtime from inside it */
 #define POLLED_PROBES 16
@@ -79,6 +80,7 @@ struct thread {
     void *scratch;                  /* runtime.thread_scratch bytes, zeroed at first */
     uint64_t waited;                /* ticks, in all */
     uint64_t calls_ended;           /* without empty polls */
+    struct stretches stretches;
     struct call calls[CALL_DEPTH];
     struct poll_loop poll_loop;
     struct recent_site recent_sites[1 << RECENT_SITE_BITS];

@@ -2,7 +2,13 @@
 
 #include <stdlib.h>
 
+#include "rank/tracker/state.h"
+
 #define PEER_LIMIT (1 << 20)
+
+/* A wait that is over sooner has only found that the message had gone. */
+#define SHORTEST_TRANSFER (MILLISECOND / 100)
+#define MOST_BYTES_PER_NANOSECOND 30
 
 static struct map traffic_by_peer = MAP_EMPTY(traffic_by_peer);
 static struct traffic other_traffic = {.sums.peer = SNAPSHOT_UNKNOWN};
@@ -55,4 +61,31 @@ struct snapshot_traffic *traffic_with(int peer)
     map_add(&traffic_by_peer, &traffic->entry);
     newest_traffic = traffic; /* pairs with the helper's load, as above */
     return &traffic->sums;
+}
+
+/* One call can end several messages of one peer's, which then all come with the same time. */
+static void add_once(int64_t *sum, uint64_t *last, uint64_t ticks)
+{
+    if (ticks != *last)
+        WRITE_ONCE(*sum, *sum + (int64_t)ticks);
+    *last = ticks;
+}
+
+void traffic_note_receive(int peer, uint64_t blocked)
+{
+    struct traffic *traffic = CONTAINER_OF(traffic_with(peer), struct traffic, sums);
+    add_once(&traffic->sums.awaited, &traffic->last_awaited, blocked);
+}
+
+void traffic_note_send(int peer, struct site *site, int64_t bytes, uint64_t worked,
+                       uint64_t blocked)
+{
+    /* A wait that is about as long as the work was for the peer, and not for the transfer. */
+    int64_t time =
+        ticks_between(&(struct tick_scale){.rate = READ_ONCE(state.tick_rate)}, 0, blocked);
+    if (time < MAX(bytes / MOST_BYTES_PER_NANOSECOND, SHORTEST_TRANSFER) || blocked > worked / 2)
+        return;
+    struct traffic *traffic = CONTAINER_OF(traffic_with(peer), struct traffic, sums);
+    WRITE_ONCE(traffic->held_site, site);
+    add_once(&traffic->sums.held, &traffic->last_held, worked);
 }

@@ -33,6 +33,7 @@ struct total {
     bool is_rest; /* it stands for the sites that found no room */
     const struct call_type *type;
     struct site *site;
+    struct stretch *last_stretch; /* that ended at this call, or NULL */
     struct total *next;
     uint32_t name; /* the helper's own: text in the profile */
 };
@@ -56,7 +57,9 @@ static ALWAYS_INLINE void total_add_bytes(struct total *total, int64_t bytes)
 
 struct traffic {
     struct map_entry entry;
-    struct snapshot_traffic sums;
+    struct snapshot_traffic sums; /* with its times in ticks */
+    struct site *held_site;
+    uint64_t last_awaited, last_held; /* what was last added */
     struct traffic *next;
 };
 
@@ -64,3 +67,14 @@ extern struct traffic *_Atomic newest_traffic;
 
 /* Under state_lock, as are changes to the sums. Never NULL. */
 struct snapshot_traffic *traffic_with(int peer);
+
+/* MPI sends smaller messages at once, whatever their sender does next. */
+#define LARGE_MESSAGE 4096
+
+/* Under state_lock, for a large message that a call has been `blocked` on for so many ticks. */
+void traffic_note_receive(int peer, uint64_t blocked);
+
+/* The same for one that was started at `site`, and for which the thread `worked` before the call.
+ */
+void traffic_note_send(int peer, struct site *site, int64_t bytes, uint64_t worked,
+                       uint64_t blocked);

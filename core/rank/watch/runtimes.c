@@ -1,6 +1,8 @@
 #include "rank/watch/runtimes.h"
 
 #include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "rank/api/recorder.h"
 #include "rank/api/requests.h"
@@ -14,6 +16,8 @@ static const struct observer *observers[OBSERVER_LIMIT] = {&requests_observer, &
 static _Atomic size_t observer_count = OWN_OBSERVERS;
 
 static struct periods periods;
+
+struct step_log rankfs_runtime_steps;
 
 /* Its text and sites are kept from one snapshot to the next, as finding a site is slow. */
 static struct snapshot profile;
@@ -37,6 +41,7 @@ void runtimes_forget_after_fork(void)
 void runtimes_clear(void)
 {
     periods = (struct periods){0};
+    rankfs_runtime_steps.trace = (struct step_log_trace){.opener = (int32_t)syscall(SYS_gettid)};
     for (size_t i = 0; i < observer_count; i++)
         if (observers[i]->clear)
             observers[i]->clear();
@@ -70,6 +75,11 @@ struct activity runtimes_look(const struct tick_scale *scale)
     if (working)
         all.working_until = 0;
     periods_advance(&periods, &all, scale);
+
+    struct step_log_trace *trace = &rankfs_runtime_steps.trace;
+    trace->is_at_level_0 = at_level_0;
+    if (all.working_since && !trace->began)
+        trace->began = time_now(CLOCK_MONOTONIC) - periods.times.elapsed;
     return all;
 }
 
@@ -95,6 +105,7 @@ void runtimes_add_profile(struct snapshot *snapshot, const struct tick_scale *sc
 {
     profile.limit = snapshot->limit;
     profile.tables[SNAPSHOT_TOTALS].size = profile.tables[SNAPSHOT_TRAFFIC].size = 0;
+    profile.tables[SNAPSHOT_STRETCHES].size = 0;
     for (size_t i = 0; i < observer_count; i++)
         if (observers[i]->profile)
             observers[i]->profile(&profile, scale);
