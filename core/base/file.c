@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -196,6 +197,18 @@ int file_write_within_limit(int fd, const void *data, size_t size, uint64_t offs
 int file_sync(int fd)
 {
     return TEMP_FAILURE_RETRY(fdatasync(fd)) ? -errno : 0;
+}
+
+int file_lock(int fd, int operation, int64_t patience)
+{
+    const struct timespec interval = time_to_timespec(5 * MILLISECOND);
+    int64_t deadline = time_now(CLOCK_MONOTONIC) + patience;
+    while (flock(fd, operation | LOCK_NB)) {
+        if (errno != EWOULDBLOCK || time_now(CLOCK_MONOTONIC) >= deadline)
+            return -errno;
+        nanosleep(&interval, NULL);
+    }
+    return 0;
 }
 
 int file_read_rest(int fd, uint64_t offset, size_t limit, struct buffer *out)

@@ -38,6 +38,9 @@ int file_write_within_limit(int fd, const void *data, size_t size, uint64_t offs
 /* Waits until the file's data is on disk. */
 int file_sync(int fd);
 
+/* flock, for so long at most. It is -EWOULDBLOCK if another holds the lock for all that time. */
+int file_lock(int fd, int operation, int64_t patience);
+
 /* Appends all from `offset` on to `out`. More than `limit` bytes is -EFBIG. */
 int file_read_rest(int fd, uint64_t offset, size_t limit, struct buffer *out);
 

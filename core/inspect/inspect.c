@@ -17,6 +17,35 @@
 
 static const char too_deep[] = "rankfs takes the innermost " NUMBER_TEXT(STACK_DEPTH_LIMIT);
 
+void thread_view_free(struct thread_view *view)
+{
+    buffer_free(&view->doing);
+    buffer_free(&view->native_frames);
+    buffer_free(&view->python_frames);
+}
+
+/* A Python frame stands just inside the native frame that runs it; with none, it goes last. */
+bool thread_view_next_frame(const struct thread_view *view, struct view_cursor *cursor)
+{
+    size_t natives = BUFFER_COUNT(&view->native_frames, struct native_frame),
+           pythons = BUFFER_COUNT(&view->python_frames, struct python_frame);
+    const struct native_frame *native =
+        cursor->natives_passed < natives
+            ? &BUFFER_ITEMS(&view->native_frames, struct native_frame)[cursor->natives_passed]
+            : NULL;
+    const struct python_frame *python =
+        cursor->pythons_passed < pythons
+            ? &BUFFER_ITEMS(&view->python_frames, struct python_frame)[cursor->pythons_passed]
+            : NULL;
+    uint64_t end = native && cursor->natives_passed + 1 < natives ? native[1].stack_pointer : 0;
+    bool is_python = python && (!native || (python->anchor && python->anchor < end));
+    cursor->native = is_python ? NULL : native;
+    cursor->python = is_python ? python : NULL;
+    cursor->natives_passed += cursor->native != NULL;
+    cursor->pythons_passed += is_python;
+    return native || python;
+}
+
 static struct thread_view *view_at(const struct inspection *inspection, size_t index)
 {
     return index < BUFFER_COUNT(&inspection->views, struct thread_view)
@@ -163,11 +192,8 @@ static void view_threads(struct inspection *inspection)
 static void free_views(struct inspection *inspection)
 {
     struct thread_view *view;
-    for (size_t i = 0; (view = view_at(inspection, i)); i++) {
-        buffer_free(&view->doing);
-        buffer_free(&view->native_frames);
-        buffer_free(&view->python_frames);
-    }
+    for (size_t i = 0; (view = view_at(inspection, i)); i++)
+        thread_view_free(view);
     buffer_free(&inspection->views);
 }
 

@@ -24,6 +24,18 @@ struct thread_view {
     struct buffer python_frames; /* of struct python_frame */
 };
 
+void thread_view_free(struct thread_view *view);
+
+/* Zeroed, it stands before the innermost frame. After each step, one of the first two is set. */
+struct view_cursor {
+    const struct native_frame *native;
+    const struct python_frame *python;
+    size_t natives_passed, pythons_passed;
+};
+
+/* Steps outwards through the native and the Python frames together. */
+bool thread_view_next_frame(const struct thread_view *view, struct view_cursor *cursor);
+
 /* A thread that waits in the handler of its crash, and is to be shown as it was at the signal. */
 struct crashed_thread {
     pid_t own_tid;

@@ -244,6 +244,17 @@ enum unwind_end unwind(struct process *process, struct registers *registers, boo
     return UNWIND_TOO_DEEP;
 }
 
+struct code_address native_frame_address(const struct native_frame *frame)
+{
+    const struct module *module = frame->module;
+    return (struct code_address){
+        .object = module ? module->code.path : "",
+        .build_id = module && module->object ? module->object->binary.build_id : "",
+        .offset = frame->pc - (module ? module->bias : 0),
+        .exact = frame->exact,
+    };
+}
+
 uint64_t unwind_return_offset(const struct native_frame *frame)
 {
     uint64_t offset = sizeof(uint64_t);

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "inspect/machine.h"
-#include "store/stack_rows.h"
+#include "symbols/names.h"
 
 struct native_frame {
     struct module *module; /* NULL for code that is in no binary */
@@ -15,6 +15,9 @@ struct native_frame {
     uint64_t stack_pointer;
     bool exact; /* see FRAME_EXACT */
 };
+
+/* Its text lasts as long as the frame's module. */
+struct code_address native_frame_address(const struct native_frame *frame);
 
 enum unwind_end {
     UNWIND_WHOLE,

@@ -12,7 +12,7 @@
 
 #define SAMPLED_PERIOD_LIMIT 64
 
-/* What a rank has used, in all or in one period. A row of SNAPSHOT_USAGE. */
+/* What a rank has used, in all or in one period. A row of SNAPSHOT_USAGE. It may not grow. */
 struct usage {
     int64_t running, ready;           /* on a processor and in line for one, over all its threads */
     int64_t main_running, main_ready; /* the same of SAMPLE_MAIN alone, calls included */
@@ -66,6 +66,11 @@ struct resources {
     uint32_t neighbour_share; /* of one processor, in thousandths */
     uint32_t neighbour_is_child;
 
+    /* SAMPLE_MAIN's newest sample: its Unix time, and a row of SNAPSHOT_PLACES. */
+    int64_t last_time;
+    uint32_t last_place;
+    uint32_t spare;
+
     struct usage total;
 };
 
@@ -92,7 +97,7 @@ enum sample_activity {
     SAMPLE_DEVICE,    /* waiting for a GPU */
 };
 
-#define SAMPLED_PLACE_LIMIT 192
+#define SAMPLED_PLACE_LIMIT 256
 #define SAMPLED_PLACE_FULL 255
 
 /*
@@ -102,7 +107,7 @@ enum sample_activity {
  */
 struct sampled_place {
     uint32_t site;     /* text: the user's line, as "slow.c:25"; "" in code that has no lines */
-    uint32_t function; /* text; if not even that has a name, the binary's */
+    uint32_t function; /* text; if not even that has a name, its start, as "solver+0x1a20" */
     uint32_t caller;   /* text: the nearest line of the user's that led there, or "" */
     uint32_t doing;    /* text: for SAMPLE_BLOCKED, as in struct stack */
 

@@ -1,66 +1,12 @@
 #include "supervisor/capture.h"
 
 #include <stdlib.h>
-#include <sys/file.h>
 
 #include "base/file.h"
 #include "inspect/inspect.h"
 #include "store/run_folder.h"
 #include "store/state.h"
-#include "symbols/names.h"
-
-/* A rank that has waited this long names for itself, and stores nothing. */
-#define LOCK_PATIENCE (4 * SECOND)
-#define LOCK_INTERVAL (5 * MILLISECOND)
-
-/* Names addresses once for all the ranks of a host, through the names file that they share. */
-struct naming {
-    struct names names;
-    int fd; /* of the names file, or -1 */
-    int run;
-    const char *host;
-    bool learning; /* it has met an address that the file lacked */
-    bool locked;
-};
-
-static void naming_open(struct naming *naming, int run, const char *host)
-{
-    *naming = (struct naming){.run = run, .host = host};
-    naming->fd = run_file_open(run, run_file_of_names(host), O_RDWR, NULL);
-    if (naming->fd >= 0)
-        names_read(&naming->names, naming->fd);
-}
-
-/* A filesystem that has no locks goes without: checksums keep a clash from giving a wrong name. */
-static bool lock(int fd)
-{
-    const struct timespec interval = time_to_timespec(LOCK_INTERVAL);
-    int64_t deadline = time_now(CLOCK_MONOTONIC) + LOCK_PATIENCE;
-    while (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
-        if (time_now(CLOCK_MONOTONIC) > deadline)
-            return false;
-        nanosleep(&interval, NULL);
-    }
-    return true;
-}
-
-/*
- * Whether the caller is to look the address up with names_learn. The first time that it is, this
- * waits for any other rank that is naming, since that is most likely naming the same addresses.
- */
-static bool naming_lacks(struct naming *naming, const struct code_address *address)
-{
-    if (!naming->learning && !names_have(&naming->names, address)) {
-        naming->learning = true;
-        if (naming->fd < 0)
-            naming->fd =
-                run_file_open(naming->run, run_file_of_names(naming->host), O_RDWR | O_CREAT, NULL);
-        naming->locked = naming->fd >= 0 && lock(naming->fd);
-        if (naming->fd >= 0)
-            names_read(&naming->names, naming->fd);
-    }
-    return !names_have(&naming->names, address);
-}
+#include "symbols/naming.h"
 
 struct opened_binary {
     uint64_t key;
@@ -92,15 +38,6 @@ static void naming_add_sites(struct naming *naming, const struct snapshot *snaps
     table_free(&objects);
 }
 
-/* Stores what was learnt. */
-static int naming_close(struct naming *naming)
-{
-    int error = naming->locked ? names_write(&naming->names, naming->fd) : 0;
-    file_close(&naming->fd);
-    names_free(&naming->names);
-    return error;
-}
-
 struct capture {
     const struct capture_request *request;
     struct inspection inspection;
@@ -110,14 +47,8 @@ struct capture {
 
 static void put_native(struct capture *capture, const struct native_frame *frame)
 {
-    const struct module *module = frame->module;
-    struct object *object = module ? module->object : NULL;
-    struct code_address address = {
-        .object = module ? module->code.path : "",
-        .build_id = object ? object->binary.build_id : "",
-        .offset = frame->pc - (module ? module->bias : 0),
-        .exact = frame->exact,
-    };
+    struct object *object = frame->module ? frame->module->object : NULL;
+    struct code_address address = native_frame_address(frame);
     if (object && naming_lacks(&capture->naming, &address))
         names_learn(&capture->naming.names, &address, object);
     names_put_frames(&capture->naming.names, &address, &capture->stacks);
@@ -134,21 +65,13 @@ static void put_python(struct capture *capture, const struct python_frame *frame
     buffer_free(&position.function);
 }
 
-/* A Python frame stands just inside the native frame that runs it; with none, it goes last. */
 static void put_frames(struct capture *capture, const struct thread_view *view)
 {
-    const struct native_frame *native = BUFFER_ITEMS(&view->native_frames, struct native_frame);
-    const struct python_frame *python = BUFFER_ITEMS(&view->python_frames, struct python_frame);
-    size_t native_count = BUFFER_COUNT(&view->native_frames, struct native_frame);
-    size_t python_count = BUFFER_COUNT(&view->python_frames, struct python_frame), next = 0;
-    for (size_t i = 0; i < native_count; i++) {
-        uint64_t end = i + 1 < native_count ? native[i + 1].stack_pointer : 0;
-        while (next < python_count && python[next].anchor && python[next].anchor < end)
-            put_python(capture, &python[next++]);
-        put_native(capture, &native[i]);
-    }
-    while (next < python_count)
-        put_python(capture, &python[next++]);
+    for (struct view_cursor at = {0}; thread_view_next_frame(view, &at);)
+        if (at.native)
+            put_native(capture, at.native);
+        else
+            put_python(capture, at.python);
 }
 
 static void put_traceback(struct capture *capture)

@@ -1,5 +1,6 @@
 core_sources += files(
   'names.c',
+  'naming.c',
   'object.c',
   'place.c',
   'source.c',
