@@ -73,6 +73,7 @@ _rankfs_run() {
     for ((i = 1; i < cword; i++)); do
         case ${words[i]} in
         -[dtl] | --dir | --timeout | --abort*-after | --level | --record | --max-size) ((i++)) ;;
+        --print-diagnosis) ((i++)) ;;
         --) ((i++)) && break ;;
         -*) ;;
         *) break ;;
@@ -86,9 +87,11 @@ _rankfs_run() {
         _rankfs_offer "$cur" 0 1 2
     elif [[ $prev == --record ]]; then
         _rankfs_offer "$cur" all recent
+    elif [[ $prev == --print-diagnosis ]]; then
+        _rankfs_offer "$cur" yes no
     elif ((i == cword)); then
         _rankfs_offer "$cur" --dir --timeout --abort-after --abort-busy-after --level --record \
-            --max-size --quiet --help --version
+            --max-size --print-diagnosis --quiet --help --version
     fi
 }
 

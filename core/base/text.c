@@ -86,6 +86,20 @@ void text_put_printable(struct buffer *out, const char *text)
     }
 }
 
+void text_put_shell_word(struct buffer *out, const char *word)
+{
+    static const char plain[] = "%+,-./0123456789:=@ABCDEFGHIJKLMNOPQRSTUVWXYZ_"
+                                "abcdefghijklmnopqrstuvwxyz";
+    bool quoted = !*word || word[strspn(word, plain)];
+    buffer_puts(out, quoted ? "'" : "");
+    for (; *word; word++)
+        if (*word == '\'')
+            buffer_puts(out, "'\\''");
+        else
+            buffer_putc(out, *word);
+    buffer_puts(out, quoted ? "'" : "");
+}
+
 void text_put_double(struct buffer *out, double value)
 {
     if (!isfinite(value)) {

@@ -18,6 +18,9 @@ bool text_put_json(struct buffer *out, const char *text, size_t size);
 /* Appends `text` with control characters and invalid UTF-8 spelled out as \n or \x1b. */
 void text_put_printable(struct buffer *out, const char *text);
 
+/* Appends `word`, in quotes if a shell would need them. */
+void text_put_shell_word(struct buffer *out, const char *word);
+
 /* Appends a short JSON float that reads back as `value` exactly; or "nan", "inf" or "-inf". */
 void text_put_double(struct buffer *out, double value);
 

@@ -38,6 +38,12 @@ struct source {
     struct kept_listing kept[RUN_KIND_COUNT];
 };
 
+const char *source_default_path(void)
+{
+    const char *chosen = getenv("RANKFS_DIR");
+    return chosen && *chosen ? chosen : DEFAULT_SOURCE;
+}
+
 static int open_place(struct source_place *place, const char *path)
 {
     struct stat status;

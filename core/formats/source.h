@@ -15,6 +15,11 @@ struct source_options {
 
 struct source;
 
+#define DEFAULT_SOURCE "rankfs-traces"
+
+/* For a command that is given no source: $RANKFS_DIR, or else DEFAULT_SOURCE. */
+const char *source_default_path(void);
+
 /* Logs the cause of a failure. */
 int source_open(const char *path, const struct source_options *options, struct source **opened);
 void source_close(struct source *source);

@@ -36,27 +36,31 @@ enum notice_kind {
     NOTICE_STALL, /* these three ask for the rank's stacks */
     NOTICE_NO_CALL,
     NOTICE_DUMP,
-    NOTICE_OVERDUE, /* repeated while the rank has completed no call for its `idle` limit */
-    NOTICE_ENDED,   /* the control file says that the job is being ended */
-    NOTICE_CRASH,   /* the text is a traceback, or empty */
-    NOTICE_BINARY,  /* from rankfs-run's own worker: hold the file that is passed, of this path */
+    NOTICE_OVERDUE,
+    NOTICE_ENDED,  /* the control file says that the job is being ended */
+    NOTICE_CRASH,  /* the text is a traceback, or empty */
+    NOTICE_BINARY, /* from rankfs-run's own worker: hold the file that is passed, of this path */
 };
 
-/* While a rank is overdue, it says so this often. */
+/*
+ * A rank is overdue once it has completed no call for its `idle` limit, or has waited or slept for
+ * its progress timeout. For as long as it is, it says so this often.
+ */
 #define OVERDUE_INTERVAL (200 * MILLISECOND)
 
-/* How long a job may go without a completed call: see settings_idle_limit. */
-struct abort_limits {
-    int64_t idle;
+/* Each is 0 if it is off. */
+struct overdue_limits {
+    int64_t idle; /* for these two, see settings_idle_limit */
     int64_t busy;
+    int64_t timeout;
 };
 
 struct notice {
     enum notice_kind kind;
     union {
-        int rank;                   /* NOTICE_OPENED */
-        struct abort_limits limits; /* NOTICE_OVERDUE */
-        uint64_t inode;             /* NOTICE_BINARY */
+        int rank;                     /* NOTICE_OPENED */
+        struct overdue_limits limits; /* NOTICE_OVERDUE */
+        uint64_t inode;               /* NOTICE_BINARY */
         int64_t delay; /* NOTICE_ENDED: within this long, all other ranks will know too */
         struct {
             bool failed;   /* the log may lack events that are still in the spool */

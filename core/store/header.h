@@ -21,6 +21,7 @@ enum file_kind {
     FILE_CONTROL,
     FILE_LEASE,
     FILE_ENDED,
+    FILE_TOLD,
     FILE_NEXT,
     FILE_KIND_COUNT
 };

@@ -38,6 +38,7 @@ static const struct file_naming {
     [FILE_CONTROL] = {"control", OF_RUN, false},
     [FILE_LEASE] = {"rankfs.lease", OF_RUN, false},
     [FILE_ENDED] = {"rankfs.ended", OF_RUN, false},
+    [FILE_TOLD] = {"rankfs.told", OF_RUN, false},
     [FILE_NEXT] = {"rankfs.next", OF_RUN, false},
 };
 

@@ -14,7 +14,8 @@
  *     RUN/host-ID.names    the names of the addresses that one host's ranks have met
  *     RUN/host-ID.samples  the samples and resources of one host's ranks
  *     RUN/rankfs.lease     held by the rankfs-run that is finding out whether the job hangs
- *     RUN/rankfs.ended     made by the one that ends it
+ *     RUN/rankfs.ended     made by the one that ends it, or reads it when a rank has failed
+ *     RUN/rankfs.told      the verdicts that have been printed in the job's log
  *
  * Others ask state.h, dumps.h, stacks.h and crash.h for what a rank has stored, by the run and the
  * rank's number. `run` is always a descriptor of the run's folder, and `source` of its parent.

@@ -3,12 +3,15 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/log.h"
+#include "formats/source.h"
 #include "protocol/channel.h"
 #include "store/settings.h"
+#include "supervisor/job_log.h"
 #include "supervisor/supervise.h"
 
 #define PRELOAD "librankfs-preload.so"
@@ -22,19 +25,20 @@ enum {
     OPTION_ABORT_AFTER,
     OPTION_ABORT_BUSY_AFTER,
     OPTION_RECORD,
+    OPTION_PRINT_DIAGNOSIS,
     OPTION_QUIET,
     OPTION_STAND_IN,
 };
 
 static const char usage[] =
-    "usage: rankfs-run -d SOURCE [OPTION...] [--] PROGRAM [ARGUMENT...]\n"
+    "usage: rankfs-run [OPTION...] [--] PROGRAM [ARGUMENT...]\n"
     "\n"
     "Traces an unmodified MPI or PyTorch job. It goes before each rank, or before the launcher:\n"
     "\n"
-    "  mpirun -np 4 rankfs-run -d traces ./app\n"
-    "  rankfs-run -d traces torchrun --nproc-per-node 8 train.py\n"
+    "  mpirun -np 4 rankfs-run ./app\n"
+    "  rankfs-run torchrun --nproc-per-node 8 train.py\n"
     "\n"
-    "  -d, --dir SOURCE           the folder for traces, which is made if need be\n"
+    "  -d, --dir SOURCE           the folder for traces (default " DEFAULT_SOURCE ")\n"
     "  -t, --timeout SECONDS      dump after this long without progress; 0 is never (default 60)\n"
     "      --abort-after SECONDS  end a job that has hung this long; 0 is never (default)\n"
     "      --abort-busy-after SECONDS\n"
@@ -42,6 +46,8 @@ static const char usage[] =
     "  -l, --level LEVEL          0 no events, 1 calls (default), 2 all arguments and empty polls\n"
     "      --record all|recent    write all events (default), or only those before trouble\n"
     "      --max-size SIZE        keep this much of the newest events; 0 is all (default 1G)\n"
+    "      --print-diagnosis yes|no\n"
+    "                             say on standard error what went wrong (default yes)\n"
     "      --quiet                say nothing about a program that turns out to be no rank\n"
     "  -h, --help\n"
     "  -V, --version\n";
@@ -54,6 +60,7 @@ static const struct option options[] = {
     {"level", required_argument, NULL, 'l'},
     {"record", required_argument, NULL, OPTION_RECORD},
     {"max-size", required_argument, NULL, OPTION_MAX_SIZE},
+    {"print-diagnosis", required_argument, NULL, OPTION_PRINT_DIAGNOSIS},
     {"quiet", no_argument, NULL, OPTION_QUIET},
     {STAND_IN_OPTION, required_argument, NULL, OPTION_STAND_IN},
     {"help", no_argument, NULL, 'h'},
@@ -82,11 +89,11 @@ static void set_joined(const char *name, const char *first, char separator, cons
 static void anchor_source(void)
 {
     char here[PATH_MAX];
-    const char *source = getenv("RANKFS_DIR");
-    if (!source || !*source)
-        FAIL(STATUS_USAGE, "no folder for the trace: give one with -d, or see --help");
+    const char *source = source_default_path();
     if (*source != '/' && getcwd(here, sizeof(here)))
         set_joined("RANKFS_DIR", here, '/', source);
+    else
+        set_variable("RANKFS_DIR", source);
 }
 
 /* Moves a descriptor clear of the standard streams, any of which may be closed. */
@@ -164,11 +171,20 @@ static void take_max_size(void)
     set_variable("RANKFS_MAX_SIZE", optarg);
 }
 
+static void take_print_diagnosis(void)
+{
+    if (strcasecmp(optarg, "yes") && strcasecmp(optarg, "no"))
+        FAIL(STATUS_USAGE, "--print-diagnosis %s: it takes yes or no", optarg);
+    set_variable(PRINT_DIAGNOSIS_VARIABLE, optarg);
+}
+
 /* `word` is the argument that getopt found the option in. */
 static void take_option(int option, const char *word, bool *quiet)
 {
     switch (option) {
     case 'd':
+        if (!*optarg)
+            FAIL(STATUS_USAGE, "-d is given an empty name; leave it out for " DEFAULT_SOURCE);
         set_variable("RANKFS_DIR", optarg);
         break;
     case 't':
@@ -188,6 +204,9 @@ static void take_option(int option, const char *word, bool *quiet)
         break;
     case OPTION_MAX_SIZE:
         take_max_size();
+        break;
+    case OPTION_PRINT_DIAGNOSIS:
+        take_print_diagnosis();
         break;
     case OPTION_QUIET:
         *quiet = true;

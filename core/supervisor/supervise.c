@@ -11,6 +11,7 @@
 #include "base/proc.h"
 #include "supervisor/crash/early_crash.h"
 #include "supervisor/hang/watchdog.h"
+#include "supervisor/job_log.h"
 #include "supervisor/supervised.h"
 
 /* For what no notice or signal announces. */
@@ -56,7 +57,7 @@ struct supervisor {
     struct buffer early_crashes; /* of struct worker: each for a process with no trace */
     bool heard;                  /* of a trace, or that the user knows why there is none */
 
-    struct watchdog watchdog;
+    struct watchdogs watchdogs;
     struct job_ending ending;
 
     int64_t woke_at; /* in Unix time; the ends that one wake-up shows are in no order */
@@ -201,9 +202,9 @@ static void take_notice(struct supervisor *supervisor, struct connection *connec
     else if (notice->kind == NOTICE_CLOSED)
         supervised_note_closed(rank, notice);
     else if (notice->kind == NOTICE_OVERDUE)
-        watchdog_note_overdue(&supervisor->watchdog,
-                              (struct overdue_rank){rank->number, rank->run, rank->path},
-                              notice->limits);
+        watchdogs_note_overdue(&supervisor->watchdogs,
+                               (struct overdue_rank){rank->number, rank->run, rank->path},
+                               notice->limits);
     else if (notice->kind == NOTICE_ENDED)
         ending_begin(&supervisor->ending, notice->delay);
     else
@@ -336,7 +337,7 @@ static int64_t work(struct supervisor *supervisor)
     int64_t next = ending_work(&supervisor->ending, &supervisor->child, &supervisor->ranks);
     next = MIN(next, supervisor->look_at);
     reap_early_crashes(supervisor);
-    watchdog_reap(&supervisor->watchdog);
+    watchdogs_reap(&supervisor->watchdogs);
     for (struct supervised *rank = LIST_FIRST(&supervisor->ranks), *later; rank; rank = later) {
         later = LIST_NEXT(rank, link);
         int64_t due = supervised_work(rank, &supervisor->child, &supervisor->ranks);
@@ -363,6 +364,7 @@ static int64_t patience_at_end(const struct supervisor *supervisor)
         patience = MAX(patience, rank->sealer.pid            ? SEALING_PATIENCE
                                  : rank->reader.pid || dying ? NAMING_PATIENCE
                                                              : ORPHAN_PATIENCE);
+        patience = MAX(patience, rank->teller.pid ? JOB_LOG_PATIENCE : 0);
     }
     return patience;
 }

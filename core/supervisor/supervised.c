@@ -73,6 +73,7 @@ struct supervised *supervised_create(pid_t pid, struct received *opened, struct 
         .path = path,
         .binaries = binaries,
         .name_sites_at = time_now(CLOCK_MONOTONIC) + FIRST_NAMING,
+        .opened_at = time_now(CLOCK_MONOTONIC),
         .needs_seal = true,
         .death.exit_code = DEATH_STATUS_UNKNOWN,
     };
@@ -184,11 +185,33 @@ static void start_reader(struct supervised *rank, int64_t now)
     }
 }
 
+static bool has_ended_well(const struct supervised *rank)
+{
+    return !rank->needs_seal || (!rank->death.signal && !rank->death.exit_code);
+}
+
+/* Of a healthy job, only rank 0's rankfs-run looks at the run, and only if the job was long. */
+static enum rank_end end_to_tell(const struct supervised *rank)
+{
+    if (!job_log_is_on())
+        return RANK_END_NONE;
+    if (!has_ended_well(rank))
+        return RANK_END_DEATH;
+    bool was_long = rank->disconnected_at - rank->opened_at > JOB_LOG_LONG_RUN;
+    return rank->number == 0 && was_long ? RANK_END_LONG_RUN : RANK_END_NONE;
+}
+
+static int tell_end(void *context)
+{
+    const struct supervised *rank = context;
+    job_log_tell_end(rank->run, rank->untold_end);
+    return 0;
+}
+
 static int seal(void *context)
 {
     struct supervised *rank = context;
-    bool ended_well = !rank->needs_seal || (!rank->death.signal && !rank->death.exit_code);
-    rank_crash_settle(&rank->crash, rank->run, rank->number, ended_well);
+    rank_crash_settle(&rank->crash, rank->run, rank->number, has_ended_well(rank));
     int result = rank->needs_seal ? seal_rank(rank->run, rank->number, &rank->death) : 0;
     /* The library has warned of a failure that it met, and a deleted trace needs no word. */
     if (result < 0 && rank->death.signal && result != -ENOENT)
@@ -208,6 +231,7 @@ static void note_gone(struct supervised *rank, const struct child *child,
         death->signal = rank->crash.record.signal;
     if (death->signal)
         death->exit_code = 0;
+    rank->untold_end = end_to_tell(rank);
     if (rank->needs_seal)
         rank_crash_check_memory(&rank->crash, death);
     /* That kill is accounted for, and is not the cause of the launcher's kills that follow. */
@@ -241,6 +265,11 @@ int64_t supervised_work(struct supervised *rank, const struct child *child,
     }
     if (!rank->reader.pid)
         start_reader(rank, now);
+    worker_reap(&rank->teller);
+    if (rank->untold_end && !rank->reader.pid && !rank->sealer.pid) {
+        worker_start(&rank->teller, tell_end, rank, JOB_LOG_PATIENCE / SECOND);
+        rank->untold_end = RANK_END_NONE;
+    }
     if (rank->name_sites_at > now)
         next = MIN(next, rank->name_sites_at);
     if (rank->crash.expires_at > now)
@@ -294,5 +323,5 @@ void supervised_look(struct supervised *rank, int64_t interval)
 
 bool supervised_is_busy(const struct supervised *rank)
 {
-    return rank->reader.pid || rank->sealer.pid || rank->backup.pid;
+    return rank->reader.pid || rank->sealer.pid || rank->backup.pid || rank->teller.pid;
 }

@@ -9,6 +9,7 @@
 
 #include "supervisor/child.h"
 #include "supervisor/crash/rank_crash.h"
+#include "supervisor/job_log.h"
 
 /* Times are on the monotonic clock, and 0 is never. */
 struct supervised {
@@ -32,6 +33,10 @@ struct supervised {
     struct worker sealer;
     struct worker backup; /* seals it if rankfs-run is killed, or cannot */
     bool needs_backup;
+
+    int64_t opened_at;
+    enum rank_end untold_end; /* until its stacks, names and seal are stored */
+    struct worker teller;     /* of what that end means for the job */
 
     /* A rank that is stopped can neither ask for its stacks nor pass on the end of its job. */
     int64_t stopped_for;

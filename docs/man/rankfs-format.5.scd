@@ -24,7 +24,8 @@ SOURCE/
     host-ID.names   the functions and lines of one host's addresses
     host-ID.beats   on a shared filesystem, one host's heartbeats
     rankfs.lease    held by the rankfs-run that tests for a hang
-    rankfs.ended    the diagnosis with which the job was ended
+    rankfs.ended    the diagnosis at the job's first failure or its end
+    rankfs.told     the verdicts that the job's log has, with their sites
 ```
 
 A run's folder has mode 0700, unless SOURCE has the setgid bit or a default POSIX ACL. Then, and

@@ -6,7 +6,7 @@ rankfs-run - trace an unmodified MPI or PyTorch job
 
 # SYNOPSIS
 
-*rankfs-run* *-d* _SOURCE_ [_FLAG_...] [*--*] _PROGRAM_ [_ARGUMENT_...]
+*rankfs-run* [_FLAG_...] [*--*] _PROGRAM_ [_ARGUMENT_...]
 
 # DESCRIPTION
 
@@ -38,7 +38,7 @@ A flag overrides the variable named with it. The _control/_ files in
 
 *-d*, *--dir* _SOURCE_ (*RANKFS_DIR*)
 	The folder for traces, which is made if need be. Each launch is a new run
-	in it.
+	in it. The default is _rankfs-traces_, in the current folder.
 
 *-t*, *--timeout* _SECONDS_ (*RANKFS_PROGRESS_TIMEOUT*)
 	The progress timeout. Fractions are allowed, and 0 is none. The default
@@ -66,6 +66,10 @@ A flag overrides the variable named with it. The _control/_ files in
 	How much disk one rank's events may take, such as 500M or 2GiB. The oldest
 	go first. The least is 64K, the default is 1G, and 0 is no limit.
 
+*--print-diagnosis* *yes*|*no* (*RANKFS_PRINT_DIAGNOSIS*)
+	Whether to print what went wrong on standard error, as *THE JOB'S LOG* says. The
+	default is *yes*.
+
 *--quiet*
 	Say nothing if _PROGRAM_ turns out to have no rank. Make no run if it crashes,
 	unless it has loaded MPI, or has loaded PyTorch and is one of several tasks.
@@ -74,10 +78,31 @@ A flag overrides the variable named with it. The _control/_ files in
 *-h*, *--help*, *-V*, *--version*
 	Print the usage or the version.
 
+# THE JOB'S LOG
+
+One *rankfs-run* of the job prints the diagnosis on its standard error, and then the
+command that shows more:
+
+- when a rank has waited or slept for the progress timeout, if the verdict is
+  *deadlock*, *waiting* or *stuck*;
+- when a rank crashes, before its launcher ends the others;
+- when a signal has ended the job, as at a time limit;
+- in three lines at most, at the end of a job of over a minute that is *straggler*
+  or *slow*.
+
+A verdict is printed again only at another site: the line of the first suspect or, while
+that rank computes, the line at which others wait for it. *crashed* is printed once.
+*failed* is not printed, and a healthy job prints nothing.
+
+Only one process reads the ranks. After a crash or a signal, the job's end waits for it:
+a fraction of a second, a few seconds on a shared filesystem, and 20 at most. Nobody reads
+a healthy job, except that rank 0's *rankfs-run* does so once at the end of one that took
+over a minute. Nothing is printed if SIGKILL ends every *rankfs-run* without warning.
+
 # ENDING A JOB
 
-When a limit is reached, every rank dumps, and one *rankfs-run* prints the diagnosis
-on standard error. The program, its ranks and the processes below them then get
+When a limit is reached, every rank dumps, and one *rankfs-run* says so on standard error,
+with the diagnosis unless that has been printed. The program, its ranks and the processes below them then get
 SIGTERM, and SIGKILL 5 seconds later. Ending takes a few seconds, or about ten on a
 shared filesystem.
 

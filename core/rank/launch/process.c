@@ -107,20 +107,6 @@ int64_t process_age(void)
     return proc_stat(own_pid(), 0, &stat) ? 0 : MAX(time_now(CLOCK_BOOTTIME) - stat.started, 0);
 }
 
-static void put_shell_word(struct buffer *out, const char *word)
-{
-    static const char plain[] = "%+,-./0123456789:=@ABCDEFGHIJKLMNOPQRSTUVWXYZ_"
-                                "abcdefghijklmnopqrstuvwxyz";
-    bool quoted = !*word || word[strspn(word, plain)];
-    buffer_puts(out, quoted ? "'" : "");
-    for (; *word; word++)
-        if (*word == '\'')
-            buffer_puts(out, "'\\''");
-        else
-            buffer_putc(out, *word);
-    buffer_puts(out, quoted ? "'" : "");
-}
-
 /* Python's multiprocessing starts a worker with a command that says nothing about the job. */
 static bool is_python_worker(const struct buffer *words)
 {
@@ -139,7 +125,7 @@ void process_describe_command(char *command, size_t size)
         proc_read(&words, proc_parent(own_pid()), 0, "cmdline");
     for (const char *word = NULL; (word = proc_next_word(&words, word));) {
         buffer_puts(&line, line.size ? " " : "");
-        put_shell_word(&line, word);
+        text_put_shell_word(&line, word);
     }
     if (snprintf(command, size, "%s", buffer_string(&line)) >= (int)size)
         memcpy(command + size - sizeof(cut), cut, sizeof(cut));

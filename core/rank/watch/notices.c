@@ -54,7 +54,7 @@ void notices_close(int *channel, enum writer_phase phase, int error)
     file_close(channel);
 }
 
-void notices_say_overdue(int channel, struct abort_limits limits)
+void notices_say_overdue(int channel, struct overdue_limits limits)
 {
     send_notice(channel, &(struct notice){.kind = NOTICE_OVERDUE, .limits = limits});
 }

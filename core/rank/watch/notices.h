@@ -14,7 +14,7 @@ int notices_open(const char *channel_name, const struct trace *trace);
 void notices_close(int *channel, enum writer_phase phase, int error);
 
 /* These send NOTICE_OVERDUE and NOTICE_ENDED. */
-void notices_say_overdue(int channel, struct abort_limits limits);
+void notices_say_overdue(int channel, struct overdue_limits limits);
 void notices_say_ended(int channel, int64_t delay);
 
 /* `kind` is NOTICE_STALL, NOTICE_NO_CALL or NOTICE_DUMP. */

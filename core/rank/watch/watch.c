@@ -122,9 +122,12 @@ static void ask_for_stacks_without_call(struct watch *watch)
 static void tell_if_overdue(struct watch *watch)
 {
     struct settings settings = heartbeat_settings(&watch->trace->state.heartbeat);
-    struct abort_limits limits = {settings_idle_limit(&settings), settings_busy_limit(&settings)};
-    if (has_reached(watch->progress.since_progress, limits.idle) &&
-        watch->last_look - watch->overdue_told_at >= OVERDUE_INTERVAL) {
+    struct overdue_limits limits = {settings_idle_limit(&settings), settings_busy_limit(&settings),
+                                    progress_timeout(watch)};
+    bool is_overdue = has_reached(watch->progress.since_progress, limits.idle) ||
+                      is_stalled(watch) ||
+                      has_reached(watch->progress.since_processor, limits.timeout);
+    if (is_overdue && watch->last_look - watch->overdue_told_at >= OVERDUE_INTERVAL) {
         watch->overdue_told_at = watch->last_look;
         notices_say_overdue(watch->channel, limits);
     }

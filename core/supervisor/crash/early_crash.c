@@ -9,6 +9,7 @@
 #include "host/seal.h"
 #include "rank/guest/runtime.h"
 #include "supervisor/crash/rank_crash.h"
+#include "supervisor/job_log.h"
 
 #define ANCESTORS_NOTED 8
 
@@ -108,6 +109,7 @@ static int store_early(void *context)
     };
     seal_rank(request.run, request.rank, &death);
     rank_crash_take_stacks(request, report->notice);
+    job_log_tell_end(request.run, RANK_END_CRASH);
     return 0;
 }
 

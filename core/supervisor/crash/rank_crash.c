@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/proc.h"
+#include "supervisor/job_log.h"
 
 /* A handler that ends the process does so within this long, backtrace and all. */
 #define RECOVERY_TIME (5 * SECOND)
@@ -110,6 +111,8 @@ static int store(void *context)
     int error = crash_write(report->rank.run, report->rank.rank, *report->record);
     if (report->notice)
         rank_crash_take_stacks(report->rank, report->notice);
+    if (!error && crash_is_fatal(report->record))
+        job_log_tell_end(report->rank.run, RANK_END_CRASH);
     return error != 0;
 }
 

@@ -1,8 +1,7 @@
 #include "supervisor/hang/watchdog.h"
 
 #include <poll.h>
-#include <stdio.h>
-#include <sys/random.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -12,18 +11,12 @@
 #include "formats/native/native.h"
 #include "formats/source.h"
 #include "stacks/rank_stacks.h"
-#include "store/manifest.h"
-#include "store/run_folder.h"
+#include "supervisor/hang/lease.h"
+#include "supervisor/job_log.h"
 
 /* With no notice for this long, the rank has made progress or the job is suspended. */
 #define NOTICE_PATIENCE (2 * SECOND)
 #define LONGEST_TICK (3 * OVERDUE_INTERVAL)
-
-/* The watchdogs of a job ask about a thousand times a second for the lease, however many they are.
- */
-#define LEASE_INTERVAL SECOND
-#define LEASE_INTERVAL_PER_RANK MILLISECOND
-#define LEASE_PATIENCE 10 /* intervals */
 
 /* A deadlock that has not begun needs the whole limit, so a few tests in that time find it. */
 #define TESTS_PER_LIMIT 4
@@ -35,16 +28,19 @@
 #define DUMP_PATIENCE (20 * SECOND)
 #define SILENT_DUMP_PATIENCE (3 * SECOND)
 
+/* The ranks that stall at one moment need this long to say so, and to have their stacks taken. */
+#define FIRST_REPORT_DELAY (400 * MILLISECOND)
+#define STACKS_PATIENCE (2 * SECOND)
+
+/* A job that may be ended so soon gets one message, and not two. */
+#define ENDING_SOON (5 * SECOND)
+
 #define EXIT_WARNED 2
 
-/*
- * The lease is a file in the run's folder, which its holder keeps changing. The others take it over
- * once it has not changed for a while by their own clocks. Now and then two may think that they
- * hold it, which costs only reading.
- */
-struct lease_token {
-    uint64_t holder;
-    uint64_t renewals;
+struct watchdog {
+    char *path; /* of its run */
+    struct worker worker;
+    int socket; /* to the worker */
 };
 
 struct watchdog_worker {
@@ -54,69 +50,16 @@ struct watchdog_worker {
 
     int64_t now; /* moves only while the rank runs and is overdue */
     int64_t ticked_at;
-    struct abort_limits limits;
+    struct overdue_limits limits;
 
-    int64_t lease_interval;
-    struct lease_token own_token, seen_token;
-    int64_t seen_since;
+    struct lease lease;
 
     /* These are set once it has held the lease. */
     struct source *source;
     struct run *run;
-    struct buffer ranks; /* of struct timed_rank, by rank */
+    struct buffer ranks;     /* of struct timed_rank, by rank */
+    int64_t placeless_since; /* the suspects have had no stacks; or 0 */
 };
-
-/* Each use opens the file anew, since only that makes NFS look at the server's copy. */
-static int open_lease(const struct watchdog_worker *self, int flags, struct lease_token *token)
-{
-    int fd = run_file_open(self->rank.run, RUN_FILE(FILE_LEASE), O_RDWR | flags, NULL);
-    *token = (struct lease_token){0};
-    if (fd >= 0)
-        file_read(fd, token, sizeof(*token), 0);
-    return fd;
-}
-
-static bool has_lapsed(struct watchdog_worker *self, const struct lease_token *token)
-{
-    if (!self->seen_since || memcmp(token, &self->seen_token, sizeof(*token))) {
-        self->seen_token = *token;
-        self->seen_since = self->now;
-    }
-    return self->now - self->seen_since > LEASE_PATIENCE * self->lease_interval;
-}
-
-/* Takes or renews it. Returns 1 if this process holds it, 0 if another does, or an errno. */
-static int hold_lease(struct watchdog_worker *self)
-{
-    if (!self->own_token.holder &&
-        getrandom(&self->own_token.holder, sizeof(self->own_token.holder), 0) < 0)
-        return -errno;
-    struct lease_token token;
-    int fd = open_lease(self, O_CREAT | O_EXCL, &token);
-    int result = fd >= 0;
-    if (fd == -EEXIST) {
-        fd = open_lease(self, 0, &token);
-        result = token.holder == self->own_token.holder || has_lapsed(self, &token);
-        if (fd == -ENOENT || fd == -ESTALE)
-            return 0; /* it has just been released */
-    }
-    if (fd < 0)
-        return fd;
-    self->own_token.renewals++;
-    if (result)
-        result = file_write(fd, &self->own_token, sizeof(self->own_token), 0) ?: 1;
-    close(fd);
-    return result;
-}
-
-static void release_lease(struct watchdog_worker *self)
-{
-    struct lease_token token;
-    int fd = open_lease(self, 0, &token);
-    file_close(&fd);
-    if (token.holder && token.holder == self->own_token.holder)
-        run_file_remove(self->rank.run, RUN_FILE(FILE_LEASE));
-}
 
 /*
  * Each rank measures its own time without progress, so no two hosts' clocks are compared. A rank
@@ -233,7 +176,7 @@ struct hang {
 /* Reads every rank once. */
 static struct hang find_hang(struct watchdog_worker *self)
 {
-    struct abort_limits limits = self->limits;
+    struct overdue_limits limits = self->limits;
     struct job_progress progress = read_job_progress(self);
     int64_t until_idle = limits.idle - progress.since_computing;
     int64_t until_busy = limits.busy ? limits.busy - progress.since_progress : INT64_MAX;
@@ -254,7 +197,7 @@ static struct hang find_hang(struct watchdog_worker *self)
 /* Waits for a notice that is yet to come. Returns false if none does. */
 static bool tick(struct watchdog_worker *self)
 {
-    struct abort_limits old;
+    struct overdue_limits old;
     while (recv(self->socket, &old, sizeof(old), MSG_DONTWAIT) > 0)
         continue;
     struct pollfd notices = {.fd = self->socket, .events = POLLIN};
@@ -317,27 +260,19 @@ static bool await_dumps(struct watchdog_worker *self)
         for (size_t i = 0; overdue && i < BUFFER_COUNT(&list, struct awaited_dump); i++)
             while (overdue && !has_come(run, BUFFER_ITEMS(&list, struct awaited_dump) + i,
                                         self->now - asked_at))
-                overdue = tick(self) && hold_lease(self) > 0;
+                overdue = tick(self) && lease_hold(&self->lease, self->now) > 0;
     buffer_free(&list);
     return overdue;
 }
 
-/* Whoever makes the file prints, so the log has one diagnosis even if two watchdogs get this far.
- */
-static void print_diagnosis(struct watchdog_worker *self, enum hang_kind kind, const char *seconds)
+static void announce_ending(struct watchdog_worker *self, enum hang_kind kind, const char *seconds)
 {
-    struct buffer text = {0};
-    buffer_printf(&text, "rankfs-run: ending the job, as %s for %s s%s\n",
+    struct buffer why = {0};
+    buffer_printf(&why, "%s for %s s%s",
                   kind == HANG_DEADLOCK ? "a deadlock has lasted" : "no rank has completed a call",
                   seconds, kind == HANG_BUSY ? ", the limit of --abort-busy-after" : "");
-    diagnosis_text(self->run, &text);
-    int fd = run_file_open(self->rank.run, RUN_FILE(FILE_ENDED), O_WRONLY | O_CREAT | O_EXCL, NULL);
-    if (fd != -EEXIST)
-        fwrite(text.data, 1, text.size, stderr);
-    if (fd >= 0)
-        file_write(fd, text.data, text.size, 0);
-    file_close(&fd);
-    buffer_free(&text);
+    job_log_tell_ending(self->rank.run, self->run, buffer_string(&why));
+    buffer_free(&why);
 }
 
 /* The dumps take a while, and give every rank a new heartbeat, so the test is made again. */
@@ -354,7 +289,7 @@ static bool end_job(struct watchdog_worker *self)
     int error =
         native_setting_write(self->source, self->run, SETTING_HANG, setting_hang_name(kind));
     if (!error) {
-        print_diagnosis(self, kind, buffer_string(&seconds));
+        announce_ending(self, kind, buffer_string(&seconds));
         error =
             native_setting_write(self->source, self->run, SETTING_ENDED, buffer_string(&seconds));
     }
@@ -377,10 +312,46 @@ static int64_t test_job(struct watchdog_worker *self)
     return MAX(hang.kind ? self->limits.idle : hang.earliest, cost * READING_SHARE);
 }
 
-/* Returns as hold_lease does. */
+/* The suspect's line is the best of a diagnosis, and its stacks may be on their way. */
+static bool is_worth_waiting_for_stacks(struct watchdog_worker *self, struct diagnosis *diagnosis)
+{
+    if (!verdict_is_failure(diagnosis->verdict) || diagnosis->places.size) {
+        self->placeless_since = 0;
+        return false;
+    }
+    self->placeless_since = self->placeless_since ?: self->now;
+    return self->now - self->placeless_since < STACKS_PATIENCE;
+}
+
+/*
+ * Prints the diagnosis if it is news, and returns how long to wait before the next. A rank may wait
+ * for days by design, so that grows to the progress timeout.
+ */
+static int64_t report_job(struct watchdog_worker *self)
+{
+    int64_t start = time_now(CLOCK_MONOTONIC);
+    int64_t pause = MAX(MIN(self->now / 2, self->limits.timeout), SECOND);
+    struct diagnosis diagnosis;
+    int error = diagnosis_make(self->run, &diagnosis);
+    int64_t cost = time_now(CLOCK_MONOTONIC) - start;
+    if (!error && is_worth_waiting_for_stacks(self, &diagnosis))
+        pause = FIRST_REPORT_DELAY;
+    else if (!error)
+        job_log_tell_failure(self->rank.run, &diagnosis);
+    diagnosis_free(&diagnosis);
+    return MAX(pause, cost * READING_SHARE);
+}
+
+static int64_t first_report_delay(struct overdue_limits limits)
+{
+    return limits.idle && limits.idle - limits.timeout < ENDING_SOON ? 2 * ENDING_SOON
+                                                                     : FIRST_REPORT_DELAY;
+}
+
+/* Returns as lease_hold does. */
 static int hold_lease_and_open_run(struct watchdog_worker *self)
 {
-    int result = hold_lease(self);
+    int result = lease_hold(&self->lease, self->now);
     if (result <= 0 || self->source)
         return result;
     const struct source_options options = {.format = FORMAT_RANKFS};
@@ -388,20 +359,23 @@ static int hold_lease_and_open_run(struct watchdog_worker *self)
                ?: source_find_run(self->source, NULL, &self->run) ?: 1;
 }
 
-static void test_while_overdue(struct watchdog_worker *self)
+static void watch_while_overdue(struct watchdog_worker *self)
 {
     int held = 0;
-    int64_t lease_at = 0, test_at = 0;
-    for (struct abort_limits last = {0}; tick(self); last = self->limits) {
+    int64_t lease_at = 0, test_at = 0, report_at = 0;
+    for (struct overdue_limits last = {0}; tick(self); last = self->limits) {
         if (last.idle != self->limits.idle || last.busy != self->limits.busy)
             test_at = 0;
+        report_at = report_at ?: self->now + first_report_delay(self->limits);
         if (held >= 0 && self->now >= lease_at) {
             held = hold_lease_and_open_run(self);
-            lease_at = self->now + self->lease_interval;
+            lease_at = self->now + self->lease.interval;
         }
-        if (held < 0 && self->rank.number == 0)
+        if (held < 0 && self->limits.idle && self->rank.number == 0)
             warn_once(self, strerror(-held));
-        if (held <= 0 || self->now < test_at)
+        if (held > 0 && self->now >= report_at && job_log_is_on())
+            report_at = self->now + report_job(self);
+        if (held <= 0 || !self->limits.idle || self->now < test_at)
             continue;
         int64_t pause = test_job(self);
         if (pause < 0)
@@ -415,45 +389,54 @@ static void test_while_overdue(struct watchdog_worker *self)
 static int run_worker(void *context)
 {
     struct watchdog_worker *self = context;
-    struct manifest manifest = {0};
-    manifest_read(self->rank.run, ".", &manifest);
-    self->lease_interval =
-        LEASE_INTERVAL + MAX(manifest.size, self->rank.number) * LEASE_INTERVAL_PER_RANK;
-    test_while_overdue(self);
-    release_lease(self);
+    lease_init(&self->lease, self->rank.run, self->rank.number);
+    watch_while_overdue(self);
+    lease_release(&self->lease);
     return self->has_warned ? EXIT_WARNED : 0;
 }
 
-static void start_worker(struct watchdog *watchdog, struct overdue_rank rank)
+static void start_watchdog(struct watchdogs *watchdogs, struct overdue_rank rank)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+    if (!buffer_reserve(&watchdogs->list, sizeof(struct watchdog)) ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return;
     struct watchdog_worker self = {
-        .rank = rank, .socket = ends[1], .has_warned = watchdog->has_warned};
-    worker_start(&watchdog->worker, run_worker, &self, 0);
+        .rank = rank, .socket = ends[1], .has_warned = watchdogs->have_warned};
+    struct watchdog watchdog = {.path = strdup(rank.path), .socket = ends[0]};
+    if (watchdog.path)
+        worker_start(&watchdog.worker, run_worker, &self, 0);
     close(ends[1]);
-    watchdog->socket = ends[0];
-    if (!watchdog->worker.pid)
-        file_close(&watchdog->socket);
+    buffer_append(&watchdogs->list, &watchdog, sizeof(watchdog));
 }
 
-void watchdog_note_overdue(struct watchdog *watchdog, struct overdue_rank rank,
-                           struct abort_limits limits)
+void watchdogs_note_overdue(struct watchdogs *watchdogs, struct overdue_rank rank,
+                            struct overdue_limits limits)
 {
-    if (limits.idle <= 0)
+    if (limits.idle <= 0 && !job_log_is_on())
         return;
-    if (!watchdog->worker.pid)
-        start_worker(watchdog, rank);
-    else
-        send(watchdog->socket, &limits, sizeof(limits), MSG_DONTWAIT | MSG_NOSIGNAL);
+    const struct watchdog *list = BUFFER_ITEMS(&watchdogs->list, struct watchdog);
+    for (size_t i = 0; i < BUFFER_COUNT(&watchdogs->list, struct watchdog); i++) {
+        if (list[i].worker.pid && !strcmp(list[i].path, rank.path)) {
+            send(list[i].socket, &limits, sizeof(limits), MSG_DONTWAIT | MSG_NOSIGNAL);
+            return;
+        }
+    }
+    start_watchdog(watchdogs, rank);
 }
 
-void watchdog_reap(struct watchdog *watchdog)
+void watchdogs_reap(struct watchdogs *watchdogs)
 {
-    if (!watchdog->worker.pid)
-        return;
-    watchdog->has_warned |= worker_reap(&watchdog->worker) == EXIT_WARNED;
-    if (!watchdog->worker.pid)
-        file_close(&watchdog->socket);
+    struct watchdog *list = BUFFER_ITEMS(&watchdogs->list, struct watchdog);
+    size_t kept = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&watchdogs->list, struct watchdog); i++) {
+        watchdogs->have_warned |= worker_reap(&list[i].worker) == EXIT_WARNED;
+        if (list[i].worker.pid) {
+            list[kept++] = list[i];
+        } else {
+            close(list[i].socket);
+            free(list[i].path);
+        }
+    }
+    watchdogs->list.size = kept * sizeof(*list);
 }

@@ -1,21 +1,21 @@
 /*
- * The worker that decides whether to end a job. It runs while some rank of its rankfs-run is
- * overdue: has completed no call for the shorter of its limits.
+ * The workers that find out whether a job hangs. One runs for each run in which some rank of this
+ * rankfs-run is overdue, as NOTICE_OVERDUE defines that.
  *
- * Of all the watchdogs of a run, only the one with the lease reads the ranks. If the job has hung,
- * that one has every rank dump, prints the diagnosis, and writes `ended` in the control file. Each
- * rank passes that on to its own rankfs-run.
+ * Of all the watchdogs of a run, only the one with the lease reads the ranks, and prints each new
+ * diagnosis. If the job has hung past its limit, that one has every rank dump, and writes `ended`
+ * in the control file. Each rank passes that on to its own rankfs-run.
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "protocol/channel.h"
 #include "supervisor/worker.h"
 
-/* Zeroed, it is idle. */
-struct watchdog {
-    struct worker worker;
-    int socket; /* to the worker */
-    bool has_warned;
+/* Start it zeroed. */
+struct watchdogs {
+    struct buffer list;
+    bool have_warned;
 };
 
 struct overdue_rank {
@@ -24,8 +24,8 @@ struct overdue_rank {
     const char *path;
 };
 
-/* Takes a NOTICE_OVERDUE. These notices are the worker's clock, and it ends when they stop. */
-void watchdog_note_overdue(struct watchdog *watchdog, struct overdue_rank rank,
-                           struct abort_limits limits);
+/* Takes a NOTICE_OVERDUE. These notices are a worker's clock, and it ends when they stop. */
+void watchdogs_note_overdue(struct watchdogs *watchdogs, struct overdue_rank rank,
+                            struct overdue_limits limits);
 
-void watchdog_reap(struct watchdog *watchdog);
+void watchdogs_reap(struct watchdogs *watchdogs);

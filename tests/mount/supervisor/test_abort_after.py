@@ -9,7 +9,7 @@ import pytest
 from harness import PROGRAMS, RANKFS_CAT, RANKFS_RUN, TIMEOUT, Cat, run, run_files, wait_for
 from mpi_jobs import MPICH, Job, descendants, is_gone
 from supervised_jobs import marked_site, setups
-from verdicts import TIMEOUT_OPTION, verdict
+from verdicts import TIMEOUT_OPTION, told_verdicts, verdict
 
 LIMIT = ["--abort-after", "1"]
 NO_CALL = "rankfs-run: ending the job, as no rank has completed a call for 1 s"
@@ -170,14 +170,15 @@ def test_a_rank_that_ignores_sigterm_is_killed(source):
 def test_it_can_be_set_on_a_job_that_already_hangs(source, mount):
     view = mount(source)
     with MPICH.start(source, 2, "overdue", "one_sleeps", once=True, options=TIMEOUT_OPTION) as job:
-        wait_for(lambda: view.states() == ["stalled", "running"])
+        wait_for(lambda: told_verdicts(job.output(1)))
         view.write("control/abort_after", 1)
         result = job.wait()
-    assert (result.returncode, announcements(result.stderr)) == (124, [NO_CALL])
+    assert (result.returncode, announcements(result.stderr)[1:]) == (124, [NO_CALL])
+    assert told_verdicts(result.stderr) == ["waiting"]
 
 
 def test_a_job_is_not_ended_while_some_ranks_work_nor_for_a_suspension(source, tmp_path):
-    environment = {"RANKFS_ABORT_AFTER": "2"}
+    environment = {"RANKFS_ABORT_AFTER": "2", "RANKFS_PRINT_DIAGNOSIS": "no"}
     with MPICH.start(source, 3, "overdue", "two_work", env=environment, cwd=tmp_path) as job:
         wait_for(lambda: run_files(source, "rankfs.lease"))  # rank 2 is overdue
         pids = descendants(job.process.pid)

@@ -1,10 +1,10 @@
 """A crash is told with its rank, its cause and the user's line."""
 
 import pytest
-from harness import Cat, mentions_rankfs, wait_for
+from harness import Cat, wait_for
 from mpi_jobs import OPEN_MPI, sanitizer_environment
 from supervised_jobs import marked_site, setups
-from verdicts import verdict
+from verdicts import told_verdicts, verdict
 
 CAUSES = {
     "segv": "SIGSEGV",
@@ -33,7 +33,8 @@ def test_a_crash_has_its_cause_and_line(mpi, once, case, source):
     if sanitizer_environment():
         pytest.skip("a sanitizer has fault handlers of its own")
     result = mpi.run(source, 2, "crashing", case, once=once, check=False, cwd=source.parent)
-    assert result.returncode != 0 and not mentions_rankfs(result.stderr.replace("librankfs", ""))
+    assert result.returncode != 0 and told_verdicts(result.stderr) == ["crashed"]
+    assert f'{marked_site("crashing.cpp", case)}' in result.stderr
     assert_crashed(Cat(source), marked_site("crashing.cpp", case), CAUSES[case])
     if case == "exception":
         assert "terminate called after throwing an instance of 'mesh::tangled'" in result.stderr

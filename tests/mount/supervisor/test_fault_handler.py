@@ -11,7 +11,7 @@ import pytest
 from harness import PROGRAMS, RANKFS_RUN, TIMEOUT, Cat, missing, run, run_files, wait_for
 from mpi_jobs import is_gone, sanitizer_environment
 from supervised_jobs import copy_of_build
-from verdicts import verdict
+from verdicts import told_verdicts, verdict
 
 HANDLERS = PROGRAMS / "handlers"
 AS_RANK = {"PMI_RANK": "0", "PMI_SIZE": "1"}
@@ -53,7 +53,8 @@ def crash_files(source):
 def test_a_program_sees_and_ends_as_it_does_untraced(source, case, status, crashed):
     bare, result = run(HANDLERS, case, "untraced", check=False), traced(source, HANDLERS, case)
     assert bare.returncode == status
-    assert (result.returncode, result.stdout, result.stderr) == (status, bare.stdout, "")
+    assert (result.returncode, result.stdout) == (status, bare.stdout)
+    assert told_verdicts(result.stderr) == ["crashed"] if crashed else result.stderr == ""
     assert bool(crash_files(source)) == crashed
 
 
@@ -143,7 +144,7 @@ def test_one_rankfs_run_inside_another_records_a_crash_once(source):
     result = run(
         *[RANKFS_RUN, "-d", source] * 2, HANDLERS, "fault", "untraced", env=AS_RANK, check=False
     )
-    assert (result.returncode, result.stderr) == (-signal.SIGSEGV, "")
+    assert (result.returncode, told_verdicts(result.stderr)) == (-signal.SIGSEGV, ["crashed"])
     assert len(crash_files(source)) == 1
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import RANKFS_RUN, TIMEOUT, Cat, run, wait_for
-from mpi_jobs import MPICH, OPEN_MPI, each_mpi, is_gone
+from mpi_jobs import MPICH, OPEN_MPI, each_mpi, is_gone, sanitizer_environment
 from supervised_jobs import copy_of_build
 
 # Prints its pid, then the number of each signal that it gets. SIGTERM ends it.
@@ -101,8 +101,7 @@ def test_a_program_that_is_stopped_and_continued_still_ends(listener):
     "arguments, message",
     [
         ([], "no program to run"),
-        (["true"], "give one with -d"),
-        (["-d", "", "true"], "give one with -d"),
+        (["-d", "", "true"], "-d is given an empty name"),
         (["-d"], "requires an argument"),
         (["-d", "x", "-q", "true"], "invalid option"),
         (["-d", "x", "-t", "-1", "true"], "-t -1: it takes"),
@@ -212,3 +211,9 @@ def test_control_characters_in_arguments_are_spelled_out(source, tmp_path, argum
         arguments = [tmp_path / ESCAPE]
     (line,) = traced(source, *arguments).stderr.splitlines()
     assert line.isprintable() and r"\x1b]0;title\x07" in line
+
+
+@pytest.mark.parametrize("variable, folder", [("", "rankfs-traces"), ("elsewhere", "elsewhere")])
+def test_without_d_the_source_is_the_variable_s_or_else_rankfs_traces(tmp_path, variable, folder):
+    run(*sanitizer_environment(), RANKFS_RUN, *MPICH.compile("scenarios"), "none", env={"RANKFS_DIR": variable}, cwd=tmp_path)
+    assert Cat(tmp_path / folder).states() == ["complete"]

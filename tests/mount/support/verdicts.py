@@ -1,5 +1,6 @@
 """Reads and awaits a running job's diagnosis."""
 
+import re
 import time
 
 TIMEOUT_OPTION = ["-t", "0.2"]
@@ -8,6 +9,11 @@ TIMEOUT_OPTION = ["-t", "0.2"]
 def verdict(view):
     found = view.json("diagnosis.json")
     return found["verdict"], found["cause"], found["suspects"]
+
+
+def told_verdicts(log):
+    """The verdicts of the diagnoses that rankfs-run has printed in a job's standard error."""
+    return re.findall(r"^(deadlock|waiting|stuck|crashed|failed|straggler|slow|unknown|ok): ", log, re.M)
 
 
 def watch(view, until, never=(), patience=45):

@@ -134,6 +134,9 @@ int native_read(struct job *job, struct run *run)
     job->hang = (enum hang_kind)MAX(settings.hang, HANG_NONE);
     job->ended_after = MAX(settings.ended, 0);
 
+    /* A rank that has just crashed waits for the diagnosis, and may not yet look as if it has. */
+    bool some_rank_has_failed = native_version(run, 0, FILE_ENDED);
+
     struct snapshot_reader reader = {.job = job};
     for (size_t i = 0; i < count && !error; i++) {
         struct observation seen;
@@ -141,7 +144,7 @@ int native_read(struct job *job, struct run *run)
         struct crash crash = {0};
         native_observe(run, ranks[i], &seen, &snapshot, NULL);
         discount_orderly_end(&seen, job->ended_after);
-        if (may_have_failed(&seen, &snapshot))
+        if (some_rank_has_failed || may_have_failed(&seen, &snapshot))
             native_crash(run, ranks[i], &crash);
         error = task_check();
         if (!error && seen.state != RANK_MISSING)
