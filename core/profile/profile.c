@@ -110,7 +110,9 @@ static void call_add_rank(struct profile_call *call, int rank)
         call->least = here;
     if (is_first || here.time > call->most.time)
         call->most = here;
-    call->time = call->least.time < 0 ? PROFILE_UNKNOWN : call->time + (double)here.time;
+    call->time += (double)here.time;
+    if (call->least.time < 0)
+        call->time = (double)(call->most.time = PROFILE_UNKNOWN);
     ranks_add(&call->callers, rank);
     call->rank_time = 0;
     call->rank_called = false;
@@ -177,9 +179,14 @@ int profile_finish(struct profile *profile)
     return 0;
 }
 
+double profile_percent(double time, double whole)
+{
+    return (double)(int)MIN(1000 * MAX(time, 0) / MAX(whole, 1), 1000) / 10;
+}
+
 double profile_share(const struct profile *profile, const struct profile_call *call)
 {
-    return (double)(int)(1000 * MAX(call->time, 0) / MAX(profile->whole_time, 1)) / 10;
+    return profile_percent(call->time, profile->whole_time);
 }
 
 static double sum_times(const struct profile *profile)

@@ -25,7 +25,7 @@ struct profile_call {
     struct profile_extreme {
         int rank;
         int64_t time;
-    } least, most; /* among the callers */
+    } least, most; /* among the callers; unknown where `time` is */
 
     int64_t rank_time; /* of the rank that is being added */
     bool rank_called;
@@ -95,8 +95,8 @@ void profile_add_rank(struct profile *profile, const struct profile_rank *rank);
 void profile_add_pair(struct profile *profile, const struct profile_pair *pair);
 int profile_finish(struct profile *profile);
 
-/* In per cent, and rounded down to a tenth, so that even as printed the shares sum to 100 at most.
- */
+/* Each is rounded down to a tenth of a per cent, so that as printed they sum to 100 at most. */
+double profile_percent(double time, double whole);
 double profile_share(const struct profile *profile, const struct profile_call *call);
 
 /* Appends one line, with no newline: the job's time, and its most and least waiting ranks. */

@@ -1,7 +1,6 @@
 #include "profile/take.h"
 
 #include "base/task.h"
-#include "formats/native/native.h"
 #include "profile/from_events.h"
 #include "stacks/sites.h"
 
@@ -16,6 +15,11 @@ static int64_t clamp_time(double time)
 static int64_t sum_times(int64_t time, int64_t more)
 {
     return MIN(MAX(time, 0), TIME_LIMIT) + more;
+}
+
+int64_t profile_time_since_taken(const struct observation *seen, const struct snapshot_times *times)
+{
+    return times->running ? clamp_time((double)((__int128)seen->heartbeat.time - times->taken)) : 0;
 }
 
 static void add_total(struct profile *profile, const char *name, const struct place *place,
@@ -78,11 +82,7 @@ static int add_from_snapshot(struct profile *profile, struct run *run, int rank,
     if (!times && snapshot_count(&totals, SNAPSHOT_TOTALS))
         times = &whole_trace;
     if (!error && times) {
-        /* A rank publishes nothing while it stays in one wait, or outside any call. */
-        int64_t since_taken = 0;
-        if (times->running)
-            since_taken = clamp_time((double)((__int128)seen.heartbeat.time - times->taken));
-
+        int64_t since_taken = profile_time_since_taken(&seen, times);
         struct site_origin origin = {run, seen.host, seen.owner, seen.group};
         if (parts & PROFILE_CALLS)
             add_totals(profile, &totals, since_taken, finder, &origin);

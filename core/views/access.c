@@ -79,6 +79,8 @@ static int add_scope(struct buffer *paths, const struct node *node)
         return run_files(run, node->rank, add_path, paths);
     case SCOPE_RUN:
         return add_run(paths, run);
+    case SCOPE_TWO_RUNS:
+        return add_listed_run(paths, source, run) ?: add_listed_run(paths, source, node->other);
     case SCOPE_STATUS:
         error = add_run(paths, run);
         return error ? error : add_ignored(paths, source);

@@ -6,6 +6,9 @@
 
 #define GAP 2
 
+/* A longer cell, such as a template's name, moves only the rest of its own row. */
+#define ALIGNED_LIMIT 72
+
 static size_t width_of(const char *cell)
 {
     size_t width = 0;
@@ -18,8 +21,9 @@ static void end_cell(struct columns *table, size_t start)
 {
     buffer_putc(&table->cells, '\0');
     size_t *width = &table->widths[table->next_column];
-    if (!table->cells.failed)
-        *width = MAX(*width, width_of(table->cells.data + start));
+    size_t own = table->cells.failed ? 0 : width_of(table->cells.data + start);
+    if (own <= ALIGNED_LIMIT)
+        *width = MAX(*width, own);
     table->next_column = (table->next_column + 1) % table->column_count;
 }
 
@@ -72,7 +76,7 @@ static const char *put_row(const struct columns *table, const char *cell, struct
 {
     size_t owed = 0; /* spaces are put only before text, so that no line ends with them */
     for (size_t i = 0; i < table->column_count; i++, cell += strlen(cell) + 1) {
-        size_t padding = table->widths[i] - width_of(cell);
+        size_t padding = table->widths[i] - MIN(width_of(cell), table->widths[i]);
         bool right = table->columns[i].numeric;
         if (*cell)
             put_spaces(out, owed + (right ? padding : 0));

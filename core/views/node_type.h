@@ -19,6 +19,7 @@ enum folder {
     FOLDER_NONE,
     FOLDER_ROOT,
     FOLDER_DUMPS,
+    FOLDER_COMPARE,
     FOLDER_CONTROL,
     FOLDER_EXPORT,
     FOLDER_KINETO,
@@ -30,6 +31,7 @@ enum scope {
     SCOPE_RANK,     /* one rank's files */
     SCOPE_RUN,      /* all the files of the run shown */
     SCOPE_STATUS,   /* those, and the names of ignored files */
+    SCOPE_TWO_RUNS, /* all the files of the run shown, and of the other */
     SCOPE_ALL_RUNS, /* all the files of every run */
     SCOPE_SETTINGS, /* the file that settings go through */
     SCOPE_MOUNT,    /* none: it is the business of whoever mounted */
@@ -40,6 +42,7 @@ struct node_type {
     enum folder parent;
     const char *name;
     const char *suffix; /* if set, each rank has a file: `name`, the rank, `suffix` */
+    bool by_run;        /* each other run has a file: its name, and then `name` */
     enum folder folder; /* which folder this is, if any */
     enum scope scope;
     int variant; /* tells apart the rows that share functions */
@@ -52,10 +55,11 @@ struct node_type {
     int (*generate)(const struct node *node, struct stream **stream);
     int (*print)(const struct node *node, struct buffer *line);
 
-    /* What `generate` calls, for a file that speaks of the whole run or of all the runs. */
+    /* What `generate` calls, for a file that speaks of one run, of all, or of two. */
     struct report_maker report;
     int (*from_source)(struct source *source, const struct source_listing *listing,
                        const struct run *shown, struct buffer *out);
+    int (*from_two_runs)(struct run *shown, struct run *other, struct buffer *out);
 
     int (*write)(const struct node *node, const char *value);
 };

@@ -1,19 +1,12 @@
 #include "views/profile.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "profile/take.h"
-#include "views/columns.h"
+#include "views/seconds.h"
 #include "json/write.h"
 
-static void add_seconds(struct columns *table, double time)
-{
-    char text[48] = "";
-    if (time >= 0)
-        snprintf(text, sizeof(text), "%.6f", time / SECOND);
-    columns_add_text(table, text);
-}
+#define DECIMALS 6
 
 static void add_if_known(struct columns *table, int64_t number)
 {
@@ -26,18 +19,13 @@ static void add_if_known(struct columns *table, int64_t number)
 static void add_call(struct columns *table, const struct profile *profile,
                      const struct profile_call *call)
 {
-    bool is_timed = call->time >= 0;
-    char share[48] = "";
-    if (is_timed && profile->whole_time > 0)
-        snprintf(share, sizeof(share), "%.1f%%", profile_share(profile, call));
-    add_seconds(table, call->time);
-    columns_add_text(table, share);
+    bool has_share = call->time >= 0 && profile->whole_time > 0;
+    seconds_add(table, call->time, DECIMALS);
+    seconds_add_share(table, has_share ? profile_share(profile, call) : PROFILE_UNKNOWN);
     columns_add_number(table, call->count);
     add_if_known(table, call->bytes);
-    add_seconds(table, is_timed ? (double)call->least.time : PROFILE_UNKNOWN);
-    add_if_known(table, is_timed ? call->least.rank : PROFILE_UNKNOWN);
-    add_seconds(table, is_timed ? (double)call->most.time : PROFILE_UNKNOWN);
-    add_if_known(table, is_timed ? call->most.rank : PROFILE_UNKNOWN);
+    seconds_add_extreme(table, call->least, DECIMALS);
+    seconds_add_extreme(table, call->most, DECIMALS);
     columns_add_text(table, call->site);
     columns_add_text(table, call->function);
     columns_add_text(table, call->name);
@@ -61,27 +49,6 @@ static void put_text(struct buffer *out, struct profile *profile)
     columns_finish(&table, out);
 }
 
-static void write_seconds(struct buffer *out, const char *key, double time)
-{
-    if (time < 0)
-        json_write_null(out, key);
-    else
-        json_write_real(out, key, time / SECOND, JSON_EXACT);
-}
-
-static void write_extreme(struct buffer *out, const char *key, const struct profile_call *call,
-                          struct profile_extreme extreme)
-{
-    if (call->time < 0) {
-        json_write_null(out, key);
-        return;
-    }
-    json_begin_object(out, key);
-    json_write_integer(out, "rank", extreme.rank);
-    write_seconds(out, "seconds", (double)extreme.time);
-    json_end_object(out);
-}
-
 static void write_call(struct buffer *out, struct profile_call *call)
 {
     json_begin_object(out, NULL);
@@ -90,9 +57,9 @@ static void write_call(struct buffer *out, struct profile_call *call)
     json_write_text_if_any(out, "function", call->function);
     json_write_unsigned(out, "count", call->count);
     json_write_integer_if(out, "bytes", call->bytes >= 0, call->bytes);
-    write_seconds(out, "seconds", call->time);
-    write_extreme(out, "min", call, call->least);
-    write_extreme(out, "max", call, call->most);
+    seconds_write(out, "seconds", call->time);
+    seconds_write_extreme(out, "min", call->least);
+    seconds_write_extreme(out, "max", call->most);
     json_write_unsigned(out, "ranks", ranks_count(&call->callers));
     json_write_boolean(out, "waits", call->waits);
     json_end_object(out);
@@ -106,8 +73,8 @@ static void put_json(struct buffer *out, struct profile *profile)
         const struct profile_rank *rank = &BUFFER_ITEMS(&profile->ranks, struct profile_rank)[i];
         json_begin_object(out, NULL);
         json_write_integer(out, "rank", rank->rank);
-        write_seconds(out, "seconds", (double)rank->time);
-        write_seconds(out, "waiting", (double)rank->waiting);
+        seconds_write(out, "seconds", (double)rank->time);
+        seconds_write(out, "waiting", (double)rank->waiting);
         json_end_object(out);
     }
     json_end_array(out);

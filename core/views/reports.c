@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/task.h"
+#include "formats/native/native.h"
 #include "views/text_streams.h"
 
 struct made_report {
@@ -14,6 +15,7 @@ struct made_report {
 struct report_set {
     atomic_uint references;
     struct status_table status;
+    struct stamp folder;       /* of a rankfs run, whose last samples come after its ranks' ends */
     _Atomic int64_t confirmed; /* when a status table last found the same */
 
     pthread_mutex_t mutex; /* guards the rest */
@@ -74,8 +76,12 @@ static int refresh(struct reports *reports, struct run *run, struct report_set *
         return -ENOMEM;
     fresh->references = 1;
     pthread_mutex_init(&fresh->mutex, NULL);
+    struct stat folder = {0};
+    bool has_folder = run && run->format == FORMAT_RANKFS && !native_stat_folder(run, &folder);
+    fresh->folder = stamp_if_settled(&folder);
     int error = status_table_take(&fresh->status, reports->source, run) ?: task_check();
-    if (error || (*set && status_table_equal(&(*set)->status, &fresh->status))) {
+    if (error || (*set && status_table_equal(&(*set)->status, &fresh->status) &&
+                  (!has_folder || stamp_matches(&(*set)->folder, &folder)))) {
         report_set_release(fresh);
     } else {
         report_set_release(*set);

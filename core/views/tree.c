@@ -3,15 +3,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/table.h"
 #include "base/task.h"
 #include "diagnosis/diagnosis.h"
 #include "export/export.h"
 #include "export/report/report.h"
 #include "formats/native/native.h"
+#include "views/compare.h"
 #include "views/control.h"
+#include "views/hotspots.h"
 #include "views/node_type.h"
 #include "views/profile.h"
 #include "views/reports.h"
+#include "views/resources.h"
 #include "views/runs.h"
 #include "views/stacks.h"
 #include "views/status.h"
@@ -20,9 +24,13 @@
 /* Numbers below this stand for names, and the rest for streams. */
 #define FIRST_STREAM_NUMBER (UINT64_C(1) << 30)
 
+/* No stream's number gets this far. From here on they are hashes of the names in compare/. */
+#define FIRST_HASHED_NUMBER (UINT64_C(1) << 62)
+
 struct entry {
     const struct node_type *type;
     int rank;
+    struct run *other; /* borrowed */
 };
 
 static int follow_lines(const struct node *node, struct stream **stream)
@@ -80,6 +88,41 @@ static int generate_from_source(const struct node *node, struct stream **stream)
     return error;
 }
 
+/* Gives a reference to the run that `name` is of, if that has the `ending`; or -ENOENT. */
+static int find_other_run(struct tree *tree, const char *name, const char *ending,
+                          struct run **other)
+{
+    char run_name[NAME_MAX + 1];
+    size_t length = strlen(name), stem = length - MIN(length, strlen(ending));
+    if (length > NAME_MAX || !stem || strcmp(name + stem, ending))
+        return -ENOENT;
+    snprintf(run_name, sizeof(run_name), "%.*s", (int)stem, name);
+    return source_find_run(tree->source, run_name, other);
+}
+
+/* With the runs "a" and "a.json", compare/a.json is the JSON of the first. */
+static bool can_compare(const struct node *node)
+{
+    struct run *namesake = NULL;
+    const struct run *other = node->other;
+    if (!*node->type->name)
+        find_other_run(node->tree, other->name, ".json", &namesake);
+    run_release(namesake);
+    return !namesake && node->run && other->format == FORMAT_RANKFS &&
+           strcmp(other->name, node->run->name) &&
+           strlen(other->name) + strlen(node->type->name) <= NAME_MAX;
+}
+
+static int generate_comparison(const struct node *node, struct stream **stream)
+{
+    struct buffer text = {0};
+    int error = node->type->from_two_runs(node->run, node->other, &text);
+    if (!error)
+        error = fixed_text_create(&text, stream);
+    buffer_free(&text);
+    return error;
+}
+
 static bool has_exports(const struct node *node)
 {
     return node->tree->exports;
@@ -109,6 +152,9 @@ static int generate_kineto(const struct node *node, struct stream **stream)
 #define RUNS(name, maker) \
     {FOLDER_ROOT, name, .scope = SCOPE_ALL_RUNS, .generate = generate_from_source, \
      .from_source = (maker)}
+#define COMPARISON(ending, maker) \
+    {FOLDER_COMPARE, ending, .by_run = true, .scope = SCOPE_TWO_RUNS, .exists = can_compare, \
+     .generate = generate_comparison, .from_two_runs = (maker)}
 #define CONTROL(name, changes, printer, writer) \
     {FOLDER_CONTROL, name, .scope = (changes), .print = (printer), .write = (writer)}
 #define SETTING(name, setting) \
@@ -128,6 +174,10 @@ static const struct node_type types[] = {
     REPORT(FOLDER_ROOT, "diagnosis.json", diagnosis_json),
     REPORT(FOLDER_ROOT, "profile", profile_text),
     REPORT(FOLDER_ROOT, "profile.json", profile_json),
+    REPORT(FOLDER_ROOT, "hotspots", hotspots_text),
+    REPORT(FOLDER_ROOT, "hotspots.json", hotspots_json),
+    REPORT(FOLDER_ROOT, "resources", resources_text),
+    REPORT(FOLDER_ROOT, "resources.json", resources_json),
     REPORT(FOLDER_ROOT, "traffic.csv", profile_traffic_csv),
     RUNS("runs", runs_text),
     RUNS("runs.json", runs_json),
@@ -138,6 +188,10 @@ static const struct node_type types[] = {
     {FOLDER_ROOT, "dumps", .folder = FOLDER_DUMPS},
     {FOLDER_DUMPS, "rank", ".txt", .scope = SCOPE_RANK, .exists = has_dumps,
      .follow = follow_dumps},
+
+    {FOLDER_ROOT, "compare", .folder = FOLDER_COMPARE},
+    COMPARISON("", compare_text),
+    COMPARISON(".json", compare_json),
 
     {FOLDER_ROOT, "control", .folder = FOLDER_CONTROL},
     CONTROL("log_level", SCOPE_MOUNT, control_print_log_level, control_write_log_level),
@@ -155,6 +209,7 @@ static const struct node_type types[] = {
     {FOLDER_EXPORT, "timeline.json", .scope = SCOPE_RUN, .exists = has_run,
      .generate = generate_timeline},
     REPORT(FOLDER_EXPORT, "report.html", report_html),
+    REPORT(FOLDER_EXPORT, "hotspots.folded", hotspots_folded),
     {FOLDER_EXPORT, "kineto", .folder = FOLDER_KINETO},
     {FOLDER_KINETO, "rank-", ".json", .scope = SCOPE_RANK, .variant = RANK_CURRENT,
      .exists = has_lines, .generate = generate_kineto},
@@ -217,7 +272,7 @@ static bool parse_name(const struct node_type *type, const char *name, int *rank
     return !strcmp(name, node_name(&(struct node){.type = type, .rank = *rank}).text);
 }
 
-/* Completes a node that has its type, rank and run, or releases it. */
+/* Completes a node that has its type, rank and runs, or releases it. */
 static int node_resolve(struct node *node)
 {
     const struct node_type *type = node->type;
@@ -241,19 +296,34 @@ static int node_locate(struct tree *tree, struct entry entry, struct node *node)
 {
     *node = (struct node){.tree = tree, .type = entry.type, .rank = entry.rank};
     int error = needs_run(entry.type) ? control_shown_run(tree, &node->run) : 0;
-    return error ? error : node_resolve(node);
+    if (error)
+        return error;
+    node->other = entry.other ? run_hold(entry.other) : NULL;
+    return node_resolve(node);
+}
+
+static int node_find_as(struct tree *tree, const struct node_type *type, const char *name,
+                        struct node *node)
+{
+    struct entry entry = {.type = type};
+    int error = type->by_run ? find_other_run(tree, name, type->name, &entry.other)
+                : parse_name(type, name, &entry.rank) ? 0
+                                                      : -ENOENT;
+    if (!error)
+        error = node_locate(tree, entry, node);
+    run_release(entry.other);
+    return error;
 }
 
 int node_find(const struct node *folder, const char *name, struct node *node)
 {
     if (!folder->type->folder)
         return -ENOTDIR;
-    for (const struct node_type *type = types; type < types + COUNT_OF(types); type++) {
-        int rank = 0;
-        if (type->parent == folder->type->folder && parse_name(type, name, &rank))
-            return node_locate(folder->tree, (struct entry){type, rank}, node);
-    }
-    return -ENOENT;
+    int error = -ENOENT;
+    for (size_t i = 0; i < COUNT_OF(types) && error == -ENOENT; i++)
+        if (types[i].parent == folder->type->folder)
+            error = node_find_as(folder->tree, &types[i], name, node);
+    return error;
 }
 
 int tree_find(struct tree *tree, const char *path, struct node *node)
@@ -276,8 +346,9 @@ void node_release(struct node *node)
 {
     stream_release(node->stream);
     run_release(node->run);
+    run_release(node->other);
     node->stream = NULL;
-    node->run = NULL;
+    node->run = node->other = NULL;
 }
 
 enum node_kind node_kind(const struct node *node)
@@ -296,7 +367,8 @@ struct node_name node_name(const struct node *node)
     if (type->suffix)
         snprintf(name.text, sizeof(name.text), "%s%d%s", type->name, node->rank, type->suffix);
     else
-        snprintf(name.text, sizeof(name.text), "%s", type->name);
+        snprintf(name.text, sizeof(name.text), "%s%s", node->other ? node->other->name : "",
+                 type->name);
     return name;
 }
 
@@ -331,12 +403,17 @@ uint64_t node_number(const struct node *node)
 {
     if (node->stream)
         return FIRST_STREAM_NUMBER + node->stream->id;
+    if (node->other) {
+        struct node_name name = node_name(node);
+        return FIRST_HASHED_NUMBER +
+               table_key(name.text, strlen(name.text), 0) % FIRST_HASHED_NUMBER;
+    }
     return 1 + (uint64_t)(node->type - types) + COUNT_OF(types) * (uint64_t)node->rank;
 }
 
 int node_find_again(const struct node *old, struct node *node)
 {
-    return node_locate(old->tree, (struct entry){old->type, old->rank}, node);
+    return node_locate(old->tree, (struct entry){old->type, old->rank, old->other}, node);
 }
 
 static int generate_line(const struct node *node, struct stream **stream)
@@ -371,11 +448,17 @@ int node_write(const struct node *node, const char *data, size_t size)
     return node->type->write ? control_write(node, data, size) : -EROFS;
 }
 
-static void list_entry(struct listing *listing, const struct node_type *type, int rank)
+static struct node node_of_entry(const struct listing *listing, struct entry entry)
 {
-    struct node node = {.tree = listing->tree, .type = type, .rank = rank, .run = listing->run};
-    if (!type->exists || type->exists(&node))
-        buffer_append(&listing->entries, &(struct entry){type, rank}, sizeof(struct entry));
+    return (struct node){listing->tree, entry.type, entry.rank, .other = entry.other,
+                         .run = needs_run(entry.type) ? listing->run : NULL};
+}
+
+static void list_entry(struct listing *listing, struct entry entry)
+{
+    struct node node = node_of_entry(listing, entry);
+    if (!entry.type->exists || entry.type->exists(&node))
+        buffer_append(&listing->entries, &entry, sizeof(entry));
 }
 
 int node_list(const struct node *folder, struct listing *listing)
@@ -384,17 +467,22 @@ int node_list(const struct node *folder, struct listing *listing)
     if (!folder->type->folder)
         return -ENOTDIR;
     struct buffer ranks = {0};
+    struct source_listing *others = &listing->others;
     int error = control_shown_run(folder->tree, &listing->run);
-    if (listing->run)
+    if (listing->run && folder->type->folder == FOLDER_COMPARE)
+        error = source_list(folder->tree->source, others);
+    else if (listing->run)
         error = run_ranks(listing->run, &ranks);
 
     for (const struct node_type *type = types; type < types + COUNT_OF(types); type++) {
         if (type->parent != folder->type->folder)
             continue;
-        if (!type->suffix)
-            list_entry(listing, type, 0);
+        if (!type->suffix && !type->by_run)
+            list_entry(listing, (struct entry){.type = type});
+        for (size_t i = 0; type->by_run && i < source_listing_count(others); i++)
+            list_entry(listing, (struct entry){type, .other = source_listing_run(others, i)});
         for (size_t i = 0; type->suffix && i < BUFFER_COUNT(&ranks, int); i++)
-            list_entry(listing, type, BUFFER_ITEMS(&ranks, int)[i]);
+            list_entry(listing, (struct entry){type, .rank = BUFFER_ITEMS(&ranks, int)[i]});
     }
     buffer_free(&ranks);
     return error < 0 ? error : buffer_error(&listing->entries);
@@ -408,15 +496,14 @@ size_t listing_count(const struct listing *listing)
 void listing_free(struct listing *listing)
 {
     run_release(listing->run);
+    source_listing_free(&listing->others);
     buffer_free(&listing->entries);
     listing->run = NULL;
 }
 
 struct node listing_entry(const struct listing *listing, size_t index)
 {
-    struct entry entry = BUFFER_ITEMS(&listing->entries, struct entry)[index];
-    return (struct node){listing->tree, entry.type, entry.rank,
-                         .run = needs_run(entry.type) ? listing->run : NULL};
+    return node_of_entry(listing, BUFFER_ITEMS(&listing->entries, struct entry)[index]);
 }
 
 int listing_find(const struct listing *listing, size_t index, struct node *node)
@@ -424,5 +511,7 @@ int listing_find(const struct listing *listing, size_t index, struct node *node)
     *node = listing_entry(listing, index);
     if (node->run)
         run_hold(node->run);
+    if (node->other)
+        run_hold(node->other);
     return node_resolve(node);
 }

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <limits.h>
+
 #include "views/node.h"
 #include "views/status.h"
 
@@ -17,13 +19,14 @@ enum node_kind {
 };
 
 struct node_name {
-    char text[32];
+    char text[NAME_MAX + 1];
 };
 
 /* The names in a folder at one moment. */
 struct listing {
     struct tree *tree;
     struct run *run;
+    struct source_listing others; /* holds the runs that entries are named after */
     struct buffer entries;
 };
 

@@ -155,7 +155,90 @@ under 32M, and sums the rest as *other*. Trace level 0 gives no times. On a shar
 filesystem the totals are up to 3 seconds old, rising to 30 beyond about 10,000
 ranks.
 
+# HOTSPOTS
+
+_hotspots_ has the time outside calls, as *rankfs-run*(1) sampled it, with the most
+first. A row is one *site* of your own code in one *function*, with all that it
+calls in libraries. Where code has no lines, a row is a function. *seconds*, *min*,
+*max* and their ranks are as in _profile_, but that a rank that was never there
+counts with 0. *share* is of the ranks' whole time, and is given only from 10
+*samples* on. A row's relative error is about one over the square root of those.
+
+*state*
+	*running* (or ready to, with no processor), *blocked* in a system call,
+	*paging* or *stopped*.
+
+*doing*
+	The system call, with the file on which one rank spent the most. Or Python's
+	garbage collection.
+
+*who*
+	*main* if the thread that opened the trace was there, and else *threads*.
+	*children* are the processes below the rank. A rank's seconds in a row are its
+	main thread's, or the mean of the others that were there if that is more, so a
+	parallel loop counts for as long as it lasted. The main threads' time and
+	_profile_ add up to the whole; the rest runs beside that.
+
+A rank with no samples gives the exact time of each stretch between two calls
+instead. Such a row has no state, *doing* names both calls, and the site is the
+second's. The first line says which ranks those are, and why.
+
+_hotspots.json_ has the rows as *places*, each also with *thread_seconds*, the sum
+over all threads. Beside them are *samples*, *ranks_unsampled* (how many give
+stretches), *ranks_left_out* (how many give nothing) and *why*.
+
+# RESOURCES
+
+_resources_ has a row for each *rank* that *rankfs-run*(1) watched. After a kill it
+has the last figures that were stored. _resources.json_ has the rows as *ranks*,
+beside *ranks_left_out*, and *why* if there are none.
+
+*host*, *processors*, *threads*
+	Where it may run, as in *0-3,8*, and the most threads that it had at once.
+
+*running*, *ready*
+	Seconds on a processor and waiting for one, summed over its threads.
+
+*memory*, *peak_memory*, *growth*
+	Resident bytes: the last, the most, and the rise in a second over the second
+	half of the run.
+
+*read*, *written*
+	Bytes, by system calls on files, pipes and terminals.
+
+# COMPARE
+
+For each other rankfs run, _compare/RUN_ sets the run that is shown against it. Lines
+that begin with *#* give their lengths, what differs in their set-up, and what
+either lacks. Then come the rows of _profile_ and _hotspots_, with the greatest
+*change* first. *seconds* is the shown run's and *other* the other's, both for a
+mean rank. *spent* is the call, the system call or the state. If only one run has
+samples, all the time outside calls is one row.
+
+Rows are matched within a function by the shift of lines that pairs the most, so
+they match after an edit or a renamed file. *other_site* then has the other run's
+site. A function that was renamed gives two rows.
+
+In _compare/RUN.json_, the shown run comes first in each pair:
+
+*runs*, *seconds*
+	Their names, and the time of each one's longest rank.
+
+*setup*, *differs*
+	A pair of texts for each of *command*, *ranks*, *hosts*, *binding*, *threads*
+	and *runtime*, and the names of those that are known to differ.
+
+*rows*
+	Each has *site*, *function*, *call*, *seconds*, *state*, *doing* and
+	*other_site*.
+
 # EXPORTS
+
+_export/hotspots.folded_ has a line for each stack outside calls, as flame graph
+tools and speedscope read it: the frames, outermost first and parted by
+semicolons, and then the milliseconds summed over all ranks and threads. Frames in
+square brackets say whose the stack is, or in which system call. *[other stacks]*
+stands for the rarest, which are not kept. A run with no samples gives no lines.
 
 _export/report.html_ stays under 2 MB, and says what it leaves out to do so.
 

@@ -24,9 +24,23 @@ struct change {
 };
 
 static const char *const views[] = {
-    "status.json", "diagnosis",   "diagnosis.json",  "stacks",
-    "stacks.json", "profile",     "profile.json",    "traffic.csv",
-    "runs.json",   "rank0.jsonl", "dumps/rank0.txt", "export/report.html",
+    "status.json",
+    "diagnosis",
+    "diagnosis.json",
+    "stacks",
+    "stacks.json",
+    "profile",
+    "profile.json",
+    "traffic.csv",
+    "hotspots",
+    "hotspots.json",
+    "resources",
+    "resources.json",
+    "export/hotspots.folded",
+    "runs.json",
+    "rank0.jsonl",
+    "dumps/rank0.txt",
+    "export/report.html",
 };
 
 static const char *path;

@@ -24,6 +24,9 @@ int native_observe(struct run *run, int rank, struct observation *seen, struct s
 /* Changes whenever the rank's FILE_DUMPS or FILE_STACKS does, and is 0 while it has none. */
 uint64_t native_version(struct run *run, int rank, enum file_kind kind);
 
+/* Of the run's folder, which changes whenever a host's samples do. */
+int native_stat_folder(struct run *run, struct stat *status);
+
 /* As stacks_visit. */
 int native_stacks(struct run *run, int rank, int (*visit)(struct snapshot *stacks, void *context),
                   void *context);

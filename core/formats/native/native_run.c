@@ -196,6 +196,14 @@ uint64_t native_version(struct run *run, int rank, enum file_kind kind)
     return checksum(&stamp, sizeof(stamp), 0) | 1;
 }
 
+int native_stat_folder(struct run *run, struct stat *status)
+{
+    int folder = rank_files_open_run(&native_run_of(run)->files);
+    int error = folder < 0 ? folder : fstat(folder, status) ? -errno : 0;
+    file_close(&folder);
+    return error;
+}
+
 int native_stacks(struct run *run, int rank, int (*visit)(struct snapshot *stacks, void *context),
                   void *context)
 {

@@ -78,7 +78,7 @@ def test_every_file_column_and_key_of_a_hung_job_is_in_a_man_page(source, mount)
         for file in files:
             if file.endswith(".json"):
                 names |= keys(json.loads(view.bytes(file)))
-        for table in "status", "runs", "profile", "traffic.csv":
+        for table in "status", "runs", "profile", "hotspots", "resources", "traffic.csv":
             head = re.search(r"^[^#].*", view.bytes(table).decode(), re.M)[0]
             names |= set(re.findall(r"\w+", head))
         names |= keys(view.events(0))
