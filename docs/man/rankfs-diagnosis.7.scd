@@ -111,8 +111,10 @@ not say which of several groups they belong to, clocks must agree within 5 ms.
 
 *waiting*
 	A rank has not issued a collective or posted a message that others wait for,
-	with one of the *missing-* causes, or its GPU has not started one. A rank
-	whose dump is missing, damaged or from an earlier launch is always a suspect.
+	with one of the *missing-* causes, or its GPU has not started one. Or its GPU
+	is behind: it has not finished a collective that needs every member, and that
+	a peer finished in under half the timeout. That rule also serves live jobs. A
+	rank whose dump is missing, damaged or from an earlier launch is always a suspect.
 
 *deadlock*
 	Ranks wait in a *cycle*, or differ on a collective's operation, size or type
@@ -124,6 +126,9 @@ not say which of several groups they belong to, clocks must agree within 5 ms.
 
 *ok*
 	Every recorded operation has ended.
+
+Where a dump has only its unfinished entries, its counters stand in for the rest. They
+also count messages, so they are not used for a group that may carry any.
 
 # SITES
 

@@ -32,7 +32,8 @@ void group_join(struct group *group, int rank, uint64_t issued)
     if (count && all[count - 1].rank == rank)
         all[count - 1].issued = MAX(all[count - 1].issued, issued);
     else
-        buffer_append(&group->memberships, &(struct group_membership){rank, issued}, sizeof(*all));
+        buffer_append(&group->memberships, &(struct group_membership){rank, issued, 0},
+                      sizeof(*all));
 }
 
 struct group_callers *group_add_call(struct group *group, int rank, const struct group_call *call)
@@ -137,6 +138,10 @@ static struct mismatch compare_place(struct group *group, struct group_callers *
 
 void group_compare(struct group *group)
 {
+    const struct group_membership *all = BUFFER_ITEMS(&group->memberships, struct group_membership);
+    for (size_t i = 0; i < BUFFER_COUNT(&group->memberships, struct group_membership); i++)
+        group->most_finished = MAX(group->most_finished, all[i].finished);
+
     table_free(&group->history_index);
     sorted_sort(&group->history, sizeof(struct group_callers), compare_sequences);
     group->mismatch = (struct mismatch){0};
@@ -177,4 +182,12 @@ void group_add_issuers(const struct group *group, uint64_t sequence, struct rank
     for (size_t i = 0; i < BUFFER_COUNT(&group->memberships, struct group_membership); i++)
         if (all[i].issued >= sequence)
             ranks_add(issuers, all[i].rank);
+}
+
+void group_add_finishers(const struct group *group, uint64_t sequence, struct ranks *finishers)
+{
+    const struct group_membership *all = BUFFER_ITEMS(&group->memberships, struct group_membership);
+    for (size_t i = 0; i < BUFFER_COUNT(&group->memberships, struct group_membership); i++)
+        if (all[i].finished >= sequence)
+            ranks_add(finishers, all[i].rank);
 }

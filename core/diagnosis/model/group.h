@@ -65,7 +65,8 @@ struct group_callers {
 
 struct group_membership {
     int rank;
-    uint64_t issued; /* how many collectives */
+    uint64_t issued;   /* how many collectives */
+    uint64_t finished; /* how many of the first are known to have ended without a failure */
 };
 
 /* Where the members first made calls that do not agree. */
@@ -93,6 +94,7 @@ struct group {
     struct buffer history; /* of struct group_callers; by sequence once group_compare has run */
     struct table history_index;
     struct mismatch mismatch;
+    uint64_t most_finished; /* by any member */
 };
 
 void group_free(struct group *group);
@@ -104,7 +106,8 @@ void group_join(struct group *group, int rank, uint64_t issued);
 /* Adds `rank` to those that made `call`. Gives their record until the next call, or NULL. */
 struct group_callers *group_add_call(struct group *group, int rank, const struct group_call *call);
 
-/* Call it after the last group_add_call, and before the functions below. It sets `mismatch`. */
+/* Call it after the last group_add_call, and before the functions below. It sets the last two
+ * fields. */
 void group_compare(struct group *group);
 
 /* NULL if the rank's data does not mention the group. */
@@ -112,6 +115,9 @@ struct group_membership *group_membership(const struct group *group, int rank);
 
 /* Adds the members that have issued collective number `sequence`. */
 void group_add_issuers(const struct group *group, uint64_t sequence, struct ranks *issuers);
+
+/* Adds the members that have finished collective number `sequence`. */
+void group_add_finishers(const struct group *group, uint64_t sequence, struct ranks *finishers);
 
 /* Gives the calls made as collective `sequence`, and returns how many there are. */
 size_t group_calls(const struct group *group, uint64_t sequence, struct group_callers **calls);

@@ -24,6 +24,7 @@ struct job_waiter {
     int tid;
     enum snapshot_activity activity;
     bool is_stream; /* it is in the first of its operations, and a rank lists its oldest first */
+    bool is_on_gpu; /* a stream that runs by itself, whatever the rank's processor does */
     bool needs_any; /* any one of its operations releases it */
     const char *call;
     const struct job_site *site;

@@ -31,14 +31,38 @@ static void put_deadlock(struct buffer *out, const struct report_draft *report)
         buffer_puts(out, ", unless a rank that polls does something else");
 }
 
+/* Whether the suspects' GPUs have ended all that they were given, while other GPUs wait. */
+static bool suspects_have_idle_gpus(const struct report_draft *report)
+{
+    const struct job *job = report->job;
+    struct ranks *suspects = &report->diagnosis->suspects;
+    bool any_waits = false;
+    for (size_t i = 0; i < job_member_count(job); i++) {
+        const struct job_member *member = job_member_at(job, i);
+        if (member->waiters.count && ranks_contain(suspects, member->rank))
+            return false;
+        any_waits |= member->waiters.count && job_waiter(job, member, 0)->is_on_gpu;
+    }
+    return any_waits && !job->blind_spot && !ranks_overlap(suspects, &report->job->absent);
+}
+
 static void put_stall(struct buffer *out, const struct report_draft *report)
 {
     struct ranks *stalled = &report->findings->stalled, *suspects = &report->diagnosis->suspects;
+    struct ranks *behind = &report->findings->waits.behind;
+    if (ranks_count(behind) && ranks_include(suspects, behind)) {
+        wording_put_ranks(out, ranks_word(behind, "the GPU of ", "the GPUs of "), behind);
+        buffer_printf(out, " %s behind, and may have failed", ranks_word(behind, "is", "are"));
+        return;
+    }
     if (report->job->is_post_mortem && ranks_count(suspects)) {
         ranks_put_text(out, suspects);
         buffer_printf(out, " %s not reached %s that others wait for",
                       ranks_word(suspects, "has", "have"),
                       cause_phrases[report->diagnosis->cause].missing);
+        if (suspects_have_idle_gpus(report))
+            buffer_puts(out, ranks_word(suspects, "; its processor is behind",
+                                        "; their processors are behind"));
         return;
     }
     ranks_put_text(out, stalled);

@@ -142,6 +142,8 @@ static void describe_suspect(struct report_draft *report, const struct job_membe
 {
     struct job *job = report->job;
     bool *accounted_for = &report->accounted_for[job_index(job, member)];
+    if (ranks_contain(&report->findings->waits.behind, member->rank))
+        return; /* its wait says where it is */
     if (job->is_post_mortem) {
         if (member->history.count && report->diagnosis->verdict == VERDICT_WAITING)
             describe_last_issued(report, member);

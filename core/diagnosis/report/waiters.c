@@ -1,5 +1,10 @@
 #include "diagnosis/report/waiters.h"
 
+#include "diagnosis/solve/blame.h"
+
+/* With more waits than this, those of GPUs are not all told. */
+#define STREAMS_TOLD 8
+
 struct edge_slot {
     uint64_t key;
     size_t number; /* from 1 */
@@ -147,18 +152,24 @@ static void put_operation(struct buffer *out, const struct account *account)
     wording_put_group(out, operation->group, account->wait->fault == CAUSE_COMM_MISMATCH);
 }
 
-static void put_if_under_way(struct buffer *out, const struct need *need)
+/* What is on a GPU's stream has been issued, but need not have begun. */
+static void put_if_under_way(struct buffer *out, const struct account *account)
 {
+    const struct need *need = account->need;
     const struct job_operation *operation = need->operation;
+    bool is_on_gpu = account->wait->waiter->is_on_gpu;
     if (need->firmness != NEED_UNDER_WAY)
         return;
-    if (operation->kind == SNAPSHOT_COLLECTIVE)
-        buffer_puts(out, operation->group->mismatch.cause &&
-                                 operation->group->mismatch.sequence == operation->sequence
-                             ? ", which all ranks have started, with sizes that do not agree"
-                             : ", which all ranks have started");
-    else if (!*operation->text)
+    if (operation->kind == SNAPSHOT_COLLECTIVE) {
+        struct mismatch mismatch = operation->group->mismatch;
+        buffer_printf(out, ", which all ranks have %s", is_on_gpu ? "issued" : "started");
+        if (mismatch.cause && mismatch.sequence == operation->sequence)
+            buffer_puts(out, ", with sizes that do not agree");
+    } else if (is_on_gpu) {
+        buffer_puts(out, ", which both ranks have issued");
+    } else if (!*operation->text) {
         buffer_puts(out, need->backlog ? ", which has been sent" : ", which may be under way");
+    }
 }
 
 /* "waits in MPI_Recv at a.c:8 for tag 1 from rank 2" */
@@ -170,7 +181,7 @@ static void describe_thread(struct statement *draft, const struct account *accou
         put_lock(out, account);
     } else if (need && need->operation) {
         put_operation(out, account);
-        put_if_under_way(out, need);
+        put_if_under_way(out, account);
     } else {
         bool any = account->any && ranks_count(account->targets) > 1;
         wording_put_ranks(out, any ? " for any of " : " for ", account->targets);
@@ -193,7 +204,7 @@ static void describe_stream(struct statement *draft, const struct account *accou
     wording_put_position(&draft->after, operation);
     if (need->awaited && need->awaited->kind == AWAITED_NOT_BEGUN)
         buffer_puts(&draft->after, ", which is issued there but has not begun");
-    put_if_under_way(&draft->after, need);
+    put_if_under_way(&draft->after, account);
 }
 
 static struct statement *draft_verb(struct report_draft *report, const struct account *account)
@@ -206,6 +217,23 @@ static struct statement *draft_verb(struct report_draft *report, const struct ac
     if (wait->waiter->activity == SNAPSHOT_POLLING)
         return statements_draft(&report->statements, section, "polls", "poll");
     return statements_draft(&report->statements, section, "waits", "wait");
+}
+
+/* "has not finished nccl:all_reduce at a.py:8, collective 11 of the default group, which ..." */
+static void describe_behind(struct report_draft *report, const struct account *account)
+{
+    const struct job_operation *collective = account->need->operation;
+    struct statement *draft = statements_draft(&report->statements, SECTION_FAULTS,
+                                               "has not finished", "have not finished");
+    struct ranks finishers = {0};
+    group_add_finishers(collective->group, collective->sequence, &finishers);
+    buffer_printf(&draft->gist, " %s", collective->type->name);
+    wording_put_callers(&draft->gist, account->site);
+    wording_put_position(&draft->after, collective);
+    wording_put_ranks(&draft->after, ", which ", &finishers);
+    buffer_puts(&draft->after, ranks_word(&finishers, " has", " have"));
+    statements_add(&report->statements, account->wait->member->rank);
+    ranks_free(&finishers);
 }
 
 static void describe(struct report_draft *report, struct account *account)
@@ -225,9 +253,51 @@ static void describe(struct report_draft *report, struct account *account)
     statements_add(&report->statements, wait->member->rank);
 }
 
+/*
+ * A GPU has a wait for each of its streams, and in a large job nearly all are for other GPUs that
+ * only wait too. So of each rank's, the first that is for a suspect is told, and the rest counted.
+ */
+struct stream_choice {
+    bool is_sparing;
+    struct ranks told, untold;
+};
+
+static bool is_worth_telling(struct report_draft *report, struct stream_choice *choice,
+                             const struct account *account)
+{
+    const struct solver_wait *wait = account->wait;
+    if (!choice->is_sparing || !wait->waiter->is_on_gpu)
+        return true;
+    const struct job_operation *operation = account->need ? account->need->operation : NULL;
+    bool is_beside_cause = operation && blame_omission(operation) < report->diagnosis->cause;
+    bool is_told = wait->firmness >= NEED_LOOSE && !is_beside_cause &&
+                   !ranks_contain(&choice->told, wait->member->rank) &&
+                   ranks_overlap(account->targets, &report->diagnosis->suspects);
+    ranks_add(is_told ? &choice->told : &choice->untold, wait->member->rank);
+    return is_told;
+}
+
+static void describe_untold(struct report_draft *report, struct stream_choice *choice)
+{
+    struct ranks rest = {0};
+    ranks_add_all(&choice->told, &report->diagnosis->suspects);
+    ranks_add_difference(&rest, &choice->untold, &choice->told);
+    buffer_puts(&statements_draft(&report->statements, SECTION_ASIDES, "is", "are")->gist,
+                " held up in turn; diagnosis.json lists every wait");
+    statements_add_all(&report->statements, &rest);
+    ranks_free(&rest);
+    ranks_free(&choice->told);
+    ranks_free(&choice->untold);
+}
+
 int waiters_describe(struct report_draft *report)
 {
     const struct waits *waits = &report->findings->waits;
+    struct stream_choice choice = {
+        .is_sparing =
+            report->diagnosis->verdict == VERDICT_WAITING && !report->findings->rests_on_pollers &&
+            ranks_count(&report->diagnosis->suspects) && waits_count(waits) > STREAMS_TOLD,
+    };
     struct table edges = {0};
     for (size_t i = 0, faults = 0; i < waits_count(waits); i++) {
         const struct solver_wait *wait = waits_at(waits, i);
@@ -245,10 +315,14 @@ int waiters_describe(struct report_draft *report)
         bool polls = wait->waiter->activity == SNAPSHOT_POLLING;
         wording_add_place(report, member, polls ? PLACE_RUNNING : PLACE_BLOCKED, wait->waiter->call,
                           account.site);
-        if (wait->fault || !report->accounted_for[job_index(report->job, member)])
+        if (wait->is_behind)
+            describe_behind(report, &account);
+        else if (wait->fault || (!report->accounted_for[job_index(report->job, member)] &&
+                                 is_worth_telling(report, &choice, &account)))
             describe(report, &account);
         ranks_free(&account.own_targets);
     }
+    describe_untold(report, &choice);
     int error = buffer_error(&edges.slots);
     table_free(&edges);
     return error;

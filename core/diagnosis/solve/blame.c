@@ -243,7 +243,7 @@ int blame_deadlock(struct waits *waits, struct diagnosis *diagnosis)
 /* The first kind that there is any of gives the suspects. */
 enum chain_end {
     END_LOST,         /* waited for, and silent or dead: whoever else is busy soon won't be */
-    END_BUSY,         /* waited for, and not waiting for another rank */
+    END_BUSY,         /* waited for, and not waiting for another rank; or its GPU is behind */
     END_LOST_ASIDE,   /* silent or dead: its last state may not show why it is needed */
     END_TRANSFERRING, /* waited for, and in a call that all ranks have matched */
     END_BUSY_ASIDE,   /* not waiting, while others are in calls that name no rank */
@@ -365,6 +365,7 @@ int blame_stall(struct waits *waits, struct ranks *waiting, struct ranks *ends)
     for (size_t next = 0; next < BUFFER_COUNT(&search.queue, const struct job_member *); next++)
         follow_member(&search, BUFFER_ITEMS(&search.queue, const struct job_member *)[next]);
     look_aside(&search);
+    ranks_add_all(&search.ends[END_BUSY], &waits->behind);
 
     for (enum chain_end end = 0; end < END_COUNT; end++) {
         if (ranks_count(ends) == 0)

@@ -11,7 +11,7 @@ static bool is_stalled(const struct job *job, const struct solver_wait *wait)
 {
     const struct job_member *member = wait->member;
     if (job->is_post_mortem || member->gave_up)
-        return wait->firmness >= NEED_LOOSE;
+        return wait->firmness >= NEED_LOOSE || wait->is_behind;
     /* The ranks of a healthy job take a good while to start, and wait for nobody. */
     bool starting = member->phase == SNAPSHOT_STARTING && wait->firmness == NEED_NONE;
     return (member->stalled || (!job->live && !starting && job_holds_still(job, member))) &&
@@ -123,7 +123,7 @@ static int try_crash_or_stall(struct findings *findings, struct diagnosis *diagn
     } else if (is_stall) {
         diagnosis->verdict = VERDICT_WAITING;
         ranks_add_all(&diagnosis->suspects, &awaited);
-        if (job->is_post_mortem)
+        if (job->is_post_mortem && !ranks_count(&findings->waits.behind))
             diagnosis->cause = find_omission(&findings->waits, &awaited);
     }
     ranks_free(&waiting);

@@ -87,6 +87,40 @@ static struct awaited_ranks *stream_collective(const struct waits *waits,
 }
 
 /*
+ * Whether others have finished the collective, which they cannot do without this rank's part in it.
+ * No rank can then be holding it up, unless one has stopped in the middle of it.
+ */
+static bool is_behind(const struct waits *waits, const struct solver_wait *wait)
+{
+    struct awaited_ranks *awaited = stream_collective(waits, wait);
+    if (!awaited || !wait->waiter->is_on_gpu || !job_holds_still(waits->job, wait->member))
+        return false;
+    const struct job_operation *collective = wait_need(waits, wait, 0)->operation;
+    return collective->type->shape == SHAPE_ALL &&
+           collective->sequence <= collective->group->most_finished &&
+           (awaited->kind == AWAITED_NOT_BEGUN || !ranks_count(&awaited->ranks));
+}
+
+/* A GPU that is behind has failed, or has not said how far it is. Its other waits mean nothing. */
+static bool add_wait_if_behind(struct waits *waits, const struct job_member *member)
+{
+    for (uint32_t i = 0; i < member->waiters.count; i++) {
+        if (!job_waiter(waits->job, member, i)->is_on_gpu)
+            continue;
+        size_t needs_size = waits->need_list.size;
+        struct solver_wait wait = make_wait(waits, member, i);
+        if (is_behind(waits, &wait)) {
+            wait.is_behind = true;
+            wait.firmness = NEED_NONE;
+            ranks_add(&waits->behind, member->rank);
+            return buffer_append(&waits->list, &wait, sizeof(wait));
+        }
+        waits->need_list.size = needs_size;
+    }
+    return false;
+}
+
+/*
  * Ranks queue ahead by different amounts. So behind a collective that every member is in, it means
  * nothing that others have not issued what this rank has. And a stream that has not begun a
  * collective, which others have, waits for something that no trace shows.
@@ -97,6 +131,10 @@ static void add_waits(struct waits *waits, const struct job_member *member)
     own->first = (uint32_t)waits_count(waits);
     if (member->state == RANK_COMPLETE && !member->gave_up)
         return;
+    if (add_wait_if_behind(waits, member)) {
+        own->count = 1;
+        return;
+    }
     bool is_held_up = false;
     for (uint32_t i = 0; i < member->waiters.count; i++) {
         const struct job_waiter *waiter = job_waiter(waits->job, member, i);
@@ -179,7 +217,8 @@ int waits_build(struct waits *waits, struct job *job)
     int error = waits->by_member ? needs_init(&waits->needs, job) : -ENOMEM;
     for (size_t i = 0; i < job_member_count(job) && !error; i++)
         add_waits(waits, job_member_at(job, i));
-    if (error || waits->needs.failed || waits->list.failed || waits->need_list.failed)
+    if (error || waits->needs.failed || waits->list.failed || waits->need_list.failed ||
+        waits->behind.ranges.failed)
         return -ENOMEM;
 
     struct graph *graph = &waits->needs.graph;
@@ -201,6 +240,7 @@ void waits_free(struct waits *waits)
     buffer_free(&waits->list);
     buffer_free(&waits->need_list);
     free(waits->by_member);
+    ranks_free(&waits->behind);
 }
 
 int waits_solve(struct waits *waits, bool pollers_may_act)

@@ -9,6 +9,7 @@ struct solver_wait {
     struct slice needs;
     enum firmness firmness; /* that of its firmest need */
     uint32_t node;
+    bool is_behind; /* a GPU is in a collective that other members have finished */
 
     /* If it is at the root of a deadlock: its most specific fault, and the need that shows it. */
     enum cause fault;
@@ -21,6 +22,7 @@ struct waits {
     struct buffer list; /* of struct solver_wait, by rank */
     struct buffer need_list;
     struct slice *by_member;
+    struct ranks behind;   /* those whose one wait `is_behind` */
     uint32_t pollers_node; /* free if the ranks that poll may give up and do something else */
 };
 

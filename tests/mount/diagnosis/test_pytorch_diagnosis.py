@@ -109,7 +109,18 @@ class Job:
             self.record(rank, "0", name, "scheduled", True)
         self.record(rank, "0", "coalesced", state, True)
 
-    def verdict(self, source, ring=2000, lost=(), names={}):
+    def counters(self, rank):
+        """By a group's place among the rank's. They go by its last message or collective."""
+        found = {}
+        for entry in self.entries[rank]:
+            number = entry["p2p_seq_id" if entry["is_p2p"] else "collective_seq_id"]
+            own = found.setdefault(str(entry["pg_id"]), {"last_completed_collective": -1})
+            own["last_enqueued_collective"] = number
+            if entry["retired"]:
+                own["last_completed_collective"] = number
+        return found
+
+    def verdict(self, source, ring=2000, lost=(), names={}, only_active=False):
         """`names` gives groups other names than their keys."""
         for rank, entries in enumerate(self.entries):
             for entry in entries:
@@ -121,6 +132,9 @@ class Job:
                 if rank in ranks
             }
             dump = {"version": "2.10", "pg_config": config, "entries": entries[-ring:]}
+            if only_active:
+                dump["entries"] = [entry for entry in entries if not entry["retired"]]
+                dump["pg_status"] = self.counters(rank)
             if rank not in lost:
                 (source / f"nccl_trace_rank_{rank}").write_bytes(pickle.dumps(dump, 2))
         return verdict(source)
@@ -248,6 +262,82 @@ def test_a_collective_that_all_have_issued_blames_only_a_lost_rank(source):
     job.call("all_reduce", range(3), "scheduled")
     assert job.verdict(source, lost=[2]) == ("waiting", "missing-collective", [2])
     assert job.verdict(source) == ("unknown", None, [])
+
+
+def pairs_job():
+    """Two pairs, whose groups have the numbers for names that PyTorch gives."""
+    job = Job(4, **{"1": [0, 1], "2": [2, 3]})
+    job.call("all_gather", [0, 1], group="1")
+    job.call("all_gather", [2, 3], group="2")
+    return job
+
+
+@pytest.mark.parametrize("only_active", [False, True])
+@pytest.mark.parametrize("has_issued_the_next", [False, True])
+def test_a_gpu_that_has_not_finished_what_its_peers_have_is_behind(source, only_active, has_issued_the_next):
+    job = pairs_job()
+    job.call("all_gather", [2], group="2")
+    job.call("all_gather", [3], "scheduled", "2")
+    job.call("all_reduce", range(3 + has_issued_the_next), "scheduled")
+    job.call("all_gather", [0], "scheduled", "1")  # rank 1 has queued less, and is innocent
+    assert job.verdict(source, only_active=only_active) == ("waiting", None, [3])
+    assert Cat(source).text("diagnosis").splitlines()[:2] == [
+        "waiting: the GPU of rank 3 is behind, and may have failed",
+        "rank 3 has not finished nccl:all_gather, collective 2 of group 2, which rank 2 has",
+    ]
+
+
+def test_a_collective_that_a_timeout_ended_on_one_rank_leaves_no_other_behind(source):
+    job = Job(3)
+    job.call("all_reduce", [0])
+    job.call("all_reduce", [1, 2], "scheduled")
+    times = {"time_created_ns": START, "time_discovered_completed_ns": START + 601 * 10**9}
+    job.entries[0][-1] |= times | {"timeout_ms": 600_000}
+    assert job.verdict(source) == ("unknown", None, [])
+    assert "which all ranks have issued" in Cat(source).text("diagnosis")
+
+
+def test_a_broadcast_that_its_root_has_finished_leaves_nobody_behind(source):
+    job = Job(3)
+    job.call("broadcast", [0])
+    job.call("broadcast", [1, 2], "scheduled")
+    assert job.verdict(source) == ("unknown", None, [])
+
+
+def test_an_idle_gpu_shows_that_the_processor_is_behind(source):
+    job = pairs_job()
+    for _ in range(7):
+        job.call("send 0->3", [0])
+        job.call("recv 3<-0", [3])
+    job.call("all_gather", [2], "scheduled", "2")
+    job.call("all_reduce", [0, 1], "scheduled")
+    assert job.verdict(source, only_active=True) == ("waiting", "missing-collective", [3])
+    text = Cat(source).text("diagnosis")
+    assert text.splitlines()[0].endswith("its processor is behind")
+    assert "collective 7" not in text  # which is how many messages it has received
+
+
+def test_a_job_that_ends_in_a_batch_with_no_recorded_end_is_not_ok(source):
+    for path in (FIXTURES / "verdicts/made-up-nccl2-healthy").iterdir():
+        dump = json.loads(path.read_text())
+        (source / path.name).write_text(json.dumps(dump | {"entries": dump["entries"][:-1]}))
+    assert verdict(source) == ("unknown", None, [])
+    assert "batched send or recv" in Cat(source).text("diagnosis")
+
+
+@pytest.mark.parametrize(
+    "folder, suspects, phrases",
+    [
+        ("gpu_error_1st", [12, 14], ["GPUs of ranks 12 and 14", "collective 42806 of group 42"]),
+        ("lock_gil_1st", [9, 14], ["ranks 9 and 14", "processors are behind", "nccl:all_to_all"]),
+    ],
+)
+def test_real_nccl_jobs_are_explained_in_three_lines(folder, suspects, phrases):
+    if not SHARED_TRACES.exists():
+        pytest.skip("the shared traces are absent")
+    assert verdict(SHARED_TRACES / "nvidia" / folder)[::2] == ("waiting", suspects)
+    lines = Cat(SHARED_TRACES / "nvidia" / folder).text("diagnosis").splitlines()
+    assert all(phrase in "".join(lines[:3]) for phrase in phrases) and len(lines) <= 6, lines
 
 
 def test_a_large_job_is_told_in_a_few_lines(source):

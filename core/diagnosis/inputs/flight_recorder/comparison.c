@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/sorted.h"
+#include "diagnosis/inputs/runtimes.h"
 
 /* Two launches are at least this far apart. */
 #define RELAUNCH_TIME (10 * SECOND)
@@ -15,6 +16,8 @@
 
 /* A dump that is written because of a timeout is written within this time of it. */
 #define DUMP_TIME (60 * SECOND)
+
+#define NAMELESS "a collective"
 
 /* Whether one rank has ended collectives well past the place where the other has stopped. */
 static bool is_past(const struct dump_progress *one, const struct dump_progress *other)
@@ -52,19 +55,6 @@ int64_t dumps_find_stale(const struct dumps *dumps, struct ranks *stale)
         }
     }
     return least;
-}
-
-static int compare_dumps(const void *left, const void *right)
-{
-    const struct rank_dump *a = left, *b = right;
-    return COMPARE(a->rank, b->rank);
-}
-
-static bool is_wrapped(const struct dumps *dumps, int rank)
-{
-    struct rank_dump key = {.rank = rank};
-    size_t index = sorted_find(&dumps->ranks, sizeof(key), &key, compare_dumps);
-    return BUFFER_ITEMS(&dumps->ranks, struct rank_dump)[index].is_wrapped;
 }
 
 /*
@@ -150,6 +140,57 @@ static bool has_failed(const struct dumps *dumps, const struct group *group, uin
     return after_timeout > -FILE_TIME_STEP && (most == sequence || after_timeout < DUMP_TIME);
 }
 
+/* Stands for the collective that a dump with no entries shows to be pending in its counters. */
+static void add_nameless(struct dumps *dumps, const struct dump_progress *progress)
+{
+    struct job *job = dumps->job;
+    static const struct place nowhere;
+    struct issued issued = {
+        .rank = progress->rank,
+        .dump_delay = INT64_MAX,
+        .operation = {.kind = SNAPSHOT_COLLECTIVE,
+                      .flags = SNAPSHOT_SYNCHRONOUS,
+                      .peer = SNAPSHOT_UNKNOWN,
+                      .type = runtime_call_type(job, NAMELESS, strlen(NAMELESS)),
+                      .site = job_site(job, &nowhere),
+                      .text = "",
+                      .group = progress->group,
+                      .sequence = progress->completed + 1}};
+    buffer_append(&dumps->pending, &issued, sizeof(issued));
+}
+
+/*
+ * A dump may be asked for with only its unfinished entries, or with none. Its counters stand in for
+ * the rest, except in a group that may carry messages, as they count those too. An abort completes
+ * everything, so they show success only on a rank that still waits.
+ */
+static void take_counters(struct dumps *dumps, struct dump_progress *members, size_t count)
+{
+    bool has_messages = false, has_collectives = members->group->is_default;
+    for (size_t i = 0; i < count; i++) {
+        has_messages |= members[i].has_messages;
+        has_collectives |= members[i].last > 0;
+    }
+    for (struct dump_progress *each = members; each < members + count; each++) {
+        const struct rank_dump *dump = dumps_of_rank(dumps, each->rank);
+        struct group_membership *own = group_membership(each->group, each->rank);
+        if (!own)
+            continue;
+        own->finished = each->last_finished;
+        if (has_messages || !has_collectives || !dump->is_wrapped || each->last > each->enqueued)
+            continue;
+        if (dump->has_pending && !each->last_ended)
+            own->finished = each->completed;
+        if (each->last)
+            continue;
+        own->issued = each->last = each->enqueued;
+        each->last_ended = each->completed;
+        dumps->has_counters |= each->enqueued > 0;
+        if (!dump->latest.type && each->completed < each->enqueued)
+            add_nameless(dumps, each);
+    }
+}
+
 /* A member has issued every collective in which another has succeeded, whatever its dump says. */
 static void find_early(struct dumps *dumps, const struct dump_progress *members, size_t count)
 {
@@ -157,7 +198,8 @@ static void find_early(struct dumps *dumps, const struct dump_progress *members,
     for (size_t i = 0; i < count; i++)
         last_success = MAX(last_success, members[i].last_success);
     for (const struct dump_progress *each = members; each < members + count; each++)
-        if (each->last < last_success && (each->last || !is_wrapped(dumps, each->rank)))
+        if (each->last < last_success &&
+            (each->last || !dumps_of_rank(dumps, each->rank)->is_wrapped))
             ranks_add(&dumps->early, each->rank);
 }
 
@@ -165,12 +207,13 @@ static void find_early(struct dumps *dumps, const struct dump_progress *members,
 static bool add_group_failure(struct dumps *dumps, struct dump_progress *members, size_t count)
 {
     struct group *group = members->group;
+    take_counters(dumps, members, count);
     group_compare(group);
     find_early(dumps, members, count);
     set_back_latecomers(dumps, members, count);
     uint64_t least = UINT64_MAX, most = 0;
     for (size_t i = 0; i < count; i++) {
-        if (members[i].last || !is_wrapped(dumps, members[i].rank))
+        if (members[i].last || !dumps_of_rank(dumps, members[i].rank)->is_wrapped)
             least = MIN(least, members[i].last);
         most = MAX(most, members[i].last_ended);
     }

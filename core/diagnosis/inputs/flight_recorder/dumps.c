@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/sorted.h"
 #include "diagnosis/inputs/runtimes.h"
 #include "formats/line.h"
 #include "torch_events/flight_entry.h"
@@ -12,10 +13,18 @@
 /* A collective that completed this soon after it was issued was not ended by an abort. */
 #define QUICK_COMPLETION SECOND
 
+#define HOW_TO_SEE_MESSAGES \
+    ", so a rank that hangs in one looks idle here; run the job under rankfs-run to see them"
+#define GLOO_BLIND_SPOT "gloo records no send or recv" HOW_TO_SEE_MESSAGES
+#define BATCH_BLIND_SPOT \
+    "nccl2 does not record when a batched send or recv ends" HOW_TO_SEE_MESSAGES
+
 /* A group as this rank knows it. */
 struct own_group {
     uint64_t key;            /* of its name */
     struct json_span listed; /* its ranks in its own order. Gloo lists none */
+    int64_t counter_place;   /* of its counters among the rank's, or -1 */
+    int64_t name_number;     /* PyTorch names groups by counting them, unless told to hash; or -1 */
     struct dump_progress progress;
 };
 
@@ -27,6 +36,7 @@ struct dump_reading {
     struct table groups; /* of struct own_group */
     struct rank_dump dump;
     bool marks_completion; /* as NCCL does, and gloo does not */
+    bool ends_in_batch;
     int64_t order;
 
     /* A batch has several entries with one number, of which the last stands for the collective. */
@@ -78,6 +88,8 @@ static struct own_group *find_group(struct dump_reading *reading, struct json_sp
         fill_group(reading->job, group, name, description, own->listed);
     if (is_default)
         reading->dumps->default_group = group;
+    if (!json_integer(name, &own->name_number))
+        own->name_number = -1;
     own->progress = (struct dump_progress){reading->dump.rank, group, .group_place = -1};
     return own;
 }
@@ -93,6 +105,19 @@ struct collective_times dumps_times(const struct dumps *dumps, const struct grou
     const struct collective_times *times =
         TABLE_FIND(&dumps->times, struct collective_times, times_key(group, sequence));
     return times ? *times : (struct collective_times){0};
+}
+
+static int compare_dumps(const void *left, const void *right)
+{
+    const struct rank_dump *a = left, *b = right;
+    return COMPARE(a->rank, b->rank);
+}
+
+const struct rank_dump *dumps_of_rank(const struct dumps *dumps, int rank)
+{
+    struct rank_dump key = {.rank = rank};
+    return BUFFER_ITEMS(&dumps->ranks, struct rank_dump) +
+           sorted_find(&dumps->ranks, sizeof(key), &key, compare_dumps);
 }
 
 static bool completed_quickly(const struct flight_entry *entry)
@@ -183,6 +208,10 @@ static void note_progress(struct dump_progress *progress, const struct flight_en
         progress->last_time = entry->created;
         progress->last = sequence;
     }
+    if (entry->completed &&
+        (entry->completion <= 0 || entry->timeout <= 0 ||
+         time_between(entry->created, entry->completion) * 2 < (double)entry->timeout))
+        progress->last_finished = MAX(progress->last_finished, sequence);
     if (ended)
         progress->last_ended = MAX(progress->last_ended, sequence);
     if (ended && progress->first_pending == sequence)
@@ -255,6 +284,13 @@ static struct job_operation read_operation(struct dump_reading *reading,
     };
 }
 
+/* The NCCL backend of PyTorch 2.15 retires a batch's messages as it issues them. */
+static bool is_let_go_at_once(const struct flight_entry *entry)
+{
+    return json_starts(entry->call, "nccl2:") && entry->peer >= 0 && entry->retired &&
+           !entry->started;
+}
+
 static int take_entry(struct dump_reading *reading, const struct flight_entry *entry)
 {
     struct rank_dump *dump = &reading->dump;
@@ -266,13 +302,22 @@ static int take_entry(struct dump_reading *reading, const struct flight_entry *e
     dump->first_time = dump->first_time ?: entry->created;
     dump->last_time = MAX(dump->last_time, entry->created);
     reading->marks_completion |= entry->completed;
-    reading->dumps->hides_messages |= json_starts(entry->call, "gloo:");
+    own->progress.has_messages |= entry->message_sequence > 0 || entry->peer >= 0;
+    bool is_gloo = json_starts(entry->call, "gloo:");
+    reading->ends_in_batch = is_let_go_at_once(entry);
+    if (is_gloo || reading->ends_in_batch)
+        reading->dumps->blind_spot = is_gloo ? GLOO_BLIND_SPOT : BATCH_BLIND_SPOT;
     reading->dumps->lacks_file_times |=
         entry->created <= 0 || dump_delay(reading, entry) < -FILE_TIME_STEP;
 
-    struct issued issued = {dump->rank, ++reading->order, entry->message_sequence,
-                            dump_delay(reading, entry), read_operation(reading, own, entry)};
-    bool ended = entry->completed || (entry->retired && !reading->marks_completion);
+    struct issued issued = {dump->rank,
+                            ++reading->order,
+                            entry->message_sequence,
+                            dump_delay(reading, entry),
+                            read_operation(reading, own, entry),
+                            .is_on_gpu = !is_gloo};
+    bool ended = entry->completed || (entry->retired && !reading->marks_completion) ||
+                 reading->ends_in_batch;
     if (entry->kind == ENTRY_BATCH) {
         bool of_messages = dump->latest.type && dump->latest.kind != SNAPSHOT_COLLECTIVE;
         if (ended)
@@ -287,6 +332,7 @@ static int take_entry(struct dump_reading *reading, const struct flight_entry *e
         note_progress(&own->progress, entry, ended);
         note_success(&own->progress, &issued.operation, entry, ended);
     }
+    dump->has_pending |= !ended && !entry->retired;
     if (!ended)
         buffer_append(&reading->dumps->pending, &issued, sizeof(issued));
     dump->latest = issued.operation;
@@ -301,27 +347,68 @@ static int take_line(char *text, size_t size, void *context)
     return flight_entry_parse(&entry, line.args) ? take_entry(context, &entry) : 0;
 }
 
-/*
- * A dump can be asked for without its entries. The counters stand in only then, as they also count
- * messages, and only for the default group, as they do not name theirs.
- */
-static int take_counters(struct dump_reading *reading, struct json_span counters)
+static int compare_name_numbers(const void *left, const void *right)
 {
-    struct flight_entry entry = {.group = JSON_SPAN(DEFAULT_GROUP)};
-    int64_t completed = 0;
-    json_integer(json_find(counters, "last_completed_collective"), &completed);
-    if (!json_integer(json_find(counters, "last_enqueued_collective"), &entry.sequence) ||
-        entry.sequence <= 0)
-        return 0;
-    entry.completed = completed >= entry.sequence;
-    entry.completion = 1;
-    int error = take_entry(reading, &entry);
-    reading->held_group = NULL;
+    const struct own_group *a = *(struct own_group *const *)left,
+                           *b = *(struct own_group *const *)right;
+    return COMPARE(a->name_number, b->name_number);
+}
+
+/*
+ * Counters go by a group's place among the rank's own, which only its entries give. But places and
+ * names both rise in the order of making, so if each group has a counter, they pair off in order.
+ */
+static int find_places(const struct buffer *groups, struct json_span counters)
+{
+    struct buffer places = {0};
+    struct json_member each;
+    for (struct json_walk walk = json_walk_object(counters); json_next_member(&walk, &each);)
+        buffer_append(&places, &(int){json_rank(each.key)}, sizeof(int));
+    sorted_sort(&places, sizeof(int), sorted_by_int);
+
+    struct own_group **all = BUFFER_ITEMS(groups, struct own_group *);
+    size_t count = BUFFER_COUNT(groups, struct own_group *);
+    bool pair_off = count == BUFFER_COUNT(&places, int);
+    for (size_t i = 0; i < count && pair_off; i++)
+        pair_off = all[i]->name_number >= 0 &&
+                   (all[i]->progress.group_place < 0 ||
+                    all[i]->progress.group_place == BUFFER_ITEMS(&places, int)[i]);
+    for (size_t i = 0; i < count; i++) {
+        const struct dump_progress *progress = &all[i]->progress;
+        all[i]->counter_place = progress->group_place >= 0    ? progress->group_place
+                                : pair_off                    ? BUFFER_ITEMS(&places, int)[i]
+                                : progress->group->is_default ? 0
+                                                              : -1;
+    }
+    int error = buffer_error(&places);
+    buffer_free(&places);
     return error;
 }
 
+static uint64_t read_counter(struct json_span counters, const char *name)
+{
+    int64_t count = 0;
+    json_integer(json_find(counters, name), &count);
+    return (uint64_t)MAX(count, 0);
+}
+
+static void add_progress(struct dump_reading *reading, struct own_group *own,
+                         struct json_span counters)
+{
+    struct dump_progress *progress = &own->progress;
+    counters =
+        json_find(counters, texts_format(reading->job->texts, "%" PRId64, own->counter_place));
+    progress->enqueued = read_counter(counters, "last_enqueued_collective");
+    progress->completed = read_counter(counters, "last_completed_collective");
+    reading->dump.is_wrapped |= progress->enqueued && !reading->order;
+    group_join(progress->group, progress->rank, progress->last);
+    buffer_append(&reading->dumps->progress, progress, sizeof(*progress));
+    if (progress->group->is_default)
+        reading->dump.in_default = *progress;
+}
+
 /* A rank is a member of the groups that it lists, also of those that it has not used. */
-static int join_groups(struct dump_reading *reading)
+static int join_groups(struct dump_reading *reading, struct json_span counters)
 {
     struct json_member each;
     bool failed = !find_group(reading, JSON_SPAN(DEFAULT_GROUP), (struct json_span){0});
@@ -329,16 +416,17 @@ static int join_groups(struct dump_reading *reading)
         if (each.key.size)
             failed |= !find_group(reading, each.key, json_inside(json_find(each.value, "desc")));
 
-    const struct own_group *groups = BUFFER_ITEMS(&reading->groups.slots, struct own_group);
+    struct buffer groups = {0};
     for (size_t i = 0; i < BUFFER_COUNT(&reading->groups.slots, struct own_group); i++) {
-        const struct dump_progress *progress = &groups[i].progress;
-        if (!progress->group)
-            continue;
-        group_join(progress->group, progress->rank, progress->last);
-        buffer_append(&reading->dumps->progress, progress, sizeof(*progress));
-        if (progress->group->is_default)
-            reading->dump.in_default = *progress;
+        struct own_group *own = &BUFFER_ITEMS(&reading->groups.slots, struct own_group)[i];
+        if (own->progress.group)
+            buffer_append(&groups, &own, sizeof(struct own_group *));
     }
+    sorted_sort(&groups, sizeof(struct own_group *), compare_name_numbers);
+    failed |= find_places(&groups, counters) || groups.failed;
+    for (size_t i = 0; i < BUFFER_COUNT(&groups, struct own_group *); i++)
+        add_progress(reading, BUFFER_ITEMS(&groups, struct own_group *)[i], counters);
+    buffer_free(&groups);
     return failed ? -ENOMEM : 0;
 }
 
@@ -357,10 +445,9 @@ int dumps_add(struct dumps *dumps, struct run *run, int rank)
         extent.modified % SECOND ? extent.modified : extent.modified + SECOND - 1;
     if (!error)
         error = stream_each_line(lines, take_line, &reading);
-    if (!error && !reading.order)
-        error = take_counters(&reading, json_find(json_find(header, "pg_status"), DEFAULT_GROUP));
     release_held(&reading);
-    error = error ?: join_groups(&reading);
+    error = error ?: join_groups(&reading, json_find(header, "pg_status"));
+    dumps->ends_in_batch |= reading.ends_in_batch;
     buffer_append(&dumps->ranks, &reading.dump, sizeof(reading.dump));
 
     stream_release(lines);

@@ -18,6 +18,7 @@ struct issued {
     int64_t message_sequence; /* which the messages of a batch share */
     int64_t dump_delay;       /* from its issuing to the writing of the rank's file */
     struct job_operation operation;
+    bool is_on_gpu;
 };
 
 /* How far one rank has come in one group. */
@@ -32,6 +33,13 @@ struct dump_progress {
     uint64_t last_success;
     uint64_t unproven;       /* a later one that has ended, perhaps by a failure; or 0 */
     int64_t unproven_ending; /* when it completed, if the backend says */
+
+    uint64_t last_finished; /* the last that completed well before its timeout */
+    bool has_messages;
+
+    /* The backend's own counts, or 0. Each is of collectives or of messages, whichever came last.
+     */
+    uint64_t enqueued, completed;
 };
 
 /* What all the dumps say of the timing of one collective. */
@@ -46,7 +54,8 @@ struct collective_times {
 
 struct rank_dump {
     int rank;
-    bool is_wrapped;               /* its oldest entries are gone */
+    bool is_wrapped; /* its oldest entries are gone, or were left out */
+    bool has_pending;
     int64_t first_time, last_time; /* of its entries; 0 if it has none */
     int64_t written;               /* its file's time, which a copy makes later than the dump */
     struct dump_progress in_default;
@@ -64,12 +73,17 @@ struct dumps {
     struct group *default_group; /* it holds every rank */
     struct ranks early;          /* they have gone on since their dumps, as others' dumps show */
     bool has_mismatch;           /* that the job has not got past */
-    bool hides_messages;         /* a backend was used that records no sends and receives */
+    const char *blind_spot;      /* as in struct job */
+    bool has_counters;           /* that stand in for entries */
+    bool ends_in_batch;          /* some rank's last entry is a message whose end is not recorded */
 };
 
 /* Adds the whole dump of one rank. Ranks come in rising order. */
 int dumps_add(struct dumps *dumps, struct run *run, int rank);
 void dumps_free(struct dumps *dumps);
+
+/* The dump of a rank that has been added. */
+const struct rank_dump *dumps_of_rank(const struct dumps *dumps, int rank);
 
 /* Zeros if no dump has that collective. */
 struct collective_times dumps_times(const struct dumps *dumps, const struct group *group,

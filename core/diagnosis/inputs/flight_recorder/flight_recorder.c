@@ -107,6 +107,7 @@ static uint32_t find_waiter(struct job *job, struct job_member *member, struct t
     return job_add_waiter(job, member,
                           &(struct job_waiter){.activity = SNAPSHOT_BLOCKED,
                                                .is_stream = true,
+                                               .is_on_gpu = issued->is_on_gpu,
                                                .call = operation->type->name,
                                                .site = operation->site});
 }
@@ -168,9 +169,12 @@ static struct conclusion conclude(struct dumps *dumps, bool is_uneven)
             VERDICT_UNKNOWN, "operations are under way, but no rank that left a dump is behind",
             "if the job hung, look for a rank that is frozen or left no dump, or for a fault in a "
             "GPU or the network (NCCL_DEBUG=INFO)"};
-    if (!job->operations.size)
+    if (!job->operations.size && !dumps->has_counters)
         return (struct conclusion){VERDICT_UNKNOWN, "the dumps hold no entries",
                                    "set TORCH_FR_BUFFER_SIZE=2000 before the job starts"};
+    if (dumps->ends_in_batch)
+        return (struct conclusion){VERDICT_UNKNOWN, "some ranks were last seen to issue messages",
+                                   dumps->blind_spot};
     if (is_uneven)
         return (struct conclusion){
             VERDICT_UNKNOWN, "nothing is under way, yet some ranks have come further than others",
@@ -209,10 +213,7 @@ int flight_recorder_read(struct job *job, struct run *run)
             shows_no_hang ? conclude_without_hang(&dumps) : conclude(&dumps, is_uneven);
         if (!dumps.ranks.size)
             ranks_free(&job->lost);
-        if (dumps.hides_messages)
-            job->blind_spot =
-                "gloo records no send or recv, so a rank that hangs in one looks idle "
-                "here; run the job under rankfs-run to see them";
+        job->blind_spot = dumps.blind_spot;
     }
     dumps_free(&dumps);
     ranks_free(&losses.damaged);

@@ -161,6 +161,7 @@ static void read_waiters(struct snapshot_reading *reading)
                            .tid = thread->tid,
                            .activity = thread->activity ?: outside,
                            .is_stream = thread->stream,
+                           .is_on_gpu = thread->stream,
                            .needs_any = thread->needs_any,
                            .call = read_type(reading, thread->call)->name,
                            .site = read_site(reading, thread->site),
@@ -346,10 +347,31 @@ static void read_collectives(struct snapshot_reading *reading)
             callers->balance += past->balance;
             callers->volume = MAX(callers->volume, MAX(past->bytes, past->volume));
         }
+        struct group_membership *own =
+            group->is_strict ? group_membership(group, reading->member->rank) : NULL;
+        if (own && (call.state != CALL_ENDED || past->flags & SNAPSHOT_FAILED))
+            own->finished = 0;
+        else if (own)
+            own->finished = MAX(own->finished, past->sequence);
         if (arrivals-- > 0)
             add_arrival(reading, past, &call, group);
         if (member_has_left(reading->member))
             add_if_last_of_family(reading, &call, group);
+    }
+}
+
+/* A rank has finished all that it issued before its first collective that is pending or failed. */
+static void find_unfinished(struct snapshot_reading *reading)
+{
+    const struct job_member *member = reading->member;
+    for (uint32_t i = 0; i < member->operations.count; i++) {
+        const struct job_operation *pending = job_operation(reading->job, member->operations, i);
+        struct group_membership *own =
+            pending->kind == SNAPSHOT_COLLECTIVE && pending->group && pending->sequence
+                ? group_membership(pending->group, member->rank)
+                : NULL;
+        if (own)
+            own->finished = MIN(own->finished, pending->sequence - 1);
     }
 }
 
@@ -503,6 +525,7 @@ int snapshot_reader_add(struct snapshot_reader *reader, int rank, const struct o
     read_operations(&reading);
     read_messages(&reading);
     read_collectives(&reading);
+    find_unfinished(&reading);
     return 0;
 }
 
