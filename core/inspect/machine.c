@@ -68,6 +68,15 @@ void machine_from_event(struct registers *registers,
         registers_set(registers, i, values[order[i]]);
 }
 
+void machine_from_stop(struct registers *registers, const struct user_regs_struct *saved)
+{
+    const uint64_t values[] = {saved->rax, saved->rbx, saved->rcx, saved->rdx, saved->rsi,
+                               saved->rdi, saved->rbp, saved->rsp, saved->rip, saved->r8,
+                               saved->r9,  saved->r10, saved->r11, saved->r12, saved->r13,
+                               saved->r14, saved->r15};
+    machine_from_event(registers, values);
+}
+
 /* glibc mostly has "mov $NUMBER, %eax" just before "syscall". */
 int64_t machine_resumed_call(const struct process *process, const struct proc_call *call)
 {
@@ -108,6 +117,13 @@ void machine_from_event(struct registers *registers,
     *registers = (struct registers){.pc = values[REGISTER_COUNT]};
     for (size_t i = 0; i < REGISTER_COUNT; i++)
         registers_set(registers, i, values[i]);
+}
+
+void machine_from_stop(struct registers *registers, const struct user_regs_struct *saved)
+{
+    uint64_t values[MACHINE_EVENT_REGISTER_COUNT]; /* ptrace has perf's order */
+    memcpy(values, saved, sizeof(values));
+    machine_from_event(registers, values);
 }
 
 /* glibc mostly has "mov x8, #NUMBER" just before "svc". */

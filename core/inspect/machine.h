@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/ucontext.h>
+#include <sys/user.h>
 
 #include "inspect/process.h"
 
@@ -46,7 +47,7 @@ static inline void registers_set(struct registers *registers, size_t number, uin
 }
 
 void machine_from_signal(struct registers *registers, const mcontext_t *context);
-
+void machine_from_stop(struct registers *registers, const struct user_regs_struct *saved);
 void machine_from_call(struct registers *registers, const struct proc_call *call);
 void machine_from_event(struct registers *registers,
                         const uint64_t values[MACHINE_EVENT_REGISTER_COUNT]);

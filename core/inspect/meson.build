@@ -9,6 +9,7 @@ inspect_sources = files(
   'python.c',
   'sampler.c',
   'steps.c',
+  'stopper.c',
   'system_calls.c',
   'unwind.c',
 )

@@ -255,3 +255,41 @@ void python_anchor_frames(const struct python *python, struct buffer *frames,
             BUFFER_ITEMS(frames, struct python_frame)[next++].anchor = native->stack_pointer;
     }
 }
+
+static bool is_function_of(const struct python_argument *argument, struct python_position *position)
+{
+    size_t length = strlen(argument->file);
+    return !strcmp(buffer_string(&position->function), argument->function) &&
+           position->file.size >= length &&
+           !memcmp(position->file.data + position->file.size - length, argument->file, length);
+}
+
+int python_read_argument(const struct python *python, const struct process *process, pid_t own_tid,
+                         const struct python_argument *argument)
+{
+    enum {
+        REFERENCE_FLAGS = 3,
+        FIRST_DIGIT = 24 /* of an int, which has 30 bits to a digit */
+    };
+    const struct python_layout *layout = &python->layout;
+    const struct python_memory memory = {read_memory, process};
+    struct python_walk walk = python_walk_start(&memory, layout, find_state(python, own_tid));
+    struct python_position position = {0};
+    int32_t value = -1;
+    uint64_t frame = walk.next;
+    for (int steps = 0; steps < 2 * STACK_DEPTH_LIMIT && python_walk_next(&memory, layout, &walk);
+         steps++, frame = walk.next) {
+        if (walk.code &&
+            python_code_position(&memory, layout, walk.code, walk.instruction, &position) &&
+            is_function_of(argument, &position)) {
+            uint64_t slot = frame + layout->frame_locals + argument->index * sizeof(uint64_t);
+            uint64_t object = python_read_word(&memory, slot) & ~(uint64_t)REFERENCE_FLAGS;
+            read_memory(process, object + layout->object_shift + FIRST_DIGIT, &value,
+                        sizeof(value));
+            break;
+        }
+    }
+    buffer_free(&position.file);
+    buffer_free(&position.function);
+    return value;
+}

@@ -44,3 +44,14 @@ bool python_holds_gil(const struct python *python, const struct process *process
 /* Gives anchors to the frames of 3.9, which keeps nothing that leads to the native stack. */
 void python_anchor_frames(const struct python *python, struct buffer *frames,
                           const struct buffer *native_frames);
+
+/* An argument of a function whose frame stays, and which is an int from 0 to a billion. */
+struct python_argument {
+    const char *file; /* how its path ends */
+    const char *function;
+    unsigned index; /* from 0 */
+};
+
+/* Its value in the innermost such frame of a thread, or -1 if there is none. */
+int python_read_argument(const struct python *python, const struct process *process, pid_t own_tid,
+                         const struct python_argument *argument);

@@ -1,4 +1,5 @@
 core_sources += files(
+  'call.c',
   'names.c',
   'naming.c',
   'object.c',

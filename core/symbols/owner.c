@@ -78,7 +78,7 @@ static const struct rule by_python_file[] = {
     {0},
 };
 
-static bool matches(const char *patterns, const char *text)
+bool owner_matches(const char *patterns, const char *text)
 {
     while (*patterns) {
         char pattern[64] = "";
@@ -93,7 +93,7 @@ static bool matches(const char *patterns, const char *text)
 
 static enum code_owner apply(const struct rule *rules, const char *text)
 {
-    while (rules->owner && !matches(rules->patterns, text))
+    while (rules->owner && !owner_matches(rules->patterns, text))
         rules++;
     return rules->owner;
 }
@@ -111,12 +111,12 @@ enum code_owner owner_of_native(const char *object, const char *file, const char
     if (owner != CODE_USER)
         return owner == CODE_PACKAGE && !strcmp(function, "_start") ? CODE_SYSTEM : owner;
     /* gfortran writes a C main of its own, which calls the program. */
-    if (!strcmp(function, "main") && matches("*.[fF] *.[fF][0-9][0-9] *.for *.FOR", file))
+    if (!strcmp(function, "main") && owner_matches("*.[fF] *.[fF][0-9][0-9] *.for *.FOR", file))
         return CODE_SYSTEM;
     /*
      * A library in a lib folder that has no lines was installed, by conda or by a site's modules.
      */
-    bool installed = !*file && matches("*/lib/lib*.so* */lib64/lib*.so*", object);
+    bool installed = !*file && owner_matches("*/lib/lib*.so* */lib64/lib*.so*", object);
     return apply(by_source_file, file)
                ?: apply(by_function, function) ?: installed ? CODE_PACKAGE : CODE_USER;
 }
@@ -139,8 +139,9 @@ static enum line_fit fit_of(enum code_owner owner, const char *python_file)
         return FIT_USER;
     if (owner != CODE_PACKAGE)
         return owner == CODE_RANKFS ? FIT_NONE : FIT_SYSTEM;
-    return python_file && !matches(PYTORCH " " GENERATED_PYTHON, python_file) ? FIT_PYTHON_PACKAGE
-                                                                              : FIT_LIBRARY;
+    return python_file && !owner_matches(PYTORCH " " GENERATED_PYTHON, python_file)
+               ? FIT_PYTHON_PACKAGE
+               : FIT_LIBRARY;
 }
 
 enum line_fit line_fit_of_python(const char *file)

@@ -6,6 +6,9 @@
 
 #include "store/stacks.h"
 
+/* Whether `text` matches one of some shell patterns, which are parted by spaces. */
+bool owner_matches(const char *patterns, const char *text);
+
 /* By a binary's path. CODE_USER means that it may hold the user's code. */
 enum code_owner owner_of_object(const char *object);
 
