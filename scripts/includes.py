@@ -27,7 +27,7 @@ USES: dict[str, list[str]] = {
     "core/rank/helper": ["core/rank/watch", "core/rank/relay"],
     "core/rank/callsite": ["core/rank/guest", "core/python", "core/symbols/owner"],
     "core/rank/tracker": ["core/rank/callsite"],
-    "core/rank/preload": ["core/rank/watch"],
+    "core/rank/preload": ["core/rank/watch", "core/python"],
     "core/rank": ["core/rank/tracker", "core/rank/preload", "core/json"],
     "core/formats": ["core/host", "core/json"],
     "core/symbols": ["core/symbols/owner"],

@@ -6,6 +6,7 @@
 #define BYTES_DATA 32
 
 #define STRING_LIMIT 1024
+#define STRING_PIECE 256
 #define LINE_TABLE_LIMIT (4 << 20)
 #define COPY_LIMIT 1024
 #define INSTRUCTION_SIZE 2
@@ -23,27 +24,39 @@ static void put_character(struct buffer *out, uint32_t character)
         buffer_putc(out, (char)(0x80 | (character >> 6 * following & 0x3f)));
 }
 
-/* A compact string has its characters after its head, with 1, 2 or 4 bytes for each. */
-static bool read_string(const struct python_memory *memory, const struct python_layout *layout,
-                        uint64_t string, struct buffer *out)
+/* A string has 1, 2 or 4 bytes for each character. They follow its head, unless it is a subclass's.
+ */
+bool python_put_string(const struct python_memory *memory, const struct python_layout *layout,
+                       uint64_t string, size_t limit, struct buffer *out)
 {
     string += layout->object_shift;
     uint64_t state = python_read_word(memory, string + STRING_STATE) >> layout->string_state_shift;
-    size_t length = MIN(python_read_word(memory, string + OBJECT_LENGTH), STRING_LIMIT);
+    size_t left = MIN(python_read_word(memory, string + OBJECT_LENGTH), limit);
     size_t width = state >> 2 & 7;
     bool compact = state >> 5 & 1, ascii = state >> 6 & 1;
-    char data[STRING_LIMIT * sizeof(uint32_t)];
-    out->size = 0;
-    if (!compact || !width || width > sizeof(uint32_t) ||
-        !memory->read(memory->process, string + (ascii ? layout->ascii_data : layout->unicode_data),
-                      data, length * width))
+    uint64_t next = compact ? string + (ascii ? layout->ascii_data : layout->unicode_data)
+                            : python_read_word(memory, string + layout->unicode_data);
+    if (!next || !width || width > sizeof(uint32_t))
         return false;
-    for (size_t i = 0; i < length; i++) {
-        uint32_t character = 0;
-        memcpy(&character, data + i * width, width);
-        put_character(out, character);
+    for (size_t length; (length = MIN(left, STRING_PIECE));
+         left -= length, next += length * width) {
+        char data[STRING_PIECE * sizeof(uint32_t)];
+        if (!memory->read(memory->process, next, data, length * width))
+            return false;
+        for (size_t i = 0; i < length; i++) {
+            uint32_t character = 0;
+            memcpy(&character, data + i * width, width);
+            put_character(out, character);
+        }
     }
     return true;
+}
+
+static bool read_string(const struct python_memory *memory, const struct python_layout *layout,
+                        uint64_t string, struct buffer *out)
+{
+    out->size = 0;
+    return python_put_string(memory, layout, string, STRING_LIMIT, out);
 }
 
 struct line_table {
@@ -125,6 +138,13 @@ static int64_t find_offset(const struct python_memory *memory, const struct pyth
          instruction - start >= size && i <= MIN(python_read_word(memory, copies), COPY_LIMIT); i++)
         start = python_read_word(memory, copies + i * sizeof(start));
     return (int64_t)(instruction - start);
+}
+
+uint64_t python_instruction_at(const struct python_layout *layout, uint64_t code, int32_t offset)
+{
+    if (layout->minor < 11)
+        return (uint32_t)(offset / (layout->minor == 10 ? INSTRUCTION_SIZE : 1));
+    return code + layout->code_instructions + (uint64_t)(int64_t)offset;
 }
 
 static uint32_t find_line(const struct python_memory *memory, const struct python_layout *layout,

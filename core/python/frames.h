@@ -20,6 +20,13 @@ static ALWAYS_INLINE uint64_t python_read_word(const struct python_memory *memor
     return memory->read(memory->process, address, &word, sizeof(word)) ? word : 0;
 }
 
+static ALWAYS_INLINE uint64_t python_frame_code(const struct python_memory *memory,
+                                                const struct python_layout *layout, uint64_t frame)
+{
+    /* From 3.14, the lowest bits of a reference on the stack are flags. */
+    return python_read_word(memory, frame + layout->frame_code) & ~UINT64_C(3);
+}
+
 /* A walk from the innermost frame outwards. It is inline, so that a rank's reads are plain loads.
  */
 struct python_walk {
@@ -55,8 +62,7 @@ static ALWAYS_INLINE bool python_walk_next(const struct python_memory *memory,
                                            struct python_walk *walk)
 {
     enum {
-        OWNED_BY_C = 3,     /* from 3.12: this owner, and those after it */
-        REFERENCE_FLAGS = 3 /* from 3.14: the lowest bits of a reference on the stack */
+        OWNED_BY_C = 3 /* from 3.12: this owner, and those after it */
     };
     uint64_t frame = walk->next;
     uint8_t entry = 1;
@@ -69,7 +75,7 @@ static ALWAYS_INLINE bool python_walk_next(const struct python_memory *memory,
         walk->anchor = frame;
         return true;
     }
-    walk->code = python_read_word(memory, frame + layout->frame_code) & ~(uint64_t)REFERENCE_FLAGS;
+    walk->code = python_frame_code(memory, layout, frame);
     walk->instruction = python_read_word(memory, frame + layout->frame_instruction);
     if (layout->minor < 11) /* it is an int, beside another that changes */
         walk->instruction = (uint32_t)walk->instruction;
@@ -90,3 +96,10 @@ struct python_position {
  */
 bool python_code_position(const struct python_memory *memory, const struct python_layout *layout,
                           uint64_t code, uint64_t instruction, struct python_position *position);
+
+/* The instruction so many bytes into the code, as a frame would have it. */
+uint64_t python_instruction_at(const struct python_layout *layout, uint64_t code, int32_t offset);
+
+/* Appends up to `limit` characters of a string, in UTF-8. Returns false if it cannot be read. */
+bool python_put_string(const struct python_memory *memory, const struct python_layout *layout,
+                       uint64_t string, size_t limit, struct buffer *out);

@@ -143,5 +143,9 @@ bool python_layout_fill(struct python_layout *layout, int minor, uint64_t runtim
     *layout = minor < FIRST_PUBLISHING_MINOR ? fixed[minor - FIRST_MINOR]
                                              : (struct python_layout){.minor = minor};
     layout->runtime = runtime;
-    return minor < FIRST_PUBLISHING_MINOR || read_published(layout, words);
+    if (minor >= FIRST_PUBLISHING_MINOR && !read_published(layout, words))
+        return false;
+    /* It is not published, but has always been four words before the pthread_t. */
+    layout->thread_exceptions = layout->thread_id - (minor < 11 ? 4 : 5) * sizeof(uint64_t);
+    return true;
 }

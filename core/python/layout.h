@@ -18,6 +18,7 @@ struct python_layout {
     uint64_t interpreter_next, interpreter_threads;
     uint64_t thread_next, thread_id; /* the id is a pthread_t before 3.11 */
     uint64_t thread_frame;           /* in the thread's C frame for 3.11 and 3.12 */
+    uint64_t thread_exceptions;      /* exc_info */
     uint64_t thread_c_frame, c_frame_previous;
     uint64_t frame_previous, frame_code, frame_instruction, frame_locals;
     uint64_t frame_entry; /* is_entry in 3.11, and owner from 3.12 */

@@ -1,1 +1,1 @@
-python_sources = files('frames.c', 'layout.c')
+python_sources = files('exception.c', 'frames.c', 'layout.c', 'traceback.c')

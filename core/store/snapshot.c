@@ -33,6 +33,7 @@ static const uint32_t row_sizes[SNAPSHOT_TABLE_COUNT] = {
     [SNAPSHOT_TRAFFIC] = sizeof(struct snapshot_traffic),
     [SNAPSHOT_STRETCHES] = sizeof(struct snapshot_stretch),
     [SNAPSHOT_OMISSIONS] = sizeof(struct snapshot_omissions),
+    [SNAPSHOT_EXCEPTIONS] = sizeof(struct snapshot_exception),
     [SNAPSHOT_CAPTURE] = sizeof(struct stacks_capture),
     [SNAPSHOT_STACKS] = sizeof(struct stack),
     [SNAPSHOT_FRAMES] = sizeof(struct stack_frame),

@@ -42,6 +42,7 @@ enum snapshot_table {
     SNAPSHOT_LINKS,
     SNAPSHOT_SAMPLES,
     SNAPSHOT_STRETCHES, /* in the inner snapshot */
+    SNAPSHOT_EXCEPTIONS,
     SNAPSHOT_TABLE_COUNT
 };
 
@@ -222,6 +223,22 @@ struct snapshot_runtime {
     uint32_t message; /* text: the runtime's own words for the error */
     uint32_t version; /* text, in every phase: "Open MPI v4.1.4" */
     int64_t time;     /* Unix time, on the rank's host */
+};
+
+enum snapshot_exception_flag {
+    EXCEPTION_LEAVING = 1 << 0, /* the call leaves the job or ends it, or the thread has exited */
+    EXCEPTION_HANDLED = 1 << 1, /* its handler had ended, but only a moment before */
+};
+
+/* An exception that was under way, or in its handler, when a thread entered its latest call. */
+struct snapshot_exception {
+    int32_t tid;
+    uint32_t flags; /* enum snapshot_exception_flag */
+    uint32_t text;  /* text: "ValueError: loss is NaN" */
+    uint32_t site;  /* that raised it */
+    int64_t time;   /* Unix time of the first call that was made during it */
+    uint32_t calls; /* how many have ended since */
+    uint32_t unused;
 };
 
 /*

@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <unwind.h>
 
-#include "python/frames.h"
+#include "python/exception.h"
+#include "python/traceback.h"
 
 struct site *site_add(struct map *sites, const struct site *model, uint64_t key)
 {
@@ -115,6 +116,14 @@ static struct site *add_caller(struct map *sites, struct site *inner, const stru
     return site_add(sites, &model, line->entry.key) ?: inner;
 }
 
+static struct site *add_choice(struct map *sites, struct site *site,
+                               const struct line_choice *choice)
+{
+    for (size_t i = 0; i < MIN(choice->count, LINES_KEPT); i++)
+        site = site ? add_caller(sites, site, choice->frames[i]) : (struct site *)choice->frames[i];
+    return choice->count ? site : NULL;
+}
+
 struct site *python_callers_find(struct map *sites, struct site *site, const void *thread)
 {
     struct line_choice choice = {.fit = FIT_PYTHON_PACKAGE};
@@ -129,9 +138,59 @@ struct site *python_callers_find(struct map *sites, struct site *site, const voi
         if (!line || (choice.fit == FIT_USER && choice.count == LINES_KEPT))
             break;
     }
-    for (size_t i = 0; i < MIN(choice.count, LINES_KEPT); i++)
-        site = site ? add_caller(sites, site, choice.frames[i]) : (struct site *)choice.frames[i];
-    return choice.count ? site : NULL;
+    return add_choice(sites, site, &choice);
+}
+
+uint64_t python_own_exception(void)
+{
+    const void *thread = python_own_thread();
+    return thread ? python_exception_of_thread(&memory, &layout, (uintptr_t)thread) : 0;
+}
+
+/* The last lines of a traceback, which are its innermost. */
+struct traceback_lines {
+    struct map *sites;
+    const struct site *ring[64];
+    size_t count;
+};
+
+static void keep_line(struct traceback_lines *lines, const struct site *line)
+{
+    if (line)
+        lines->ring[lines->count++ % COUNT_OF(lines->ring)] = line;
+}
+
+static void keep_own_line(uint64_t code, uint64_t instruction, void *context)
+{
+    struct traceback_lines *lines = context;
+    keep_line(lines, find_line(lines->sites, code, instruction));
+}
+
+static void keep_workers_line(const char *file, uint32_t line, const char *function, void *context)
+{
+    struct traceback_lines *lines = context;
+    struct site model = {
+        .file = file, .function = function, .line = line, .fit = line_fit_of_python(file)};
+    uint64_t key = hash_text(line, file);
+    keep_line(lines, site_find(lines->sites, NULL, key) ?: site_add(lines->sites, &model, key));
+}
+
+struct site *python_exception_site(struct map *sites, uint64_t exception, struct buffer *text)
+{
+    struct traceback_lines lines = {.sites = sites};
+    struct buffer workers = {0};
+    python_exception_visit_frames(&memory, &layout, exception, keep_own_line, &lines);
+    python_exception_put_text(&memory, &layout, exception, text);
+    if (python_traceback_of_worker(buffer_string(text), &workers, keep_workers_line, &lines)) {
+        buffer_free(text);
+        *text = workers;
+    }
+    struct line_choice choice = {.fit = FIT_SYSTEM};
+    for (size_t back = 1; back <= MIN(lines.count, COUNT_OF(lines.ring)); back++) {
+        const struct site *line = lines.ring[(lines.count - back) % COUNT_OF(lines.ring)];
+        line_choice_offer(&choice, line, line->fit);
+    }
+    return add_choice(sites, NULL, &choice);
 }
 
 /* It reads between the variables of other functions. */
@@ -172,11 +231,13 @@ static struct site *frame_site(struct site_callers *callers, const struct site *
     struct site *site = site_find(&callers->sites, inner, address);
     if (site)
         return site;
+    bool is_programs = address >= program_start && address < program_end;
     struct site model = {
         .inner = inner,
         .address = (const void *)address,
-        .is_outermost = address >= program_start && address < program_end,
+        .program_frames = (uint8_t)((inner ? inner->program_frames : 0) + is_programs),
     };
+    model.is_outermost = model.program_frames > callers->more_program_frames;
     return site_add(&callers->sites, &model, address);
 }
 

@@ -26,6 +26,7 @@ struct site {
     /* For callers_find. */
     uint32_t caller_slot;
     bool is_outermost;
+    uint8_t program_frames; /* how many of its frames are in the program's own file */
 
     /* The helper's own: its row in the snapshot with that serial number, and in the profile. */
     uint32_t row, profile_row;
@@ -64,10 +65,20 @@ const void *python_own_thread(void);
  */
 struct site *python_callers_find(struct map *sites, struct site *site, const void *thread);
 
+/* The exception that the calling thread is handling in Python, or 0: see python/exception.h. */
+uint64_t python_own_exception(void);
+
+/*
+ * The line that raised it, with its callers; or NULL. Its text is put in `text`, which is empty.
+ * For one that a worker process has sent, both are the worker's.
+ */
+struct site *python_exception_site(struct map *sites, uint64_t exception, struct buffer *text);
+
 /* One thread's own. */
 struct site_callers {
     struct map sites;
     uintptr_t stack_low, stack_high; /* both 0 until they are needed */
+    uint8_t more_program_frames;     /* how many to follow past the first */
 };
 
 /*

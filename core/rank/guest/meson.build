@@ -1,5 +1,6 @@
 library_sources += files('guest.c', 'heap.c', 'wakeup.c')
 container_sources = files('containers.c')
+cxx_exception_sources = files('cxx_exception.c')
 rebind_sources = files('rebind.c')
 
 # For each library whose code runs on the helper thread: see heap.h.

@@ -1,9 +1,11 @@
 /* The hooks of MPI_Init, MPI_Finalize and MPI_Abort, which open and close the rank's trace. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "rank/mpi/hooks.h"
 #include "rank/preload/report.h"
 #include "rank/tracker/thread_list.h"
+#include "rank/tracker/throws.h"
 
 enum lineage {
     LINEAGE_WORLD = 1,
@@ -67,6 +69,7 @@ static int leave_job(MPI_Comm comm, int key, void *value, void *context)
 {
     (void)comm, (void)key, (void)value, (void)context;
     struct call *call = call_current();
+    exceptions_note_leaving();
     state_begin();
     tracker_set_phase(SNAPSHOT_FINALIZING);
     if (call) {
@@ -89,6 +92,13 @@ static void note_version(void)
         tracker_set_version(text);
     }
     free(text);
+}
+
+/* A child of a fork has the tracker's lock as some other thread left it. */
+static void note_exit(int status, void *process)
+{
+    if (status != EXIT_SUCCESS && getpid() == (intptr_t)process)
+        exceptions_note_leaving();
 }
 
 static void join_job(void)
@@ -115,6 +125,11 @@ static void join_job(void)
     add_built_in(MPI_COMM_SELF, LINEAGE_SELF, (union short_name){"self"}, rank, 1);
     state_end();
     fatal_errors_watch();
+    throws_watch();
+    /* After librankfs has added its own, which publishes the last snapshot, so that this runs
+     * first.
+     */
+    on_exit(note_exit, (void *)(intptr_t)getpid());
 }
 
 void lifecycle_started(struct call *call, int result)
@@ -149,6 +164,7 @@ void lifecycle_close(int result)
 void lifecycle_abort(struct call *call, int code)
 {
     event_begin_with(call, FIELD_CODE, (rankfs_value){.i = code});
+    exceptions_note_leaving();
     tracker_fail(SNAPSHOT_ABORTING, call, code, NULL);
     rankfs_report_crash(CRASH_ABORT_CALL, code, NULL);
 }

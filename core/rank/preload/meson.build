@@ -2,6 +2,7 @@ preload_sources = files(
   '../../base/buffer.c',
   '../../base/text.c',
   '../../protocol/channel.c',
+  '../../python/traceback.c',
   'connect.c',
   'cxx_exceptions.c',
   'faults.c',
@@ -15,7 +16,8 @@ mpi_absence = static_library('mpi_absence', 'mpi_absence.c',
   c_args: ['-O2', '-foptimize-sibling-calls'], include_directories: includes, pic: true,
   override_options: ['b_sanitize=none'])
 rank_modules += {'preload': {
-  'sources': preload_sources + rebind_sources + python_preload_sources + [generated['entries']],
+  'sources': preload_sources + cxx_exception_sources + rebind_sources + python_preload_sources +
+    [generated['entries']],
   'include_directories': includes,
   'link_whole': mpi_absence,
   'dependencies': threads,

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "python/traceback.h"
 #include "rank/preload/connect.h"
 
 #define ANSWER_SECONDS 5
@@ -127,8 +128,20 @@ static const char *last_frames(const char *frames)
     return line_end ? line_end + 1 : NULL;
 }
 
+static void add_frame(const char *file, uint32_t line, const char *function, void *frames)
+{
+    buffer_printf(frames, "%u\t%s\t%s\n", line, file, function);
+}
+
 void rankfs_report_exception(const char *text, const char *frames)
 {
+    struct buffer workers_text = {0}, all_frames = {0};
+    buffer_puts(&all_frames, frames);
+    if (python_traceback_of_worker(text, &workers_text, add_frame, &all_frames))
+        text = buffer_string(&workers_text);
+    frames = buffer_string(&all_frames);
     report(
         &(struct failure){.cause = CRASH_EXCEPTION, .text = text, .frames = last_frames(frames)});
+    buffer_free(&workers_text);
+    buffer_free(&all_frames);
 }

@@ -15,7 +15,10 @@
 /* For a runtime that is about to end the job. `text` may be NULL. */
 EXPORTED void rankfs_report_crash(enum crash_cause cause, int code, const char *text);
 
-/* For Python. `frames` has "LINE\tFILE\tFUNCTION\n" for each frame, outermost first. */
+/*
+ * For Python, and not for a signal handler. `frames` has "LINE\tFILE\tFUNCTION\n" for each frame,
+ * outermost first. If `text` has a worker's traceback, the worker's exception is reported.
+ */
 EXPORTED void rankfs_report_exception(const char *text, const char *frames);
 
 /* `flags` are of enum crash_flag. */

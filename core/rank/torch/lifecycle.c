@@ -96,12 +96,15 @@ int rankfs_torch_join(int rank, int size, const char *rendezvous, int is_main_th
 
 void rankfs_torch_leave(int keep_trace_open)
 {
+    exceptions_note_leaving();
     state_begin();
     groups_start_again();
     if (!keep_trace_open)
         tracker_set_phase(SNAPSHOT_FINALIZED);
     state_end();
-    if (!keep_trace_open)
+    if (keep_trace_open)
+        rankfs_runtime_publish(); /* the launcher may kill it before the exception does */
+    else
         tracker_close();
 }
 

@@ -15,6 +15,8 @@ struct call *call_enter_uncounted(const struct call_type *type, struct site *sit
 
 struct call *call_enter(const struct call_type *type, struct site *site)
 {
+    if (thread_join())
+        exceptions_note(own_thread);
     struct call *call = call_enter_uncounted(type, site);
     if (call)
         ADD(call->total->count, 1);
@@ -31,6 +33,8 @@ NEVER_INLINE void call_find_site(struct thread *thread, struct recent_site *rece
                                  const void *frame)
 {
     struct site *site = callers_find(&thread->callers, address, frame);
+    if (site && site->file && python_own_exception())
+        thread->may_have_exception = true;
     *recent = (struct recent_site){
         .address = address,
         .type = site && site->is_outermost && !site->inner ? type : NULL,

@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "rank/tracker/exceptions.h"
 #include "rank/tracker/polling.h"
 #include "rank/tracker/requests.h"
 #include "rank/tracker/state.h"
@@ -54,6 +55,8 @@ static ALWAYS_INLINE void call_enter_from(struct call *call, const struct call_t
     struct recent_site *recent = thread_recent_site(call->thread, address);
     if (UNLIKELY(recent->address != address || recent->type != type))
         call_find_site(call->thread, recent, type, address, frame);
+    if (UNLIKELY(call->thread->may_have_exception))
+        exceptions_note(call->thread);
     ADD(recent->total->count, 1);
     call->frame = frame;
     call_fill(call, type, recent->site, recent->total);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "rank/tracker/exceptions.h"
 #include "rank/tracker/requests.h"
 #include "rank/tracker/thread.h"
 #include "rank/tracker/thread_list.h"
@@ -424,6 +425,17 @@ static void add_history(struct describing *description)
     }
 }
 
+static void add_exceptions(struct describing *description)
+{
+    for (const struct thread *thread = threads; thread; thread = thread->next) {
+        struct snapshot_exception row;
+        struct site *site = exceptions_describe(thread, description->snapshot, &row);
+        row.site = description_site(description, site);
+        if (row.text)
+            snapshot_add(description->snapshot, SNAPSHOT_EXCEPTIONS, &row);
+    }
+}
+
 /* A callback that communicates from inside the runtime's last call has not left the job. */
 static bool waits_in_callback(void)
 {
@@ -473,6 +485,7 @@ bool describe_state(struct snapshot *snapshot, const struct tick_scale *scale, b
     }
     add_history(&description);
     bool whole = add_waits(&description);
+    add_exceptions(&description);
     add_runtime(&description);
     return whole && description_is_intact(&description);
 }

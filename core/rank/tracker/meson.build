@@ -1,9 +1,10 @@
 # Compiled into each runtime's module, where the common path of a call can be inlined.
-tracker_sources = callsite_sources + container_sources + rebind_sources + files(
+tracker_sources = callsite_sources + container_sources + cxx_exception_sources + rebind_sources + files(
   'call.c',
   'channels.c',
   'comms.c',
   'describe.c',
+  'exceptions.c',
   'operation.c',
   'polling.c',
   'profile.c',
@@ -11,6 +12,7 @@ tracker_sources = callsite_sources + container_sources + rebind_sources + files(
   'stretches.c',
   'thread.c',
   'thread_list.c',
+  'throws.c',
   'totals.c',
   'tracker.c',
 )

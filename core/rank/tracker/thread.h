@@ -81,11 +81,14 @@ struct thread {
     uint64_t waited;                /* ticks, in all */
     uint64_t calls_ended;           /* without empty polls */
     struct stretches stretches;
+    bool may_have_exception; /* its next call is to look: see exceptions.h */
     struct call calls[CALL_DEPTH];
     struct poll_loop poll_loop;
     struct recent_site recent_sites[1 << RECENT_SITE_BITS];
     struct site_callers callers;
     struct totals totals;
+    struct noted_exception *_Atomic exception; /* these two are NULL until they are needed */
+    struct throws *throws;
     _Atomic int tid;  /* 0 while it is spare */
     bool is_runtimes; /* it is the runtime's own, and calls only on behalf of the program's */
     struct thread *next;
