@@ -162,8 +162,9 @@ def test_a_finished_rank_is_read_from_the_page_cache(tracer, source, server):
 
 def test_an_empty_source_has_all_but_ranks(source, mount):
     view = mount(source)
-    names = """control diagnosis diagnosis.json dumps log profile profile.json runs runs.json
-        stacks stacks.json status status.json traffic.csv"""
+    names = """compare control diagnosis diagnosis.json dumps hotspots hotspots.json log profile
+        profile.json resources resources.json runs runs.json stacks stacks.json status status.json
+        traffic.csv"""
     assert view.list() == names.split()
     assert view.list("dumps") == [] and view.ranks() == []
     assert view.json("diagnosis.json")["verdict"] == "unknown"
