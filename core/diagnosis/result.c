@@ -92,10 +92,8 @@ const char *cause_name(enum cause cause)
 const char *place_state_name(enum place_state state)
 {
     static const char *const names[] = {
-        [PLACE_RUNNING] = "running",
-        [PLACE_BLOCKED] = "blocked",
-        [PLACE_STOPPED] = "stopped",
-        [PLACE_CRASHED] = "crashed",
+        [PLACE_RUNNING] = "running", [PLACE_BLOCKED] = "blocked", [PLACE_STOPPED] = "stopped",
+        [PLACE_CRASHED] = "crashed", [PLACE_EXITED] = "exited",
     };
     return names[state];
 }

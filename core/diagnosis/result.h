@@ -82,6 +82,7 @@ enum place_state {
     PLACE_BLOCKED,
     PLACE_STOPPED,
     PLACE_CRASHED,
+    PLACE_EXITED,
 };
 
 #define PLACE_LIMIT 32

@@ -65,6 +65,7 @@ struct notice {
         struct {
             bool failed;   /* the log may lack events that are still in the spool */
             bool exiting;  /* the process ends without having closed its trace */
+            bool early;    /* nor has it finished its runtime */
             int exit_code; /* if it does; or DEATH_STATUS_UNKNOWN */
         } closed;
         struct {

@@ -16,7 +16,7 @@ enum crash_cause {
     CRASH_ABORT_CALL,    /* the program asked its runtime to end the job, with `code` */
     CRASH_LIBRARY_ERROR, /* the runtime found an error fatal; `text` is its message */
     CRASH_OUT_OF_MEMORY, /* the kernel killed the rank, so there are no stacks */
-    CRASH_EXIT,          /* it called exit with `code`: one other than 0, or too early */
+    CRASH_EXIT,          /* it had no trace yet when it exited with the status `code` */
 };
 
 enum crash_flag {

@@ -34,6 +34,7 @@ static const uint32_t row_sizes[SNAPSHOT_TABLE_COUNT] = {
     [SNAPSHOT_STRETCHES] = sizeof(struct snapshot_stretch),
     [SNAPSHOT_OMISSIONS] = sizeof(struct snapshot_omissions),
     [SNAPSHOT_EXCEPTIONS] = sizeof(struct snapshot_exception),
+    [SNAPSHOT_EXIT] = sizeof(struct snapshot_exit),
     [SNAPSHOT_CAPTURE] = sizeof(struct stacks_capture),
     [SNAPSHOT_STACKS] = sizeof(struct stack),
     [SNAPSHOT_FRAMES] = sizeof(struct stack_frame),

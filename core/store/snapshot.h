@@ -43,6 +43,7 @@ enum snapshot_table {
     SNAPSHOT_SAMPLES,
     SNAPSHOT_STRETCHES, /* in the inner snapshot */
     SNAPSHOT_EXCEPTIONS,
+    SNAPSHOT_EXIT,
     SNAPSHOT_TABLE_COUNT
 };
 
@@ -210,6 +211,13 @@ enum snapshot_phase {
     SNAPSHOT_FAILING,  /* a call has met an error that ends the job */
 };
 
+/* What one site has made, and the program has not freed. Zeros unless that is very much. */
+struct snapshot_unfreed {
+    uint32_t call; /* text */
+    uint32_t site;
+    uint64_t count;
+};
+
 /* One row for each runtime that the rank has started. */
 struct snapshot_runtime {
     uint32_t phase;      /* enum snapshot_phase */
@@ -223,6 +231,18 @@ struct snapshot_runtime {
     uint32_t message; /* text: the runtime's own words for the error */
     uint32_t version; /* text, in every phase: "Open MPI v4.1.4" */
     int64_t time;     /* Unix time, on the rank's host */
+    int64_t waited;   /* for how long the thread that failed had been blocked in a call */
+
+    /* These are set in every phase. */
+    uint32_t last_call; /* text: the latest that any thread has begun */
+    uint32_t last_site;
+    struct snapshot_unfreed comms, requests;
+};
+
+/* One row, once the program has asked to exit. A return from main has none. */
+struct snapshot_exit {
+    int32_t status;
+    uint32_t site;
 };
 
 enum snapshot_exception_flag {

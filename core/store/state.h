@@ -52,6 +52,13 @@ enum writer_phase {
     WRITER_DETACHED, /* all is: `uptime` is for how long it was watched */
 };
 
+/* Where a rank is in its life. Only under rankfs-run does a trace go beyond the first. */
+enum rank_stage {
+    STAGE_WORKING,
+    STAGE_EARLY,    /* it has yet to start its runtime, so its trace is provisional */
+    STAGE_FINISHED, /* it has finished its runtime, and the trace will close when it exits */
+};
+
 /* What the start of one segment holds, so that a reader can count events without reading them. */
 struct log_summary {
     uint64_t size; /* the bytes that it covers; 0 if there is no summary */
@@ -87,7 +94,8 @@ struct heartbeat {
     uint32_t record;          /* enum record_mode */
     uint8_t snapshot_relayed; /* 1 if the snapshot is in the host's file */
     uint8_t emptied;          /* 1 if someone has emptied the log, and its events are lost */
-    uint16_t unused;
+    uint8_t stage;            /* enum rank_stage */
+    uint8_t orphaned;         /* 1 if its launcher had gone when it came to exit */
 
     /* Each of these leaves out the time for which the rank was suspended. */
     int64_t since_progress;  /* no call has completed */
@@ -103,6 +111,9 @@ struct heartbeat {
     int64_t since_computing;
 
     uint64_t unwritten; /* while there is an `error`, the events that only its rings have */
+
+    int32_t exit_status; /* one more than the status that it is exiting with, or 0 */
+    uint32_t unused;
 };
 
 /* The settings that the rank has in force. */
@@ -118,13 +129,18 @@ int64_t heartbeat_timeout(const struct heartbeat *heartbeat);
 /* The exit code of a rank that was seen to end, but not by its parent, which alone learns how. */
 #define DEATH_STATUS_UNKNOWN (-1)
 
+enum death_flag {
+    DEATH_BY_SLURM = 1 << 0,     /* it was Slurm that sent the signal `forwarded` */
+    DEATH_FAILED_LATER = 1 << 1, /* the rank failed only after that signal had come */
+};
+
 /* How a writer that did not close its trace ended. */
 struct death {
     int64_t time;      /* Unix nanoseconds when its parent saw it end, or 0 if nobody did */
     int32_t signal;    /* that killed it, or 0 */
     int32_t exit_code; /* if `time` is set and `signal` is not */
     int32_t forwarded; /* a signal that rankfs-run had passed on to it from outside, or 0 */
-    int32_t unused;
+    uint32_t flags;    /* enum death_flag */
 };
 
 /* Written by whoever seals the rank; zeros until then. */

@@ -131,13 +131,26 @@ void child_start_none(struct child *child)
         (struct child){.ended = true, .signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC)};
 }
 
+bool signal_ends_job(int number)
+{
+    return number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM;
+}
+
+static void note_end_of_job(struct child *child, const struct signalfd_siginfo *signal)
+{
+    struct proc_stat sender;
+    proc_stat((pid_t)signal->ssi_pid, 0, &sender);
+    child->death.forwarded = (int)signal->ssi_signo;
+    child->told_to_end = time_now(CLOCK_MONOTONIC);
+    if (signal->ssi_pid && !strcmp(sender.name, "slurmstepd"))
+        child->death.flags |= DEATH_BY_SLURM;
+}
+
 static void pass_on(struct child *child, const struct signalfd_siginfo *signal)
 {
     int number = (int)signal->ssi_signo;
     if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU || number == SIGCONT)
         child->asked_to_stop = number != SIGCONT;
-    if (number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM)
-        child->death.forwarded = number;
     /* The program signals its parent only by way of their group, or by mistake. */
     if (program_has_it(child, number) || (pid_t)signal->ssi_pid == child->pid)
         return;
@@ -170,6 +183,8 @@ static void note_changes(struct child *child)
 void child_take_signals(struct child *child)
 {
     for (struct signalfd_siginfo signal; read(child->signals, &signal, sizeof(signal)) > 0;) {
+        if (signal_ends_job((int)signal.ssi_signo))
+            note_end_of_job(child, &signal);
         if (signal.ssi_signo == SIGCHLD)
             note_changes(child);
         else if (!child->ended)

@@ -15,7 +15,8 @@ enum {
 struct child {
     pid_t pid; /* 0 in a stand-in */
     bool ended;
-    struct death death; /* all but `forwarded` is zero until it has ended */
+    struct death death;  /* all but `forwarded` and `flags` is zero until it has ended */
+    int64_t told_to_end; /* when `forwarded` last came, on the monotonic clock; or 0 */
 
     int signals;       /* a signalfd for all that this process is sent */
     pid_t group_probe; /* an idle process that shows whether a signal went to the whole group */
@@ -29,6 +30,9 @@ int child_start(struct child *child, char *const *command);
 
 /* For a stand-in, which has no child: closes what it has inherited, and ignores all signals. */
 void child_start_none(struct child *child);
+
+/* Whether it is one of the signals by which a job is told to end. */
+bool signal_ends_job(int number);
 
 /* Passes on the signals that have come, and notes whether the child has ended. */
 void child_take_signals(struct child *child);

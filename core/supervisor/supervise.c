@@ -27,6 +27,9 @@
 /* A launcher needs a few seconds to end its ranks on other hosts. */
 #define KILL_DELAY (5 * SECOND)
 
+/* A failure so soon after the job was told to end is taken for the answer to that. */
+#define AFTERMATH (30 * SECOND)
+
 /* The rank that starts a stand-in connects within this long. */
 #define FIRST_CONNECTION_PATIENCE (5 * SECOND)
 
@@ -158,8 +161,13 @@ static void take_crash(struct supervisor *supervisor, struct connection *connect
     send(connection->fd, "", 1, MSG_NOSIGNAL);
 
     struct worker early = {0};
-    if (supervisor->ending.begun)
-        ; /* it has only lost its peers */
+    int64_t told_to_end = supervisor->child.told_to_end;
+    bool is_aftermath = supervisor->ending.begun ||
+                        (told_to_end && time_now(CLOCK_MONOTONIC) < told_to_end + AFTERMATH);
+    if (is_aftermath && rank && !rank->crash.record.cause)
+        rank->death.flags |= DEATH_FAILED_LATER;
+    if (is_aftermath)
+        ; /* it has only lost its peers, or does as it was told */
     else if (rank)
         supervised_note_crash(rank, notice);
     else

@@ -24,6 +24,10 @@
 /* A process that is ending is gone within moments, unless it has much memory to give back. */
 #define GONE_INTERVAL (10 * MILLISECOND)
 
+/* A scheduler signals a job's processes one after another, so a rank may die before this one hears.
+ */
+#define SIGNAL_PATIENCE (50 * MILLISECOND)
+
 /* Bits in the exit status of a reader that has acted for a stopped rank. */
 enum {
     STOPPED_STACKS_TAKEN = 1 << 1,
@@ -137,6 +141,7 @@ void supervised_note_crash(struct supervised *rank, const struct received *recei
 void supervised_note_closed(struct supervised *rank, const struct notice *notice)
 {
     rank->needs_seal = notice->closed.failed || notice->closed.exiting;
+    rank->exits_early = notice->closed.early;
     rank->needs_backup &= rank->needs_seal;
     rank->death.exit_code = notice->closed.exit_code;
 }
@@ -195,7 +200,7 @@ static enum rank_end end_to_tell(const struct supervised *rank)
 {
     if (!job_log_is_on())
         return RANK_END_NONE;
-    if (!has_ended_well(rank))
+    if (!has_ended_well(rank) || rank->exits_early)
         return RANK_END_DEATH;
     bool was_long = rank->disconnected_at - rank->opened_at > JOB_LOG_LONG_RUN;
     return rank->number == 0 && was_long ? RANK_END_LONG_RUN : RANK_END_NONE;
@@ -220,17 +225,30 @@ static int seal(void *context)
     return result < 0;
 }
 
+/* Whether a rank that has ended may have done so for a signal that was meant for the whole job. */
+static bool may_hear_of_signal(const struct supervised *rank, const struct child *child)
+{
+    const struct death *death = rank->pid == child->pid ? &child->death : &rank->death;
+    return rank->needs_seal && !rank->death.forwarded && !rank->crash.record.cause &&
+           (death->signal ? signal_ends_job(death->signal)
+                          : death->exit_code == DEATH_STATUS_UNKNOWN);
+}
+
 static void note_gone(struct supervised *rank, const struct child *child,
                       struct supervised_list *others)
 {
     struct death *death = &rank->death;
     rank->gone = true;
+    uint32_t flags = death->flags | child->death.flags;
+    if (may_hear_of_signal(rank, child))
+        death->forwarded = child->death.forwarded;
     if (rank->pid == child->pid)
         *death = child->death;
     else if (!death->signal && death->exit_code == DEATH_STATUS_UNKNOWN)
         death->signal = rank->crash.record.signal;
     if (death->signal)
         death->exit_code = 0;
+    death->flags = flags;
     rank->untold_end = end_to_tell(rank);
     if (rank->needs_seal)
         rank_crash_check_memory(&rank->crash, death);
@@ -258,7 +276,11 @@ int64_t supervised_work(struct supervised *rank, const struct child *child,
     rank->job_ended |= status > 0 && status & STOPPED_JOB_ENDED;
 
     if (rank->disconnected_at && !rank->gone) {
-        if (is_child ? child->ended : proc_is_gone(rank->pid))
+        bool has_ended = is_child ? child->ended : proc_is_gone(rank->pid);
+        if (has_ended && !child->death.forwarded && may_hear_of_signal(rank, child) &&
+            now < rank->disconnected_at + SIGNAL_PATIENCE)
+            next = rank->disconnected_at + SIGNAL_PATIENCE;
+        else if (has_ended)
             note_gone(rank, child, others);
         else if (!is_child)
             next = now + MAX(GONE_INTERVAL, (now - rank->disconnected_at) / 4);

@@ -28,6 +28,7 @@ struct supervised {
 
     int64_t disconnected_at;
     bool needs_seal;
+    bool exits_early;   /* without having finished its runtime */
     struct death death; /* as far as can be known by other than its parent */
     bool gone;
     struct worker sealer;

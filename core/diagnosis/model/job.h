@@ -31,6 +31,17 @@ struct job;
 typedef bool job_locator(const struct job *job, const struct job_member *member, int tid,
                          struct place *place);
 
+/* How many collectives of one name a rank has begun at one site, over its whole run. */
+struct job_total {
+    int rank;
+    const struct job_call_type *type;
+    const struct job_site *site;
+    uint64_t count;
+};
+
+/* Appends the struct job_total of these ranks, by rank. Several may have one name and site. */
+typedef void job_call_counter(struct job *job, struct ranks *ranks, struct buffer *totals);
+
 /* What an input concludes if the solver finds nothing. */
 struct conclusion {
     enum verdict verdict;
@@ -63,7 +74,8 @@ struct job {
     struct buffer notes;    /* of const char *: sentences on what the input cannot show */
     const char *blind_spot; /* why a rank that seems to wait for nobody may not be idle, or NULL */
     job_locator *locate;    /* or NULL */
-    struct run *run;        /* where stacks and profiles are read from, or NULL */
+    job_call_counter *count_calls; /* or NULL */
+    struct run *run;               /* where stacks and profiles are read from, or NULL */
 
     /* job_finish sets these. */
     struct ranks absent;

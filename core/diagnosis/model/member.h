@@ -50,6 +50,7 @@ enum failure_kind {
     FAILURE_ABORT, /* the program asked for the end of the job */
     FAILURE_ERROR, /* the runtime found an error fatal */
     FAILURE_MEMORY,
+    FAILURE_EXIT, /* with the status `code`, before its trace began */
 };
 
 /* What a rank, or its supervisor, recorded of how it failed. */
@@ -61,9 +62,26 @@ struct job_failure {
     int code;
     bool has_code;
     bool before_start; /* of its runtime */
+    bool ended_wait;   /* it came in a wait that had lasted long, which still counts */
     const char *text;  /* the exception's, or the runtime's */
     const char *call;
     const struct job_site *site;
+};
+
+/* What one site has made, and the program has not freed. */
+struct job_unfreed {
+    const char *call;
+    const struct job_site *site;
+    uint64_t count;
+};
+
+/* The last that is known of a rank. It is all zeros if the input does not tell. */
+struct member_ending {
+    const char *last_call; /* or "" */
+    const struct job_site *last_site;
+    const struct job_site *last_sample;         /* where it was after that call */
+    const struct job_site *exit_site;           /* where the program asked to exit */
+    const struct job_unfreed *comms, *requests; /* or NULL */
 };
 
 /* A part of one of the job's arrays. */
@@ -76,10 +94,12 @@ struct job_member {
     int rank;
     enum rank_state state;
     enum snapshot_phase phase;
+    enum rank_stage stage;
     uint32_t clock;     /* equal for ranks whose times can be compared */
     bool incomplete;    /* its data leaves things out */
     bool stalled;       /* it has waited for its whole timeout */
     bool exited;        /* dead: it called exit without closing its trace */
+    bool orphaned;      /* its launcher had gone when it exited */
     bool gave_up;       /* a wait of its own has failed, so its death is no cause but an effect */
     bool stopped_early; /* its heartbeat stopped well before that of another rank on its clock */
 
@@ -89,7 +109,8 @@ struct job_member {
     int64_t waited;  /* with no progress, in the same waits */
     int64_t since_progress, since_call, since_processor;
     int64_t heartbeat, uptime;
-    struct death death;
+    struct death death; /* a rank that has closed its trace has its exit status here too */
+    struct member_ending ending;
     const struct job_failure *failure; /* or NULL */
 
     struct slice waiters, operations;
@@ -102,7 +123,7 @@ struct job_member {
 static inline bool member_has_left(const struct job_member *member)
 {
     return (member->phase == SNAPSHOT_FINALIZING || member->phase == SNAPSHOT_FINALIZED) &&
-           !member->failure && !member->gave_up;
+           (!member->failure || member->failure->ended_wait) && !member->gave_up;
 }
 
 static inline bool member_is_live(const struct job_member *member)
@@ -120,6 +141,12 @@ static inline bool member_exited_in_order(const struct job_member *member)
 static inline bool member_has_finished(const struct job_member *member)
 {
     return (member->state == RANK_COMPLETE && !member->failure) || member_exited_in_order(member);
+}
+
+/* Whether it closed its trace, and then exited with a status other than 0. */
+static inline bool member_exited_badly(const struct job_member *member)
+{
+    return member->state == RANK_COMPLETE && member->death.exit_code > 0;
 }
 
 /* Whether it has been outside any call for its whole timeout. */

@@ -261,24 +261,28 @@ void evidence_describe(struct report_draft *report)
     }
 }
 
-int evidence_say_harmless_mismatch(struct report_draft *report)
+const struct group *evidence_find_harmless_mismatch(const struct report_draft *report)
 {
     const struct job *job = report->job;
     enum cause cause = report->diagnosis->cause;
     if (cause == CAUSE_COLLECTIVE_MISMATCH || (cause && !job->is_post_mortem))
-        return 0;
-    for (size_t i = 0; i < BUFFER_COUNT(&job->groups, struct group *); i++) {
-        const struct group *group = BUFFER_ITEMS(&job->groups, struct group *)[i];
-        if (!group->mismatch.cause)
-            continue;
-        if (group->is_strict) {
-            evidence_say_mismatch(report, group);
-        } else {
-            diagnosis_say(report->diagnosis, "these calls do not agree, though %s need not notice:",
-                          job->runtime ? job->runtime->name : "the runtime");
-            describe_calls(report, group, SECTION_ASIDES);
-        }
-        break;
+        return NULL;
+    for (size_t i = 0; i < BUFFER_COUNT(&job->groups, struct group *); i++)
+        if (BUFFER_ITEMS(&job->groups, struct group *)[i]->mismatch.cause)
+            return BUFFER_ITEMS(&job->groups, struct group *)[i];
+    return NULL;
+}
+
+int evidence_say_harmless_mismatch(struct report_draft *report)
+{
+    const struct job *job = report->job;
+    const struct group *group = evidence_find_harmless_mismatch(report);
+    if (group && group->is_strict) {
+        evidence_say_mismatch(report, group);
+    } else if (group) {
+        diagnosis_say(report->diagnosis, "these calls do not agree, though %s need not notice:",
+                      job->runtime ? job->runtime->name : "the runtime");
+        describe_calls(report, group, SECTION_ASIDES);
     }
     return statements_say(&report->statements, report->diagnosis);
 }

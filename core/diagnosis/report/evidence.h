@@ -18,3 +18,6 @@ void evidence_describe(struct report_draft *report);
  * A mismatch is worth knowing of even if it has hung nobody. Call it with no statements gathered.
  */
 int evidence_say_harmless_mismatch(struct report_draft *report);
+
+/* The group that the last function would tell of, or NULL. */
+const struct group *evidence_find_harmless_mismatch(const struct report_draft *report);

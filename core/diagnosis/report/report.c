@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "diagnosis/report/endings.h"
 #include "diagnosis/report/evidence.h"
+#include "diagnosis/report/lone_calls.h"
 #include "diagnosis/report/states.h"
 #include "diagnosis/report/waiters.h"
 
@@ -111,7 +113,7 @@ static void put_stuck(struct buffer *out, const struct report_draft *report)
 }
 
 /* With nothing found, the verdict is `ok` only if the ranks still run, or have all finished. */
-static void put_no_finding(struct buffer *out, const struct report_draft *report)
+static void put_no_finding(struct buffer *out, struct report_draft *report)
 {
     const struct job *job = report->job;
     if (job->otherwise.headline) {
@@ -138,8 +140,10 @@ static void put_no_finding(struct buffer *out, const struct report_draft *report
         buffer_puts(out, "every rank finished, and none kept arriving last");
     } else {
         report->diagnosis->verdict = VERDICT_UNKNOWN;
-        buffer_printf(out, "%d of %d ranks finished, and none was last seen in a wait", finished,
-                      job->size);
+        report->has_told_end = endings_put_why(out, report);
+        if (!report->has_told_end)
+            buffer_printf(out, "%d of %d ranks finished, and none was last seen in a wait",
+                          finished, job->size);
     }
 }
 
@@ -158,30 +162,33 @@ static void say_headline(struct report_draft *report)
         put_stall(&headline, report);
     else if (diagnosis->verdict == VERDICT_STUCK)
         put_stuck(&headline, report);
+    else if (diagnosis->verdict == VERDICT_FAILED)
+        endings_put_failed(&headline, report);
     else if (diagnosis->verdict == VERDICT_OK)
         put_no_finding(&headline, report);
+    /* The job got past calls that do not agree, but its results may be wrong. */
+    if (diagnosis->verdict == VERDICT_OK && evidence_find_harmless_mismatch(report)) {
+        diagnosis->verdict = VERDICT_UNKNOWN;
+        headline.size = 0;
+        buffer_printf(&headline, "the job %s, but its ranks made calls that do not agree",
+                      report->job->live ? "goes on" : "did not hang");
+    }
     if (headline.size)
         diagnosis_say(diagnosis, "%s", buffer_string(&headline));
     if (report->findings->lateness.size)
         diagnosis_say(diagnosis, "%s", buffer_string(&report->findings->lateness));
     diagnosis->sentences.failed |= headline.failed;
+    if (diagnosis->verdict == VERDICT_FAILED)
+        endings_say_unfreed(report, job_member(report->job, ranks_lowest(&diagnosis->suspects)));
     buffer_free(&headline);
 }
 
-static void say_why_ended(const struct report_draft *report)
+static void say_why_ended(struct report_draft *report)
 {
-    static const char *const reasons[] = {
-        [HANG_IDLE] = "no rank had completed a call or computed",
-        [HANG_BUSY] = "no rank had completed a call",
-        [HANG_DEADLOCK] = "a deadlock had lasted",
-    };
-    const struct job *job = report->job;
-    struct diagnosis *diagnosis = report->diagnosis;
-    if (!job->hang || !job->ended_after)
-        return;
-    diagnosis->ended_by = job->hang == HANG_BUSY ? "abort-busy-after" : "abort-after";
-    diagnosis_say(diagnosis, "the job was ended by --%s, as %s for %s", diagnosis->ended_by,
-                  reasons[job->hang], duration_text(job->ended_after).text);
+    struct buffer why = {0};
+    if (!report->has_told_end && endings_put_why(&why, report))
+        diagnosis_say(report->diagnosis, "%s", buffer_string(&why));
+    buffer_free(&why);
 }
 
 /*
@@ -210,7 +217,9 @@ static int describe(struct report_draft *report)
     say_notes(report);
 
     evidence_describe(report);
+    lone_calls_describe(report);
     states_describe(report);
+    endings_describe(report);
     int error = waiters_describe(report);
     error = statements_say(&report->statements, diagnosis) ?: error;
     error = evidence_say_harmless_mismatch(report) ?: error;

@@ -1,6 +1,7 @@
 #include "diagnosis/report/states.h"
 
 #include "base/text.h"
+#include "diagnosis/report/endings.h"
 
 static struct statement *draft_is(struct report_draft *report, enum section section,
                                   const struct job_member *member)
@@ -57,6 +58,15 @@ static enum place_state state_of(const struct job_member *member, const struct p
     return member->since_processor > member->since_call / 2 ? PLACE_BLOCKED : PLACE_RUNNING;
 }
 
+/* ", before MPI_Init" or ", after MPI_Finalize", for a member that is outside its runtime. */
+static void put_stage(struct buffer *out, const struct job *job, const struct job_member *member)
+{
+    if (member->stage == STAGE_EARLY || (member->failure && member->failure->before_start))
+        buffer_printf(out, ", before %s", wording_start_call(job));
+    else if (member->stage == STAGE_FINISHED && member->runtime)
+        buffer_printf(out, ", after %s", member->runtime->finish_call);
+}
+
 /* "is blocked in open("input.fifo") at io.c:41 in read_input, called from main.c:17, for 63 s" */
 static void describe_place(struct report_draft *report, enum section section,
                            const struct job_member *member, const struct place *place)
@@ -72,6 +82,9 @@ static void describe_place(struct report_draft *report, enum section section,
     wording_put_callers(&draft->after, site);
     if (!*site->text && *place->cut)
         buffer_printf(&draft->after, " (no stack: %s)", place->cut);
+    put_stage(&draft->after, report->job, member);
+    if (!waits_of(&report->findings->waits, member).count)
+        report->accounted_for[job_index(report->job, member)] = true;
     if (state == PLACE_RUNNING)
         draft->before_duration = ", with no call for ";
     draft->duration = MAX(state == PLACE_BLOCKED && member->since_processor > 0
@@ -110,6 +123,7 @@ static void describe_busy(struct report_draft *report, enum section section,
                       member->runtime->name);
     if (*place.cut)
         buffer_printf(&draft->after, " (no stack: %s)", place.cut);
+    put_stage(&draft->after, job, member);
     statements_add(&report->statements, member->rank);
 }
 
@@ -152,7 +166,8 @@ static void describe_suspect(struct report_draft *report, const struct job_membe
                       " in %s", member->runtime->finish_call);
         statements_add(&report->statements, member->rank);
         *accounted_for = true;
-    } else if (member_has_left(member) || member_has_finished(member)) {
+    } else if (member_has_finished(member) ||
+               (member_has_left(member) && report->diagnosis->verdict != VERDICT_STUCK)) {
         state_has(report, SECTION_SUSPECTS, member->rank, "finished");
         *accounted_for = true;
     } else if (member->state == RANK_SILENT) {
@@ -177,7 +192,7 @@ void states_describe(struct report_draft *report)
         if (!verdict_is_failure(verdict) && member_makes_no_calls(member))
             describe_busy(report, SECTION_SUSPECTS, member, &looks);
         else if (is_suspect && !report->accounted_for[i] && verdict != VERDICT_CRASHED &&
-                 verdict != VERDICT_STRAGGLER)
+                 verdict != VERDICT_FAILED && verdict != VERDICT_STRAGGLER)
             describe_suspect(report, member, &looks);
     }
 }
@@ -191,16 +206,15 @@ static const struct job_site *find_site(struct job *job, const struct job_member
     bool has_stack = failure && job->locate && job->locate(job, member, failure->tid, place);
     if (failure && *failure->site->text && !(has_stack && place->is_users))
         return failure->site;
+    if (!failure && member->exited && member->ending.exit_site)
+        return member->ending.exit_site;
     return job_site(job, place);
 }
 
 static void put_signal(struct buffer *out, int signal)
 {
-    const char *verb = death_signal_is_fault(signal) ? "died of" : "was killed by";
-    if (signal_name(signal))
-        buffer_printf(out, "%s SIG%s", verb, signal_name(signal));
-    else
-        buffer_printf(out, "%s signal %d", verb, signal);
+    buffer_puts(out, death_signal_is_fault(signal) ? "died of " : "was killed by ");
+    wording_put_signal(out, signal);
 }
 
 static void put_failure(struct buffer *out, const struct job_member *member)
@@ -223,6 +237,9 @@ static void put_failure(struct buffer *out, const struct job_member *member)
         break;
     case FAILURE_MEMORY:
         buffer_puts(out, "was killed by SIGKILL for lack of memory");
+        break;
+    case FAILURE_EXIT:
+        buffer_printf(out, "exited with status %d", failure->code);
         break;
     }
 }
@@ -260,17 +277,14 @@ static void say_first_death(struct report_draft *report, const char *before)
 
     struct place place;
     const struct job_site *site = find_site(job, member, &place);
-    wording_put_callers(&out, site);
-    if (*site->text && *site->function && !site->caller_count)
-        buffer_printf(&out, " in %s", site->function);
-    if (failure && failure->before_start)
-        buffer_printf(&out, ", before %s",
-                      job->runtime ? job->runtime->start_call : "its trace began");
+    wording_put_place(&out, site);
+    put_stage(&out, job, member);
     if (failure && *failure->text)
         buffer_printf(&out, ": %s", failure->text);
     diagnosis_say(report->diagnosis, "%s%s", before, buffer_string(&out));
     if (!*site->text && *place.cut)
         diagnosis_say(report->diagnosis, "rank %d has no stack: %s", member->rank, place.cut);
+    endings_say_unfreed(report, member);
     buffer_free(&out);
 }
 
@@ -292,7 +306,9 @@ void states_say_deaths(struct report_draft *report)
     struct diagnosis *diagnosis = report->diagnosis;
     struct deaths *deaths = &report->findings->deaths;
     size_t count = ranks_count(&deaths->all), first = ranks_count(&deaths->first);
-    if (diagnosis->verdict == VERDICT_CRASHED) {
+    if (diagnosis->verdict == VERDICT_FAILED)
+        first = 0;
+    if (diagnosis->verdict == VERDICT_CRASHED || diagnosis->verdict == VERDICT_FAILED) {
         if (count > first)
             diagnosis_say(diagnosis, "%zu other rank%s died after that", count - first,
                           count - first == 1 ? "" : "s");
@@ -301,7 +317,7 @@ void states_say_deaths(struct report_draft *report)
     } else if (ranks_count(&deaths->gave_up)) {
         ranks_add(&deaths->first, ranks_lowest(&deaths->gave_up));
         say_first_death(report, "after giving up, ");
-    } else if (count && !(report->job->hang && report->job->ended_after)) {
+    } else if (count && !diagnosis->ended_by && !deaths->lost_launcher) {
         diagnosis_say_of(diagnosis, &deaths->all, "died or %s killed%s", count > 1 ? "were" : "was",
                          count > 1 ? "; the files do not show which was first" : "");
     }

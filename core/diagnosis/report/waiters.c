@@ -290,6 +290,13 @@ static void describe_untold(struct report_draft *report, struct stream_choice *c
     ranks_free(&choice->untold);
 }
 
+bool waiters_are_told(const struct report_draft *report, const struct job_member *member)
+{
+    enum verdict verdict = report->diagnosis->verdict;
+    return (verdict_is_failure(verdict) && verdict != VERDICT_FAILED) ||
+           member->waited >= JOB_HOLD_TIME;
+}
+
 int waiters_describe(struct report_draft *report)
 {
     const struct waits *waits = &report->findings->waits;
@@ -302,7 +309,7 @@ int waiters_describe(struct report_draft *report)
     for (size_t i = 0, faults = 0; i < waits_count(waits); i++) {
         const struct solver_wait *wait = waits_at(waits, i);
         const struct job_member *member = wait->member;
-        if (!verdict_is_failure(report->diagnosis->verdict) && member->waited < JOB_HOLD_TIME)
+        if (!waiters_are_told(report, member))
             continue;
         struct account account = {
             .wait = wait,

@@ -231,6 +231,26 @@ void wording_put_position(struct buffer *out, const struct job_operation *operat
         buffer_printf(out, ", in %s", operation->group->name);
 }
 
+void wording_put_place(struct buffer *out, const struct job_site *site)
+{
+    wording_put_callers(out, site);
+    if (*site->text && *site->function && !site->caller_count)
+        buffer_printf(out, " in %s", site->function);
+}
+
+void wording_put_signal(struct buffer *out, int signal)
+{
+    if (signal_name(signal))
+        buffer_printf(out, "SIG%s", signal_name(signal));
+    else
+        buffer_printf(out, "signal %d", signal);
+}
+
+const char *wording_start_call(const struct job *job)
+{
+    return job->runtime ? job->runtime->start_call : "MPI_Init or init_process_group";
+}
+
 bool wording_is_finishing(const struct job_member *member)
 {
     return member->phase == SNAPSHOT_FINALIZING && member->state != RANK_COMPLETE;

@@ -52,6 +52,7 @@ struct report_draft {
     struct diagnosis *diagnosis;
     struct statements statements;
     bool *accounted_for; /* by member: a sentence already says where it is */
+    bool has_told_end;   /* the headline says what ended the job */
 };
 
 /* Each appends a phrase that begins with a space, or nothing if there is nothing to say. */
@@ -61,6 +62,9 @@ void wording_put_site(struct buffer *out, const struct job_site *site);
 
 /* The same, and if it has callers " at io.c:41 in read_input, called from main.c:17". */
 void wording_put_callers(struct buffer *out, const struct job_site *site);
+
+/* The same, with its function even if it has no callers. */
+void wording_put_place(struct buffer *out, const struct job_site *site);
 
 /* The default group goes without saying, unless it is to be told from another. */
 void wording_put_group(struct buffer *out, const struct group *group, bool always);
@@ -76,6 +80,12 @@ void wording_put_ranks(struct buffer *out, const char *before, struct ranks *ran
 
 /* ", collective 11 of the default group", or for a message ", in group 3". */
 void wording_put_position(struct buffer *out, const struct job_operation *operation);
+
+/* "SIGTERM" or "signal 40", with no space before it. */
+void wording_put_signal(struct buffer *out, int signal);
+
+/* "MPI_Init", with none either. */
+const char *wording_start_call(const struct job *job);
 
 /* Whether a member that has left is still in the call that finishes its runtime. */
 bool wording_is_finishing(const struct job_member *member);

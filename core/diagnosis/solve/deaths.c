@@ -13,7 +13,7 @@ enum manner {
     MANNER_ERROR,    /* which may be that it has lost its connection to another rank ... */
     MANNER_EXIT,     /* ... as may this */
     MANNER_KILLED,   /* as by the kernel when memory runs out, or by anyone who picks it out */
-    MANNER_LAUNCHER, /* by a signal to its rankfs-run, which is how a launcher ends a job */
+    MANNER_LAUNCHER, /* by a signal to its rankfs-run, as a launcher ends a job; or by its loss */
     MANNER_COUNT
 };
 
@@ -34,8 +34,10 @@ static enum manner manner_of(const struct job_member *member)
     const struct death *death = &member->death;
     const struct job_failure *failure = member->failure;
     /* A program that is told to end may well crash on its way out. */
-    if (death->forwarded && (!failure || failure->kind == FAILURE_SIGNAL))
+    if ((death->forwarded || member->orphaned) && (!failure || failure->kind == FAILURE_SIGNAL))
         return MANNER_LAUNCHER;
+    if (failure && failure->kind == FAILURE_EXIT)
+        return MANNER_EXIT;
     if (failure)
         return failure->kind == FAILURE_ERROR ? MANNER_ERROR : MANNER_OWN_FAULT;
     if (death_signal_is_fault(death->signal))
@@ -77,6 +79,16 @@ static void add_earliest(struct ranks *by_manner, const struct record *records, 
             ranks_add(&by_manner[records->manner], records[i].member->rank);
 }
 
+/* One that has finished, and is not known to have been killed, may have run another program. */
+static void add_those_at_work(struct deaths *deaths, const struct job *job)
+{
+    const struct job_member *member;
+    for (struct member_walk walk = job_walk(job, &deaths->all); (member = job_next(&walk));)
+        if (!ranks_contain(&deaths->gave_up, member->rank) &&
+            (member->stage != STAGE_FINISHED || member->death.signal))
+            ranks_add(&deaths->first, member->rank);
+}
+
 static void choose_first(struct deaths *deaths, const struct job *job, struct buffer *list)
 {
     sorted_sort(list, sizeof(struct record), compare_records);
@@ -102,7 +114,7 @@ static void choose_first(struct deaths *deaths, const struct job *job, struct bu
         ranks_add_all(&deaths->first, &earliest[MANNER_KILLED]);
     /* Those that the launcher is killing, one after another, did not die before the rest. */
     if (!ranks_count(&deaths->first) && job->live > 0 && !ranks_count(&earliest[MANNER_LAUNCHER]))
-        ranks_add_difference(&deaths->first, &deaths->all, &deaths->gave_up);
+        add_those_at_work(deaths, job);
     for (size_t i = 0; i < COUNT_OF(earliest); i++)
         ranks_free(&earliest[i]);
 }
@@ -150,7 +162,34 @@ static void leave_out_effects(struct buffer *list, struct buffer *gave_up)
     list->size = kept * sizeof(*records);
 }
 
-int deaths_find(struct deaths *deaths, const struct job *job)
+/*
+ * Where no rank failed first, finds what ended them all. A launcher also ends the rest for a rank
+ * that has left no trace of its failure, or that has only exited badly.
+ */
+static void find_outside_cause(struct deaths *deaths, struct job *job)
+{
+    if (ranks_count(&deaths->first) || ranks_count(&deaths->gave_up))
+        return;
+    int forwarded = 0, fatal = 0;
+    bool has_exited_badly = false;
+    for (size_t i = 0; i < job_member_count(job); i++) {
+        const struct job_member *member = job_member_at(job, i);
+        has_exited_badly |= member_exited_badly(member);
+        if (member->state != RANK_DEAD)
+            continue;
+        forwarded = forwarded ?: member->death.forwarded;
+        if (!fatal && member->death.signal != SIGKILL) /* which is how the kernel kills, too */
+            fatal = member->death.signal;
+        deaths->by_slurm |= member->death.flags & DEATH_BY_SLURM;
+        deaths->lost_launcher |= member->orphaned;
+        deaths->longest_life = MAX(deaths->longest_life, member->uptime);
+    }
+    bool may_be_answer = has_exited_badly || (ranks_count(&job->absent) && !deaths->by_slurm);
+    if (!may_be_answer && (forwarded || !deaths->lost_launcher))
+        deaths->signal = forwarded ?: fatal;
+}
+
+int deaths_find(struct deaths *deaths, struct job *job)
 {
     struct buffer list = {0}, gave_up = {0};
     deaths->in_order = true;
@@ -171,6 +210,7 @@ int deaths_find(struct deaths *deaths, const struct job *job)
     }
     leave_out_effects(&list, &gave_up);
     choose_first(deaths, job, &list);
+    find_outside_cause(deaths, job);
     int error = buffer_error(&list) ?: buffer_error(&gave_up) ?: buffer_error(&deaths->first.ranges);
     buffer_free(&gave_up);
     buffer_free(&list);
@@ -182,6 +222,13 @@ void deaths_free(struct deaths *deaths)
     ranks_free(&deaths->all);
     ranks_free(&deaths->first);
     ranks_free(&deaths->gave_up);
+}
+
+bool deaths_precede(struct deaths *deaths, const struct job *job, const struct job_member *member)
+{
+    const struct job_member *victim = job_member(job, ranks_lowest(&deaths->first));
+    return ranks_count(&deaths->first) && !deaths->in_order && victim->clock == member->clock &&
+           time_of(victim) < member->heartbeat;
 }
 
 bool deaths_follow_stall(struct deaths *deaths, const struct job *job, int64_t patience)

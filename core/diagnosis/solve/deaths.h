@@ -16,10 +16,19 @@ struct deaths {
         gave_up;       /* those that failed since a wait of theirs did; none is among the first */
     bool by_own_fault; /* the first crashed, aborted or exited, and were not killed from outside */
     bool in_order;     /* all merely exited, as their runtime allows */
+
+    /* Where none was first, what ended them all, if the files show it. */
+    int signal;
+    bool by_slurm; /* which sent that */
+    bool lost_launcher;
+    int64_t longest_life; /* of their traces */
 };
 
-int deaths_find(struct deaths *deaths, const struct job *job);
+int deaths_find(struct deaths *deaths, struct job *job);
 void deaths_free(struct deaths *deaths);
+
+/* Whether the first death is known to have come before the member's last heartbeat. */
+bool deaths_precede(struct deaths *deaths, const struct job *job, const struct job_member *member);
 
 /*
  * Whether some rank is known to have waited for its timeout, or `patience` if that is less, before

@@ -32,6 +32,24 @@ static int try_deadlock(struct findings *findings, struct diagnosis *diagnosis)
     return blame_deadlock(&findings->waits, diagnosis);
 }
 
+/* Finds ranks that finished and then exited badly, unless that was for a failure before. */
+static int try_failed(struct findings *findings, struct diagnosis *diagnosis)
+{
+    const struct job *job = findings->waits.job;
+    struct deaths *deaths = &findings->deaths;
+    if (deaths->by_own_fault && !deaths->in_order)
+        return 0;
+    for (size_t i = 0; i < job_member_count(job); i++) {
+        const struct job_member *member = job_member_at(job, i);
+        if (member_exited_badly(member) && !member->gave_up && !member->orphaned &&
+            !member->failure && !deaths_precede(deaths, job, member))
+            ranks_add(&diagnosis->suspects, member->rank);
+    }
+    if (ranks_count(&diagnosis->suspects))
+        diagnosis->verdict = VERDICT_FAILED;
+    return 0;
+}
+
 /* Whether it has been ended; or is about to be, and has not moved since that was decided. */
 static bool is_ended(const struct job *job)
 {
@@ -155,7 +173,7 @@ int verdict_reach(struct job *job, struct findings *findings, struct diagnosis *
 {
     /* Each step leaves the verdict `ok` if it finds nothing. The gravest comes first. */
     static int (*const steps[])(struct findings *, struct diagnosis *) = {
-        try_deadlock, try_stuck, try_crash_or_stall, try_ended, try_stragglers};
+        try_deadlock, try_failed, try_stuck, try_crash_or_stall, try_ended, try_stragglers};
 
     *findings = (struct findings){0};
     int error = waits_build(&findings->waits, job) ?: deaths_find(&findings->deaths, job);

@@ -80,6 +80,14 @@ static bool is_yet_to_start(const struct rank_files *files, int error)
            status.st_size <= (off_t)sizeof(struct header);
 }
 
+/* One that has finished its runtime may end by _exit or exec, neither of which closes its trace. */
+static bool has_finished_unclosed(const struct observation *seen)
+{
+    const struct death *death = &seen->seal.death;
+    return seen->heartbeat.stage == STAGE_FINISHED && !death->signal &&
+           (seen->heartbeat.exit_status || (death->time && !death->forwarded));
+}
+
 static enum rank_state judge(const struct observation *seen)
 {
     if (seen->heartbeat.phase == WRITER_CLOSED || seen->heartbeat.phase == WRITER_DETACHED)
@@ -87,7 +95,7 @@ static enum rank_state judge(const struct observation *seen)
     if (seen->heartbeat.phase == WRITER_ATTACHED)
         return RANK_MISSING;
     if (observation_has_ended(seen))
-        return RANK_DEAD;
+        return has_finished_unclosed(seen) ? RANK_COMPLETE : RANK_DEAD;
     if (seen->process_state == 'T' || seen->silence >= SILENCE_LIMIT)
         return RANK_SILENT;
     return seen->heartbeat.stalled ? RANK_STALLED : RANK_RUNNING;

@@ -193,6 +193,8 @@ static void notes_add_writer(struct rank_status *status, int rank, const struct 
                        seen->version);
     else if (seen->state == RANK_DEAD)
         add_death(status, seen);
+    else if (seen->state == RANK_COMPLETE && seen->heartbeat.exit_status > 1)
+        notes_add(status, "exited with status %d", seen->heartbeat.exit_status - 1);
     else if (seen->state == RANK_SILENT && stopped)
         notes_add(status, "stopped by a signal or a debugger");
     else if (seen->state == RANK_SILENT)

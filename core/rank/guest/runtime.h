@@ -16,6 +16,7 @@
 struct activity {
     bool waiting;       /* some thread is blocked or polling */
     bool awaits_device; /* a GPU has one of its operations, and its threads may spin for that */
+    bool is_outside;    /* it has yet to start its runtime, or has finished it */
     uint64_t progress;  /* changes whenever something completes */
     uint64_t version;   /* changes whenever a snapshot would, ages apart */
     uint64_t totals;    /* changes when only the profile would; most observers leave it at 0 */
@@ -78,7 +79,8 @@ extern struct step_log rankfs_runtime_steps;
 
 /*
  * Opens the trace as rankfs_open(NULL, rank, size) does, or joins the one that is open.
- * It ends when all have closed it. `observer` and all it reads must last as long as the process.
+ * It ends when all have closed it; under rankfs-run, only when the process then exits or opens
+ * another. `observer` and all it reads must last as long as the process.
  */
 int rankfs_runtime_open(int rank, int size, const struct observer *observer);
 int rankfs_runtime_close(void);
@@ -94,6 +96,9 @@ void rankfs_runtime_set_rendezvous(const char *address);
 
 /* For rankfs-run, which opens the trace of a rank that cannot: see process_describe_another. */
 void rankfs_runtime_describe_another(int pid);
+
+/* Whether the process of mpirun's that started the rank has gone. It is safe in a handler. */
+bool rankfs_runtime_is_orphaned(void);
 
 /* Publishes a snapshot now, and returns when it is written or storage is found to hang. */
 void rankfs_runtime_publish(void);

@@ -20,6 +20,7 @@
 #include "rank/helper/loop.h"
 #include "rank/log/rings.h"
 #include "rank/log/types.h"
+#include "rank/watch/lifetime.h"
 #include "rank/watch/runtimes.h"
 #include "rank/watch/watch.h"
 
@@ -187,6 +188,7 @@ static void helper_publish(void)
 enum owner {
     OWNER_PROGRAM = 1 << 0,
     OWNER_RUNTIME = 1 << 1,
+    OWNER_PROCESS = 1 << 2, /* under rankfs-run, it joins a runtime, and stays until its exit */
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the next three */
@@ -224,6 +226,7 @@ static int start_trace(const char *dir, int rank, int size)
     opener = getpid();
     guest_watch_for_last_thread();
     runtimes_clear();
+    lifetime_begin(STAGE_WORKING, launch.launcher);
     error = helper_start(&launch);
     if (error == -ENOMEM)
         guest_warn("rank %d runs without a trace: too little memory or address space is left (see "
@@ -238,12 +241,32 @@ static int start_trace(const char *dir, int rank, int size)
     return error;
 }
 
+static int stop_trace(void)
+{
+    int error = helper_stop(WRITER_CLOSED);
+    recorder_release();
+    requests_clear();
+    owners = 0;
+    return error;
+}
+
+/* After _exit nothing closes the trace, so rankfs-run seals it as it stands. */
+static void note_exit(const struct exit_call *call)
+{
+    AS_GUEST;
+    lifetime_note_exit(call);
+    if (call->is_immediate && shared.stage == RUNNING)
+        helper_publish();
+}
+
 /* A runtime gives its `observer`. */
 static int open_for(enum owner owner, const struct observer *observer, const char *dir, int rank,
                     int size)
 {
     AS_GUEST;
     pthread_mutex_lock(&mutex);
+    if (owners == OWNER_PROCESS)
+        stop_trace();
     int error = owners & owner & OWNER_PROGRAM ? -EALREADY
                 : owners                       ? 0
                                                : start_trace(dir, rank, size);
@@ -252,6 +275,7 @@ static int open_for(enum owner owner, const struct observer *observer, const cha
     if (!error && observer) {
         runtimes_add(observer);
         runtime_count++;
+        owners |= lifetime_follow_exit(note_exit) ? OWNER_PROCESS : 0;
     }
     pthread_mutex_unlock(&mutex);
     return error;
@@ -264,12 +288,16 @@ static int close_for(enum owner owner)
     pthread_mutex_lock(&mutex);
     bool is_last = owner == OWNER_PROGRAM || !runtime_count || !--runtime_count;
     if (owners == owner && is_last) {
-        error = helper_stop(WRITER_CLOSED);
-        recorder_release();
-        requests_clear();
+        error = stop_trace();
     } else if (owners & owner) {
+        bool has_finished = is_last && owners == (owner | OWNER_PROCESS);
+        if (has_finished) {
+            recorder_set_level(RECORDER_CLOSED);
+            lifetime_finish();
+        }
         helper_publish();
-        error = helper_sync();
+        if (!has_finished || owner == OWNER_PROGRAM)
+            error = helper_sync();
     }
     if (is_last)
         owners &= ~(unsigned)owner;
@@ -284,7 +312,7 @@ __attribute__((destructor)) static void finish_at_exit(void)
     if (pthread_mutex_trylock(&mutex))
         return;
     if (owners && opener == getpid()) {
-        helper_stop(WRITER_EXITED);
+        helper_stop(owners == OWNER_PROCESS ? WRITER_CLOSED : WRITER_EXITED);
         owners = runtime_count = 0;
     }
     pthread_mutex_unlock(&mutex);

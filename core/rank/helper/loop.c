@@ -5,6 +5,7 @@
 #include "rank/api/recorder.h"
 #include "rank/guest/wakeup.h"
 #include "rank/log/rings.h"
+#include "rank/watch/lifetime.h"
 #include "rank/watch/notices.h"
 
 #define BUSY_SLEEP (20 * MILLISECOND)
@@ -53,6 +54,7 @@ static void update_heartbeat(struct helper_loop *loop, bool insist)
 {
     struct heartbeat *heartbeat = &loop->trace.state.heartbeat;
     watch_publish(&loop->watch, &loop->scale, loop->clock.uptime, insist);
+    lifetime_publish(heartbeat);
     heartbeat->uptime = loop->clock.uptime;
     heartbeat->time = loop->scale.time;
     heartbeat->dropped = rings_dropped();
@@ -190,13 +192,16 @@ int64_t helper_loop_step(struct helper_loop *loop)
     bool news = loop->clock.uptime - loop->control_at >= CONTROL_INTERVAL &&
                 take_settings(loop, &loop->watch.dump_requested);
     if (news) {
-        recorder_set_level(trace->state.heartbeat.trace_level);
+        if (lifetime_stage() == STAGE_WORKING)
+            recorder_set_level(trace->state.heartbeat.trace_level);
         drain(loop, false); /* so that a change of `record` holds once it is seen as applied */
     }
     news |= check_is_due(loop) && mend_emptied_files(loop);
     watch_rank(loop);
 
     bool insist = publication > loop->publications->served;
+    if (insist && lifetime_exit_status() != DEATH_STATUS_UNKNOWN)
+        notices_say_exiting(loop->watch.channel);
     if (news || insist || beat_is_due(loop))
         serve(loop->publications, publication, beat(loop, insist, news));
     wakeup_program();
@@ -214,6 +219,7 @@ static int announce(struct helper_loop *loop)
     struct trace *trace = &loop->trace;
     relay_join(&loop->relay, trace);
     take_settings(loop, NULL);
+    lifetime_publish(&trace->state.heartbeat);
     trace->state.heartbeat.time = loop->scale.time;
     return trace_announce(trace);
 }

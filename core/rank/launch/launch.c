@@ -308,6 +308,9 @@ int launch_read(struct launch *launch, const char *source, int rank, int size)
         return -EINVAL;
     }
     identify_launch(&launch->identity, launch->size);
+    enum launcher_kind starter = find_starter(launch->size);
+    if (is_mpi(starter))
+        launch->launcher = process_find_setter(launchers[starter].rank);
     read_settings(launch);
     return 0;
 }

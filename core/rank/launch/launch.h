@@ -7,6 +7,7 @@
 #pragma once
 
 #include <limits.h>
+#include <sys/types.h>
 
 #include "store/settings.h"
 #include "store/state.h"
@@ -41,6 +42,7 @@ struct launch {
     int rank;
     int size; /* 0 if unknown */
     struct launch_identity identity;
+    pid_t launcher; /* the process of mpirun's that started the rank, or 0 */
     struct settings settings;
     uint64_t max_size;
     char spool_folder[sizeof(((struct identity *)0)->spool_folder)];

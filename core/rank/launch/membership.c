@@ -197,7 +197,7 @@ static int sample_rank(int rank, void *context)
     struct state state;
     if (state_load(look->run, rank, &state))
         return false;
-    if (state.file.heartbeat.phase != WRITER_CLOSED)
+    if (state.file.heartbeat.phase != WRITER_CLOSED && state.file.heartbeat.stage != STAGE_FINISHED)
         count_rank(look, &state);
     return ++look->sampled == RANKS_SAMPLED || look->alive;
 }

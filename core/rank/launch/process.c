@@ -47,17 +47,28 @@ static bool has_present_value(const struct buffer *environment, const char *name
     return present && value && !strcmp(value, present);
 }
 
+int process_find_setter(const char *name)
+{
+    struct buffer environment = {0};
+    int pid = proc_parent(own_pid()), setter = 0;
+    for (int depth = 0; depth < ANCESTORS_SEARCHED && pid > 0; depth++, pid = proc_parent(pid)) {
+        if (proc_read(&environment, pid, 0, "environ"))
+            break;
+        if (!has_present_value(&environment, name)) {
+            setter = pid;
+            break;
+        }
+    }
+    buffer_free(&environment);
+    return setter;
+}
+
 bool process_variable_precedes(const char *name, const char *later)
 {
     struct buffer environment = {0};
-    bool found = false;
-    int pid = proc_parent(own_pid());
-    for (int depth = 0; depth < ANCESTORS_SEARCHED && pid > 0 && !found; depth++) {
-        proc_read(&environment, pid, 0, "environ");
-        found = !has_present_value(&environment, later);
-        pid = proc_parent(pid);
-    }
-    bool precedes = found && has_present_value(&environment, name);
+    int setter = process_find_setter(later);
+    bool precedes = setter && !proc_read(&environment, setter, 0, "environ") &&
+                    has_present_value(&environment, name);
     buffer_free(&environment);
     return precedes;
 }

@@ -15,10 +15,10 @@ const char *process_variable(const char *name);
 /* The variable's value as a number up to RANK_LIMIT, or -1. */
 int process_number_variable(const char *name);
 
-/*
- * Whether the variable `name` had its present value already in the process that set `later`: the
- * nearest ancestor that lacks the present value of `later`.
- */
+/* The process that set a variable: the nearest ancestor that lacks its present value; or 0. */
+int process_find_setter(const char *name);
+
+/* Whether the variable `name` had its present value already in the process that set `later`. */
 bool process_variable_precedes(const char *name, const char *later);
 
 /* Calls `visit` with each argument of the nearest ancestor that runs `program`, if there is one. */

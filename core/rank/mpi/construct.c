@@ -7,6 +7,8 @@ static void finish(struct call *call, enum snapshot_comm_kind kind, uint64_t han
 {
     state_begin();
     struct comm *comm = comm_create(kind, handle, lineage, &members[0], &members[1]);
+    if (comm)
+        comm->maker = call->start;
     if (!request)
         call_stop(call, OUTCOME_DONE, NULL);
     state_end();

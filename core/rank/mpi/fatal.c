@@ -21,8 +21,11 @@ static void report(int code, const char *function, const char *message)
     bool is_named = !call && function;
     snprintf(text, sizeof(text), "%.64s%s%.900s", is_named ? function : "", is_named ? ": " : "",
              message);
-    tracker_fail(SNAPSHOT_FAILING, call, code, text);
-    rankfs_report_crash(CRASH_LIBRARY_ERROR, code, text);
+    /* Without its launcher a job is being ended, and the rank is best shown as it was. */
+    if (!rankfs_runtime_is_orphaned()) {
+        tracker_fail(SNAPSHOT_FAILING, call, code, text);
+        rankfs_report_crash(CRASH_LIBRARY_ERROR, code, text);
+    }
     errno = saved_errno;
 }
 

@@ -5,6 +5,7 @@ preload_sources = files(
   '../../python/traceback.c',
   'connect.c',
   'cxx_exceptions.c',
+  'exits.c',
   'faults.c',
   'mpi_loader.c',
   'report.c',

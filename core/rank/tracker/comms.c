@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "rank/tracker/state.h"
-
 /* Processes outside the world form runs of their own, with a stride of 0. */
 static bool extend(struct snapshot_range *range, int world_rank)
 {

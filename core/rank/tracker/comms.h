@@ -10,6 +10,7 @@
 
 #include "rank/guest/runtime.h"
 #include "rank/tracker/channels.h"
+#include "rank/tracker/state.h"
 #include "store/snapshot.h"
 
 struct member_run {
@@ -58,6 +59,7 @@ struct comm {
     uint64_t collectives;
     union short_name name;        /* the same on all members */
     char given_name[64];          /* by the program */
+    struct call_entry maker;      /* zeros if the program need not free it */
     struct list_link link;        /* in `comms` */
     struct list_link expected[2]; /* rings of requests without a handle, for the runtime's use */
 

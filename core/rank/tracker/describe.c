@@ -6,6 +6,7 @@
 #include "rank/tracker/requests.h"
 #include "rank/tracker/thread.h"
 #include "rank/tracker/thread_list.h"
+#include "rank/tracker/unfreed.h"
 
 /* The making of one snapshot. */
 struct describing {
@@ -77,6 +78,9 @@ struct described_waits {
 static void add_waiter(struct described_waits *all, const struct thread *thread)
 {
     const struct call *call = thread_innermost_call(thread);
+    /* A signal handler that aborts has not ended the wait that it interrupted. */
+    if (call && !call->blocked && state.failure)
+        call = call->outer;
     if (call && !call->blocked)
         call = NULL;
     if (!call && !(thread->polling && READ_ONCE(thread->poll_loop.number)))
@@ -448,6 +452,30 @@ static bool waits_in_callback(void)
     return false;
 }
 
+static struct call_entry find_last_call(void)
+{
+    struct call_entry last = {0};
+    for (const struct thread *thread = threads; thread; thread = thread->next) {
+        const struct call_entry *start = &thread->calls[0].start;
+        if (!READ_ONCE(thread->is_runtimes) && READ_ONCE(start->ticks) > last.ticks)
+            last = (struct call_entry){READ_ONCE(start->call), READ_ONCE(start->site),
+                                       READ_ONCE(start->ticks)};
+    }
+    return last;
+}
+
+static struct snapshot_unfreed description_unfreed(const struct describing *description,
+                                                   struct unfreed unfreed)
+{
+    if (!description_is_intact(description))
+        return (struct snapshot_unfreed){0};
+    return (struct snapshot_unfreed){
+        .call = snapshot_add_text(description->snapshot, unfreed.maker.call),
+        .site = description_site(description, unfreed.maker.site),
+        .count = unfreed.count,
+    };
+}
+
 static void add_runtime(struct describing *description)
 {
     struct snapshot *snapshot = description->snapshot;
@@ -466,7 +494,13 @@ static void add_runtime(struct describing *description)
         row.site = description_site(description, failure->start.site);
         row.message = snapshot_add_text(snapshot, failure->message);
         row.time = failure->time;
+        row.waited = ticks_between(description->scale, 0, failure->blocked_ticks);
     }
+    struct call_entry last = find_last_call();
+    row.last_call = snapshot_add_text(snapshot, last.call);
+    row.last_site = description_site(description, last.site);
+    row.comms = description_unfreed(description, unfreed_comms());
+    row.requests = description_unfreed(description, unfreed_requests(description->version));
     snapshot_add(snapshot, SNAPSHOT_RUNTIMES, &row);
 }
 

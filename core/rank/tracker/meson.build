@@ -15,4 +15,5 @@ tracker_sources = callsite_sources + container_sources + cxx_exception_sources +
   'throws.c',
   'totals.c',
   'tracker.c',
+  'unfreed.c',
 )

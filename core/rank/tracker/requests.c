@@ -7,6 +7,7 @@
 #define MANY_REQUESTS (1 << 16)
 
 struct list_link requests_by_age = LINK_ALONE(requests_by_age);
+size_t requests_held;
 unsigned requests_collective;
 unsigned requests_queued;
 
@@ -15,7 +16,6 @@ static struct map handles[HANDLE_NONE] = {MAP_EMPTY(handles[0]), MAP_EMPTY(handl
 static struct entry_pool pool = {.size = sizeof(struct request), .limit = REQUEST_LIMIT};
 static struct request *abandoned[ABANDONED_LIMIT];
 static size_t abandoned_count;
-static size_t request_count;
 
 static struct request *sharer_of(struct list_link *link)
 {
@@ -46,7 +46,7 @@ struct request *request_create(const struct operation *operation, const struct c
         comm_release(operation->comm);
         return NULL;
     }
-    request_count++;
+    requests_held++;
     request->handle_kind = HANDLE_NONE;
     request->persistent = persistent;
     request->poll_loop = 0;
@@ -77,7 +77,7 @@ void request_set_handle(struct request *request, enum handle_kind kind, uint64_t
      * Those that ended at once cost the runtime nothing, so a program may get by without ever
      * waiting.
      */
-    if (UNLIKELY(request_count > MANY_REQUESTS) && oldest && kind == HANDLE_REQUEST &&
+    if (UNLIKELY(requests_held > MANY_REQUESTS) && oldest && kind == HANDLE_REQUEST &&
         runtime.handle_has_ended && runtime.handle_has_ended(handle))
         request_destroy(oldest);
 }
@@ -180,5 +180,5 @@ void request_destroy(struct request *request)
         comm_retire(comm);
     comm_release(comm);
     pool_give(&pool, &request->entry);
-    request_count--;
+    requests_held--;
 }

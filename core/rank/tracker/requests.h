@@ -40,6 +40,9 @@ struct request {
 /* Oldest first. */
 extern struct list_link requests_by_age;
 
+/* How many there are, active or not. */
+extern size_t requests_held;
+
 /* How many active ones are collectives, whose waits are timed. */
 extern unsigned requests_collective;
 

@@ -47,6 +47,7 @@ struct tracker_failure {
     int code;
     int64_t time;
     struct call_entry start;
+    uint64_t blocked_ticks; /* of its thread, in the call that it was in */
     char message[1024];
 };
 

@@ -179,6 +179,10 @@ void tracker_fail(enum snapshot_phase phase, const struct call *call, int code, 
         failure.time = time_now(CLOCK_REALTIME);
         if (call)
             failure.start = call->start;
+        /* A signal handler may abort from inside a call that waits. */
+        for (const struct call *each = call; each && !failure.blocked_ticks; each = each->outer)
+            if (each->blocked)
+                failure.blocked_ticks = ticks_since(each->start.ticks, runtime_ticks());
         if (message)
             memcpy(failure.message, message, strnlen(message, sizeof(failure.message) - 1));
         state.failure = &failure; /* pairs with the load in describe.c */

@@ -1,7 +1,9 @@
 #include "rank/watch/computing.h"
 
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/proc.h"
 #include "rank/watch/runtimes.h"
@@ -81,6 +83,19 @@ static int64_t children_time(void)
     return time;
 }
 
+/* The main thread's alone, since the helper writes too, and so may a monitor of the program's. */
+static uint64_t bytes_moved(void)
+{
+    struct buffer text = {0};
+    pid_t pid = getpid();
+    proc_read(&text, pid, pid, "io");
+    uint64_t bytes = 0;
+    for (const char *line = buffer_string(&text); (line = strstr(line, "char: ")); line++)
+        bytes += strtoull(line + strlen("char: "), NULL, 10);
+    buffer_free(&text);
+    return bytes;
+}
+
 static void end_span(struct computing *computing, int64_t used, int64_t timeout)
 {
     int64_t enough = MIN(computing->pause / CREDITS_PER_PAUSE, timeout > 0 ? timeout : INT64_MAX);
@@ -102,16 +117,20 @@ void computing_update(struct computing *computing, const struct activity *activi
     bool with_children = timeout > 0 && computing->pause >= timeout / CHILDREN_DELAY_SHARE;
     int64_t children = with_children ? children_time() : 0;
     int64_t own = time_now(CLOCK_PROCESS_CPUTIME_ID) - time_now(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t bytes = activity->is_outside ? bytes_moved() : 0;
     if (computing->in_span) {
         int64_t used = MAX(own - computing->own_time - time_used_by_waiting(), 0);
         if (with_children && computing->has_children_time)
             used += MAX(children - computing->children_time, 0);
         end_span(computing, activity->awaits_device ? 0 : used, timeout);
+        if (bytes != computing->bytes)
+            computing->idle = 0;
     }
     note_waiting_threads(scale);
     computing->in_span = true;
     computing->has_children_time = with_children;
     computing->span = 0;
     computing->own_time = own;
+    computing->bytes = bytes;
     computing->children_time = children;
 }

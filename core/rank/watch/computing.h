@@ -2,7 +2,8 @@
  * Tells whether a rank that completes no call is computing all the same.
  *
  * Any of its threads counts, and any process below it, such as a compiler. Those that wait in a
- * call do not, nor do the runtime's own, since they may spin.
+ * call do not, nor do the runtime's own, since they may spin. Before a rank has started its runtime
+ * and after it has finished, it reads its input and writes its results, so that counts too.
  */
 #pragma once
 
@@ -18,6 +19,7 @@ struct computing {
     bool in_span, has_children_time;
     int64_t span;
     int64_t own_time, children_time;
+    uint64_t bytes; /* that the main thread has read and written, or 0 if they do not count */
 };
 
 /* Takes in a look that came `gap` after the last. `timeout` is the rank's progress timeout. */

@@ -1,1 +1,1 @@
-library_sources += files('computing.c', 'notices.c', 'periods.c', 'progress.c', 'runtimes.c', 'watch.c')
+library_sources += files('computing.c', 'lifetime.c', 'notices.c', 'periods.c', 'progress.c', 'runtimes.c', 'watch.c')

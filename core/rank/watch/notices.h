@@ -13,6 +13,9 @@ int notices_open(const char *channel_name, const struct trace *trace);
 /* Says how the trace has ended, and closes the channel. */
 void notices_close(int *channel, enum writer_phase phase, int error);
 
+/* Says that the process is about to end, with its trace left open. */
+void notices_say_exiting(int channel);
+
 /* These send NOTICE_OVERDUE and NOTICE_ENDED. */
 void notices_say_overdue(int channel, struct overdue_limits limits);
 void notices_say_ended(int channel, int64_t delay);

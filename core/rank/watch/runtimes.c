@@ -7,12 +7,14 @@
 #include "rank/api/recorder.h"
 #include "rank/api/requests.h"
 #include "rank/api/spans.h"
+#include "rank/watch/lifetime.h"
 #include "rank/watch/periods.h"
 
 #define OBSERVER_LIMIT 8
-#define OWN_OBSERVERS 2
+#define OWN_OBSERVERS 3
 
-static const struct observer *observers[OBSERVER_LIMIT] = {&requests_observer, &spans_observer};
+static const struct observer *observers[OBSERVER_LIMIT] = {&requests_observer, &spans_observer,
+                                                           &lifetime_observer};
 static _Atomic size_t observer_count = OWN_OBSERVERS;
 
 static struct periods periods;
@@ -59,6 +61,7 @@ struct activity runtimes_look(const struct tick_scale *scale)
         struct activity one = observers[i]->look(scale);
         all.waiting |= one.waiting;
         all.awaits_device |= one.awaits_device;
+        all.is_outside |= one.is_outside;
         all.progress += one.progress;
         all.version += one.version;
         all.totals += one.totals;

@@ -5,6 +5,7 @@
 #include "base/task.h"
 #include "diagnosis/inputs/inputs.h"
 #include "diagnosis/inputs/rankfs/snapshots.h"
+#include "diagnosis/inputs/runtimes.h"
 #include "stacks/rank_stacks.h"
 
 /* Fewer exchanges than this may be the setting up of ranks that then go their own ways. */
@@ -99,6 +100,37 @@ static bool locate(const struct job *job, const struct job_member *member, int t
     return found;
 }
 
+static void count_calls_of(struct job *job, int rank, struct site_finder *finder,
+                           struct buffer *totals)
+{
+    struct observation seen;
+    struct snapshot snapshot = {0}, profile = {0};
+    native_observe(job->run, rank, &seen, &snapshot, &profile);
+    struct site_origin origin = {job->run, seen.host, seen.owner, seen.group};
+    const struct snapshot_total *row;
+    for (uint32_t i = 1; (row = snapshot_row(&profile, SNAPSHOT_TOTALS, i)); i++) {
+        const char *call = snapshot_text(&profile, row->call);
+        const struct job_call_type *type = runtime_call_type(job, call, strlen(call));
+        if (type->shape == SHAPE_UNKNOWN || !row->count || !row->site)
+            continue;
+        struct place place;
+        site_place(finder, &origin, &profile, row->site, &place);
+        struct job_total total = {rank, type, job_site(job, &place), row->count};
+        buffer_append(totals, &total, sizeof(total));
+    }
+    snapshot_free(&snapshot);
+    snapshot_free(&profile);
+}
+
+static void count_calls(struct job *job, struct ranks *ranks, struct buffer *totals)
+{
+    struct site_finder finder = {0};
+    const struct job_member *member;
+    for (struct member_walk walk = job_walk(job, ranks); (member = job_next(&walk));)
+        count_calls_of(job, member->rank, &finder, totals);
+    site_finder_close(&finder);
+}
+
 /* Looking for a crash file costs an open, which a rank that is at work or in a wait is spared. */
 static bool may_have_failed(const struct observation *seen, const struct snapshot *snapshot)
 {
@@ -117,6 +149,7 @@ static void discount_orderly_end(struct observation *seen, int64_t ended_after)
         (seen->state == RANK_COMPLETE || seen->heartbeat.phase == WRITER_EXITED)) {
         seen->state = RANK_DEAD;
         seen->heartbeat.phase = WRITER_OPEN;
+        seen->heartbeat.exit_status = 0;
         seen->seal.death = (struct death){.time = seen->heartbeat.time, .forwarded = SIGTERM};
     }
 }
@@ -130,6 +163,7 @@ int native_read(struct job *job, struct run *run)
     job->size = MAX(size, count ? ranks[count - 1] + 1 : 0);
     job->run = run;
     job->locate = locate;
+    job->count_calls = count_calls;
     struct settings settings = native_run_settings(run);
     job->hang = (enum hang_kind)MAX(settings.hang, HANG_NONE);
     job->ended_after = MAX(settings.ended, 0);

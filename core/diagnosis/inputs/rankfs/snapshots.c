@@ -1,16 +1,13 @@
 #include "diagnosis/inputs/rankfs/snapshots.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
 
+#include "diagnosis/inputs/rankfs/endings.h"
 #include "diagnosis/inputs/runtimes.h"
 
 /* In a job so large that all its recent collectives would be more, each rank gives its newest. */
 #define ARRIVAL_LIMIT (4 << 20)
-
-/* What Python makes of the SIGINT with which a user or a launcher ends a job. */
-#define INTERRUPT "KeyboardInterrupt"
 
 /* The reading of one snapshot. */
 struct snapshot_reading {
@@ -398,63 +395,9 @@ static const struct snapshot_runtime *choose_runtime(const struct snapshot *snap
     return chosen;
 }
 
-static bool read_failing_runtime(struct job *job, struct job_failure *failure,
-                                 const struct snapshot *snapshot,
-                                 const struct snapshot_runtime *runtime)
+static const struct job_site *find_site(const void *reading, uint32_t row)
 {
-    if (!runtime || (runtime->phase != SNAPSHOT_ABORTING && runtime->phase != SNAPSHOT_FAILING))
-        return false;
-    failure->kind = runtime->phase == SNAPSHOT_ABORTING ? FAILURE_ABORT : FAILURE_ERROR;
-    failure->time = runtime->time ?: failure->time;
-    failure->code = runtime->code;
-    failure->has_code = runtime->time && failure->kind == FAILURE_ABORT;
-    failure->call = texts_keep(job->texts, snapshot_text(snapshot, runtime->call));
-    failure->text = texts_keep(job->texts, snapshot_text(snapshot, runtime->message));
-    return true;
-}
-
-static bool read_crash(struct job *job, struct job_failure *failure,
-                       const struct job_member *member, const struct crash *crash)
-{
-    static const enum failure_kind kinds[] = {
-        [CRASH_SIGNAL] = FAILURE_SIGNAL,        [CRASH_EXCEPTION] = FAILURE_EXCEPTION,
-        [CRASH_ABORT_CALL] = FAILURE_ABORT,     [CRASH_LIBRARY_ERROR] = FAILURE_ERROR,
-        [CRASH_OUT_OF_MEMORY] = FAILURE_MEMORY,
-    };
-    if (!crash->cause || crash->cause >= COUNT_OF(kinds) ||
-        (!crash_is_fatal(crash) && member->state != RANK_DEAD) ||
-        !strncmp(crash->text, INTERRUPT, strlen(INTERRUPT)))
-        return false;
-    failure->kind = kinds[crash->cause];
-    failure->time = crash->time;
-    failure->signal = crash->signal;
-    failure->code = crash->code;
-    failure->has_code = failure->kind == FAILURE_ABORT;
-    failure->before_start = crash->flags & CRASH_BEFORE_START;
-    failure->text = crash->flags & CRASH_STACK_OVERFLOW ? "stack overflow"
-                                                        : texts_keep(job->texts, crash->text);
-    return true;
-}
-
-/* `runtime` is a row of `snapshot`, or NULL, and `site` is that row's. */
-static void read_failure(struct job *job, struct job_member *member, const struct crash *crash,
-                         const struct snapshot *snapshot, const struct snapshot_runtime *runtime,
-                         const struct job_site *site)
-{
-    struct job_failure found = {
-        .time = member->heartbeat, .tid = crash->tid, .text = "", .call = "", .site = site};
-    if (read_failing_runtime(job, &found, snapshot, runtime) ||
-        read_crash(job, &found, member, crash)) {
-        struct job_failure *failure = job_allocate(job, sizeof(*failure));
-        if (failure)
-            *failure = found;
-        member->failure = failure;
-    }
-
-    /* A watchdog aborts a rank that has waited for too long, and leaves its waits as they were. */
-    bool was_aborted = member->death.signal == SIGABRT || found.signal == SIGABRT;
-    member->gave_up =
-        was_aborted && member->stalled && member->runtime && member->runtime->times_out;
+    return read_site(reading, row);
 }
 
 static void read_state(struct snapshot_reading *reading, const struct observation *seen,
@@ -467,7 +410,6 @@ static void read_state(struct snapshot_reading *reading, const struct observatio
         .phase = SNAPSHOT_WORKING,
         .stalled = seen->state == RANK_STALLED ||
                    (seen->heartbeat.stalled && seen->state != RANK_COMPLETE),
-        .exited = seen->heartbeat.phase == WRITER_EXITED,
         .host = texts_keep_bytes(reading->job->texts, seen->host,
                                  strnlen(seen->host, sizeof(seen->host))),
         .timeout = heartbeat_timeout(&seen->heartbeat),
@@ -477,7 +419,6 @@ static void read_state(struct snapshot_reading *reading, const struct observatio
         .since_processor = seen->heartbeat.since_processor,
         .heartbeat = seen->heartbeat.time,
         .uptime = seen->heartbeat.uptime,
-        .death = seen->seal.death,
     };
     const struct snapshot_runtime *runtime;
     for (uint32_t row = 1; (runtime = snapshot_row(reading->snapshot, SNAPSHOT_RUNTIMES, row));
@@ -488,8 +429,9 @@ static void read_state(struct snapshot_reading *reading, const struct observatio
         member->runtime = runtime_of_kind(runtime->kind);
         member->phase = runtime->phase;
     }
-    read_failure(reading->job, member, crash, reading->snapshot, runtime,
-                 read_site(reading, runtime ? runtime->site : 0));
+    endings_read(
+        reading->job, member,
+        &(struct ending_records){seen, crash, reading->snapshot, runtime, find_site, reading});
 }
 
 /* Makes room for a pointer for each row of a table, and for row 0. */

@@ -1,0 +1,152 @@
+#include "diagnosis/inputs/rankfs/endings.h"
+
+#include <signal.h>
+
+/* What Python makes of the SIGINT with which a user or a launcher ends a job. */
+#define INTERRUPT "KeyboardInterrupt"
+
+static const struct job_site *read_site(const struct ending_records *records, uint32_t row)
+{
+    return records->find_site(records->context, row);
+}
+
+static const char *read_text(struct job *job, const struct ending_records *records, uint32_t text)
+{
+    return texts_keep(job->texts, snapshot_text(records->snapshot, text));
+}
+
+static bool read_failing_runtime(struct job *job, struct job_failure *failure,
+                                 const struct snapshot *snapshot,
+                                 const struct snapshot_runtime *runtime)
+{
+    if (!runtime || (runtime->phase != SNAPSHOT_ABORTING && runtime->phase != SNAPSHOT_FAILING))
+        return false;
+    failure->kind = runtime->phase == SNAPSHOT_ABORTING ? FAILURE_ABORT : FAILURE_ERROR;
+    failure->time = runtime->time ?: failure->time;
+    failure->code = runtime->code;
+    failure->has_code = runtime->time && failure->kind == FAILURE_ABORT;
+    failure->call = texts_keep(job->texts, snapshot_text(snapshot, runtime->call));
+    failure->text = texts_keep(job->texts, snapshot_text(snapshot, runtime->message));
+    return true;
+}
+
+static bool read_crash(struct job *job, struct job_failure *failure,
+                       const struct job_member *member, const struct crash *crash)
+{
+    static const enum failure_kind kinds[] = {
+        [CRASH_SIGNAL] = FAILURE_SIGNAL,        [CRASH_EXCEPTION] = FAILURE_EXCEPTION,
+        [CRASH_ABORT_CALL] = FAILURE_ABORT,     [CRASH_LIBRARY_ERROR] = FAILURE_ERROR,
+        [CRASH_OUT_OF_MEMORY] = FAILURE_MEMORY, [CRASH_EXIT] = FAILURE_EXIT,
+    };
+    if (!crash->cause || crash->cause >= COUNT_OF(kinds) ||
+        (!crash_is_fatal(crash) && member->state != RANK_DEAD) ||
+        !strncmp(crash->text, INTERRUPT, strlen(INTERRUPT)))
+        return false;
+    failure->kind = kinds[crash->cause];
+    failure->time = crash->time;
+    failure->signal = crash->signal;
+    failure->code = crash->code;
+    failure->has_code = failure->kind == FAILURE_ABORT;
+    failure->before_start = crash->flags & CRASH_BEFORE_START || member->stage == STAGE_EARLY;
+    failure->text = crash->flags & CRASH_STACK_OVERFLOW ? "stack overflow"
+                                                        : texts_keep(job->texts, crash->text);
+    return true;
+}
+
+/*
+ * A call that fails after a long wait has mostly lost a peer that was killed. Taken as still
+ * waiting, the rank keeps its part in a deadlock, which no error of its own could have ended.
+ */
+static void restore_wait(struct job_member *member, struct job_failure *failure, int64_t waited)
+{
+    if (waited < JOB_HOLD_TIME && !(waited > 0 && member->stalled))
+        return;
+    failure->ended_wait = true;
+    member->waited = MAX(member->waited, waited);
+    member->phase = strcmp(member->ending.last_call, member->runtime->finish_call)
+                        ? SNAPSHOT_WORKING
+                        : SNAPSHOT_FINALIZING;
+}
+
+static void read_failure(struct job *job, struct job_member *member,
+                         const struct ending_records *records)
+{
+    const struct snapshot_runtime *runtime = records->runtime;
+    struct job_failure found = {
+        .time = member->heartbeat,
+        .tid = records->crash->tid,
+        .text = "",
+        .call = "",
+        .site = read_site(records, runtime ? runtime->site : 0),
+    };
+    bool has_failed = read_failing_runtime(job, &found, records->snapshot, runtime);
+    if (has_failed)
+        restore_wait(member, &found, runtime->waited);
+    has_failed = has_failed || read_crash(job, &found, member, records->crash);
+    /* A program that is told to end may well abort, or find its peers gone. */
+    if (has_failed && !(member->death.flags & DEATH_FAILED_LATER)) {
+        struct job_failure *failure = job_allocate(job, sizeof(*failure));
+        if (failure)
+            *failure = found;
+        member->failure = failure;
+    }
+
+    /* A watchdog aborts a rank that has waited for too long, and leaves its waits as they were. */
+    bool was_aborted = member->death.signal == SIGABRT || found.signal == SIGABRT;
+    member->gave_up =
+        was_aborted && member->stalled && member->runtime && member->runtime->times_out;
+}
+
+/* Only a rank's parent learns its status, so the rank says it too. */
+static void read_death(struct job_member *member, const struct observation *seen)
+{
+    const struct heartbeat *heartbeat = &seen->heartbeat;
+    struct death *death = &member->death;
+    *death = seen->seal.death;
+    bool has_status = heartbeat->exit_status > 0 && !member_is_live(member);
+    if (has_status && !death->signal && (!death->time || death->exit_code == DEATH_STATUS_UNKNOWN))
+        death->exit_code = heartbeat->exit_status - 1;
+    if (has_status && !death->time)
+        death->time = heartbeat->time;
+    member->exited = heartbeat->phase == WRITER_EXITED ||
+                     (has_status && !death->signal && member->state == RANK_DEAD);
+    member->orphaned = heartbeat->orphaned;
+    member->stage = heartbeat->stage;
+}
+
+/* An exit that Python announced may have come to nothing, and then the status tells. */
+static const struct job_site *read_exit_site(const struct job_member *member,
+                                             const struct ending_records *records)
+{
+    const struct snapshot_exit *exit = snapshot_row(records->snapshot, SNAPSHOT_EXIT, 1);
+    bool has_status = member->exited || member->state == RANK_COMPLETE;
+    bool is_real = exit && (!has_status || exit->status == member->death.exit_code);
+    return read_site(records, is_real && !member->orphaned ? exit->site : 0);
+}
+
+static const struct job_unfreed *read_unfreed(struct job *job, const struct ending_records *records,
+                                              const struct snapshot_unfreed *row)
+{
+    struct job_unfreed *unfreed = row->count ? job_allocate(job, sizeof(*unfreed)) : NULL;
+    if (unfreed)
+        *unfreed = (struct job_unfreed){read_text(job, records, row->call),
+                                        read_site(records, row->site), row->count};
+    return unfreed;
+}
+
+void endings_read(struct job *job, struct job_member *member, const struct ending_records *records)
+{
+    static const struct snapshot_runtime no_runtime;
+    const struct snapshot_runtime *runtime = records->runtime ?: &no_runtime;
+    read_death(member, records->seen);
+    bool is_at_work = member_is_live(member) && member->phase <= SNAPSHOT_WORKING;
+    member->ending = (struct member_ending){
+        .last_call = read_text(job, records, is_at_work ? 0 : runtime->last_call),
+        .last_site = read_site(records, is_at_work ? 0 : runtime->last_site),
+        .last_sample = read_site(records, 0),
+        .exit_site = read_exit_site(member, records),
+        .comms = read_unfreed(job, records, &runtime->comms),
+        .requests = read_unfreed(job, records, &runtime->requests),
+    };
+    read_failure(job, member, records);
+}
