@@ -16,7 +16,8 @@ declare -A PACKAGES=(
     [cluster]="iproute2 glusterfs-server sshfs socat openssh-sftp-server libfaketime
         slurmctld slurmd slurm-client munge python3-torch
         user-mode-linux nfs-kernel-server kmod e2fsprogs dropbear-bin openssh-client"
-    [package]="build-essential debhelper git xz-utils"
+    [package]="build-essential debhelper git xz-utils jq liblzma-dev libbz2-dev python3-wheel
+        python3-venv"
     [bench]="libotf2-trace-dev otf2-tools liblttng-ust-dev lttng-tools babeltrace2 eztrace bindfs
         python3-matplotlib"
 )

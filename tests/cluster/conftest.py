@@ -1,5 +1,6 @@
 """Every test gets hosts of its own, and nothing on them outlives it."""
 
+import fcntl
 import os
 import shutil
 import signal
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 from cluster import SOURCE, Cluster, RemoteMount
 from filesystems import FILESYSTEMS
-from harness import ROOT, TIMEOUT, run
+from harness import BUILD, ROOT, TIMEOUT, run
 from tracer import tracer  # noqa: F401 (a fixture)
 
 
@@ -34,6 +35,18 @@ def folder():
     path.chmod(0o755)
     yield path
     shutil.rmtree(path)
+
+
+@pytest.fixture(scope="session")
+def packages():
+    """What ./run package makes of the last commit. It is made once, for all workers."""
+    out = BUILD / "packages" / run("git", "-C", ROOT, "rev-parse", "HEAD").stdout.strip()
+    out.parent.mkdir(exist_ok=True)
+    with (out.parent / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not list(out.glob("*.deb")):
+            run(ROOT / "run", "package", out, timeout=1800)
+    return out
 
 
 @pytest.fixture(

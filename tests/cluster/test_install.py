@@ -119,8 +119,8 @@ def test_the_tarball_builds_with_no_mpi(host, folder):
     check_library(host, folder, folder / "prefix")
 
 
-def test_the_debian_package_installs_works_and_goes(host, folder):
-    shell(host, folder / "clone", f"./run package {folder}/packages")
+def test_the_debian_package_installs_works_and_goes(host, folder, packages):
+    shutil.copytree(packages, folder / "packages")
     keep_only_demo(folder / "clone")
     shell(host, folder, "dpkg --force-confold --install packages/rankfs_*.deb")
     check_demo(host, folder, "/usr")

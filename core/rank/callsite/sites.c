@@ -284,6 +284,21 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argu
                                                                     : _URC_NO_REASON;
 }
 
+static _Unwind_Reason_Code stop_at_once(struct _Unwind_Context *context, void *unused)
+{
+    (void)context, (void)unused;
+    return _URC_END_OF_STACK;
+}
+
+/*
+ * A portable build has its own copy of libgcc's unwinder, which fills a table at its first walk. If
+ * the program's exception comes through a wrapper before that, the copy aborts.
+ */
+__attribute__((constructor)) static void prepare_unwinder(void)
+{
+    _Unwind_Backtrace(stop_at_once, NULL);
+}
+
 static NEVER_INLINE struct site *unwind(struct site_callers *callers, struct site *innermost,
                                         uintptr_t frame)
 {
