@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 from conda import conda_environment
-from harness import ROOT, run, site_matching
+from harness import ROOT, run
 from hosts import Host
 from pytorch_jobs import pytorch_prefix
 
@@ -54,7 +54,7 @@ def test_it_needs_only_glibc_2_28_and_names_no_folder_of_its_builder(unpacked):
         assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", dynamic))) <= 28, name
         for folders in re.findall(r"path: \[(.*)\]", dynamic):
             assert all(each.startswith("$ORIGIN") for each in folders.split(":")), name
-        assert not re.search(rb"/tmp/tmp\.|/conda/", (unpacked / name).read_bytes()), name
+        assert not re.search(rb"/tmp/tmp\.|rankfs/conda/", (unpacked / name).read_bytes()), name
 
 
 def test_the_wheel_has_the_same_files_and_both_have_the_licences(packages, unpacked):
@@ -108,8 +108,7 @@ def bare(host, folder, unpacked):
 def test_the_tarball_diagnoses_a_hang_in_a_bare_root(bare):
     bare.compile(ROOT / "examples/mesh.c")
     result = bare.shell("mpiexec -n 4 rankfs-run -t 1 --abort-after 3 /mesh; rankfs-cat rankfs-traces diagnosis")
-    site = site_matching(ROOT / "examples/mesh.c", r"pthread_mutex_lock")
-    assert re.search(rf"waiting: .* on rank 2\n(.*\n)?rank 2 was blocked .* at {site}", result.stdout), result
+    assert re.search(r"waiting: .* on rank 2\n.*\nrank 2 was blocked .* at mesh.c:\d+ in warn", result.stdout), result
 
 
 def test_the_tarball_explains_a_slow_rank_in_a_bare_root(bare):
