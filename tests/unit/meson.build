@@ -5,6 +5,7 @@ unit_tests = [
   'store',
   'stragglers',
   'log',
+  'moved_rows',
   'paths',
   'prefixes',
   'text',

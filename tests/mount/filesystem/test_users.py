@@ -121,6 +121,15 @@ def test_users_of_one_source_see_and_prune_only_their_own_runs(machine):
     assert result.stderr == "" and os.listdir(machine.source) == ["job"]
 
 
+def test_a_comparison_is_as_private_as_each_of_its_runs(machine):
+    for _ in range(3):
+        machine.start(0o022).close()
+    (machine.source / "job").chmod(0o700)
+    assert machine.may(OWNER, "cat compare/job") and machine.may(OTHER, "cat compare/job~2")
+    assert not machine.may(OTHER, "cat compare/job") and not machine.may(OTHER, "cat compare/job.json")
+    assert run(*as_user(OTHER), "ls", machine.view.path / "compare").stdout.split() == ["job~2", "job~2.json"]
+
+
 def test_a_command_line_is_as_private_as_its_manifest(machine):
     machine.start(0o022).close()
     (machine.source / "job/rankfs.run").chmod(0o600)
