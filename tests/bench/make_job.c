@@ -4,6 +4,7 @@
  *     events=N   each rank has recorded N events, or 10; with 0 the ranks have no logs
  *     hang       the job hung and was killed
  *     profile    the ranks have totals; unless the job hung, its middle rank was a straggler
+ *     samples    they have samples that agree with those, on hosts of 64 ranks
  *     stacks     the ranks have stacks, in 10 groups
  *
  * Rank 0 records its events with librankfs. The others get copies of its files, with snapshots of
@@ -21,12 +22,13 @@
 #include "store/state.h"
 
 #define RUN_NAME "large"
+#define LENGTH (3600 * SECOND)
 #define LOG_LIMIT (1 << 30)
 
 struct job {
     int size;
     uint64_t events;
-    bool hang, profile, stacks;
+    bool hang, profile, samples, stacks;
 
     struct state first; /* rank 0's state file and log, as librankfs left them */
     struct buffer log;
@@ -90,7 +92,7 @@ static void write_state(const struct job *job, struct state_file file, struct si
     else if (job->profile)
         simulate_end(&snapshot, self);
     if (job->profile)
-        simulate_profile(&snapshot, self, 3600 * SECOND);
+        simulate_profile(&snapshot, self, LENGTH);
     check(snapshot_encode(&snapshot, &encoded), "a snapshot");
 
     int fd = open_rank_file(self.rank, FILE_STATE, O_WRONLY | O_CREAT | O_TRUNC);
@@ -125,12 +127,27 @@ static void write_rank(const struct job *job, int rank)
     }
 }
 
+static void write_host_samples(const struct job *job, int first)
+{
+    struct buffer encoded = {0};
+    for (int rank = first; rank < MIN(first + SIMULATED_HOST_SIZE, job->size); rank++) {
+        struct rank_samples samples = {0};
+        simulate_samples(&samples, (struct simulated_rank){rank, job->size}, LENGTH);
+        check(samples_encode(&samples, &encoded), "samples");
+        samples_free(&samples);
+    }
+    check(samples_store(AT_FDCWD, (uint64_t)first + 1, &encoded), "samples");
+    buffer_free(&encoded);
+}
+
 static bool parse_word(struct job *job, const char *word)
 {
     if (!strcmp(word, "hang"))
         return job->hang = true;
     if (!strcmp(word, "profile"))
         return job->profile = true;
+    if (!strcmp(word, "samples"))
+        return job->samples = true;
     if (!strcmp(word, "stacks"))
         return job->stacks = true;
     return !strncmp(word, "events=", strlen("events=")) &&
@@ -146,14 +163,16 @@ int main(int argc, char **argv)
         is_valid &= parse_word(&job, argv[i]);
     if (!is_valid || size <= SIMULATED_NEIGHBOURS)
         errx(2,
-             "usage: make_job SOURCE RANKS [events=N] [hang] [profile] [stacks], with more than %d "
-             "ranks",
+             "usage: make_job SOURCE RANKS [events=N] [hang] [profile] [samples] [stacks], "
+             "with more than %d ranks",
              SIMULATED_NEIGHBOURS);
 
     job.size = (int)size;
     record_first_rank(&job, argv[1]);
     for (int rank = 0; rank < job.size; rank++)
         write_rank(&job, rank);
+    for (int first = 0; job.samples && first < job.size; first += SIMULATED_HOST_SIZE)
+        write_host_samples(&job, first);
     buffer_free(&job.log);
     return 0;
 }

@@ -1,5 +1,6 @@
-"""The profile of a large job, beside its diagnosis."""
+"""The profile, the hotspots and the findings of a large job, beside its diagnosis."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,35 @@ ROUNDS = 7
 
 
 def rows(scratch: Path) -> Iterator[Row]:
+    yield from profile_rows(scratch)
+    yield hotspots_row(scratch)
+
+
+def hotspots_row(scratch: Path) -> Row:
+    """The rival is the diagnosis of the same straggler with no samples to read."""
+    plain, sampled = scratch / "plain", scratch / "sampled"
+    run(PROGRAMS / "make_job", plain, RANKS, "profile")
+    run(PROGRAMS / "make_job", sampled, RANKS, "profile", "samples")
+    place = json.loads(run(RANKFS_CAT, sampled, "hotspots.json"))["places"][0]
+    finding = json.loads(run(RANKFS_CAT, sampled, "diagnosis.json"))["findings"][0]
+    if (place["function"], finding["function"], finding["ranks"]) != ("refine", "refine", [RANKS // 2]):
+        raise RuntimeError("the hotspots or the findings are wrong")
+
+    rivals = {
+        "plain": partial(timed, RANKFS_CAT, plain, "diagnosis"),
+        "both": partial(timed, RANKFS_CAT, sampled, "hotspots", "diagnosis"),
+    }
+    diagnosis, both = (min(each) for each in interleave(rivals, ROUNDS).values())
+    return Row(
+        f"The hotspots and the findings of {RANKS:,} ranks, against a diagnosis with no samples",
+        both / diagnosis,
+        "x",
+        f"{both * 1000:.0f} ms against {diagnosis * 1000:.0f} ms, with 60 places a rank",
+        at_most=2,
+    )
+
+
+def profile_rows(scratch: Path) -> Iterator[Row]:
     for name, events in EVENTS.items():
         run(PROGRAMS / "make_job", scratch / name, RANKS, "hang", "profile", f"events={events}")
     if f"# {RANKS} ranks ran for 60 min" not in run(RANKFS_CAT, scratch / "long", "profile"):

@@ -1,6 +1,7 @@
 #include "simulated_rank.h"
 
 #include <err.h>
+#include <stdio.h>
 
 #include "store/stacks.h"
 
@@ -11,6 +12,9 @@
 #define MESSAGE_BYTES 8192
 #define STACK_GROUPS 10
 #define SITES_OF_A_CALL 8
+#define PLACES 60
+#define STACKS_OF_A_PLACE 4
+#define SAMPLES 12000
 
 static NEVER_INLINE uint32_t add_caller(struct snapshot *snapshot)
 {
@@ -121,12 +125,16 @@ static void add_totals(struct snapshot *profile, int64_t waiting)
     }
 }
 
+static int64_t waiting_time(struct simulated_rank self, int64_t elapsed)
+{
+    return elapsed / 100 * (self.rank == self.size / 2 ? 5 : 50 + self.rank % 7);
+}
+
 void simulate_profile(struct snapshot *snapshot, struct simulated_rank self, int64_t elapsed)
 {
-    int percent = self.rank == self.size / 2 ? 5 : 50 + self.rank % 7;
     struct snapshot_times times = {
         .elapsed = elapsed,
-        .waiting = elapsed / 100 * percent,
+        .waiting = waiting_time(self, elapsed),
         .period = elapsed / SNAPSHOT_PERIOD_LIMIT,
     };
     snapshot_add(snapshot, SNAPSHOT_TIMES, &times);
@@ -144,6 +152,90 @@ void simulate_profile(struct snapshot *snapshot, struct simulated_rank self, int
     if (snapshot_add_profile(snapshot, &profile))
         errx(1, "out of memory");
     snapshot_free(&profile);
+}
+
+static uint32_t add_link(struct snapshot *stacks, const char *function, uint32_t line,
+                         uint32_t caller)
+{
+    struct stack_frame frame = {.line = line, .owner = CODE_USER};
+    frame.function = snapshot_add_text(stacks, function);
+    frame.file = snapshot_add_text(stacks, "/home/user/solver.c");
+    struct stack_link link = {snapshot_add(stacks, SNAPSHOT_FRAMES, &frame), caller};
+    return snapshot_add(stacks, SNAPSHOT_LINKS, &link);
+}
+
+/* The place with the number 0 is `refine`, which takes the time that the others spend waiting. */
+static void add_place(struct rank_samples *samples, uint32_t number, int64_t time, int64_t elapsed)
+{
+    char site[32], function[32] = "refine";
+    uint32_t line = 25 + 10 * number;
+    snprintf(site, sizeof(site), "solver.c:%u", line);
+    if (number)
+        snprintf(function, sizeof(function), "kernel_%u", number);
+    struct sampled_place place = {
+        .state = SAMPLE_RUNNING,
+        .role = SAMPLE_MAIN,
+        .is_users = true,
+        .samples = (uint32_t)(SAMPLES * time / elapsed),
+        .time = time,
+        .threads = 1,
+    };
+    place.site = snapshot_add_text(&samples->summary, site);
+    place.function = snapshot_add_text(&samples->summary, function);
+    place.caller = snapshot_add_text(&samples->summary, "solver.c:900");
+    memset(place.shares, (int)(SAMPLED_PLACE_FULL * time / elapsed), sizeof(place.shares));
+    uint32_t row = snapshot_add(&samples->summary, SNAPSHOT_PLACES, &place);
+
+    for (uint32_t i = 1; i <= STACKS_OF_A_PLACE; i++) {
+        struct sampled_stack stack = {add_link(&samples->stacks, function, line, 1 + i), row,
+                                      place.samples / STACKS_OF_A_PLACE, time / STACKS_OF_A_PLACE};
+        snapshot_add(&samples->stacks, SNAPSHOT_SAMPLES, &stack);
+    }
+}
+
+static void add_resources(struct snapshot *summary, struct simulated_rank self, int64_t elapsed)
+{
+    int64_t period = elapsed / SNAPSHOT_PERIOD_LIMIT;
+    struct usage usage = {period, .main_running = period,
+                          .outside_running = period - waiting_time(self, period),
+                          .memory = 1 << 30};
+    for (int i = 0; i < SNAPSHOT_PERIOD_LIMIT; i++)
+        snapshot_add(summary, SNAPSHOT_USAGE, &usage);
+
+    struct resources resources = {
+        .rank = self.rank,
+        .taken = elapsed,
+        .elapsed = elapsed,
+        .samples = SAMPLES,
+        .period = period,
+        .peak_memory = usage.memory,
+        .processor_count = 1,
+        .host_processor_count = SIMULATED_HOST_SIZE,
+        .threads = 3,
+        .busy_threads = 1,
+        .total = {elapsed, .main_running = elapsed,
+                  .outside_running = elapsed - waiting_time(self, elapsed), .memory = usage.memory},
+    };
+    char text[32];
+    snprintf(text, sizeof(text), "n%d", self.rank / SIMULATED_HOST_SIZE);
+    resources.host = snapshot_add_text(summary, text);
+    snprintf(text, sizeof(text), "%d", self.rank % SIMULATED_HOST_SIZE);
+    resources.processors = snapshot_add_text(summary, text);
+    snapshot_add(summary, SNAPSHOT_RESOURCES, &resources);
+}
+
+void simulate_samples(struct rank_samples *samples, struct simulated_rank self, int64_t elapsed)
+{
+    static const char *const callers[STACKS_OF_A_PLACE] = {"predict", "correct", "smooth", "limit"};
+    uint32_t outermost = add_link(&samples->stacks, "main", 1000, 0);
+    for (uint32_t i = 0; i < STACKS_OF_A_PLACE; i++)
+        add_link(&samples->stacks, callers[i], 900 + 10 * i, outermost);
+
+    int64_t common = elapsed / 100 * 40;
+    add_resources(&samples->summary, self, elapsed);
+    add_place(samples, 0, elapsed - waiting_time(self, elapsed) - common, elapsed);
+    for (uint32_t number = 1; number < PLACES; number++)
+        add_place(samples, number, common / (PLACES - 1), elapsed);
 }
 
 static void add_frames(struct snapshot *stacks, struct stack *thread, enum code_owner owner,

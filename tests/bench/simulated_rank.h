@@ -1,9 +1,10 @@
 /* What one rank of an imaginary MPI job would publish after many steps of a halo exchange. */
 #pragma once
 
-#include "store/snapshot.h"
+#include "store/samples.h"
 
 #define SIMULATED_NEIGHBOURS 26
+#define SIMULATED_HOST_SIZE 64
 
 struct simulated_rank {
     int rank;
@@ -18,6 +19,9 @@ void simulate_end(struct snapshot *snapshot, struct simulated_rank self);
 
 /* Adds the totals of 24 sites, the traffic and the periods, of a run of that length. */
 void simulate_profile(struct snapshot *snapshot, struct simulated_rank self, int64_t elapsed);
+
+/* Fills the samples that go with that profile: 60 places outside calls, each with 4 stacks. */
+void simulate_samples(struct rank_samples *samples, struct simulated_rank self, int64_t elapsed);
 
 /* Fills the stacks of three threads. The job has 10 groups of them, and rank 1 is one by itself. */
 void simulate_stacks(struct snapshot *stacks, struct simulated_rank self);
