@@ -5,7 +5,9 @@ core_sources += files(
   'plan.c',
   'rank_input.c',
   'report/charts.c',
+  'report/flame_graph.c',
   'report/html.c',
   'report/report.c',
+  'report/time_axis.c',
   'tracks.c',
 )

@@ -179,6 +179,14 @@ int profile_finish(struct profile *profile)
     return 0;
 }
 
+int64_t profile_longest(const struct profile *profile)
+{
+    int64_t longest = PROFILE_UNKNOWN;
+    for (size_t i = 0; i < BUFFER_COUNT(&profile->ranks, struct profile_rank); i++)
+        longest = MAX(longest, BUFFER_ITEMS(&profile->ranks, struct profile_rank)[i].time);
+    return longest;
+}
+
 double profile_percent(double time, double whole)
 {
     return (double)(int)MIN(1000 * MAX(time, 0) / MAX(whole, 1), 1000) / 10;
@@ -215,10 +223,9 @@ static void put_times(struct buffer *out, const struct profile *profile)
     const struct profile_rank *ranks = BUFFER_ITEMS(&profile->ranks, struct profile_rank);
     const struct profile_rank *least = ranks, *most = ranks;
     size_t count = BUFFER_COUNT(&profile->ranks, struct profile_rank);
-    int64_t longest = PROFILE_UNKNOWN;
+    int64_t longest = profile_longest(profile);
     double waiting = 0;
     for (const struct profile_rank *rank = ranks; rank < ranks + count; rank++) {
-        longest = MAX(longest, rank->time);
         waiting += (double)rank->waiting;
         least = rank->waiting < least->waiting ? rank : least;
         most = rank->waiting > most->waiting ? rank : most;

@@ -95,6 +95,9 @@ void profile_add_rank(struct profile *profile, const struct profile_rank *rank);
 void profile_add_pair(struct profile *profile, const struct profile_pair *pair);
 int profile_finish(struct profile *profile);
 
+/* The time of the rank that was traced for longest, or PROFILE_UNKNOWN. */
+int64_t profile_longest(const struct profile *profile);
+
 /* Each is rounded down to a tenth of a per cent, so that as printed they sum to 100 at most. */
 double profile_percent(double time, double whole);
 double profile_share(const struct profile *profile, const struct profile_call *call);

@@ -38,13 +38,11 @@ struct run_comparison {
 
 static int take_run(struct compared_run *side, struct run *run)
 {
-    *side = (struct compared_run){.run = run, .length = PROFILE_UNKNOWN};
+    *side = (struct compared_run){.run = run};
     int error = run_setup_take(&side->setup, run)
                     ?: profile_take(&side->profile, run, PROFILE_CALLS)
                            ?: hotspots_take(&side->hotspots, run);
-    for (size_t i = 0; i < BUFFER_COUNT(&side->profile.ranks, struct profile_rank); i++)
-        side->length =
-            MAX(side->length, BUFFER_ITEMS(&side->profile.ranks, struct profile_rank)[i].time);
+    side->length = profile_longest(&side->profile);
     if (side->length < 0 && side->hotspots.ranks.size)
         side->length = side->hotspots.longest;
     return error;

@@ -246,9 +246,7 @@ void charts_put_times(struct buffer *out, const struct profile *profile)
     if (!count)
         return;
     size_t per_bar = howmany(count, BAR_LIMIT), bars = howmany(count, per_bar);
-    int64_t longest = 1;
-    for (size_t i = 0; i < count; i++)
-        longest = MAX(longest, ranks[i].time);
+    int64_t longest = MAX(profile_longest(profile), 1);
     struct bar_chart chart = {BARS_HEIGHT / (double)longest, BARS_WIDTH / (double)bars};
 
     html_begin_svg(out, "Time by rank", BARS_LEFT + BARS_WIDTH + 24, BARS_TOP + BARS_HEIGHT + 24);

@@ -6,13 +6,21 @@
 #include "base/text.h"
 #include "diagnosis/diagnosis.h"
 #include "export/report/charts.h"
+#include "export/report/flame_graph.h"
 #include "export/report/html.h"
+#include "export/report/time_axis.h"
+#include "profile/hotspots.h"
 #include "profile/take.h"
 #include "stacks/groups.h"
 
-/* These bound the page's size. A character takes at most 5 bytes, and the heat map 600 kB. */
+/*
+ * These bound the page's size. A character takes at most 5 bytes, the heat map 600 kB, and the
+ * flame graph 500 kB.
+ */
 #define SENTENCE_LIMIT 12
 #define GROUP_LIMIT 10
+#define FINDING_LIMIT 10
+#define PLACE_ROW_LIMIT 10
 #define CALL_LIMIT 15
 #define NAME_CHARACTERS 120
 #define LINE_CHARACTERS 600
@@ -22,16 +30,20 @@
 static const char style[] =
     ":root { color-scheme: light dark; --page: #fff; --panel: #f3f5f7; --ink: #1b2027;\n"
     "  --faint: #56616d; --rule: #cdd4db; --work: #2a6bb5; --wait: #f0b455;\n"
-    "  --bad: #b3261e; --bad-panel: #fdeceb; --good: #1d6f3a; --warn: #8a5300 }\n"
+    "  --bad: #b3261e; --bad-panel: #fdeceb; --good: #1d6f3a; --warn: #8a5300;\n"
+    "  --ready: #b58ae0; --blocked: #d9544a; --own: #b9d5f5; --library: #dde2e7;\n"
+    "  --asleep: #f6c1bb }\n"
     "@media (prefers-color-scheme: dark) { :root { --page: #14181d; --panel: #1f252c;\n"
     "  --ink: #e4e8ec; --faint: #a0abb6; --rule: #3c4650; --work: #5ba0ea; --wait: #9a6a1e;\n"
-    "  --bad: #ff9088; --bad-panel: #3b1f1e; --good: #6fd08f; --warn: #f0b455 } }\n"
+    "  --bad: #ff9088; --bad-panel: #3b1f1e; --good: #6fd08f; --warn: #f0b455;\n"
+    "  --ready: #8a5fc0; --blocked: #f2786d; --own: #274d78; --library: #333c46;\n"
+    "  --asleep: #70302b } }\n"
 
     "body { margin: 0 auto; padding: 20px 24px 40px; max-width: 920px; background: var(--page);\n"
     "  color: var(--ink); font: 15px/1.45 system-ui, sans-serif; overflow-wrap: anywhere }\n"
     "h1 { font-size: 22px; line-height: 1.3; margin: 4px 0 10px }\n"
     "h1 b { color: var(--bad) } h1 .ok { color: var(--good) }\n"
-    "h1 .straggler, h1 .unknown { color: var(--warn) }\n"
+    "h1 .straggler, h1 .slow, h1 .unknown { color: var(--warn) }\n"
     "h2 { font-size: 17px; margin: 26px 0 10px; padding-top: 12px; border-top: 1px solid "
     "var(--rule) }\n"
     "h3 { font-size: 15px; margin: 12px 0 4px }\n"
@@ -45,7 +57,7 @@ static const char style[] =
     "th, td { padding: 4px 8px; text-align: right; white-space: nowrap; border-bottom: 1px solid "
     "var(--rule) }\n"
     "th { color: var(--faint); font-weight: 500 }\n"
-    ".code { text-align: left; white-space: normal; min-width: 8em }\n"
+    ".words, .code { text-align: left; white-space: normal; min-width: 8em }\n"
     "i { display: inline-block; width: 10px; height: 10px; margin: 0 5px 0 10px }\n"
 
     "svg { display: block; max-width: 100%; height: auto }\n"
@@ -55,6 +67,13 @@ static const char style[] =
     ".working, .cells { fill: var(--work); background: var(--work) }\n"
     ".waiting { fill: var(--wait); background: var(--wait) }\n"
     ".busiest { fill: var(--ink); background: var(--ink) } .untimed { fill: var(--rule) }\n"
+    ".ready { fill: var(--ready); background: var(--ready) }\n"
+    ".blocked { fill: var(--blocked); background: var(--blocked) }\n"
+    ".outside { fill: var(--faint); background: var(--faint) }\n"
+    ".own { fill: var(--own); background: var(--own) }\n"
+    ".library { fill: var(--library); background: var(--library) }\n"
+    ".asleep { fill: var(--asleep); background: var(--asleep) } .remark { fill: var(--panel) }\n"
+    ".frame text { fill: var(--ink); font-family: ui-monospace, monospace }\n"
     "h1 .waiting { background: none }\n"
     ".box rect { fill: var(--panel); stroke: var(--rule) }\n"
     ".box text { fill: var(--ink); font-family: ui-monospace, monospace } .name { font-weight: 700 "
@@ -68,13 +87,15 @@ struct report_page {
     struct diagnosis diagnosis;
     struct stack_groups stacks;
     struct profile profile;
+    struct hotspots hotspots;
+    struct flame flame;
 };
 
 static void put_rest(struct buffer *out, size_t count, size_t limit, const char *file)
 {
     if (count > limit)
-        buffer_printf(out, "<p class=\"note\">%zu more are in <code>%s</code>.</p>\n",
-                      count - limit, file);
+        buffer_printf(out, "<p class=\"note\">%zu more %s in <code>%s</code>.</p>\n", count - limit,
+                      count - limit == 1 ? "is" : "are", file);
 }
 
 static void put_head(struct buffer *out, struct report_page *report)
@@ -109,6 +130,40 @@ static void put_verdict(struct buffer *out, struct diagnosis *diagnosis)
     }
     buffer_puts(out, count ? "" : "</h1>\n");
     put_rest(out, count, SENTENCE_LIMIT, "diagnosis");
+}
+
+/* Appends a cell with "refine at slow.c:25", and below it what was being done there. */
+static void put_place(struct buffer *out, const char *function, const char *site, const char *doing)
+{
+    buffer_puts(out, "<td class=\"code\">");
+    html_put_text(out, function, NAME_CHARACTERS);
+    buffer_puts(out, *function && *site ? " at " : "");
+    html_put_text(out, site, NAME_CHARACTERS);
+    buffer_puts(out, *doing ? "<div class=\"note\">" : "");
+    html_put_text(out, doing, NAME_CHARACTERS);
+    buffer_puts(out, *doing ? "</div>" : "");
+}
+
+static void put_findings(struct buffer *out, struct diagnosis *diagnosis)
+{
+    size_t count = BUFFER_COUNT(&diagnosis->findings, struct finding);
+    if (!count)
+        return;
+    buffer_puts(out,
+                "<h2>Findings</h2>\n<div class=\"table\"><table>\n<tr><th class=\"words\">cause"
+                "<th class=\"words\">who<th class=\"code\">where<th>cost<th>since\n");
+    for (size_t i = 0; i < MIN(count, FINDING_LIMIT); i++) {
+        struct finding *finding = &BUFFER_ITEMS(&diagnosis->findings, struct finding)[i];
+        buffer_printf(out, "<tr><td class=\"words\"><b>%s</b><td class=\"words\">",
+                      cause_name(finding->cause));
+        html_put_ranks(out, &finding->ranks, NAME_CHARACTERS);
+        buffer_puts(out, finding->in_turn ? ", in turn" : "");
+        put_place(out, finding->function, finding->site, finding->doing);
+        buffer_printf(out, "<td>%s<td>%s\n", finding->cost ? duration_text(finding->cost).text : "",
+                      finding->since < 0 ? "the start" : duration_text(finding->since).text);
+    }
+    buffer_puts(out, "</table></div>\n");
+    put_rest(out, count, FINDING_LIMIT, "diagnosis.json");
 }
 
 static void put_stacks(struct buffer *out, struct stack_groups *stacks)
@@ -150,13 +205,52 @@ static void put_times_by_rank(struct buffer *out, struct profile *profile)
     charts_put_times(out, profile);
 }
 
+static void put_extremes(struct buffer *out, struct profile_extreme least,
+                         struct profile_extreme most)
+{
+    buffer_printf(out, "<td>%s, rank %d", duration_text(least.time).text, least.rank);
+    buffer_printf(out, "<td>%s, rank %d\n", duration_text(most.time).text, most.rank);
+}
+
+static void put_hotspot(struct buffer *out, const struct hotspots *hotspots,
+                        const struct hotspot *place)
+{
+    buffer_puts(out, "<tr>");
+    put_place(out, place->function, place->site, place->doing);
+    buffer_printf(out, "<td>%s<td>%s<td>", hotspot_role_name(place->role),
+                  hotspot_state_name(place->state));
+    if (hotspots_share(hotspots, place) >= 0)
+        buffer_printf(out, "%.1f%%", hotspots_share(hotspots, place));
+    put_extremes(out, place->least, place->most);
+}
+
+static void put_hotspots(struct buffer *out, struct hotspots *hotspots)
+{
+    struct buffer summary = {0};
+    hotspots_put_summary(&summary, hotspots);
+    buffer_puts(out, "<p>");
+    html_put_lines(out, buffer_string(&summary), LINE_CHARACTERS);
+    buffer_puts(out, "</p>\n");
+    out->failed |= summary.failed;
+    buffer_free(&summary);
+
+    size_t count = hotspots_count(hotspots);
+    if (!count)
+        return;
+    buffer_puts(out, "<div class=\"table\"><table>\n<tr><th class=\"code\">place<th>who<th>state"
+                     "<th>of all time<th>least<th>most\n");
+    for (size_t i = 0; i < MIN(count, PLACE_ROW_LIMIT); i++)
+        put_hotspot(out, hotspots, hotspots_at(hotspots, i));
+    buffer_puts(out, "</table></div>\n");
+    put_rest(out, count, PLACE_ROW_LIMIT, "hotspots");
+}
+
 static void put_call(struct buffer *out, const struct profile *profile,
                      const struct profile_call *call)
 {
     buffer_puts(out, "<tr><td class=\"code\">");
     html_put_text(out, call->name, NAME_CHARACTERS);
-    buffer_puts(out, "<td class=\"code\">");
-    html_put_text(out, call->site, NAME_CHARACTERS);
+    put_place(out, call->function, call->site, "");
     buffer_printf(out, "<td>%" PRIu64 "<td>", call->count);
     if (call->bytes >= 0)
         html_put_bytes(out, (double)call->bytes);
@@ -165,8 +259,7 @@ static void put_call(struct buffer *out, const struct profile *profile,
         return;
     }
     buffer_printf(out, "<td>%.1f%%", profile_share(profile, call));
-    buffer_printf(out, "<td>%s, rank %d", duration_text(call->least.time).text, call->least.rank);
-    buffer_printf(out, "<td>%s, rank %d\n", duration_text(call->most.time).text, call->most.rank);
+    put_extremes(out, call->least, call->most);
 }
 
 static void put_calls(struct buffer *out, const struct profile *profile)
@@ -185,20 +278,40 @@ static void put_calls(struct buffer *out, const struct profile *profile)
     put_rest(out, count, CALL_LIMIT, "profile");
 }
 
-static void put_page(struct buffer *out, struct report_page *report)
+static void put_waits(struct buffer *out, struct report_page *report)
 {
-    put_head(out, report);
-    put_verdict(out, &report->diagnosis);
     buffer_puts(out, "<h2>Who waits for whom</h2>\n");
     charts_put_waits(out, &report->diagnosis);
     buffer_puts(out, "<h2>Stacks</h2>\n");
     put_stacks(out, &report->stacks);
+}
+
+static void put_times(struct buffer *out, struct report_page *report)
+{
+    int64_t length = profile_longest(&report->profile);
+    buffer_puts(out, "<h2>Over the run</h2>\n");
+    time_axis_put(out, report->run, length < 0 ? report->hotspots.longest : length,
+                  &report->diagnosis.suspects);
+    buffer_puts(out, "<h2>Hotspots</h2>\n");
+    put_hotspots(out, &report->hotspots);
+    flame_graph_put(out, &report->flame);
     buffer_puts(out, "<h2>Time by rank</h2>\n");
     put_times_by_rank(out, &report->profile);
     buffer_puts(out, "<h2>Top sites</h2>\n");
     put_calls(out, &report->profile);
     buffer_puts(out, "<h2>Traffic</h2>\n");
     charts_put_traffic(out, &report->profile);
+}
+
+/* Of a job that hung or crashed, where it stopped matters more than where its time went. */
+static void put_page(struct buffer *out, struct report_page *report)
+{
+    bool has_failed = verdict_is_failure(report->diagnosis.verdict);
+    put_head(out, report);
+    put_verdict(out, &report->diagnosis);
+    put_findings(out, &report->diagnosis);
+    (has_failed ? put_waits : put_times)(out, report);
+    (has_failed ? put_times : put_waits)(out, report);
     buffer_puts(out, "</html>\n");
 }
 
@@ -211,9 +324,14 @@ int report_html(struct run *run, struct buffer *out)
     if (!error)
         error = profile_take(&report.profile, run, PROFILE_CALLS | PROFILE_PAIRS);
     if (!error)
+        error = hotspots_take(&report.hotspots, run)
+                    ?: flame_take(&report.flame, run, FLAME_BY_FUNCTION);
+    if (!error)
         put_page(out, &report);
     diagnosis_free(&report.diagnosis);
     stack_groups_free(&report.stacks);
     profile_free(&report.profile);
+    hotspots_free(&report.hotspots);
+    flame_free(&report.flame);
     return error ?: buffer_error(out);
 }

@@ -10,7 +10,9 @@ from harness import BUILD, FIXTURES, Cat, run, wait_for
 from mpi_jobs import OPEN_MPI, SOURCES
 from verdicts import TIMEOUT_OPTION, await_verdict
 
-SECTIONS = ["Who waits for whom", "Stacks", "Time by rank", "Top sites", "Traffic"]
+WAITS = ["Who waits for whom", "Stacks"]
+TIMES = ["Over the run", "Hotspots", "Time by rank", "Top sites", "Traffic"]
+SECTIONS = ["Findings", *WAITS, *TIMES]
 TAGS = """html meta title style p h1 h2 h3 b i pre code div table tr th td
     svg g rect path text marker"""
 MARKUP = "<img src=x onerror='a'>&lt;"
@@ -51,7 +53,8 @@ class Page(HTMLParser):
         assert self.tags <= set(TAGS.split())
         assert not [name for name in self.attributes if re.match("on|src|href", name)]
         assert len(self.html.encode()) < 2_000_000
-        assert [text for text in self.texts if text in SECTIONS] == SECTIONS
+        self.titles = [text for text in self.texts if text in SECTIONS]
+        assert set(self.titles) >= {*WAITS, *TIMES}
 
     def handle_starttag(self, tag, attrs):
         self.tags.add(tag)
@@ -82,7 +85,7 @@ def slow_job(source):
 
 
 def large_job(source):
-    run(BUILD / "tests/bench/make_job", source, 100_000, "profile", "stacks", timeout=600)
+    run(BUILD / "tests/bench/make_job", source, 100_000, "profile", "stacks", "samples", timeout=600)
 
 
 def test_a_hung_job_is_all_there_with_its_text_as_text(source):
@@ -91,16 +94,29 @@ def test_a_hung_job_is_all_there_with_its_text_as_text(source):
     page = Page(view)
     headline, *sentences = view.text("diagnosis").splitlines()
     assert headline in " ".join(page.texts) and set(sentences) <= set(page.texts)
+    assert page.titles[-len(TIMES) :] == TIMES
     site = re.escape(MARKUP) + r"\.c:\d+"
     assert re.match(f"ranks 0 and 2-3\nMPI_Barrier at {site}\nrank 1\n", page.section("Who waits for whom"))
     assert re.match(f"rank 1, after no call .*{site}", page.section("Stacks"), re.DOTALL)
     assert "rank 3: waited " in page.section("Time by rank")
-    assert re.search(f"\nMPI_Barrier\n{site}\n3\n", page.section("Top sites"))
+    assert re.search(f"\nMPI_Barrier\n\\w+ at {site}\n3\n", page.section("Top sites"))
     assert "3 to 0: 80 B, 5 messages" in page.section("Traffic")
+
+
+def test_a_slow_job_has_its_time_by_rank_and_by_place(source):
+    run(BUILD / "tests/bench/make_job", source, 64, "events=0", "profile", "samples")
+    page = Page(Cat(source))
+    assert page.titles[-len(WAITS) :] == WAITS
+    axis = page.section("Over the run")
+    assert axis.startswith("rank 32\n95% running\n5% waiting for other ranks\n") and "\n60-63\n" in axis
+    hotspots = page.section("Hotspots")
+    assert re.search(r"\nrefine at solver.c:25\nmain\nrunning\n7.\d%\n2 min, rank 6\n33 min, rank 32\n", hotspots)
+    assert re.search(r"\nFlame graph\nmain: 30.6 h\nmain\ncorrect: 7.[67] h\n", hotspots)
 
 
 def test_a_source_with_little_to_show_has_a_page(source):
     assert "no rank has a profile" in Page(Cat(source)).section("Time by rank")
+    assert "another tool's trace" in Page(Cat(FIXTURES / "gloo/slow")).section("Hotspots")
     assert "no point-to-point" in Page(Cat(FIXTURES / "rankfs-1/source")).section("Traffic")
 
 
