@@ -17,6 +17,7 @@ enum {
     FIELD_STATE = 3,
     FIELD_PARENT = 4,
     FIELD_FLAGS = 9,
+    FIELD_MAJOR_FAULTS = 12,
     FIELD_USER_TIME = 14,
     FIELD_KERNEL_TIME = 15,
     FIELD_REAPED_USER_TIME = 16,
@@ -24,12 +25,14 @@ enum {
     FIELD_THREADS = 20,
     FIELD_STARTED = 22,
     FIELD_ADDRESS_SPACE = 23,
+    FIELD_RESIDENT_PAGES = 24,
+    FIELD_PROCESSOR = 39,
     FIELD_EXIT_CODE = 52,
 };
 
 #define FLAG_SIGNALED 0x400 /* the kernel's PF_SIGNALED */
 
-static int open_file(pid_t pid, pid_t tid, const char *name)
+int proc_open(pid_t pid, pid_t tid, const char *name)
 {
     char path[96];
     int length = pid == PROC_SELF ? sprintf(path, "/proc/self/") : sprintf(path, "/proc/%d/", pid);
@@ -53,7 +56,7 @@ static int read_line(int fd, char *text, size_t size)
 int proc_read(struct buffer *out, pid_t pid, pid_t tid, const char *name)
 {
     out->size = 0;
-    int fd = open_file(pid, tid, name);
+    int fd = proc_open(pid, tid, name);
     int error = fd < 0 ? fd : file_read_rest(fd, 0, FILE_SIZE_LIMIT, out);
     file_close(&fd);
     buffer_string(out);
@@ -91,7 +94,7 @@ int proc_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
 {
     char text[1280];
     *stat = (struct proc_stat){0};
-    int error = read_line(open_file(pid, tid, "stat"), text, sizeof(text));
+    int error = read_line(proc_open(pid, tid, "stat"), text, sizeof(text));
     /* The name, in parentheses, may itself hold any character. */
     char *name = strchr(text, '('), *next = strrchr(text, ')');
     if (error || !name || !next || !next[1] || !next[2])
@@ -108,6 +111,9 @@ int proc_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
     stat->user_time = fields[FIELD_USER_TIME] * tick;
     stat->kernel_time = fields[FIELD_KERNEL_TIME] * tick;
     stat->address_space = (uint64_t)fields[FIELD_ADDRESS_SPACE];
+    stat->memory = (uint64_t)fields[FIELD_RESIDENT_PAGES] * (uint64_t)getpagesize();
+    stat->major_faults = (uint64_t)fields[FIELD_MAJOR_FAULTS];
+    stat->processor = (int)fields[FIELD_PROCESSOR];
     stat->reaped_time = (fields[FIELD_REAPED_USER_TIME] + fields[FIELD_REAPED_KERNEL_TIME]) * tick;
     stat->started = fields[FIELD_STARTED] * tick;
     stat->signaled = fields[FIELD_FLAGS] & FLAG_SIGNALED;
@@ -159,7 +165,7 @@ static int visit_thread(const char *name, void *context)
 
 int proc_list_threads(pid_t pid, int (*visit)(pid_t tid, void *context), void *context)
 {
-    int folder = open_file(pid, 0, "task");
+    int folder = proc_open(pid, 0, "task");
     int result = folder < 0
                      ? folder
                      : file_list(folder, visit_thread, &(struct thread_visitor){visit, context});
@@ -208,7 +214,7 @@ int proc_call(pid_t pid, pid_t tid, struct proc_call *call)
 {
     char text[256], *next;
     *call = (struct proc_call){.number = -1};
-    int error = read_line(open_file(pid, tid, "syscall"), text, sizeof(text));
+    int error = read_line(proc_open(pid, tid, "syscall"), text, sizeof(text));
     if (error || *text == 'r')
         return error ?: -EBUSY;
     call->number = strtoll(text, &next, 10);
@@ -219,15 +225,42 @@ int proc_call(pid_t pid, pid_t tid, struct proc_call *call)
     return 0;
 }
 
-struct proc_schedule proc_schedule(pid_t pid, pid_t tid)
+bool proc_call_says_running(int fd)
+{
+    char first = 0;
+    return pread(fd, &first, 1, 0) == 1 && first == 'r';
+}
+
+int proc_schedule_read(int fd, struct proc_schedule *schedule)
 {
     char text[96], *next;
+    ssize_t count = pread(fd, text, sizeof(text) - 1, 0);
+    int error = count < 0 ? -errno : 0;
+    text[MAX(count, 0)] = '\0';
+    schedule->running = strtoll(text, &next, 10);
+    schedule->ready = strtoll(next, &next, 10);
+    schedule->turns = strtoull(next, NULL, 10);
+    return error;
+}
+
+struct proc_schedule proc_schedule(pid_t pid, pid_t tid)
+{
     struct proc_schedule schedule;
-    read_line(open_file(pid, tid, "schedstat"), text, sizeof(text));
-    schedule.running = strtoll(text, &next, 10);
-    schedule.ready = strtoll(next, &next, 10);
-    schedule.turns = strtoull(next, NULL, 10);
+    int fd = proc_open(pid, tid, "schedstat");
+    proc_schedule_read(fd, &schedule);
+    file_close(&fd);
     return schedule;
+}
+
+/* The file begins "rchar: N", and then "wchar: N". */
+int proc_transfers(pid_t pid, pid_t tid, struct proc_transfers *transfers)
+{
+    char text[96];
+    int error = read_line(proc_open(pid, tid, "io"), text, sizeof(text));
+    char *next = text + strcspn(text, " ");
+    transfers->read = strtoull(next, &next, 10);
+    transfers->written = strtoull(next + strcspn(next, " "), NULL, 10);
+    return error;
 }
 
 struct proc_boot_id proc_boot_id(void)

@@ -12,6 +12,9 @@
 /* Stands for the caller's own pid, which /proc may number otherwise than getpid does. */
 #define PROC_SELF ((pid_t)-1)
 
+/* Opens /proc/PID/NAME. A file that is read often is cheaper to keep open. */
+int proc_open(pid_t pid, pid_t tid, const char *name);
+
 /* Replaces `out` with the contents of /proc/PID/NAME, or with nothing. A NUL follows them. */
 int proc_read(struct buffer *out, pid_t pid, pid_t tid, const char *name);
 
@@ -32,6 +35,9 @@ struct proc_stat {
     int64_t user_time, kernel_time;
     int64_t reaped_time;    /* both times of the children that it has waited for, and of theirs */
     uint64_t address_space; /* the sum of its mappings, in bytes */
+    uint64_t memory;        /* resident, in bytes */
+    uint64_t major_faults;
+    int processor; /* on which it last ran */
     int64_t started;        /* on CLOCK_BOOTTIME */
     bool signaled;          /* a signal is ending it */
     int status;             /* as from waitpid, once it is ending */
@@ -75,6 +81,9 @@ struct proc_call {
 /* Returns -EBUSY if the thread is running, or ready to. */
 int proc_call(pid_t pid, pid_t tid, struct proc_call *call);
 
+/* Whether the open file "syscall" says that its thread is running, or ready to. */
+bool proc_call_says_running(int fd);
+
 /* The scheduler's sums for one thread. */
 struct proc_schedule {
     int64_t running; /* on a processor */
@@ -84,6 +93,16 @@ struct proc_schedule {
 
 /* All zeros where the kernel does not keep them. A `tid` of 0 is the main thread. */
 struct proc_schedule proc_schedule(pid_t pid, pid_t tid);
+
+/* The same from the open file "schedstat". It fails once the thread has ended. */
+int proc_schedule_read(int fd, struct proc_schedule *schedule);
+
+/* The bytes of read, write and their like. A process's include those of children it has reaped. */
+struct proc_transfers {
+    uint64_t read, written;
+};
+
+int proc_transfers(pid_t pid, pid_t tid, struct proc_transfers *transfers);
 
 /* A line of text that differs between boots, or an empty one. */
 struct proc_boot_id {

@@ -93,8 +93,7 @@ static void view_crash(struct inspection *inspection, struct thread_view *view,
     unwind_view(inspection, view, &registers, read_python(inspection, view, false));
 }
 
-/* Returns -EBUSY unless the thread is off the processor, at one place, from before until after. */
-static int view_sleeper(struct inspection *inspection, struct thread_view *view)
+int inspection_view_sleeper(struct inspection *inspection, struct thread_view *view)
 {
     struct process *process = &inspection->process;
     struct proc_call call, after;
@@ -103,6 +102,8 @@ static int view_sleeper(struct inspection *inspection, struct thread_view *view)
         return error;
     process_copy_stack(process, call.stack_pointer);
     bool python_whole = read_python(inspection, view, false);
+    view->doing.size = 0;
+    view->system_call = call.number;
     system_call_describe(&view->doing, process, &view->thread, &call);
     if (proc_call(process->pid, view->thread.tid, &after) || memcmp(&after, &call, sizeof(call))) {
         view->doing.size = process->stack.size = view->python_frames.size = 0;
@@ -113,6 +114,37 @@ static int view_sleeper(struct inspection *inspection, struct thread_view *view)
     unwind_view(inspection, view, &registers, python_whole);
     view->state = strchr("Tt", view->thread.state) ? STACK_STOPPED : STACK_BLOCKED;
     return 0;
+}
+
+static void glance_at_python(struct inspection *inspection, struct thread_view *view)
+{
+    pid_t tid = view->thread.own_tid;
+    python_glance_at_frames(&inspection->python, &inspection->process, tid, &view->python_frames);
+    view->collects_garbage = view->python_frames.size &&
+                             python_collects_garbage(&inspection->python, &inspection->process, tid);
+}
+
+/* Python's frames are read as close to the sample as can be: an event fires at once, a timer later. */
+const char *inspection_ask(struct inspection *inspection, struct thread_view *view, size_t slot)
+{
+    const char *refusal = sampler_ask(&inspection->sampler, slot, &view->thread);
+    view->state = STACK_RUNNING;
+    view->cut = refusal;
+    view->doing.size = view->native_frames.size = view->python_frames.size = 0;
+    if (refusal || inspection->sampler.slots[slot].is_armed)
+        glance_at_python(inspection, view);
+    return refusal;
+}
+
+bool inspection_collect(struct inspection *inspection, struct thread_view *view, size_t slot)
+{
+    struct registers registers;
+    if (!sampler_take(&inspection->sampler, slot, &registers))
+        return false;
+    if (inspection->sampler.slots[slot].request.tid)
+        glance_at_python(inspection, view);
+    unwind_view(inspection, view, &registers, true);
+    return true;
 }
 
 /* A thread that runs, while its sample is awaited. */
@@ -141,7 +173,7 @@ static bool check_awaited(struct inspection *inspection, struct awaited_thread *
         return unwind_view(inspection, view, &registers, python_whole) != UNWIND_CORRUPT ||
                ++awaited->tries == SAMPLE_TRIES || sampler_ask(sampler, slot, &view->thread);
     }
-    int error = view_sleeper(inspection, view);
+    int error = inspection_view_sleeper(inspection, view);
     if (error == -EBUSY && is_late)
         give_up(inspection, view, sampler_explain_silence(sampler, slot));
     else if (error && error != -EBUSY)
@@ -154,7 +186,7 @@ static struct thread_view *ask_next(struct inspection *inspection, size_t *next,
 {
     for (struct thread_view *view; (view = view_at(inspection, *next));) {
         ++*next;
-        if (view->state != STACK_RUNNING || !view_sleeper(inspection, view))
+        if (view->state != STACK_RUNNING || !inspection_view_sleeper(inspection, view))
             continue;
         const char *refusal = sampler_ask(&inspection->sampler, slot, &view->thread);
         if (!refusal)
@@ -167,11 +199,11 @@ static struct thread_view *ask_next(struct inspection *inspection, size_t *next,
 /* Several are awaited at once, since each may first have to wait for a processor. */
 static void view_threads(struct inspection *inspection)
 {
-    struct awaited_thread awaited[SAMPLER_SLOTS] = {{0}};
+    struct awaited_thread awaited[SAMPLER_BATCH] = {{0}};
     int64_t deadline = 0, last_deadline = time_now(CLOCK_MONOTONIC) + LOOK_PATIENCE;
     for (size_t next = 0, count = 1; count;) {
         count = 0;
-        for (size_t slot = 0; slot < SAMPLER_SLOTS; slot++) {
+        for (size_t slot = 0; slot < SAMPLER_BATCH; slot++) {
             if (awaited[slot].view && check_awaited(inspection, &awaited[slot], slot,
                                                     time_now(CLOCK_MONOTONIC) > deadline)) {
                 sampler_cancel(&inspection->sampler, slot);
@@ -207,18 +239,28 @@ static const char *explain_refusal(int error)
     return strerror(-error);
 }
 
-/* Brings the process up to date, and gives each of its threads an empty view. */
-static int start_views(struct inspection *inspection)
+int inspection_update(struct inspection *inspection)
 {
     struct process *process = &inspection->process;
     int error = process_update(process);
+    error = error == -ENOENT ? -ESRCH : error;
+    inspection->missing = error ? explain_refusal(error) : NULL;
     if (error)
         return error;
     if (python_update(&inspection->python, process) < 0)
         inspection->missing = "Python's frames are missing: rankfs reads CPython 3.9 to 3.15";
     if (process->has_more_threads)
         inspection->missing = "the process has more threads than rankfs takes";
+    return 0;
+}
 
+/* Gives each of the process's threads an empty view. */
+static int start_views(struct inspection *inspection)
+{
+    struct process *process = &inspection->process;
+    int error = inspection_update(inspection);
+    if (error)
+        return error;
     const struct process_thread *thread;
     for (size_t i = 0; (thread = process_thread_at(process, i)); i++) {
         struct thread_view view = {
@@ -236,7 +278,6 @@ static int start_views(struct inspection *inspection)
 int inspection_look(struct inspection *inspection, const struct crashed_thread *crashed)
 {
     free_views(inspection);
-    inspection->missing = NULL;
     int error = start_views(inspection);
     struct thread_view *view, *failed = NULL;
     for (size_t i = 0; crashed && (view = view_at(inspection, i)); i++)
@@ -253,7 +294,6 @@ int inspection_look(struct inspection *inspection, const struct crashed_thread *
     } else if (!error && (error = process_check(&inspection->process))) {
         free_views(inspection); /* what was read of a process that has ended may be anything */
     }
-    error = error == -ENOENT ? -ESRCH : error;
     if (error)
         inspection->missing = explain_refusal(error);
     return error;

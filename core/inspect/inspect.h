@@ -19,6 +19,8 @@ struct thread_view {
     enum stack_state state;
     uint32_t flags; /* enum stack_flag */
     struct buffer doing;
+    int64_t system_call; /* of a thread that sleeps, as in struct proc_call */
+    bool collects_garbage; /* set only by inspection_ask and inspection_collect */
     const char *cut;             /* as in struct stack, or NULL */
     struct buffer native_frames; /* of struct native_frame */
     struct buffer python_frames; /* of struct python_frame */
@@ -62,3 +64,20 @@ void inspection_close(struct inspection *inspection);
  * Returns -ESRCH if the process has ended, and another negative errno if it cannot be read.
  */
 int inspection_look(struct inspection *inspection, const struct crashed_thread *crashed);
+
+/* The rest is for one who looks at single threads again and again, and has views of their own. */
+
+/* Reads the threads and mappings anew, sets `missing`, and fails as inspection_look does. */
+int inspection_update(struct inspection *inspection);
+
+/* Returns -EBUSY unless the thread is off the processor, at one place, from before until after. */
+int inspection_view_sleeper(struct inspection *inspection, struct thread_view *view);
+
+/*
+ * Asks a thread that runs for a sample, and does not wait for it. Returns NULL, or why there can be
+ * none; the view then has Python's frames alone.
+ */
+const char *inspection_ask(struct inspection *inspection, struct thread_view *view, size_t slot);
+
+/* If the sample has come, finishes the view with it. */
+bool inspection_collect(struct inspection *inspection, struct thread_view *view, size_t slot);

@@ -26,25 +26,35 @@ static ssize_t read_live(pid_t pid, uint64_t address, void *data, size_t size)
     return process_vm_readv(pid, &here, 1, &there, 1, 0);
 }
 
-static void add_thread(struct process *process, pid_t tid)
+bool process_describe_thread(const struct process *process, pid_t tid,
+                             struct process_thread *thread)
 {
     struct proc_stat stat;
     struct buffer status = {0};
-    if (!proc_stat(process->pid, tid, &stat) && !strchr("ZX", stat.state) &&
-        !proc_read(&status, process->pid, tid, "status")) {
-        struct process_thread thread = {
+    bool lives = !proc_stat(process->pid, tid, &stat) && !strchr("ZX", stat.state) &&
+                 !proc_read(&status, process->pid, tid, "status");
+    if (lives) {
+        *thread = (struct process_thread){
             .tid = tid,
             .own_tid = (pid_t)proc_status_number(status.data, "NSpid", 10) ?: tid,
             .tracer = (pid_t)proc_status_number(status.data, "TracerPid", 10),
             .is_rankfs = !strncmp(stat.name, "rankfs", strlen("rankfs")),
             .state = stat.state,
             .processor_time = stat.user_time + stat.kernel_time,
+            .kernel_time = stat.kernel_time,
             .blocked_signals = proc_status_number(status.data, "SigBlk", 16),
         };
-        memcpy(thread.name, stat.name, sizeof(thread.name));
-        buffer_append(&process->threads, &thread, sizeof(thread));
+        memcpy(thread->name, stat.name, sizeof(thread->name));
     }
     buffer_free(&status);
+    return lives;
+}
+
+static void add_thread(struct process *process, pid_t tid)
+{
+    struct process_thread thread;
+    if (process_describe_thread(process, tid, &thread))
+        buffer_append(&process->threads, &thread, sizeof(thread));
 }
 
 static int add_other_thread(pid_t tid, void *context)
@@ -111,8 +121,16 @@ int64_t process_thread_time(const struct process *process, pid_t tid)
     return stat.user_time + stat.kernel_time;
 }
 
+void process_forget_rules(struct process *process)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&process->rules.slots, struct unwind_rules); i++)
+        free(BUFFER_ITEMS(&process->rules.slots, struct unwind_rules)[i].frame);
+    table_free(&process->rules);
+}
+
 void process_close(struct process *process)
 {
+    process_forget_rules(process);
     for (size_t i = 0; i < BUFFER_COUNT(&process->modules, struct module *); i++) {
         struct module *module = BUFFER_ITEMS(&process->modules, struct module *)[i];
         dwarf_cfi_end(module->frames);

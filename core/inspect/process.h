@@ -21,7 +21,14 @@ struct process_thread {
     bool is_rankfs; /* by its name */
     char state;     /* as in struct proc_stat */
     int64_t processor_time;
+    int64_t kernel_time; /* how much of that was in the kernel */
     uint64_t blocked_signals;
+};
+
+/* How to find the caller from one address. Decoding that takes far longer than following it. */
+struct unwind_rules {
+    uint64_t key;
+    Dwarf_Frame *frame; /* NULL if there are none */
 };
 
 /* Set `pid` and `binaries`, which may be NULL, and zero the rest. */
@@ -35,6 +42,7 @@ struct process {
     int64_t maps_time;     /* when they were read, on the monotonic clock */
     uint64_t maps_size;    /* that of the address space then */
     struct buffer modules; /* of struct module *: those that have been asked for */
+    struct table rules;    /* of struct unwind_rules */
 
     /* A copy of the top of one thread's stack, which reads of those addresses come from. */
     uint64_t stack_address;
@@ -47,7 +55,12 @@ int process_update(struct process *process);
 /* Fails with -ESRCH if it is ending, and -EPERM or -EACCES if its memory may not be read. */
 int process_check(const struct process *process);
 
+void process_forget_rules(struct process *process);
 void process_close(struct process *process);
+
+/* Reads one thread anew. Returns false, and changes nothing, if it has ended. */
+bool process_describe_thread(const struct process *process, pid_t tid,
+                             struct process_thread *thread);
 
 /* Both give NULL if there is none. */
 const struct process_thread *process_thread_at(const struct process *process, size_t index);

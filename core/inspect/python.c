@@ -15,6 +15,18 @@
 /* Of a thread that runs: how many sound readings are compared, and how many are tried for those. */
 #define READINGS_COMPARED 10
 #define READINGS_TRIED 50
+#define GLANCES_TRIED 3
+
+#define CHUNK_SIZE 2048 /* it divides a page */
+#define CHUNK_COUNT 16
+
+/*
+ * Up to 3.13, the collector's state lies in the first words of the interpreter's. It has three
+ * generations, then a pointer to the first of them, and further on whether it is at work.
+ */
+#define COLLECTOR_SEARCH_WORDS 1024
+#define GENERATIONS_SIZE 72
+#define POINTER_TO_COLLECTING 104
 
 struct python_thread {
     pid_t own_tid;
@@ -77,6 +89,19 @@ static uint64_t find_gil(const struct process *process, const struct python_layo
     return layout->minor == 12 ? process_read_word(process, field) : field;
 }
 
+static uint64_t find_collecting(const struct process *process, uint64_t interpreter)
+{
+    uint64_t words[COLLECTOR_SEARCH_WORDS];
+    if (!process_read(process, interpreter, words, sizeof(words)))
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        uint64_t address = interpreter + i * sizeof(*words);
+        if (words[i] == address - GENERATIONS_SIZE)
+            return address + POINTER_TO_COLLECTING;
+    }
+    return 0;
+}
+
 /* The lists may change as they are read, so their length is limited and nothing is trusted. */
 int python_update(struct python *python, struct process *process)
 {
@@ -93,6 +118,7 @@ int python_update(struct python *python, struct process *process)
          interpreter && steps-- > 0;
          interpreter = process_read_word(process, interpreter + layout->interpreter_next)) {
         python->gil = find_gil(process, layout, interpreter); /* the main one comes last */
+        python->collecting = layout->minor <= 13 ? find_collecting(process, interpreter) : 0;
         for (uint64_t state = process_read_word(process, interpreter + layout->interpreter_threads);
              state && steps-- > 0;
              state = process_read_word(process, state + layout->thread_next)) {
@@ -135,10 +161,35 @@ static bool read_memory(const void *process, uint64_t address, void *data, size_
     return process_read_live(process, address, data, size);
 }
 
+/* Frames lie close together, so a few copies serve a whole walk, and are nearly of one moment. */
+struct chunk_cache {
+    const struct process *process;
+    uint64_t starts[CHUNK_COUNT];
+    char chunks[CHUNK_COUNT][CHUNK_SIZE];
+};
+
+static bool read_through_cache(const void *context, uint64_t address, void *data, size_t size)
+{
+    struct chunk_cache *cache = (struct chunk_cache *)context;
+    uint64_t offset = address % CHUNK_SIZE, start = address - offset;
+    size_t index = address / CHUNK_SIZE % CHUNK_COUNT;
+    if (!start || offset + size > CHUNK_SIZE)
+        return process_read_live(cache->process, address, data, size);
+    if (cache->starts[index] != start)
+        cache->starts[index] =
+            process_read_live(cache->process, start, cache->chunks[index], CHUNK_SIZE) ? start : 0;
+    if (cache->starts[index])
+        memcpy(data, cache->chunks[index] + offset, size);
+    return cache->starts[index];
+}
+
 bool python_read_frames(const struct python *python, const struct process *process, pid_t own_tid,
                         struct buffer *frames)
 {
-    const struct python_memory memory = {read_memory, process};
+    struct chunk_cache cache;
+    cache.process = process;
+    memset(cache.starts, 0, sizeof(cache.starts));
+    const struct python_memory memory = {read_through_cache, &cache};
     struct python_walk walk =
         python_walk_start(&memory, &python->layout, find_state(python, own_tid));
     frames->size = 0;
@@ -229,6 +280,26 @@ bool python_read_changing_frames(const struct python *python, const struct proce
     for (size_t i = 0; i < READINGS_COMPARED; i++)
         buffer_free(&readings[i]);
     return result;
+}
+
+void python_glance_at_frames(const struct python *python, const struct process *process,
+                             pid_t own_tid, struct buffer *frames)
+{
+    for (int tries = find_state(python, own_tid) ? GLANCES_TRIED : 0; tries--;) {
+        bool whole = python_read_frames(python, process, own_tid, frames);
+        size_t count = BUFFER_COUNT(frames, struct python_frame);
+        if (count && (!whole || python->layout.minor == 9 ||
+                      BUFFER_ITEMS(frames, struct python_frame)[count - 1].anchor))
+            return;
+    }
+    frames->size = 0;
+}
+
+bool python_collects_garbage(const struct python *python, const struct process *process,
+                             pid_t own_tid)
+{
+    return python->collecting && (int32_t)process_read_word(process, python->collecting) == 1 &&
+           python_holds_gil(python, process, own_tid);
 }
 
 bool python_holds_gil(const struct python *python, const struct process *process, pid_t own_tid)

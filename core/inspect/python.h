@@ -17,6 +17,7 @@ struct python {
     struct python_layout layout;
     struct buffer threads; /* of struct python_thread */
     uint64_t gil;          /* its address */
+    uint64_t collecting; /* that of the garbage collector's flag, or 0 */
 };
 
 /* Lists its threads anew, and returns `found`. Start it zeroed. */
@@ -34,6 +35,13 @@ bool python_read_frames(const struct python *python, const struct process *proce
  */
 bool python_read_changing_frames(const struct python *python, const struct process *process,
                                  pid_t own_tid, struct buffer *frames);
+
+/* The same from one reading, in a tenth of the time. Now and then it is such a mix. */
+void python_glance_at_frames(const struct python *python, const struct process *process,
+                             pid_t own_tid, struct buffer *frames);
+
+bool python_collects_garbage(const struct python *python, const struct process *process,
+                             pid_t own_tid);
 
 /* As python_code_position. */
 bool python_frame_position(const struct python *python, const struct process *process,

@@ -18,9 +18,13 @@
 /* A thread that has used so much processor time and given no sample is busy in the kernel. */
 #define KERNEL_BOUND_TIME (30 * MILLISECOND)
 
+/* A thread's share of time in the kernel is judged once it has run for so long. */
+#define LEAST_JUDGED_TIME (100 * MILLISECOND)
+
 /* As the kernel writes it, for the attributes below. */
 struct event_sample {
     struct perf_event_header header;
+    uint64_t time;
     uint64_t abi;
     uint64_t registers[MACHINE_EVENT_REGISTER_COUNT];
     uint64_t stack_room;
@@ -49,14 +53,17 @@ static bool open_event(struct sampler_slot *slot, bool user_only)
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_TASK_CLOCK,
         .sample_period = EVENT_PERIOD,
-        .sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .sample_regs_user = MACHINE_EVENT_REGISTERS,
         .sample_stack_user = TIMER_SAMPLE_STACK_SIZE,
         .wakeup_events = 1,
         .disabled = true,
         .exclude_kernel = user_only,
         .exclude_hv = true,
+        .use_clockid = true,
+        .clockid = CLOCK_MONOTONIC,
     };
+    slot->is_user_only = user_only;
     slot->event = (int)syscall(SYS_perf_event_open, &attributes, slot->thread.tid, -1, -1,
                                PERF_FLAG_FD_CLOEXEC);
     void *ring = slot->event < 0 ? MAP_FAILED
@@ -89,23 +96,34 @@ static void ring_copy(const struct perf_event_mmap_page *ring, uint64_t at, void
     memcpy((char *)to + first, data, size - first);
 }
 
-static bool take_event(struct process *process, struct perf_event_mmap_page *ring,
-                       struct registers *registers)
+/* Most of a record is room that the stack did not need, so only what is used is copied. */
+static bool take_record(struct process *process, struct sampler_slot *slot, uint64_t at,
+                        struct registers *registers)
 {
     struct event_sample sample;
+    ring_copy(slot->ring, at, &sample, offsetof(struct event_sample, stack));
+    if (sample.abi != PERF_SAMPLE_REGS_ABI_64)
+        return false;
+    ring_copy(slot->ring, at + offsetof(struct event_sample, stack_size), &sample.stack_size,
+              sizeof(sample.stack_size));
+    size_t size = MIN(sample.stack_size, sizeof(sample.stack));
+    ring_copy(slot->ring, at + offsetof(struct event_sample, stack), sample.stack, size);
+    machine_from_event(registers, sample.registers);
+    process_set_stack(process, registers->values[REGISTER_STACK], sample.stack, size);
+    slot->answered_at = (int64_t)sample.time;
+    return true;
+}
+
+static bool take_event(struct process *process, struct sampler_slot *slot,
+                       struct registers *registers)
+{
     bool found = false;
-    for (uint64_t at = ring->data_tail; !found && at < ring_head(ring);) {
-        ring_copy(ring, at, &sample.header, sizeof(sample.header));
-        if (sample.header.type == PERF_RECORD_SAMPLE && sample.header.size == sizeof(sample)) {
-            ring_copy(ring, at, &sample, sizeof(sample));
-            found = sample.abi == PERF_SAMPLE_REGS_ABI_64;
-        }
-        ring_release(ring, at += sample.header.size);
-    }
-    if (found) {
-        machine_from_event(registers, sample.registers);
-        process_set_stack(process, registers->values[REGISTER_STACK], sample.stack,
-                          MIN(sample.stack_size, sizeof(sample.stack)));
+    struct perf_event_header header;
+    for (uint64_t at = slot->ring->data_tail; !found && at < ring_head(slot->ring);) {
+        ring_copy(slot->ring, at, &header, sizeof(header));
+        found = header.type == PERF_RECORD_SAMPLE && header.size == sizeof(struct event_sample) &&
+                take_record(process, slot, at, registers);
+        ring_release(slot->ring, at += header.size);
     }
     return found;
 }
@@ -129,6 +147,9 @@ static const char *set_timer(struct sampler *sampler, struct sampler_slot *slot,
                              bool with_kernel_time)
 {
     const struct process_thread *server = find_server(sampler);
+    size_t number = (size_t)(slot - sampler->slots);
+    if (server) /* what it blocks and who traces it may have changed since the last update */
+        process_describe_thread(sampler->process, slot->thread.tid, &slot->thread);
     /* A debugger may stop all threads for a signal, and a blocked one could end a later wait. */
     if (slot->thread.tracer || (server && server->tracer))
         return "perf events are forbidden here, and a debugger is attached";
@@ -139,7 +160,7 @@ static const char *set_timer(struct sampler *sampler, struct sampler_slot *slot,
     slot->request = (struct timer_request){
         .tid = slot->thread.own_tid,
         .serial = ++sampler->serial,
-        .slot = (uint8_t)(slot - sampler->slots),
+        .slot = (uint8_t)(number ? 1 + (number - 1) % SAMPLER_BATCH : 0),
         .with_kernel_time = with_kernel_time,
     };
     siginfo_t info = {.si_signo = TIMER_SAMPLE_SIGNAL, .si_code = SI_QUEUE};
@@ -149,56 +170,82 @@ static const char *set_timer(struct sampler *sampler, struct sampler_slot *slot,
     return NULL;
 }
 
-static bool take_timer(struct sampler *sampler, const struct timer_request *request,
+static bool take_timer(struct sampler *sampler, struct sampler_slot *slot,
                        struct registers *registers)
 {
     struct process *process = sampler->process;
     struct timer_answer answer;
+    const size_t head = offsetof(struct timer_answer, stack);
     uint64_t wanted,
         answers =
             process_read_word(process, sampler->service + offsetof(struct timer_service, answers));
-    uint64_t address = answers + request->slot * sizeof(answer);
-    memcpy(&wanted, request, sizeof(wanted));
+    uint64_t address = answers + slot->request.slot * sizeof(answer);
+    memcpy(&wanted, &slot->request, sizeof(wanted));
     if (!answers || process_read_word(process, address) != wanted ||
-        !process_read(process, address, &answer, sizeof(answer)) ||
+        !process_read(process, address, &answer, head))
+        return false;
+    size_t size = MIN(answer.stack_size, sizeof(answer.stack));
+    if (!process_read(process, address + head, answer.stack, size) ||
         process_read_word(process, address) != wanted)
         return false;
     machine_from_signal(registers, &answer.registers);
-    process_set_stack(process, registers->values[REGISTER_STACK], answer.stack,
-                      MIN(answer.stack_size, sizeof(answer.stack)));
+    process_set_stack(process, registers->values[REGISTER_STACK], answer.stack, size);
+    slot->answered_at = answer.time;
     return true;
 }
 
-static bool is_kernel_bound(const struct sampler *sampler, const struct sampler_slot *slot)
+/* Most samples come before it is worth reading the thread's time. */
+static bool is_kernel_bound(const struct sampler *sampler, struct sampler_slot *slot)
 {
-    return process_thread_time(sampler->process, slot->thread.tid) - slot->running >
-           KERNEL_BOUND_TIME;
+    if (time_now(CLOCK_MONOTONIC) - slot->asked_at < KERNEL_BOUND_TIME / 2)
+        return false;
+    int64_t running = process_thread_time(sampler->process, slot->thread.tid);
+    slot->running = slot->running ?: running;
+    return running - slot->running > KERNEL_BOUND_TIME;
 }
 
-/* A wait in io_uring does the work that the kernel has put off, and the signal would end it. */
+/*
+ * A wait in io_uring does the work that the kernel has put off, and the signal would end it. Only
+ * mappings that are up to date can rule that out.
+ */
 static bool may_time_kernel(const struct process *process)
 {
+    struct proc_stat stat;
     const struct buffer *maps = &process->maps.text;
-    return machine_defers_timers() &&
+    return machine_defers_timers() && !proc_stat(process->pid, 0, &stat) &&
+           stat.address_space == process->maps_size &&
            !memmem(maps->data, maps->size, "[io_uring]", strlen("[io_uring]"));
+}
+
+/* A sample that must wait for the thread to leave the kernel is of the code after the call. */
+static bool is_often_in_kernel(const struct process_thread *thread)
+{
+    return thread->processor_time >= LEAST_JUDGED_TIME &&
+           thread->kernel_time > thread->processor_time / 8;
 }
 
 const char *sampler_ask(struct sampler *sampler, size_t number, const struct process_thread *thread)
 {
     struct sampler_slot *slot = &sampler->slots[number];
+    sampler_cancel(sampler, number);
     if (slot->thread.tid != thread->tid)
         close_event(slot);
     slot->thread = *thread;
-    slot->running = process_thread_time(sampler->process, thread->tid);
-    slot->request.tid = 0;
-    slot->timed_kernel = false;
-    if (slot->ring || open_event(slot, false) || open_event(slot, true)) {
+    slot->asked_at = time_now(CLOCK_MONOTONIC);
+    slot->running = slot->request.tid = 0;
+    bool has_event = slot->ring || open_event(slot, false) || open_event(slot, true);
+    slot->timed_kernel = (!has_event || slot->is_user_only) && is_often_in_kernel(thread) &&
+                         may_time_kernel(sampler->process);
+    const char *refusal =
+        !has_event || slot->timed_kernel ? set_timer(sampler, slot, slot->timed_kernel) : NULL;
+    if (has_event && (refusal || !slot->timed_kernel)) {
+        slot->timed_kernel = false;
+        slot->request.tid = 0;
+        slot->is_armed = true;
         ring_release(slot->ring, ring_head(slot->ring));
-        ioctl(slot->event, PERF_EVENT_IOC_ENABLE, 0);
-        slot->asked = true;
-        return NULL;
+        ioctl(slot->event, PERF_EVENT_IOC_REFRESH, 1); /* it turns itself off after one sample */
+        refusal = NULL;
     }
-    const char *refusal = set_timer(sampler, slot, false);
     slot->asked = !refusal;
     return refusal;
 }
@@ -208,15 +255,16 @@ void sampler_wait(struct sampler *sampler)
     struct pollfd events[SAMPLER_SLOTS];
     for (size_t i = 0; i < SAMPLER_SLOTS; i++)
         events[i] =
-            (struct pollfd){sampler->slots[i].asked ? sampler->slots[i].event : -1, POLLIN, 0};
+            (struct pollfd){sampler->slots[i].is_armed ? sampler->slots[i].event : -1, POLLIN, 0};
     poll(events, SAMPLER_SLOTS, 1);
 }
 
 bool sampler_take(struct sampler *sampler, size_t number, struct registers *registers)
 {
     struct sampler_slot *slot = &sampler->slots[number];
-    if ((slot->ring && take_event(sampler->process, slot->ring, registers)) ||
-        (slot->request.tid && take_timer(sampler, &slot->request, registers))) {
+    bool by_event = slot->is_armed && take_event(sampler->process, slot, registers);
+    slot->is_armed &= !by_event;
+    if (by_event || (slot->request.tid && take_timer(sampler, slot, registers))) {
         sampler_cancel(sampler, number);
         return true;
     }
@@ -238,9 +286,9 @@ const char *sampler_explain_silence(const struct sampler *sampler, size_t number
 void sampler_cancel(struct sampler *sampler, size_t number)
 {
     struct sampler_slot *slot = &sampler->slots[number];
-    if (slot->asked && slot->ring)
-        ioctl(slot->event, PERF_EVENT_IOC_DISABLE, 0);
-    slot->asked = false;
+    if (slot->is_armed)
+        close_event(slot);
+    slot->asked = slot->is_armed = false;
 }
 
 void sampler_open(struct sampler *sampler, struct process *process)

@@ -11,16 +11,23 @@
 #include "inspect/machine.h"
 #include "protocol/timer_sample.h"
 
-/* So many threads can be asked at once, each in a slot that the caller numbers. */
-#define SAMPLER_SLOTS TIMER_SAMPLE_SLOTS
+/*
+ * A thread is asked in a slot that the caller numbers, and is cheaper to ask there again. Any
+ * SAMPLER_BATCH slots in a row can be asked at once. Slot 0 can be asked along with any.
+ */
+#define SAMPLER_SLOTS 128
+#define SAMPLER_BATCH (TIMER_SAMPLE_SLOTS - 1)
 
 struct sampler_slot {
     struct process_thread thread;
     bool asked;
     bool timed_kernel; /* it has been found busy in the kernel */
-    int64_t running;   /* the thread's processor time when it was asked */
+    int64_t asked_at, answered_at; /* on the monotonic clock */
+    int64_t running;   /* the thread's processor time once it was slow to answer, or 0 */
 
     int event;                         /* a perf event on the thread, or -1; it is kept for reuse */
+    bool is_armed; /* the event has yet to fire */
+    bool is_user_only; /* the event cannot fire in the kernel */
     struct perf_event_mmap_page *ring; /* the event's */
     struct timer_request request;      /* its `tid` is 0 unless a timer is set */
 };

@@ -120,6 +120,19 @@ static const struct system_call_kind *find_kind(int64_t number)
     return NULL;
 }
 
+bool system_call_awaits_event(int64_t number)
+{
+    static const char *const names[] = {
+        "futex",      "nanosleep",    "select",     "poll",  "ppoll",  "epoll_wait", "epoll_pwait",
+        "sigsuspend", "sigtimedwait", "pause",      "wait4", "waitid", "accept",     "accept4",
+    };
+    const struct system_call_kind *kind = find_kind(number);
+    for (size_t i = 0; kind && i < COUNT_OF(names); i++)
+        if (!strcmp(kind->name, names[i]))
+            return true;
+    return number == SYS_restart_syscall; /* only waits with a timeout are resumed by it */
+}
+
 /* The end of a long path says most. */
 static void put_path(struct buffer *out, const char *path)
 {

@@ -8,6 +8,9 @@
 
 #define EXPRESSION_DEPTH 16
 
+/* The rules of so many addresses are remembered. Each takes about a kilobyte. */
+#define RULES_LIMIT 1024
+
 /* A DWARF expression as it is worked out. */
 struct expression {
     const struct process *process;
@@ -204,6 +207,21 @@ static Dwarf_Frame *find_rules(const struct native_frame *frame)
     return debug_frames && !dwarf_cfi_addrframe(debug_frames, address, &rules) ? rules : NULL;
 }
 
+/* The same, but they are the process's, and last until the next call. */
+static Dwarf_Frame *recall_rules(struct process *process, const struct native_frame *frame)
+{
+    if (process->rules.count >= RULES_LIMIT)
+        process_forget_rules(process);
+    uint64_t address = frame->pc - !frame->exact;
+    size_t known = process->rules.count;
+    struct unwind_rules *rules =
+        TABLE_ADD(&process->rules, struct unwind_rules,
+                  table_key(&address, sizeof(address), (uintptr_t)frame->module));
+    if (process->rules.count > known)
+        rules->frame = find_rules(frame);
+    return rules ? rules->frame : NULL;
+}
+
 static int step(struct process *process, const struct native_frame *frame,
                 struct registers *registers, bool *after_signal)
 {
@@ -212,10 +230,12 @@ static int step(struct process *process, const struct native_frame *frame,
         machine_undo_call(process, registers);
         return STEPPED;
     }
-    Dwarf_Frame *rules = find_rules(frame);
+    /* Return addresses come again and again, and the instruction that is being run seldom does. */
+    Dwarf_Frame *rules = frame->exact ? find_rules(frame) : recall_rules(process, frame);
     int result = rules ? step_by_rules(process, rules, registers, after_signal)
                        : step_by_frame_pointer(process, registers);
-    free(rules);
+    if (frame->exact)
+        free(rules);
     return result;
 }
 

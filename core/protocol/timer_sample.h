@@ -38,6 +38,7 @@ _Static_assert(sizeof(struct timer_request) == sizeof(void *), "it must fit a si
  */
 struct timer_answer {
     _Atomic uint64_t answered;
+    int64_t time; /* on the monotonic clock */
     mcontext_t registers;
     uint64_t stack_size;
     char stack[TIMER_SAMPLE_STACK_SIZE]; /* from the stack pointer up */

@@ -84,6 +84,7 @@ static void answer(struct timer_slot *slot, uint64_t request, const mcontext_t *
     struct iovec from = {(void *)signal_stacks_pointer(registers), sizeof(answer->stack)};
     answer->answered = 0;
     atomic_thread_fence(memory_order_release); /* pairs with the reader's second look at it */
+    answer->time = time_now(CLOCK_MONOTONIC);
     answer->registers = *registers;
     long size = syscall(SYS_process_vm_readv, syscall(SYS_gettid), &to, 1L, &from, 1L, 0L);
     answer->stack_size = (uint64_t)MAX(size, 0);
