@@ -34,4 +34,5 @@ core = declare_dependency(
   dependencies: core_dependencies)
 
 subdir('inspect')
+subdir('sampling')
 subdir('supervisor')

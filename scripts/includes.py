@@ -32,6 +32,7 @@ USES: dict[str, list[str]] = {
     "core/formats": ["core/host", "core/json"],
     "core/symbols": ["core/symbols/owner"],
     "core/inspect": ["core/symbols", "core/python", "core/protocol"],
+    "core/sampling": ["core/inspect"],
     "core/stacks": ["core/formats", "core/symbols"],
     "core/torch_events": ["core/formats", "core/symbols"],
     "core/profile": ["core/stacks", "core/torch_events"],
@@ -39,7 +40,7 @@ USES: dict[str, list[str]] = {
     "core/export": ["core/diagnosis"],
     "core/views": ["core/export"],
     "core/setup": ["core/views"],
-    "core/supervisor": ["core/diagnosis", "core/inspect", "core/rank/preload"],
+    "core/supervisor": ["core/diagnosis", "core/sampling", "core/rank/preload"],
     "fs": ["core/setup"],
     "core/commands": ["fs"],
 }

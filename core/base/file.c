@@ -227,6 +227,14 @@ int file_read_rest(int fd, uint64_t offset, size_t limit, struct buffer *out)
     return -EFBIG;
 }
 
+int file_read_path(const char *path, size_t limit, struct buffer *out)
+{
+    int fd = file_open(AT_FDCWD, path, O_RDONLY, NULL);
+    int error = fd < 0 ? fd : file_read_rest(fd, 0, limit, out);
+    file_close(&fd);
+    return error;
+}
+
 int file_list(int dir, int (*visit)(const char *name, void *context), void *context)
 {
     /* A descriptor of its own has its own position, and makes NFS check the folder again. */

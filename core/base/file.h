@@ -44,6 +44,9 @@ int file_lock(int fd, int operation, int64_t patience);
 /* Appends all from `offset` on to `out`. More than `limit` bytes is -EFBIG. */
 int file_read_rest(int fd, uint64_t offset, size_t limit, struct buffer *out);
 
+/* The same for all of a small file of the kernel's, which is opened as file_open does. */
+int file_read_path(const char *path, size_t limit, struct buffer *out);
+
 /* Calls `visit` with each name in `dir` but "." and "..", until it returns other than 0. */
 int file_list(int dir, int (*visit)(const char *name, void *context), void *context);
 

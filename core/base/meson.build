@@ -1,1 +1,2 @@
-base_sources = files('buffer.c', 'file.c', 'log.c', 'proc.c', 'ranks.c', 'table.c', 'task.c', 'text.c')
+base_sources = files('buffer.c', 'control_group.c', 'file.c', 'log.c', 'proc.c', 'ranks.c', 'table.c',
+  'task.c', 'text.c')

@@ -37,10 +37,10 @@ struct proc_stat {
     uint64_t address_space; /* the sum of its mappings, in bytes */
     uint64_t memory;        /* resident, in bytes */
     uint64_t major_faults;
-    int processor; /* on which it last ran */
-    int64_t started;        /* on CLOCK_BOOTTIME */
-    bool signaled;          /* a signal is ending it */
-    int status;             /* as from waitpid, once it is ending */
+    int processor;   /* on which it last ran */
+    int64_t started; /* on CLOCK_BOOTTIME */
+    bool signaled;   /* a signal is ending it */
+    int status;      /* as from waitpid, once it is ending */
 };
 
 /* Leaves zeros if it fails. */

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "host/host.h"
+#include "host/sample_posts.h"
 #include "store/run_folder.h"
 
 #define DAY (86400 * SECOND)
@@ -138,6 +139,8 @@ int seal_rank(int run, int rank, const struct death *death)
         result = seal_ended(run, rank, spool, death);
     else if (due && spool != -EREMOTE)
         result = spool;
+    if (liveness == LIVENESS_ENDED && state.file.identity.spool_home == SPOOL_ON_HOST)
+        sample_posts_settle(run, &state.file.identity);
     file_close(&spool);
     return result;
 }
@@ -266,6 +269,10 @@ static int visit_spool(const char *name, void *context)
     struct sweep *sweep = context;
     if (spool_name_is(name, POST_FILE_SUFFIX)) {
         post_file_remove_if_unused(sweep->dir, name);
+        return 0;
+    }
+    if (spool_name_is(name, SAMPLE_POSTS_SUFFIX)) {
+        sample_posts_settle_orphan(sweep->dir, name);
         return 0;
     }
     struct stat status;

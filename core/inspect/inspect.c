@@ -120,11 +120,13 @@ static void glance_at_python(struct inspection *inspection, struct thread_view *
 {
     pid_t tid = view->thread.own_tid;
     python_glance_at_frames(&inspection->python, &inspection->process, tid, &view->python_frames);
-    view->collects_garbage = view->python_frames.size &&
-                             python_collects_garbage(&inspection->python, &inspection->process, tid);
+    view->collects_garbage =
+        view->python_frames.size &&
+        python_collects_garbage(&inspection->python, &inspection->process, tid);
 }
 
-/* Python's frames are read as close to the sample as can be: an event fires at once, a timer later. */
+/* Python's frames are read as close to the sample as can be: an event fires at once, a timer later.
+ */
 const char *inspection_ask(struct inspection *inspection, struct thread_view *view, size_t slot)
 {
     const char *refusal = sampler_ask(&inspection->sampler, slot, &view->thread);

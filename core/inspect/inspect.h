@@ -19,8 +19,8 @@ struct thread_view {
     enum stack_state state;
     uint32_t flags; /* enum stack_flag */
     struct buffer doing;
-    int64_t system_call; /* of a thread that sleeps, as in struct proc_call */
-    bool collects_garbage; /* set only by inspection_ask and inspection_collect */
+    int64_t system_call;         /* of a thread that sleeps, as in struct proc_call */
+    bool collects_garbage;       /* set only by inspection_ask and inspection_collect */
     const char *cut;             /* as in struct stack, or NULL */
     struct buffer native_frames; /* of struct native_frame */
     struct buffer python_frames; /* of struct python_frame */

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "store/stack_rows.h"
+#include "symbols/owner.h"
 
 /* Frames beyond this are read from the live process. They are the outer ones, and seldom change. */
 #define STACK_COPY_SIZE (128 << 10)
@@ -274,6 +274,7 @@ struct module *process_module(struct process *process, uint64_t address)
     }
     module->code = *code;
     module->code.path = own_path;
+    module->owner = owner_of_object(own_path);
     module->object = binaries_open_mapped(process->binaries, process->pid, code)
                          ?: read_from_memory(process, code);
     Elf *elf = module->object ? module->object->main.elf : NULL;

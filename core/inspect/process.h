@@ -2,6 +2,7 @@
 #pragma once
 
 #include "inspect/binaries.h"
+#include "store/stack_rows.h"
 
 /* A binary as it is loaded. */
 struct module {
@@ -11,6 +12,7 @@ struct module {
     Dwarf_CFI *frames;     /* its .eh_frame, or NULL */
     Elf_Data *index;       /* its .eh_frame_hdr, or NULL */
     uint64_t index_address;
+    enum code_owner owner; /* as its path tells */
 };
 
 struct process_thread {

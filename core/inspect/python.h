@@ -17,7 +17,7 @@ struct python {
     struct python_layout layout;
     struct buffer threads; /* of struct python_thread */
     uint64_t gil;          /* its address */
-    uint64_t collecting; /* that of the garbage collector's flag, or 0 */
+    uint64_t collecting;   /* that of the garbage collector's flag, or 0 */
 };
 
 /* Lists its threads anew, and returns `found`. Start it zeroed. */

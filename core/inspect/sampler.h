@@ -21,13 +21,13 @@
 struct sampler_slot {
     struct process_thread thread;
     bool asked;
-    bool timed_kernel; /* it has been found busy in the kernel */
+    bool timed_kernel;             /* it has been found busy in the kernel */
     int64_t asked_at, answered_at; /* on the monotonic clock */
-    int64_t running;   /* the thread's processor time once it was slow to answer, or 0 */
+    int64_t running; /* the thread's processor time once it was slow to answer, or 0 */
 
     int event;                         /* a perf event on the thread, or -1; it is kept for reuse */
-    bool is_armed; /* the event has yet to fire */
-    bool is_user_only; /* the event cannot fire in the kernel */
+    bool is_armed;                     /* the event has yet to fire */
+    bool is_user_only;                 /* the event cannot fire in the kernel */
     struct perf_event_mmap_page *ring; /* the event's */
     struct timer_request request;      /* its `tid` is 0 unless a timer is set */
 };

@@ -123,8 +123,8 @@ static const struct system_call_kind *find_kind(int64_t number)
 bool system_call_awaits_event(int64_t number)
 {
     static const char *const names[] = {
-        "futex",      "nanosleep",    "select",     "poll",  "ppoll",  "epoll_wait", "epoll_pwait",
-        "sigsuspend", "sigtimedwait", "pause",      "wait4", "waitid", "accept",     "accept4",
+        "futex",      "nanosleep",    "select", "poll",  "ppoll",  "epoll_wait", "epoll_pwait",
+        "sigsuspend", "sigtimedwait", "pause",  "wait4", "waitid", "accept",     "accept4",
     };
     const struct system_call_kind *kind = find_kind(number);
     for (size_t i = 0; kind && i < COUNT_OF(names); i++)

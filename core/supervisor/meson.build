@@ -11,11 +11,12 @@ supervisor_sources = capture_sources + files(
   'hang/watchdog.c',
   'job_log.c',
   'main.c',
+  'sampler_worker.c',
   'supervise.c',
   'supervised.c',
   'worker.c',
 )
 executable('rankfs-run', supervisor_sources,
   c_args: '-DLIBRARIES_FROM_BINDIR="@0@"'.format(libraries_from_bindir),
-  dependencies: [inspect, core, rankfs],
+  dependencies: [sampling, core, rankfs],
   install: true, install_rpath: '$ORIGIN' / libraries_from_bindir / '..')

@@ -143,6 +143,7 @@ static void add_rank(struct supervisor *supervisor, struct connection *connectio
     LIST_INSERT_HEAD(&supervisor->ranks, connection->rank, link);
     if (supervisor->child.pid) /* a stand-in is itself outside the job's process groups */
         supervised_start_backup(connection->rank);
+    supervised_start_sampler(connection->rank);
 }
 
 static void note_no_trace(struct supervisor *supervisor, pid_t pid)
@@ -368,7 +369,7 @@ static int64_t patience_at_end(const struct supervisor *supervisor)
     int64_t patience = supervisor->early_crashes.size ? NAMING_PATIENCE : 0;
     for (struct supervised *rank = LIST_FIRST(&supervisor->ranks); rank;
          rank = LIST_NEXT(rank, link)) {
-        bool dying = rank->disconnected_at && rank->needs_seal;
+        bool dying = rank->disconnected_at && (rank->needs_seal || rank->sampler.pid);
         patience = MAX(patience, rank->sealer.pid            ? SEALING_PATIENCE
                                  : rank->reader.pid || dying ? NAMING_PATIENCE
                                                              : ORPHAN_PATIENCE);

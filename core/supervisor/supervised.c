@@ -9,6 +9,7 @@
 #include "base/proc.h"
 #include "host/seal.h"
 #include "store/state.h"
+#include "supervisor/sampler_worker.h"
 
 #define READER_SECONDS 30
 
@@ -107,6 +108,12 @@ void supervised_start_backup(struct supervised *rank)
     worker_start_backup(&rank->backup, seal_as_backup, rank, rank->run);
 }
 
+void supervised_start_sampler(struct supervised *rank)
+{
+    sampler_worker_start(&rank->sampler,
+                         &(struct sampled_rank){rank->pid, rank->number, rank->run, rank->path});
+}
+
 void supervised_destroy(struct supervised *rank)
 {
     rank_crash_free(&rank->crash);
@@ -152,6 +159,7 @@ void supervised_note_disconnected(struct supervised *rank, const struct child *c
     rank->disconnected_at = rank->name_sites_at = time_now(CLOCK_MONOTONIC);
     rank->wanted.cause = 0;
     rank->death.time = unix_time;
+    sampler_worker_finish(&rank->sampler, rank->needs_seal && rank->death.exit_code);
     rank->death.forwarded = child->death.forwarded;
     if (rank->pid != child->pid && rank->death.exit_code == DEATH_STATUS_UNKNOWN)
         rank->death.signal = proc_fatal_signal(rank->pid);
@@ -271,6 +279,7 @@ int64_t supervised_work(struct supervised *rank, const struct child *child,
     if (rank->backup.pid && !rank->needs_backup)
         kill(rank->backup.pid, SIGKILL);
     worker_reap(&rank->backup);
+    worker_reap(&rank->sampler);
     int status = worker_reap(&rank->reader);
     rank->stopped_stacks_taken |= status > 0 && status & STOPPED_STACKS_TAKEN;
     rank->job_ended |= status > 0 && status & STOPPED_JOB_ENDED;
@@ -288,7 +297,7 @@ int64_t supervised_work(struct supervised *rank, const struct child *child,
     if (!rank->reader.pid)
         start_reader(rank, now);
     worker_reap(&rank->teller);
-    if (rank->untold_end && !rank->reader.pid && !rank->sealer.pid) {
+    if (rank->untold_end && !rank->reader.pid && !rank->sealer.pid && !rank->sampler.pid) {
         worker_start(&rank->teller, tell_end, rank, JOB_LOG_PATIENCE / SECOND);
         rank->untold_end = RANK_END_NONE;
     }
@@ -345,5 +354,6 @@ void supervised_look(struct supervised *rank, int64_t interval)
 
 bool supervised_is_busy(const struct supervised *rank)
 {
-    return rank->reader.pid || rank->sealer.pid || rank->backup.pid || rank->teller.pid;
+    return rank->reader.pid || rank->sealer.pid || rank->backup.pid || rank->teller.pid ||
+           rank->sampler.pid;
 }

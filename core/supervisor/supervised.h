@@ -1,5 +1,6 @@
 /*
- * What rankfs-run does for one rank: it takes its stacks, names its sites, and seals it.
+ * What rankfs-run does for one rank: it samples it, takes its stacks, names its sites, and seals
+ * it.
  *
  * The rank may be rankfs-run's own child, or any process beneath a launcher or a script.
  */
@@ -23,6 +24,7 @@ struct supervised {
     struct worker reader;          /* takes its stacks, names its sites, or stores its crash */
     struct capture_request wanted; /* if `cause` is set, these stacks are yet to be taken */
     int64_t name_sites_at;
+    struct worker sampler;
 
     struct rank_crash crash;
 
@@ -53,6 +55,8 @@ void supervised_destroy(struct supervised *rank);
 
 /* Sees to it that the rank is sealed even if this process is killed along with it. */
 void supervised_start_backup(struct supervised *rank);
+
+void supervised_start_sampler(struct supervised *rank);
 
 /* Each takes a notice of that kind. */
 void supervised_want_stacks(struct supervised *rank, const struct notice *notice);

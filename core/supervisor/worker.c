@@ -69,23 +69,39 @@ void worker_start(struct worker *worker, worker_task *task, void *context, unsig
     _exit(task(context));
 }
 
-/* Every signal is blocked, so the one that tells of the parent's end waits to be taken. */
-void worker_start_backup(struct worker *worker, worker_task *task, void *context, int kept)
+/* Returns true in the new worker, in which every signal is blocked. */
+static bool fork_apart(struct worker *worker, const char *name, int kept)
 {
     pid_t parent = getpid(), pid = fork();
     worker->pid = MAX(pid, 0);
     if (pid)
-        return;
+        return false;
     setsid();
-    worker_rename("rankfs-backup");
+    worker_rename(name);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     worker_close_all_but(kept);
     (void)!chdir("/");
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
+    if (getppid() != parent)
+        raise(SIGHUP);
+    return true;
+}
 
+void worker_start_apart(struct worker *worker, const char *name, worker_task *task, void *context,
+                        int kept)
+{
+    if (fork_apart(worker, name, kept))
+        _exit(task(context));
+}
+
+void worker_start_backup(struct worker *worker, worker_task *task, void *context, int kept)
+{
+    pid_t parent = getpid();
+    if (!fork_apart(worker, "rankfs-backup", kept))
+        return;
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, SIGHUP);
-    prctl(PR_SET_PDEATHSIG, SIGHUP);
     while (getppid() == parent)
         sigwaitinfo(&set, NULL);
     _exit(task(context));

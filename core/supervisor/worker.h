@@ -21,9 +21,14 @@ typedef int worker_task(void *context);
 void worker_start(struct worker *worker, worker_task *task, void *context, unsigned seconds);
 
 /*
- * Starts a worker that does its task only if this process ends first. It is outside this process's
- * group, which is what launchers kill, and keeps no descriptor but `kept`, so none waits for it.
+ * Starts a worker that outlives this process, and gets SIGHUP when that ends. It is outside this
+ * process's group, which is what launchers kill, and keeps no descriptor but `kept`, so none waits
+ * for it. It begins with every signal blocked.
  */
+void worker_start_apart(struct worker *worker, const char *name, worker_task *task, void *context,
+                        int kept);
+
+/* The same for one that does its task only if this process ends first. */
 void worker_start_backup(struct worker *worker, worker_task *task, void *context, int kept);
 
 /* In a worker: has it killed after `seconds` from now. */

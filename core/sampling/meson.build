@@ -1,0 +1,11 @@
+sampling_sources = files(
+  'code.c',
+  'crowding.c',
+  'family.c',
+  'sampling.c',
+  'tally.c',
+  'thread.c',
+)
+sampling = declare_dependency(dependencies: inspect,
+  link_with: static_library('sampling', sampling_sources,
+    dependencies: core.partial_dependency(compile_args: true, includes: true)))
