@@ -14,12 +14,16 @@
 
 static const struct launcher {
     const char *rank;
-    const char *size;
+    const char *size;   /* NULL if it gives none */
     const char *name;   /* begins the name of a run */
-    const char *ids[5]; /* variables that are the same for one launch's ranks, and not the next's */
+    const char *ids[7]; /* variables that are the same for one launch's ranks, and not the next's */
 } launchers[] = {
     [TORCHRUN] = {"RANK", "WORLD_SIZE", "torchrun", {"TORCHELASTIC_RUN_ID"}},
     [SCRIPT] = {"RANK", "WORLD_SIZE", "run", {NULL}},
+    [JSRUN] = {"JSM_NAMESPACE_RANK",
+               "JSM_NAMESPACE_SIZE",
+               "mpi",
+               {"PMIX_NAMESPACE", "LSB_JOBID", "LSB_JOBINDEX"}},
     [OPEN_MPI] = {"OMPI_COMM_WORLD_RANK",
                   "OMPI_COMM_WORLD_SIZE",
                   "mpi",
@@ -27,11 +31,17 @@ static const struct launcher {
     [PMI] = {"PMI_RANK",
              "PMI_SIZE",
              "mpi",
-             {"PMI_JOBID", "PMI_KVSNAME", "FLUX_JOB_ID", "I_MPI_HYDRA_UUID"}},
+             {"PMI_JOBID", "PMI_KVSNAME", "FLUX_JOB_ID", "FLUX_JOB_ID_PATH", "I_MPI_HYDRA_UUID",
+              "PALS_APID"}},
+    [FLUX] = {"FLUX_TASK_RANK", "FLUX_JOB_SIZE", "mpi", {"FLUX_JOB_ID", "FLUX_JOB_ID_PATH"}},
+    [PALS] = {"PALS_RANKID", NULL, "mpi", {"PALS_APID"}},
+    [PMIX] = {"PMIX_RANK", NULL, "mpi", {"PMIX_NAMESPACE"}},
     [SLURM_STEP] = {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "run", {NULL}},
     [SLURM_JOB] = {"SLURM_PROCID", "SLURM_NTASKS", "run", {NULL}},
     [NO_LAUNCHER] = {.name = "run"},
 };
+
+#define FIRST_MPI_LAUNCHER JSRUN
 
 /* Where a runtime has said that its ranks meet. It is set before the trace opens. */
 static char rendezvous[256];
@@ -42,32 +52,52 @@ void rankfs_runtime_set_rendezvous(const char *address)
     snprintf(rendezvous, sizeof(rendezvous), "%s", address ?: "");
 }
 
-/* The size of the job that this kind of launcher has started, or 0 if it has started none. */
+/* The size of the job that this kind of launcher has started, or 0 if it gives none. */
 static int launched_size(enum launcher_kind kind)
 {
-    if (kind == NO_LAUNCHER || (kind == TORCHRUN && !process_variable("TORCHELASTIC_RUN_ID")))
-        return 0;
-    int rank = process_number_variable(launchers[kind].rank);
-    int size = process_number_variable(launchers[kind].size);
-    return rank >= 0 && rank < size ? size : 0;
+    return launchers[kind].size ? MAX(process_number_variable(launchers[kind].size), 0) : 0;
 }
 
-/* The first launcher from `kind` outwards that started a job of `size`, or with 0 of any size. */
+/* srun serves PMIx and PALS too, under ids that end in JOB.STEP. Its own variables say more. */
+static bool names_slurm_step(const char *id)
+{
+    char step[64];
+    int length = snprintf(step, sizeof(step), "%s.%s", process_variable("SLURM_JOB_ID") ?: "",
+                          process_variable("SLURM_STEP_ID") ?: "");
+    return process_variable("SLURM_STEP_ID") && strlen(id) >= (size_t)length &&
+           !strcmp(id + strlen(id) - length, step);
+}
+
+/* Whether this kind of launcher has started a job of `size`, or with 0 of any size. */
+static bool has_launched(enum launcher_kind kind, int size)
+{
+    const struct launcher *launcher = &launchers[kind];
+    int rank = process_number_variable(launcher->rank);
+    if (rank < 0 || (kind == TORCHRUN && !process_variable("TORCHELASTIC_RUN_ID")))
+        return false;
+    if (launcher->size)
+        return rank < launched_size(kind) && (!size || launched_size(kind) == size);
+    /* With no size, nothing shows that it started the ranks that meet at an address. */
+    const char *id = process_variable(launcher->ids[0]);
+    return id && !names_slurm_step(id) && !*rendezvous;
+}
+
+/* The first such launcher from `kind` outwards. */
 static enum launcher_kind find_from(enum launcher_kind kind, int size)
 {
-    while (kind < NO_LAUNCHER && (!launched_size(kind) || (size && launched_size(kind) != size)))
+    while (kind < NO_LAUNCHER && !has_launched(kind, size))
         kind++;
     return kind;
 }
 
 static bool is_mpi(enum launcher_kind kind)
 {
-    return kind == OPEN_MPI || kind == PMI;
+    return kind >= FIRST_MPI_LAUNCHER && kind < SLURM_STEP;
 }
 
 static enum launcher_kind find_innermost(int size)
 {
-    enum launcher_kind kind = find_from(TORCHRUN, size), mpi = find_from(OPEN_MPI, size);
+    enum launcher_kind kind = find_from(TORCHRUN, size), mpi = find_from(FIRST_MPI_LAUNCHER, size);
     /* RANK is not the inner one if mpirun itself inherited it, as in a pod that sets it for all. */
     if (kind < mpi && is_mpi(mpi) && process_variable_precedes("RANK", launchers[mpi].rank))
         return mpi;
@@ -86,7 +116,7 @@ static bool read_rank(enum launcher_kind kind, int *rank, int *size)
 bool rankfs_runtime_launcher(int *rank, int *size)
 {
     AS_GUEST;
-    return read_rank(find_from(OPEN_MPI, 0), rank, size);
+    return read_rank(find_from(FIRST_MPI_LAUNCHER, 0), rank, size) && *size;
 }
 
 /* The launcher that started this very job, and not only the process that the job sprang from. */
@@ -94,8 +124,8 @@ static enum launcher_kind find_starter(int size)
 {
     enum launcher_kind kind = find_innermost(size);
     /* A script that only copies mpirun's rank into RANK starts no job of its own. */
-    if (kind == SCRIPT && is_mpi(find_from(OPEN_MPI, launched_size(kind))))
-        return find_from(OPEN_MPI, launched_size(kind));
+    if (kind == SCRIPT && is_mpi(find_from(FIRST_MPI_LAUNCHER, launched_size(kind))))
+        return find_from(FIRST_MPI_LAUNCHER, launched_size(kind));
     return kind != NO_LAUNCHER || *rendezvous ? kind : find_innermost(0);
 }
 
@@ -178,10 +208,12 @@ static bool goes_by_step(enum launcher_kind kind, int size, bool has_id)
 {
     /*
      * Open MPI's mpirun starts its own host's ranks outside the step that has the others, and Intel
-     * MPI's takes several steps once it has more than 16 hosts.
+     * MPI's takes several steps once it has more than 16 hosts. Other launchers of MPI that run
+     * inside a step have ids of their own.
      */
-    if (!process_variable("SLURM_JOB_ID") || !process_variable("SLURM_STEP_ID") ||
-        process_variable("OMPI_COMM_WORLD_RANK") || process_variable("I_MPI_HYDRA_UUID"))
+    if ((is_mpi(kind) && kind != PMI) || !process_variable("SLURM_JOB_ID") ||
+        !process_variable("SLURM_STEP_ID") || process_variable("OMPI_COMM_WORLD_RANK") ||
+        process_variable("I_MPI_HYDRA_UUID"))
         return false;
     if (kind == PMI || (kind >= SLURM_STEP && size == launched_size(kind)))
         return true;
@@ -214,7 +246,8 @@ static void name_run(struct launch_identity *identity, enum launcher_kind kind, 
 
 static void identify_without_launcher(struct launch_identity *identity)
 {
-    static const char *const batch_jobs[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"};
+    static const char *const batch_jobs[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID",
+                                             "LSB_JOBINDEX"};
     /* A user may start one job in several batch jobs, and say so by giving them one name. */
     for (size_t i = 0; !process_variable("RANKFS_RUN") && i < COUNT_OF(batch_jobs); i++)
         identity->batch_job = mix_variable(identity->batch_job, batch_jobs[i]);

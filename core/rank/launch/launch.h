@@ -18,8 +18,12 @@
 enum launcher_kind {
     TORCHRUN,
     SCRIPT, /* anything else that sets RANK and WORLD_SIZE */
+    JSRUN,  /* LSF's, which sets Open MPI's variables too */
     OPEN_MPI,
-    PMI, /* the Hydra of MPICH and Intel MPI, Flux, or srun --mpi=pmi2 */
+    PMI,  /* the Hydra of MPICH and Intel MPI, Flux, or srun --mpi=pmi2 */
+    FLUX, /* with its PMI turned off */
+    PALS, /* HPE's mpiexec and aprun; neither they nor the next give the job's size */
+    PMIX, /* anything else that serves PMIx, such as prterun */
     SLURM_STEP,
     SLURM_JOB,
     NO_LAUNCHER,
@@ -56,7 +60,7 @@ int launch_read(struct launch *launch, const char *source, int rank, int size);
 /* What the innermost launcher has told a process. A rank's children are told the same. */
 struct launch_place {
     enum launcher_kind launcher;
-    int rank, size;
+    int rank, size; /* the size is 0 if unknown */
     struct launch_identity identity;
 };
 

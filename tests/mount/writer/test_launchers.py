@@ -16,6 +16,45 @@ def pmi(rank, launch):
     return {"PMI_RANK": rank, "PMI_SIZE": 3, "PMI_JOBID": launch}
 
 
+def pals(rank, launch):
+    return {"PALS_RANKID": rank, "PALS_APID": f"5c0e-{launch}"}
+
+
+def pals_with_pmi(rank, launch):
+    return {**pals(rank, launch), "PMI_RANK": rank, "PMI_SIZE": 3}
+
+
+def pmix(rank, launch):
+    return {"PMIX_RANK": rank, "PMIX_NAMESPACE": f"prterun-node0-{launch}@1"}
+
+
+def pmix_in_slurm(rank, launch):
+    """The launcher's own host is in the batch script, and each other's daemon is a task of a step."""
+    slurm = {"SLURM_JOB_ID": 77, "SLURM_PROCID": 0, "SLURM_NTASKS": 3}
+    return {**(srun(rank - 1, launch) if rank else slurm), **pmix(rank, launch)}
+
+
+def flux_without_pmi(rank, launch):
+    return {"FLUX_TASK_RANK": rank, "FLUX_JOB_SIZE": 3, "FLUX_JOB_ID": f"f2Z{launch}"}
+
+
+def flux_in_batch_jobs(rank, launch):
+    """Each batch job is an instance of Flux, whose jobs are numbered by the time since its start."""
+    return {"PMI_RANK": rank, "PMI_SIZE": 3, "FLUX_JOB_ID": "f2Z", "FLUX_JOB_ID_PATH": f"/fD{launch}/f2Z"}
+
+
+def jsrun_in_an_array(rank, launch):
+    return {**jsrun(rank, 5), "LSB_JOBINDEX": launch}
+
+
+def jsrun(rank, launch):
+    return {**open_mpi(rank, 1), "JSM_NAMESPACE_RANK": rank, "JSM_NAMESPACE_SIZE": 3, "LSB_JOBID": launch}
+
+
+def kubeflow(rank, launch):
+    return {"RANK": rank, "WORLD_SIZE": 3, "MASTER_ADDR": f"job{launch}-master-0", "MASTER_PORT": 23456}
+
+
 def srun(rank, launch):
     return {**SLURM, "SLURM_STEP_ID": launch, "SLURM_PROCID": rank, "SLURM_STEP_NUM_TASKS": 3}
 
@@ -62,7 +101,10 @@ def pids_by_run(source):
 
 
 @pytest.mark.parametrize(
-    "launcher", [open_mpi, pmi, srun, requeued_srun, torchrun, torchrun_in_slurm, named_by_the_user]
+    "launcher",
+    [open_mpi, pmi, srun, requeued_srun, torchrun, torchrun_in_slurm, named_by_the_user]
+    + [pals, pals_with_pmi, pmix, pmix_in_slurm, flux_without_pmi, flux_in_batch_jobs]
+    + [jsrun, jsrun_in_an_array, kubeflow],
 )
 def test_launches_that_start_at_once_are_runs_of_their_own(launcher, tracer, source):
     launches = [[start(tracer, source, launcher(rank, n)) for rank in range(3)] for n in range(3)]
@@ -71,8 +113,21 @@ def test_launches_that_start_at_once_are_runs_of_their_own(launcher, tracer, sou
     assert sorted(pids_by_run(source).values()) == sorted(expected)
 
 
-def test_a_slurm_step_names_its_run(tracer, source):
-    open_together([start(tracer, source, srun(1, 4))])
+@pytest.mark.parametrize("launcher", [pals, pmix])
+def test_launches_with_no_size_stay_apart_when_mpi_gives_rank_and_size(launcher, tracer, source):
+    order = [(0, 0), (1, 1), (0, 1), (1, 0)]
+    pids = [
+        tracer(source, rank, 2, env={name: str(value) for name, value in launcher(rank, launch).items()}).pid
+        for rank, launch in order
+    ]
+    assert sorted(pids_by_run(source).values()) == sorted([[pids[0], pids[3]], [pids[2], pids[1]]])
+
+
+@pytest.mark.parametrize(
+    "served", [{}, {"PMIX_RANK": 1, "PMIX_NAMESPACE": "slurm.pmix.77.4"}, {"PALS_RANKID": 1, "PALS_APID": "77.4"}]
+)
+def test_a_slurm_step_names_its_run(served, tracer, source):
+    open_together([start(tracer, source, {**srun(1, 4), **served})])
     assert Cat(source).json("status.json")["run"] == "slurm-77.4"
     assert Cat(source).states() == ["missing", "running", "missing"]
 
