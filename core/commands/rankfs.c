@@ -15,11 +15,12 @@
 #endif
 
 static const char usage[] =
-    "Usage: rankfs SOURCE MOUNTPOINT [-f] [-o OPTIONS]\n"
+    "Usage: rankfs [SOURCE] MOUNTPOINT [-f] [-o OPTIONS]\n"
     "       rankfs --clean-locks [--release PID] [-o config=FILE]\n"
     "       rankfs --seal [SOURCE]\n"
     "       rankfs --prune SOURCE [--keep N] [--older-than AGE] [-n]\n"
     "Show each rank of the traces in SOURCE as a live file in MOUNTPOINT.\n"
+    "A mount's SOURCE is by default $RANKFS_DIR, or else " DEFAULT_SOURCE ".\n"
     "\n"
     "  -f, --foreground  stay in the foreground, and log to standard error\n"
     "  -o OPTIONS        run=NAME, exports, format=FORMAT, pattern=PATTERN,\n"
@@ -73,8 +74,23 @@ static int seal(const char *source)
     return sealed < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+static int refuse_any_name(const char *name, void *unused)
+{
+    (void)name, (void)unused;
+    return -ENOTEMPTY;
+}
+
+/* A SOURCE whose MOUNTPOINT was forgotten is not empty, and must not be mounted over. */
+static bool is_empty_folder(const char *path)
+{
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool is_empty = folder >= 0 && !file_list(folder, refuse_any_name, NULL);
+    file_close(&folder);
+    return is_empty;
+}
+
 /* Returns NULL, or what is wrong. */
-static const char *check_usage(const struct command *command, int operands)
+static const char *check_usage(const struct command *command, int operands, const char *first)
 {
     if (command->clean_locks && command->seal)
         return "give --clean-locks or --seal, not both";
@@ -92,7 +108,9 @@ static const char *check_usage(const struct command *command, int operands)
         return operands <= 1 ? NULL : "--seal takes at most one SOURCE";
     if (command->prune)
         return operands == 1 ? NULL : "--prune takes one SOURCE";
-    return operands == 2 ? NULL : "expected SOURCE and MOUNTPOINT";
+    return operands == 2 || (operands == 1 && is_empty_folder(first))
+               ? NULL
+               : "expected SOURCE and MOUNTPOINT, or only an empty MOUNTPOINT";
 }
 
 static int carry_out(struct command *command, char **operands)
@@ -111,7 +129,8 @@ static int carry_out(struct command *command, char **operands)
         return clean ? EXIT_SUCCESS : EXIT_FAILURE;
     }
 #ifdef HAVE_FUSE
-    return server_run(options, operands[0], operands[1], command->foreground);
+    const char *source = operands[1] ? *operands++ : source_default_path();
+    return server_run(options, source, *operands, command->foreground);
 #else
     log_error("cannot mount: this rankfs was built without libfuse 3; rankfs-cat reads the same "
               "files without it");
@@ -179,7 +198,7 @@ static int run_command(struct command *command, int argc, char **argv)
             return options_misused(flag, argv);
         }
     }
-    const char *misuse = check_usage(command, argc - optind);
+    const char *misuse = check_usage(command, argc - optind, argv[optind]);
     if (misuse)
         log_error("%s; see rankfs --help", misuse);
     return misuse ? EXIT_USAGE : carry_out(command, argv + optind);

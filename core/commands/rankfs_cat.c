@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "diagnosis/diagnosis.h"
 #include "formats/native/native.h"
@@ -11,23 +12,36 @@
 
 #define EXIT_JOB_FAILED 3
 #define OPTION_CHECK 256
+#define OPTION_SET 257
 
 #define LINE_LIMIT 10 /* of warnings of one kind */
 #define CHUNK (256 << 10)
 #define SETTLE_PAUSE (100 * MILLISECOND)
 
 static const char usage[] =
-    "Usage: rankfs-cat [-o OPTIONS] SOURCE PATH...\n"
-    "       rankfs-cat [-o OPTIONS] --check SOURCE [PATH...]\n"
+    "Usage: rankfs-cat [-o OPTIONS] [SOURCE] PATH...\n"
+    "       rankfs-cat [-o OPTIONS] --check [SOURCE] [PATH...]\n"
+    "       rankfs-cat [-o OPTIONS] --set NAME=VALUE [SOURCE] [PATH...]\n"
     "Print what a rankfs mount of SOURCE would show at each PATH, such as status,\n"
     "diagnosis, rank0.jsonl or export/timeline.json. A folder gives its names.\n"
+    "SOURCE is by default $RANKFS_DIR, or else " DEFAULT_SOURCE ".\n"
     "\n"
     "  -o OPTIONS     run=NAME, format=FORMAT, pattern=PATTERN, config=FILE,\n"
     "                 log_level=LEVEL, log_color=0..3\n"
     "      --check    also exit with 3 if the verdict is deadlock, waiting, stuck\n"
     "                 or crashed\n"
+    "      --set NAME=VALUE\n"
+    "                 first write VALUE to control/NAME, as in dump=all\n"
     "  -h, --help     print this help\n"
     "  -V, --version  print the version\n";
+
+struct cat_request {
+    struct options options;
+    const char *source;
+    char **paths;           /* up to a NULL */
+    struct buffer settings; /* of const char *: NAME=VALUE */
+    bool check;
+};
 
 static void add_count(struct buffer *text, const char *before, uint64_t count, const char *after)
 {
@@ -245,60 +259,112 @@ static int check_verdict(struct tree *tree)
     return error ? EXIT_FAILURE : failed ? EXIT_JOB_FAILED : EXIT_SUCCESS;
 }
 
-static int print_paths(const struct options *options, const char *from, char **paths, bool check)
+/* Returns an exit status. */
+static int write_setting(struct tree *tree, const char *setting)
 {
-    struct source *source;
-    struct tree *tree;
-    if (options_open_tree(options, from, &source, &tree))
+    const char *value = strchr(setting, '=') + 1;
+    struct buffer path = {0};
+    struct node node;
+    buffer_printf(&path, "control/%.*s", (int)(value - 1 - setting), setting);
+    int error = tree_find(tree, buffer_string(&path), &node), status = EXIT_USAGE;
+    buffer_free(&path);
+    if (error == -ENOENT || error == -ENOTDIR) {
+        log_error("--set %s: there is no such setting; the path control lists them", setting);
+        return EXIT_USAGE;
+    }
+    if (error) {
+        log_error("--set %s: %s", setting, strerror(-error));
         return EXIT_FAILURE;
-    bool is_forbidden = log_forbidden_run(source);
-    bool has_run = !is_forbidden && tree_has_chosen_run(tree), printed = has_run;
-    if (!has_run && !is_forbidden)
-        log_error("%s has no run '%s'; the path runs lists them", from, options->tree.run);
-    for (; has_run && *paths && !ferror(stdout); paths++)
-        printed &= print_path(source, tree, *paths);
+    }
+    if (!node_reaches_ranks(&node))
+        log_error("--set %s: that is no setting of the job's; -o sets rankfs-cat's own", setting);
+    else if ((error = node_write(&node, value, strlen(value))) != -EINVAL)
+        status = error ? EXIT_FAILURE : EXIT_SUCCESS;
+    node_release(&node);
+    return status;
+}
+
+static int print_paths(const struct cat_request *request, struct source *source, struct tree *tree)
+{
+    bool printed = true;
+    for (char **path = request->paths; *path && !ferror(stdout); path++)
+        printed &= print_path(source, tree, *path);
     if (fflush(stdout) || ferror(stdout)) {
         log_error("cannot write the output: %s", strerror(errno));
         printed = false;
     }
-    int status = !printed ? EXIT_FAILURE : check ? check_verdict(tree) : EXIT_SUCCESS;
+    return !printed ? EXIT_FAILURE : request->check ? check_verdict(tree) : EXIT_SUCCESS;
+}
+
+static int carry_out(const struct cat_request *request)
+{
+    struct source *source;
+    struct tree *tree;
+    if (options_open_tree(&request->options, request->source, &source, &tree))
+        return EXIT_FAILURE;
+    int status = log_forbidden_run(source) ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (!status && !tree_has_chosen_run(tree)) {
+        log_error("%s has no run '%s'; the path runs lists them", request->source,
+                  request->options.tree.run);
+        status = EXIT_FAILURE;
+    }
+    for (size_t i = 0; !status && i < BUFFER_COUNT(&request->settings, const char *); i++)
+        status = write_setting(tree, BUFFER_ITEMS(&request->settings, const char *)[i]);
+    status = status ?: print_paths(request, source, tree);
     tree_destroy(tree);
     source_close(source);
     return status;
 }
 
-static int run_command(struct options *options, int argc, char **argv)
+/* A first operand that could be a PATH is SOURCE only if that file exists and can be spared. */
+static bool take_operands(struct cat_request *request, char **operands)
+{
+    bool needs_path = !request->check && !request->settings.size;
+    bool has_source = *operands && (!tree_could_have(*operands) ||
+                                    (!access(*operands, F_OK) && (operands[1] || !needs_path)));
+    request->source = has_source ? *operands : source_default_path();
+    request->paths = operands + has_source;
+    return *request->paths || !needs_path;
+}
+
+static int run_command(struct cat_request *request, int argc, char **argv)
 {
     static const struct option flags[] = {
         {"check", no_argument, NULL, OPTION_CHECK},
+        {"set", required_argument, NULL, OPTION_SET},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},
         {0},
     };
-    bool check = false;
     for (int flag; (flag = getopt_long(argc, argv, ":o:hV", flags, NULL)) != -1;) {
+        if (flag == OPTION_SET && !strchr(optarg, '=')) {
+            log_error("bad --set '%s'; use NAME=VALUE, as in dump=all", optarg);
+            return EXIT_USAGE;
+        }
         if (flag == 'o')
-            options_add(options, optarg);
+            options_add(&request->options, optarg);
         else if (flag == OPTION_CHECK)
-            check = true;
+            request->check = true;
+        else if (flag == OPTION_SET)
+            buffer_append(&request->settings, &optarg, sizeof(optarg));
         else if (flag == 'h' || flag == 'V')
             return fputs(flag == 'h' ? usage : "rankfs-cat " RANKFS_VERSION "\n", stdout) == EOF;
         else
             return options_misused(flag, argv);
     }
-    if (argc - optind < (check ? 1 : 2)) {
+    if (!take_operands(request, argv + optind)) {
         log_error("expected SOURCE and a PATH, such as status; see rankfs-cat --help");
         return EXIT_USAGE;
     }
-    int status = options_apply(options);
-    return status ? status : print_paths(options, argv[optind], argv + optind + 1, check);
+    return options_apply(&request->options) ?: carry_out(request);
 }
 
 int main(int argc, char **argv)
 {
     log_color = log_color_default();
-    struct options options = {.tree.exports = true};
-    int status = run_command(&options, argc, argv);
-    options_free(&options);
+    struct cat_request request = {.options.tree.exports = true};
+    int status = run_command(&request, argc, argv);
+    options_free(&request.options);
+    buffer_free(&request.settings);
     return status;
 }

@@ -49,20 +49,23 @@ bool verdict_is_failure(enum verdict verdict)
            verdict == VERDICT_CRASHED || verdict == VERDICT_FAILED;
 }
 
+static const char *const verdict_names[] = {
+    [VERDICT_OK] = "ok",           [VERDICT_UNKNOWN] = "unknown", [VERDICT_DEADLOCK] = "deadlock",
+    [VERDICT_WAITING] = "waiting", [VERDICT_CRASHED] = "crashed", [VERDICT_STRAGGLER] = "straggler",
+    [VERDICT_SLOW] = "slow",       [VERDICT_STUCK] = "stuck",     [VERDICT_FAILED] = "failed",
+};
+
 const char *verdict_name(enum verdict verdict)
 {
-    static const char *const names[] = {
-        [VERDICT_OK] = "ok",
-        [VERDICT_UNKNOWN] = "unknown",
-        [VERDICT_DEADLOCK] = "deadlock",
-        [VERDICT_WAITING] = "waiting",
-        [VERDICT_CRASHED] = "crashed",
-        [VERDICT_STRAGGLER] = "straggler",
-        [VERDICT_SLOW] = "slow",
-        [VERDICT_STUCK] = "stuck",
-        [VERDICT_FAILED] = "failed",
-    };
-    return names[verdict];
+    return verdict_names[verdict];
+}
+
+bool verdict_parse(const char *name, enum verdict *verdict)
+{
+    for (*verdict = 0; *verdict < COUNT_OF(verdict_names); ++*verdict)
+        if (!strcmp(name, verdict_names[*verdict]))
+            return true;
+    return false;
 }
 
 const char *cause_name(enum cause cause)

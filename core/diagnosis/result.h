@@ -136,6 +136,7 @@ bool verdict_is_failure(enum verdict verdict);
 
 /* As in the JSON. */
 const char *verdict_name(enum verdict verdict);
+bool verdict_parse(const char *name, enum verdict *verdict);
 const char *cause_name(enum cause cause);
 const char *place_state_name(enum place_state state);
 

@@ -180,19 +180,24 @@ static int refresh_listing(struct source *source, enum run_kind kind)
     return 0;
 }
 
+static int copy_listing(struct source *source, enum run_kind kind, struct source_listing *listing)
+{
+    struct kept_listing *kept = &source->kept[kind];
+    if (task_lock(&kept->mutex))
+        return -EINTR;
+    int error = refresh_listing(source, kind) ?: source_listing_copy(listing, &kept->listing);
+    pthread_mutex_unlock(&kept->mutex);
+    return error;
+}
+
+int source_list_native(struct source *source, struct source_listing *listing)
+{
+    return copy_listing(source, RUNS_NATIVE, listing);
+}
+
 int source_list(struct source *source, struct source_listing *listing)
 {
-    int error = 0;
-    for (enum run_kind kind = 0; !error && kind < RUN_KIND_COUNT; kind++) {
-        struct kept_listing *kept = &source->kept[kind];
-        if (task_lock(&kept->mutex))
-            return -EINTR;
-        error = refresh_listing(source, kind);
-        if (!error)
-            error = source_listing_copy(listing, &kept->listing);
-        pthread_mutex_unlock(&kept->mutex);
-    }
-    return error;
+    return source_list_native(source, listing) ?: copy_listing(source, RUNS_FOREIGN, listing);
 }
 
 int source_find_run(struct source *source, const char *name, struct run **run)

@@ -31,6 +31,9 @@ bool source_holds_runs(const struct source *source);
 /* Fills a zeroed listing. A run that lasts is the same object from one look to the next. */
 int source_list(struct source *source, struct source_listing *listing);
 
+/* The same with only rankfs runs, newest first. It looks at no other tool's files. */
+int source_list_native(struct source *source, struct source_listing *listing);
+
 /*
  * Gives a reference to the run called `name`, or with NULL to the default one; or -ENOENT. It is
  * cheap enough to call for every request.

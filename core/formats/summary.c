@@ -100,6 +100,17 @@ static void keep(struct run *run, struct kept_summary kept)
     pthread_mutex_unlock(&kept_mutex);
 }
 
+void run_summary_keep_verdict(struct run *run, const struct run_summary *summary, int verdict)
+{
+    pthread_mutex_lock(&kept_mutex);
+    struct run_summary *kept = run->kept_summary ? &run->kept_summary->summary : NULL;
+    if (kept && kept->state == summary->state && kept->modified == summary->modified) {
+        kept->has_verdict = true;
+        kept->verdict = verdict;
+    }
+    pthread_mutex_unlock(&kept_mutex);
+}
+
 static void summarize_native(struct run *run, struct run_summary *summary)
 {
     const struct rank_files *files = &native_run_of(run)->files;

@@ -19,9 +19,16 @@ struct run_summary {
     bool has_state;
     enum rank_state state;
     bool is_alive_here; /* a lock on this host shows that a rank lives */
+
+    bool has_verdict; /* from run_summary_keep_verdict */
+    int verdict;
 };
 
 void run_summarize(const struct source_place *place, struct run *run, struct run_summary *summary);
+
+/* Has later summaries carry `verdict`, if the run has ended and for as long as it stays as it is.
+ */
+void run_summary_keep_verdict(struct run *run, const struct run_summary *summary, int verdict);
 
 static inline bool run_summary_is_live(const struct run_summary *summary)
 {

@@ -8,6 +8,7 @@ core_sources += files(
   'profile.c',
   'reports.c',
   'resources.c',
+  'run_verdicts.c',
   'runs.c',
   'seconds.c',
   'stacks.c',

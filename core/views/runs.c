@@ -2,9 +2,12 @@
 
 #include <stdio.h>
 
-#include "formats/summary.h"
 #include "views/columns.h"
+#include "views/run_verdicts.h"
 #include "json/write.h"
+
+/* A summary looks at every rank of a rankfs run anyway, but reads none of another tool's files. */
+#define BUDGET ((struct verdict_budget){.ranks = INT64_MAX, .foreign_bytes = 4 << 20})
 
 /* One run's values as text. Those that are not known are empty. */
 struct run_row {
@@ -15,10 +18,12 @@ struct run_row {
     char seconds[32];
     const char *state;
     uint64_t bytes;
+    const char *verdict;
     const char *command;
 };
 
-static struct run_row make_row(struct source *source, struct run *run, const struct run *shown)
+static struct run_row make_row(struct source *source, struct run *run, const struct run *shown,
+                               struct verdict_budget *budget)
 {
     struct run_summary summary;
     run_summarize(source_place(source), run, &summary);
@@ -27,6 +32,7 @@ static struct run_row make_row(struct source *source, struct run *run, const str
         .shown = run == shown,
         .state = summary.has_state ? rank_state_name(summary.state) : "",
         .bytes = summary.bytes,
+        .verdict = run_verdict(run, &summary, budget),
         .command = summary.command,
     };
     if (summary.ranks >= 0)
@@ -50,6 +56,7 @@ static void add_row(struct columns *table, const struct run_row *row)
     columns_add_text(table, row->seconds);
     columns_add_text(table, row->state);
     columns_add_number(table, row->bytes);
+    columns_add_text(table, row->verdict);
     columns_add_text(table, *row->command ? row->command : "-");
 }
 
@@ -57,14 +64,15 @@ int runs_text(struct source *source, const struct source_listing *listing, const
               struct buffer *out)
 {
     static const struct column columns[] = {
-        {"run", false},   {"format", false},  {"ranks", true},
-        {"shown", false}, {"started", false}, {"seconds", true},
-        {"state", false}, {"bytes", true},    {"command", false},
+        {"run", false},     {"format", false},  {"ranks", true},  {"shown", false},
+        {"started", false}, {"seconds", true},  {"state", false}, {"bytes", true},
+        {"verdict", false}, {"command", false},
     };
     struct columns table;
+    struct verdict_budget budget = BUDGET;
     columns_init(&table, columns, COUNT_OF(columns));
     for (size_t i = 0; i < source_listing_count(listing); i++) {
-        struct run_row row = make_row(source, source_listing_run(listing, i), shown);
+        struct run_row row = make_row(source, source_listing_run(listing, i), shown, &budget);
         add_row(&table, &row);
     }
     columns_finish(&table, out);
@@ -87,6 +95,7 @@ static void put_row(struct buffer *out, const struct run_row *row)
     json_write_raw(out, "seconds", number_or_null(row->seconds));
     json_write_text_if_any(out, "state", row->state);
     json_write_unsigned(out, "bytes", row->bytes);
+    json_write_text_if_any(out, "verdict", row->verdict);
     json_write_text_if_any(out, "command", row->command);
     json_end_object(out);
 }
@@ -94,10 +103,11 @@ static void put_row(struct buffer *out, const struct run_row *row)
 int runs_json(struct source *source, const struct source_listing *listing, const struct run *shown,
               struct buffer *out)
 {
+    struct verdict_budget budget = BUDGET;
     json_begin_object(out, NULL);
     json_begin_array(out, "runs");
     for (size_t i = 0; i < source_listing_count(listing); i++) {
-        struct run_row row = make_row(source, source_listing_run(listing, i), shown);
+        struct run_row row = make_row(source, source_listing_run(listing, i), shown, &budget);
         put_row(out, &row);
     }
     json_end_array(out);

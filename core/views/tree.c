@@ -16,6 +16,7 @@
 #include "views/profile.h"
 #include "views/reports.h"
 #include "views/resources.h"
+#include "views/run_verdicts.h"
 #include "views/runs.h"
 #include "views/stacks.h"
 #include "views/status.h"
@@ -65,6 +66,29 @@ static int follow_log(const struct node *node, struct stream **stream)
 static int generate_report(const struct node *node, struct stream **stream)
 {
     return reports_get(node->tree->reports, node->run, &node->type->report, stream);
+}
+
+static int copy_line(char *line, size_t size, void *text)
+{
+    buffer_append(text, line, size);
+    buffer_putc(text, '\n');
+    return 0;
+}
+
+/* The report may be a kept one, but what it says of other runs changes with them. */
+static int generate_diagnosis(const struct node *node, struct stream **stream)
+{
+    struct stream *report;
+    int error = generate_report(node, &report);
+    if (error)
+        return error;
+    struct buffer text = {0};
+    error = stream_each_line(report, copy_line, &text);
+    stream_release(report);
+    run_verdicts_put_other_failures(node->tree->source, node->run, &text);
+    error = error ?: fixed_text_create(&text, stream);
+    buffer_free(&text);
+    return error;
 }
 
 int node_contents_for_runs(const struct node *node, const struct source_listing *listing,
@@ -170,7 +194,8 @@ static const struct node_type types[] = {
      .exists = has_lines, .follow = follow_lines},
     STATUS("status", status_text),
     STATUS("status.json", status_json),
-    REPORT(FOLDER_ROOT, "diagnosis", diagnosis_text),
+    {FOLDER_ROOT, "diagnosis", .scope = SCOPE_RUN, .generate = generate_diagnosis,
+     .report.from_run = diagnosis_text},
     REPORT(FOLDER_ROOT, "diagnosis.json", diagnosis_json),
     REPORT(FOLDER_ROOT, "profile", profile_text),
     REPORT(FOLDER_ROOT, "profile.json", profile_json),
@@ -270,6 +295,16 @@ static bool parse_name(const struct node_type *type, const char *name, int *rank
         return false;
     *rank = (int)number;
     return !strcmp(name, node_name(&(struct node){.type = type, .rank = *rank}).text);
+}
+
+bool tree_could_have(const char *path)
+{
+    char name[NAME_MAX + 1];
+    snprintf(name, sizeof(name), "%.*s", (int)strcspn(path, "/"), path);
+    for (const struct node_type *type = types; type < types + COUNT_OF(types); type++)
+        if (type->parent == FOLDER_ROOT && parse_name(type, name, &(int){0}))
+            return true;
+    return !strcmp(path, ".");
 }
 
 /* Completes a node that has its type, rank and runs, or releases it. */
@@ -379,7 +414,13 @@ bool node_is_log(const struct node *node)
 
 bool node_judges_ranks(const struct node *node)
 {
-    return node->type->generate == generate_report || node->type->print == control_print_applied;
+    return node->type->generate == generate_report || node->type->generate == generate_diagnosis ||
+           node->type->print == control_print_applied;
+}
+
+bool node_reaches_ranks(const struct node *node)
+{
+    return node->type->write == control_write_setting;
 }
 
 bool node_judges_runs(const struct node *node)

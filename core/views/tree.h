@@ -43,6 +43,9 @@ struct node tree_root(struct tree *tree);
 /* False only if a run was chosen by name and the source has none of that name. */
 bool tree_has_chosen_run(struct tree *tree);
 
+/* Whether `path` is the top folder, or begins with a name that it has for some run. */
+bool tree_could_have(const char *path);
+
 /* Each fills a node that the caller releases, or returns -ENOENT or -ENOTDIR. */
 int tree_find(struct tree *tree, const char *path, struct node *node);
 int node_find(const struct node *folder, const char *name, struct node *node);
@@ -56,6 +59,9 @@ bool node_is_log(const struct node *node);
 /* Whether the file tells what state ranks are in, which for another host's takes time to see. */
 bool node_judges_ranks(const struct node *node);
 bool node_judges_runs(const struct node *node); /* the same, of every run in the source */
+
+/* Whether it is a control file that acts on the job, and not on the mount. */
+bool node_reaches_ranks(const struct node *node);
 
 /* Whether it is a rank file or an export, which may be of any size. */
 bool node_has_events(const struct node *node);

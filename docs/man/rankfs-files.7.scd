@@ -94,8 +94,16 @@ _runs_ has a row for each run that the user may read. _runs.json_ has them in
 	is in. Otherwise *partial* if some ranks have no file, or *complete*. Another
 	tool's run has no *state* or *seconds*.
 
+*verdict*
+	As in its _diagnosis_. A run of 1,000 ranks or more has the one that *rankfs-run*
+	found at its end, if there is one. Other tools' runs have a verdict only while their
+	files come to 4 MiB in all.
+
 *command*
 	The first rank's command line, cut at 1 KiB.
+
+_diagnosis_ ends with a line that names other runs which went wrong. It looks at the ten
+newest with the same owner and mode that began at most a day before the one shown.
 
 # STACKS AND DUMPS
 

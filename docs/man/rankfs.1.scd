@@ -6,7 +6,7 @@ rankfs - show each rank of a parallel job as a live file
 
 # SYNOPSIS
 
-*rankfs* _SOURCE_ _MOUNTPOINT_ [*-f*] [*-o* _OPTIONS_]++
+*rankfs* [_SOURCE_] _MOUNTPOINT_ [*-f*] [*-o* _OPTIONS_]++
 *mount -t rankfs* _SOURCE_ _MOUNTPOINT_ [*-o* _OPTIONS_]++
 *rankfs --clean-locks* [*--release* _PID_] [*-o config=*_FILE_]++
 *rankfs --seal* [_SOURCE_]++
@@ -20,6 +20,9 @@ prints JSON Lines. Mount before, during or after the job: ranks and runs appear
 as they start. The job never waits for the mount, and no read waits for the job.
 _MOUNTPOINT_ may be neither inside _SOURCE_ nor above it. *rankfs-files*(7)
 describes what appears there.
+
+A mount's _SOURCE_ is by default *$RANKFS_DIR*, or else _rankfs-traces_.
+_MOUNTPOINT_ must then be empty.
 
 Unmount with *umount* _MOUNTPOINT_ or *fusermount3 -u* _MOUNTPOINT_, or send
 SIGTERM. A mount that was killed gives ENOTCONN until you unmount it or run

@@ -56,6 +56,8 @@ def test_runs_tells_runs_apart(tracer, source, mount):
         ("done", 2, False, "complete"),
         ("kineto", 1, False, None),
     ]
+    for each in runs:
+        assert each["verdict"] == Cat(source, f"run={each['run']}").json("diagnosis.json")["verdict"]
     done, other = runs[3:]
     assert int(before) <= datetime.fromisoformat(done["started"]).timestamp() <= time.time()
     assert 0 <= done["seconds"] <= time.time() - before + 0.05
@@ -64,11 +66,11 @@ def test_runs_tells_runs_apart(tracer, source, mount):
     assert other["bytes"] == (source / "rank0.json").stat().st_size
     assert other["seconds"] is other["command"] is None
 
-    header, *rows = [line.split(maxsplit=8) for line in view.text("runs").splitlines()]
-    assert header == "run format ranks shown started seconds state bytes command".split()
+    header, *rows = [line.split(maxsplit=9) for line in view.text("runs").splitlines()]
+    assert header == "run format ranks shown started seconds state bytes verdict command".split()
     assert header == list(done)
     assert rows[3] == [str(value or "-") for value in {**done, "seconds": rows[3][5]}.values()]
-    assert rows[4][5:] == ["-", "-", str(other["bytes"]), "-"]
+    assert rows[4][5:] == ["-", "-", str(other["bytes"]), other["verdict"], "-"]
     assert Cat(source).json("runs.json")["runs"][1:] == runs[1:]
 
     (source / "done/rank1.state").unlink()
