@@ -49,12 +49,15 @@ _rankfs_cat() {
     local cur prev words cword i source=
     _init_completion -n = || return
     for ((i = 1; i < cword; i++)); do
-        [[ $source || ${words[i]} == -* || ${words[i - 1]} == -o ]] || source=${words[i]}
+        [[ $source || ${words[i]} == -* || ${words[i - 1]} == @(-o|--set) ]] || source=${words[i]}
     done
     if [[ $prev == -o ]]; then
         _rankfs_options "$cur"
+    elif [[ $prev == --set ]]; then
+        _rankfs_offer "$cur" {trace_level,progress_timeout,record,abort_after,abort_busy_after,dump}=
+        compopt -o nospace
     elif [[ $cur == -* ]]; then
-        _rankfs_offer "$cur" -o --check --help --version
+        _rankfs_offer "$cur" -o --check --set --help --version
     elif [[ $source ]]; then
         local folder=${cur%"${cur##*/}"} names
         mapfile -t names < <("$1" -- "${source/#\~/$HOME}" "./$folder" 2>/dev/null |
@@ -73,7 +76,7 @@ _rankfs_run() {
     for ((i = 1; i < cword; i++)); do
         case ${words[i]} in
         -[dtl] | --dir | --timeout | --abort*-after | --level | --record | --max-size) ((i++)) ;;
-        --print-diagnosis) ((i++)) ;;
+        --print-diagnosis | --own) ((i++)) ;;
         --) ((i++)) && break ;;
         -*) ;;
         *) break ;;
@@ -81,7 +84,7 @@ _rankfs_run() {
     done
     if ((i < cword)) || [[ $i == "$cword" && ($cur != -* || $prev == --) ]]; then
         _command_offset "$i"
-    elif [[ $prev == -d || $prev == --dir ]]; then
+    elif [[ $prev == -d || $prev == --dir || $prev == --own ]]; then
         _filedir -d
     elif [[ $prev == -l || $prev == --level ]]; then
         _rankfs_offer "$cur" 0 1 2
@@ -91,7 +94,7 @@ _rankfs_run() {
         _rankfs_offer "$cur" yes no
     elif ((i == cword)); then
         _rankfs_offer "$cur" --dir --timeout --abort-after --abort-busy-after --level --record \
-            --max-size --print-diagnosis --quiet --help --version
+            --max-size --print-diagnosis --own --quiet --help --version
     fi
 }
 

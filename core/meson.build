@@ -8,7 +8,7 @@ subdir('protocol')
 subdir('python')
 store = declare_dependency(
   link_with: static_library('store', base_sources, store_sources, host_sources, protocol_sources,
-    python_sources, 'symbols/owner.c',
+    python_sources, 'symbols/own_code.c', 'symbols/owner.c',
     include_directories: includes, dependencies: [threads, xxhash], pic: true),
   include_directories: includes,
   dependencies: [threads, xxhash])

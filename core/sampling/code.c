@@ -80,7 +80,7 @@ static uint32_t add_python(struct sampled_code *code, const struct inspection *i
     struct code_entry entry = {0};
     uint32_t known = snapshot_count(&code->named, SNAPSHOT_FRAMES);
     if (python_frame_position(&inspection->python, &inspection->process, frame, &position))
-        names_put_python(buffer_string(&position.file), position.line,
+        names_put_python(&code->naming.names, buffer_string(&position.file), position.line,
                          buffer_string(&position.function), &code->named);
     take_frames(code, &entry, known);
     buffer_free(&position.file);

@@ -1,7 +1,7 @@
 #include "stacks/sites.h"
 
 #include "base/file.h"
-#include "formats/native/native.h"
+#include "formats/native/native_run.h"
 #include "symbols/owner.h"
 
 #define CHAIN_LIMIT 64
@@ -83,7 +83,8 @@ static void put_frames(struct site_finder *finder, const struct site_origin *ori
     if (!names_have(&finder->names, &address))
         read_stored_names(finder, origin);
     if (!names_have(&finder->names, &address) &&
-        (read_libraries || owner_of_object(address.object) == CODE_USER))
+        (read_libraries || owner_of_object(address.object) == CODE_USER ||
+         owner_is_listed(finder->names.own, address.object)))
         read_binary(finder, origin, &address);
     names_put_frames(&finder->names, &address, frames);
 }
@@ -92,15 +93,16 @@ static void place_chain(struct site_finder *finder, const struct site_origin *or
                         const struct snapshot *snapshot, const struct snapshot_site **chain,
                         size_t count, struct place *place)
 {
-    /* Libraries can be large, and their names matter only where no frame is the user's. */
-    for (int pass = 0; pass < 2 && !place->is_users; pass++) {
+    /* Libraries can be large, and their names matter only where no line is the user's. */
+    for (int pass = 0; pass < 2 && !(place->is_users && place_is_line(place->site)); pass++) {
         struct snapshot frames = {0};
         for (size_t i = 0; i < count; i++)
             if (chain[i]->binary)
                 put_frames(finder, origin, code_address_of_site(snapshot, chain[i]), pass, &frames);
             else
-                names_put_python(snapshot_text(snapshot, chain[i]->file), chain[i]->line,
-                                 snapshot_text(snapshot, chain[i]->function), &frames);
+                names_put_python(&finder->names, snapshot_text(snapshot, chain[i]->file),
+                                 chain[i]->line, snapshot_text(snapshot, chain[i]->function),
+                                 &frames);
         place_of_frames(place, &frames, SNAPSHOT_ROWS(&frames, SNAPSHOT_FRAMES, struct stack_frame),
                         snapshot_count(&frames, SNAPSHOT_FRAMES));
         snapshot_free(&frames);
@@ -119,6 +121,8 @@ void site_place(struct site_finder *finder, const struct site_origin *origin,
         return;
     if (finder->places.count >= PLACE_LIMIT)
         site_finder_close(finder);
+    if (origin->run && origin->run->format == FORMAT_RANKFS)
+        memcpy(finder->names.own, native_run_of(origin->run)->manifest.own, MANIFEST_OWN_SIZE);
     place_chain(finder, origin, snapshot, chain, count, place);
     known = TABLE_ADD(&finder->places, struct known_place, key);
     if (known)

@@ -56,6 +56,7 @@ static int decode(const struct buffer *file, struct manifest *manifest)
         found.size < 0 || found.size > RANK_LIMIT)
         return -EBADMSG;
     found.command[sizeof(found.command) - 1] = '\0';
+    found.own[sizeof(found.own) - 1] = '\0';
     *manifest = found;
     return 0;
 }

@@ -4,6 +4,8 @@
 #include "store/header.h"
 #include "store/settings.h"
 
+#define MANIFEST_OWN_SIZE 1024
+
 /* A part: see part.h for how it grows. */
 struct manifest {
     uint64_t checksum;
@@ -29,6 +31,9 @@ struct manifest {
     uint64_t parent;
 
     uint64_t attached; /* 1 if the job was not traced, but watched by rankfs-run --attach */
+
+    /* The installed code that is the user's, as symbols/owner.h takes it. */
+    char own[MANIFEST_OWN_SIZE];
 };
 
 void manifest_keep_settings(struct manifest *manifest, struct settings kept);

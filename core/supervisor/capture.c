@@ -59,7 +59,7 @@ static void put_python(struct capture *capture, const struct python_frame *frame
     struct python_position position = {0};
     const struct inspection *inspection = &capture->inspection;
     if (python_frame_position(&inspection->python, &inspection->process, frame, &position))
-        names_put_python(buffer_string(&position.file), position.line,
+        names_put_python(&capture->naming.names, buffer_string(&position.file), position.line,
                          buffer_string(&position.function), &capture->stacks);
     buffer_free(&position.file);
     buffer_free(&position.function);
@@ -85,8 +85,8 @@ static void put_traceback(struct capture *capture)
         char *file = strchr(line, '\t'), *function = strrchr(line, '\t');
         if (file != function) {
             *function = '\0';
-            names_put_python(file + 1, (uint32_t)strtoul(line, NULL, 10), function + 1,
-                             &capture->stacks);
+            names_put_python(&capture->naming.names, file + 1, (uint32_t)strtoul(line, NULL, 10),
+                             function + 1, &capture->stacks);
         }
         end = line;
     }

@@ -13,6 +13,7 @@
 #include "store/settings.h"
 #include "supervisor/job_log.h"
 #include "supervisor/supervise.h"
+#include "symbols/own_code.h"
 
 #define PRELOAD "librankfs-preload.so"
 
@@ -26,6 +27,7 @@ enum {
     OPTION_ABORT_BUSY_AFTER,
     OPTION_RECORD,
     OPTION_PRINT_DIAGNOSIS,
+    OPTION_OWN,
     OPTION_QUIET,
     OPTION_STAND_IN,
 };
@@ -48,6 +50,7 @@ static const char usage[] =
     "      --max-size SIZE        keep this much of the newest events; 0 is all (default 1G)\n"
     "      --print-diagnosis yes|no\n"
     "                             say on standard error what went wrong (default yes)\n"
+    "      --own NAME-OR-PATH     count this package, library or folder as your own code\n"
     "      --quiet                say nothing about a program that turns out to be no rank\n"
     "  -h, --help\n"
     "  -V, --version\n";
@@ -61,6 +64,7 @@ static const struct option options[] = {
     {"record", required_argument, NULL, OPTION_RECORD},
     {"max-size", required_argument, NULL, OPTION_MAX_SIZE},
     {"print-diagnosis", required_argument, NULL, OPTION_PRINT_DIAGNOSIS},
+    {"own", required_argument, NULL, OPTION_OWN},
     {"quiet", no_argument, NULL, OPTION_QUIET},
     {STAND_IN_OPTION, required_argument, NULL, OPTION_STAND_IN},
     {"help", no_argument, NULL, 'h'},
@@ -178,6 +182,34 @@ static void take_print_diagnosis(void)
     set_variable(PRINT_DIAGNOSIS_VARIABLE, optarg);
 }
 
+/* The kernel names a binary by its real path, and Python a module by the one that it was given. */
+static void put_own_path(struct buffer *list, const char *given)
+{
+    char real[PATH_MAX];
+    bool exists = realpath(given, real);
+    if (!exists && *given != '/')
+        FAIL(STATUS_USAGE, "--own %s: %s", given, strerror(errno));
+    if (*given == '/' && (!exists || strcmp(given, real)))
+        buffer_printf(list, "%s%s", given, exists ? ":" : "");
+    buffer_puts(list, exists ? real : "");
+}
+
+static void take_own(void)
+{
+    static struct buffer list;
+    if (!*optarg || strchr(optarg, ':'))
+        FAIL(STATUS_USAGE, "--own %s: it takes one name or path, with no colon", optarg);
+    buffer_puts(&list, list.size ? ":" : "");
+    if (strchr(optarg, '/') || *optarg == '.')
+        put_own_path(&list, optarg);
+    else
+        buffer_puts(&list, optarg);
+    if (list.size > OWN_VARIABLE_LIMIT)
+        FAIL(STATUS_USAGE, "--own %s: with it, they come to over %d bytes", optarg,
+             OWN_VARIABLE_LIMIT);
+    set_variable(OWN_VARIABLE, buffer_string(&list));
+}
+
 /* `word` is the argument that getopt found the option in. */
 static void take_option(int option, const char *word, bool *quiet)
 {
@@ -207,6 +239,9 @@ static void take_option(int option, const char *word, bool *quiet)
         break;
     case OPTION_PRINT_DIAGNOSIS:
         take_print_diagnosis();
+        break;
+    case OPTION_OWN:
+        take_own();
         break;
     case OPTION_QUIET:
         *quiet = true;

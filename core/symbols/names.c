@@ -83,7 +83,8 @@ void names_learn(struct names *names, const struct code_address *address, struct
         const char *file = positions[i].file ?: "";
         struct stack_frame frame = {
             .line = *file ? (uint32_t)positions[i].line : 0,
-            .owner = (uint16_t)owner_of_native(address->object, file, positions[i].function.text),
+            .owner = (uint16_t)owner_of_native(names->own, address->object, file,
+                                               positions[i].function.text),
             .flags = i + 1 < count ? FRAME_INLINED : 0,
         };
         put_frame(&names->known, address, frame, positions[i].function.text, file);
@@ -98,16 +99,18 @@ void names_put_frames(const struct names *names, const struct code_address *addr
     if (entry) {
         copy_frames(out, address, &names->known, entry->first, entry->count);
     } else {
-        struct stack_frame frame = {.owner = (uint16_t)owner_of_native(address->object, "", "")};
+        struct stack_frame frame = {
+            .owner = (uint16_t)owner_of_native(names->own, address->object, "", "")};
         put_frame(out, address, frame, "", "");
     }
 }
 
-void names_put_python(const char *file, uint32_t line, const char *function, struct snapshot *out)
+void names_put_python(const struct names *names, const char *file, uint32_t line,
+                      const char *function, struct snapshot *out)
 {
     struct stack_frame frame = {
         .line = line,
-        .owner = (uint16_t)owner_of_python(file),
+        .owner = (uint16_t)owner_of_python(names->own, file),
         .flags = FRAME_PYTHON,
     };
     frame.function = snapshot_add_text(out, function);

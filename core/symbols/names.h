@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "store/manifest.h"
 #include "store/stacks.h"
 #include "symbols/object.h"
 
@@ -22,8 +23,9 @@ struct code_address {
 struct names {
     struct snapshot known; /* frames: for each address, its inlined ones and then its own */
     struct table index;
-    uint32_t stored;      /* how many of those frames the file has */
-    uint64_t file_offset; /* up to which the file has been read; zero it to read another */
+    uint32_t stored;             /* how many of those frames the file has */
+    uint64_t file_offset;        /* up to which the file has been read; zero it to read another */
+    char own[MANIFEST_OWN_SIZE]; /* the run's, as owner.h takes it */
 };
 
 /* The address of a snapshot's site that is not a line of Python. */
@@ -40,7 +42,8 @@ void names_put_frames(const struct names *names, const struct code_address *addr
                       struct snapshot *out);
 
 /* Adds a frame of Python to `out`. */
-void names_put_python(const char *file, uint32_t line, const char *function, struct snapshot *out);
+void names_put_python(const struct names *names, const char *file, uint32_t line,
+                      const char *function, struct snapshot *out);
 
 /* Reads what is new in a names file. Do not call it between names_learn and names_write. */
 void names_read(struct names *names, int fd);

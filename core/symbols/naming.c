@@ -10,6 +10,9 @@
 void naming_open(struct naming *naming, int folder, const char *host)
 {
     *naming = (struct naming){.folder = folder, .host = host};
+    struct manifest manifest = {0};
+    manifest_read(folder, ".", &manifest);
+    memcpy(naming->names.own, manifest.own, sizeof(manifest.own));
     naming->fd = run_file_open(folder, run_file_of_names(host), O_RDWR, NULL);
     if (naming->fd >= 0)
         names_read(&naming->names, naming->fd);

@@ -1,5 +1,6 @@
 #include "symbols/owner.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 
 /*
@@ -37,22 +38,16 @@ static const struct rule by_object_name[] = {
     {0},
 };
 
-static const struct rule by_object_path[] = {
-    {CODE_INTERPRETER, "*/lib-dynload/*"},
-    {CODE_PACKAGE, PYTHON_PACKAGES " " INSTALLED},
-    {0},
-};
-
 /* The next two tell apart what is inlined or linked statically into the user's own binary. */
 static const struct rule by_source_file[] = {
     {CODE_SYSTEM, "*/include/c++/* */include/bits/* */include/*-linux-gnu*/* */lib/gcc/* "
                   "*/lib/clang/* */sysdeps/* */libgfortran/* */libstdc++-v3/* */libgomp/*"},
     {CODE_MPI, "*/mpicxx.h */ompi/mpi/* */mpich-*/src/mpi/* */mvapich*/src/mpi/* */src/mpi/coll/* "
                "*/src/mpi/pt2pt/* */src/mpi/romio/* */src/mpid/*"},
-    {CODE_PACKAGE, PYTHON_PACKAGES " " INSTALLED " */include/boost/* */include/eigen3/* "
-                                   "*/include/pybind11/* */petsc*/src/sys/* */petsc*/src/vec/* "
-                                   "*/petsc*/src/mat/* */petsc*/src/ksp/* */petsc*/src/snes/* "
-                                   "*/petsc*/src/ts/* */petsc*/src/dm/* */include/petsc*"},
+    {CODE_PACKAGE, "*/include/boost/* */include/eigen3/* "
+                   "*/include/pybind11/* */petsc*/src/sys/* */petsc*/src/vec/* "
+                   "*/petsc*/src/mat/* */petsc*/src/ksp/* */petsc*/src/snes/* "
+                   "*/petsc*/src/ts/* */petsc*/src/dm/* */include/petsc*"},
     {0},
 };
 
@@ -98,32 +93,125 @@ static enum code_owner apply(const struct rule *rules, const char *text)
     return rules->owner;
 }
 
+const char *owner_path_in_packages(const char *path)
+{
+    static const char folder[] = "-packages/";
+    const char *rest = NULL;
+    for (const char *found; (found = strstr(rest ?: path, folder));)
+        rest = found + strlen(folder);
+    return owner_matches(PYTHON_PACKAGES, path) ? rest : NULL;
+}
+
+/* A name that pip or `import` spells with - or . is spelt with _ or / in a path. */
+static bool stands_for(char in_name, char in_path)
+{
+    return in_name == in_path || (in_name == '-' && in_path == '_') ||
+           (in_name == '.' && in_path == '/');
+}
+
+/* What follows `name` in `text`, or NULL if that does not begin with it. */
+static const char *skip_name(const char *text, const char *name, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (!stands_for(name[i], text[i]))
+            return NULL;
+    return text + length;
+}
+
+static bool begins_with_name(const char *text, const char *name, size_t length, const char *ends)
+{
+    const char *rest = skip_name(text, name, length);
+    return rest && strchr(ends, *rest);
+}
+
+/* An environment often has its package's name, so not just any folder of that name counts. */
+static bool has_name(const char *path, const char *name, size_t length)
+{
+    const char *package = owner_path_in_packages(path), *file = basename(path);
+    if (package)
+        return begins_with_name(package, name, length, "/.");
+    if (begins_with_name(file, name, length, ".") ||
+        (!strncmp(file, "lib", 3) && begins_with_name(file + 3, name, length, ".-_")))
+        return true;
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        const char *version = skip_name(slash + 1, name, length);
+        if (version && *version == '-' && isdigit((unsigned char)version[1]))
+            return true;
+    }
+    return false;
+}
+
+bool owner_is_listed(const char *own, const char *path)
+{
+    for (size_t length; *(own += strspn(own, ":")); own += length) {
+        length = strcspn(own, ":");
+        bool is_listed = *own == '/' ? !strncmp(path, own, length) &&
+                                           (own[length - 1] == '/' || strchr("/", path[length]))
+                                     : has_name(path, own, length);
+        if (is_listed)
+            return true;
+    }
+    return false;
+}
+
+static bool is_installed(const char *path)
+{
+    return owner_matches(PYTHON_PACKAGES " " INSTALLED, path);
+}
+
+static bool is_library(const char *object)
+{
+    return owner_matches("*.so *.so.*", basename(object));
+}
+
+/* The program itself is the user's wherever it is installed. */
 enum code_owner owner_of_object(const char *object)
 {
     if (!*object)
         return CODE_UNKNOWN;
-    return apply(by_object_name, basename(object)) ?: apply(by_object_path, object) ?: CODE_USER;
+    if (strstr(object, "/lib-dynload/"))
+        return CODE_INTERPRETER;
+    return apply(by_object_name, basename(object))
+               ?: is_library(object) && is_installed(object) ? CODE_PACKAGE
+                                                             : CODE_USER;
 }
 
-enum code_owner owner_of_native(const char *object, const char *file, const char *function)
+/* Where a package manager has built the user's own code, only others' headers are not that. */
+static bool is_source_of_package(const char *file, bool in_installed_binary)
+{
+    if (in_installed_binary && (!strstr(file, "/include/") || strstr(file, "/spack-src/")))
+        return false;
+    return is_installed(file);
+}
+
+enum code_owner owner_of_native(const char *own, const char *object, const char *file,
+                                const char *function)
 {
     enum code_owner owner = owner_of_object(object);
-    if (owner != CODE_USER)
-        return owner == CODE_PACKAGE && !strcmp(function, "_start") ? CODE_SYSTEM : owner;
+    bool is_listed = is_library(object) && owner_is_listed(own, object);
+    if (owner != CODE_USER && !(owner == CODE_PACKAGE && is_listed))
+        return owner;
     /* gfortran writes a C main of its own, which calls the program. */
     if (!strcmp(function, "main") && owner_matches("*.[fF] *.[fF][0-9][0-9] *.for *.FOR", file))
         return CODE_SYSTEM;
-    /*
-     * A library in a lib folder that has no lines was installed, by conda or by a site's modules.
-     */
-    bool installed = !*file && owner_matches("*/lib/lib*.so* */lib64/lib*.so*", object);
-    return apply(by_source_file, file)
-               ?: apply(by_function, function) ?: installed ? CODE_PACKAGE : CODE_USER;
+
+    owner = apply(by_source_file, file) ?: apply(by_function, function);
+    if (owner && owner != CODE_PACKAGE)
+        return owner;
+    if (owner_is_listed(own, file))
+        return CODE_USER;
+    if ((owner && !is_listed) || is_source_of_package(file, is_listed || is_installed(object)))
+        return CODE_PACKAGE;
+    /* A library in a lib folder that has no lines was installed, by conda or a site's modules. */
+    return !is_listed && !*file && owner_matches("*/lib/lib*.so* */lib64/lib*.so*", object)
+               ? CODE_PACKAGE
+               : CODE_USER;
 }
 
-enum code_owner owner_of_python(const char *file)
+enum code_owner owner_of_python(const char *own, const char *file)
 {
-    return apply(by_python_file, file) ?: CODE_USER;
+    enum code_owner owner = apply(by_python_file, file) ?: CODE_USER;
+    return owner == CODE_PACKAGE && owner_is_listed(own, file) ? CODE_USER : owner;
 }
 
 const char *owner_name(uint32_t owner)
@@ -144,9 +232,9 @@ static enum line_fit fit_of(enum code_owner owner, const char *python_file)
                : FIT_LIBRARY;
 }
 
-enum line_fit line_fit_of_python(const char *file)
+enum line_fit line_fit_of_python(const char *own, const char *file)
 {
-    return fit_of(owner_of_python(file), file);
+    return fit_of(owner_of_python(own, file), file);
 }
 
 static bool has_line(const struct stack_frame *frame)
@@ -166,6 +254,25 @@ static bool is_linked_in_statically(const struct snapshot *names, const struct s
     return false;
 }
 
+/*
+ * A system's package often has all its code in a library, and only main in its program. If that
+ * has no lines either, a function of the library says more, unless it is a well-known one.
+ */
+static bool is_body_of_program(const struct snapshot *names, const struct stack_frame *frames,
+                               size_t count)
+{
+    size_t outer = 1;
+    while (outer < count && frames[outer].owner != CODE_USER)
+        outer++;
+    if (outer == count || has_line(&frames[outer]) || !frames->function)
+        return false;
+    const char *program = snapshot_text(names, frames[outer].object);
+    const char *library = snapshot_text(names, frames->object);
+    return !is_library(program) && is_installed(program) && is_library(library) &&
+           !apply(by_object_name, basename(library)) &&
+           !apply(by_function, snapshot_text(names, frames->function));
+}
+
 enum line_fit line_fit_of_frame(const struct snapshot *names, const struct stack_frame *frames,
                                 size_t count)
 {
@@ -173,5 +280,7 @@ enum line_fit line_fit_of_frame(const struct snapshot *names, const struct stack
         frames->owner, frames->flags & FRAME_PYTHON ? snapshot_text(names, frames->file) : NULL);
     if (fit == FIT_USER && is_linked_in_statically(names, frames, count))
         fit = FIT_SYSTEM;
+    if (fit == FIT_LIBRARY && is_body_of_program(names, frames, count))
+        fit = FIT_USER;
     return fit == FIT_USER || frames->function || has_line(frames) ? fit : FIT_NONE;
 }

@@ -1,6 +1,9 @@
 /*
  * Tells whose code a frame runs, from its names and paths alone, and so which frame of a chain is
  * the user's line. This is the one rule for that: in a rank, in stacks, and in other tools' files.
+ *
+ * `own` lists installed code that counts as the user's, and may be "". Its entries are parted by
+ * colons: the absolute path of a folder or a file, or the name of a package or a library.
  */
 #pragma once
 
@@ -9,13 +12,20 @@
 /* Whether `text` matches one of some shell patterns, which are parted by spaces. */
 bool owner_matches(const char *patterns, const char *text);
 
+/* What follows site-packages/ in `path`, or NULL. */
+const char *owner_path_in_packages(const char *path);
+
+/* Whether `own` has the binary or source file. */
+bool owner_is_listed(const char *own, const char *path);
+
 /* By a binary's path. CODE_USER means that it may hold the user's code. */
 enum code_owner owner_of_object(const char *object);
 
 /* `file` and `function` may be "". */
-enum code_owner owner_of_native(const char *object, const char *file, const char *function);
+enum code_owner owner_of_native(const char *own, const char *object, const char *file,
+                                const char *function);
 
-enum code_owner owner_of_python(const char *file);
+enum code_owner owner_of_python(const char *own, const char *file);
 
 const char *owner_name(uint32_t owner); /* "user", "package", "mpi" and so on */
 
@@ -23,12 +33,12 @@ const char *owner_name(uint32_t owner); /* "user", "package", "mpi" and so on */
 enum line_fit {
     FIT_NONE,           /* it has no name, or is rankfs's own */
     FIT_SYSTEM,         /* it is in MPI, the C library or the interpreter */
-    FIT_LIBRARY,        /* in an installed binary, in PyTorch itself, or in generated code */
+    FIT_LIBRARY,        /* in an installed library, in PyTorch itself, or in generated code */
     FIT_PYTHON_PACKAGE, /* where only Python's frames are known, nothing less is worth showing */
     FIT_USER,
 };
 
-enum line_fit line_fit_of_python(const char *file);
+enum line_fit line_fit_of_python(const char *own, const char *file);
 
 /* Of the first of `count` frames, innermost first, whose text is in `names`. */
 enum line_fit line_fit_of_frame(const struct snapshot *names, const struct stack_frame *frames,

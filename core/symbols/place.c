@@ -12,6 +12,12 @@ void place_name_frame(char name[160], const struct snapshot *names, const struct
         snprintf(name, 160, "%.128s%s0x%" PRIx64, object, *object ? "+" : "", frame->offset);
 }
 
+bool place_is_line(const char *site)
+{
+    const char *colon = strrchr(site, ':');
+    return colon && colon[1] && !colon[1 + strspn(colon + 1, "0123456789")];
+}
+
 void place_of_frames(struct place *place, const struct snapshot *names,
                      const struct stack_frame *frames, size_t count)
 {

@@ -24,6 +24,9 @@ void place_of_frames(struct place *place, const struct snapshot *names,
 void place_of_thread(struct place *place, const struct snapshot *stacks,
                      const struct stack *thread);
 
+/* Whether a site is a line of a source file, and not an address. */
+bool place_is_line(const char *site);
+
 /* Writes a frame's position as `site` is written. */
 void place_name_frame(char name[160], const struct snapshot *names,
                       const struct stack_frame *frame);

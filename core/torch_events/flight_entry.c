@@ -95,7 +95,7 @@ void flight_entry_place(const struct flight_entry *entry, struct place *place)
         const char *file = buffer_string(&path);
         if (*file != '<' && fnmatch("*.py", file, 0))
             continue;
-        line_choice_offer(&choice, frame.data, line_fit_of_python(file));
+        line_choice_offer(&choice, frame.data, line_fit_of_python("", file));
         if (choice.frames[0] == frame.data)
             snprintf(place->site, sizeof(place->site), "%.128s:%" PRId64, basename(file), line);
         place->is_users = choice.fit == FIT_USER;

@@ -132,8 +132,21 @@ also count messages, so they are not used for a group that may carry any.
 
 # SITES
 
+The user's own code is all that is not installed, and also:
+
+- the program itself, wherever it is;
+- the libraries in its prefix, if Spack, EasyBuild, Nix or Guix has installed it;
+- the package that *python -m* runs, or that a script only imports and calls in one
+  statement, as a console script does;
+- what *--own* names. A name is that of a Python package, of a library with or without
+  its _lib_ and _.so_, or of a folder _NAME-VERSION_.
+
+The last three are taken from the rank that starts first. If an installed program has no
+lines, a function in one of its libraries is the site, unless that is a well-known one
+such as HDF5 or PETSc.
+
 A site is the innermost frame of the user's own code. Failing that it is in a Python
-package, or else in an installed binary or PyTorch, or else in MPI, the C library or
+package, or else in an installed library or PyTorch, or else in MPI, the C library or
 the interpreter. Debug information may be in the binary, in a *.gnu_debuglink* file
 or in _/usr/lib/debug_.
 

@@ -14,7 +14,7 @@ forgeries. Nothing in a sealed run depends on where it lies.
 SOURCE/
   rankfs.next       settings kept for the next run
   RUN/
-    rankfs.run      the manifest: start, launch, size and command
+    rankfs.run      the manifest: start, launch, size, command and own code
     control         "NAME VALUE" lines, only ever appended to
     rank0.state     who the rank is, and what it last reported
     rank0.N.log     its events; the last two segments are kept

@@ -70,6 +70,12 @@ A flag overrides the variable named with it. The _control/_ files in
 	Whether to print what went wrong on standard error, as *THE JOB'S LOG* says. The
 	default is *yes*.
 
+*--own* _NAME-OR-PATH_ (*RANKFS_OWN*)
+	Count a Python package, a library or all in a folder as your own code, so that sites
+	are its lines and not its callers'. It may be repeated, up to 768 bytes in all. The
+	variable holds names and absolute paths, parted by colons. *rankfs-diagnosis*(7) says
+	what counts without it.
+
 *--quiet*
 	Say nothing if _PROGRAM_ turns out to have no rank. Make no run if it crashes,
 	unless it has loaded MPI, or has loaded PyTorch and is one of several tasks.
@@ -117,13 +123,21 @@ The innermost launcher gives the rank, the job's size and the run's name:
 
 torchrun and other PyTorch launchers
 	*RANK* and *WORLD_SIZE*; *torchrun-*_HASH_ or *run-*_HASH_. All ranks must spell the
-	master's address alike.
+	master's address alike. Ray Train and Kubeflow's PyTorchJob are of this kind.
 
 Open MPI
 	*OMPI_COMM_WORLD_RANK* and *OMPI_COMM_WORLD_SIZE*; *mpi-*_HASH_.
 
-MPICH and other users of PMI
+MPICH, Flux and other users of PMI
 	*PMI_RANK* and *PMI_SIZE*; *mpi-*_HASH_.
+
+LSF's jsrun, and Flux without PMI
+	*JSM_NAMESPACE_RANK* and *JSM_NAMESPACE_SIZE*, or *FLUX_TASK_RANK* and *FLUX_JOB_SIZE*;
+	*mpi-*_HASH_.
+
+PALS, and launchers that serve only PMIx
+	*PALS_RANKID* and *PALS_APID*, or *PMIX_RANK* and *PMIX_NAMESPACE*; *mpi-*_HASH_. They
+	give no size, so a rank's trace begins only when *MPI_Init* returns.
 
 srun
 	*SLURM_PROCID*, and *SLURM_STEP_NUM_TASKS* or *SLURM_NTASKS*; *slurm-*_JOB_._STEP_.

@@ -4,7 +4,11 @@
 #include <link.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <unwind.h>
+
+#include "store/manifest.h"
+#include "symbols/own_code.h"
 
 #include "python/exception.h"
 #include "python/traceback.h"
@@ -41,6 +45,7 @@ uint32_t site_describe(const struct site *site, struct snapshot *snapshot)
 #define LINES_KEPT 3 /* the site and its callers */
 #define FRAMES_SEARCHED 256
 
+static char own_code[MANIFEST_OWN_SIZE];
 static struct python_layout layout;
 static int (*is_initialized)(void);
 static void *(*thread_state)(void); /* NULL if the process has no Python of a known version */
@@ -56,6 +61,8 @@ __attribute__((constructor)) static void find_python(void)
         python_layout_fill(&layout, (int)strtol(text + 2, NULL, 10), (uintptr_t)runtime, runtime))
         thread_state = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
     dlerror();
+    if (thread_state)
+        own_code_find(own_code, sizeof(own_code), getpid(), secure_getenv(OWN_VARIABLE));
 }
 
 const void *python_own_thread(void)
@@ -83,7 +90,7 @@ static NEVER_INLINE struct site *add_line(struct map *sites, uint64_t key, uint6
             .file = buffer_string(&position.file),
             .function = buffer_string(&position.function),
             .line = position.line,
-            .fit = line_fit_of_python(buffer_string(&position.file)),
+            .fit = line_fit_of_python(own_code, buffer_string(&position.file)),
         };
     struct site *line = site_add(sites, &model, key);
     buffer_free(&position.file);
@@ -169,8 +176,10 @@ static void keep_own_line(uint64_t code, uint64_t instruction, void *context)
 static void keep_workers_line(const char *file, uint32_t line, const char *function, void *context)
 {
     struct traceback_lines *lines = context;
-    struct site model = {
-        .file = file, .function = function, .line = line, .fit = line_fit_of_python(file)};
+    struct site model = {.file = file,
+                         .function = function,
+                         .line = line,
+                         .fit = line_fit_of_python(own_code, file)};
     uint64_t key = hash_text(line, file);
     keep_line(lines, site_find(lines->sites, NULL, key) ?: site_add(lines->sites, &model, key));
 }

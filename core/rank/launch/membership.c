@@ -124,6 +124,7 @@ static int fill_run(int run, void *context)
         .attached = claim->launch->is_attached,
     };
     process_describe_command(manifest.command, sizeof(manifest.command));
+    process_find_own_code(manifest.own, sizeof(manifest.own));
     manifest_keep_settings(&manifest, kept);
     return manifest_write(run, manifest);
 }

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "host/host.h"
 #include "store/checksum.h"
+#include "symbols/own_code.h"
 
 #define ANCESTORS_SEARCHED 8
 
@@ -142,4 +143,10 @@ void process_describe_command(char *command, size_t size)
         memcpy(command + size - sizeof(cut), cut, sizeof(cut));
     buffer_free(&words);
     buffer_free(&line);
+}
+
+void process_find_own_code(char *own, size_t size)
+{
+    own_code_find(own, size, own_pid(),
+                  secure_getenv(OWN_VARIABLE) ?: process_variable(OWN_VARIABLE));
 }

@@ -36,3 +36,6 @@ int64_t process_age(void);
 
 /* Writes the process's command line, quoted as for a shell. One too long ends in "...". */
 void process_describe_command(char *command, size_t size);
+
+/* As own_code_find. What this process was told comes before what another was. */
+void process_find_own_code(char *own, size_t size);
