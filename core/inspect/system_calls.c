@@ -145,9 +145,15 @@ static void put_descriptor(struct buffer *out, pid_t pid, const struct process_t
 {
     char link[80], path[PATH_MAX] = "";
     snprintf(link, sizeof(link), "/proc/%d/task/%d/fd/%d", pid, thread->tid, fd);
-    if (readlink(link, path, sizeof(path) - 1) > 0)
+    bool has_path = readlink(link, path, sizeof(path) - 1) > 0;
+    /* A launcher's pipe, socket or terminal says nothing more, but a file does. */
+    if (fd == STDIN_FILENO) {
+        has_path = *path == '/' && strncmp(path, "/dev/", strlen("/dev/")) != 0;
+        buffer_puts(out, has_path ? "standard input, " : "standard input");
+    }
+    if (has_path)
         put_path(out, path);
-    else
+    else if (fd != STDIN_FILENO)
         buffer_printf(out, "%d", fd);
 }
 

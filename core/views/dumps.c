@@ -64,6 +64,10 @@ static void put_threads(struct printer *printer)
         site_place(&printer->sites, &origin, dump->snapshot, thread->site, &place);
         buffer_puts(printer->out, *place.site ? " at " : "");
         text_put_printable(printer->out, place.site);
+        if (*place.function && !place_is_line(place.site)) {
+            buffer_puts(printer->out, " in ");
+            text_put_printable(printer->out, place.function);
+        }
         if (thread->stream)
             buffer_printf(printer->out, " (stream %u)", thread->stream);
         else if (several)

@@ -175,19 +175,31 @@ int statements_say(struct statements *statements, struct diagnosis *diagnosis)
     return error;
 }
 
+/* An address says nothing to a reader, so it never goes without its function. */
+static void put_site(struct buffer *out, const struct job_site *site, bool with_function)
+{
+    if (!*site->text)
+        return;
+    buffer_printf(out, " at %s", site->text);
+    if (*site->function && (with_function || !place_is_line(site->text)))
+        buffer_printf(out, " in %s", site->function);
+}
+
+static void put_callers(struct buffer *out, const struct job_site *site)
+{
+    for (size_t i = 0; i < MIN(site->caller_count, CALLERS_TOLD); i++)
+        buffer_printf(out, i ? " from %s" : ", called from %s", site->callers[i]);
+}
+
 void wording_put_site(struct buffer *out, const struct job_site *site)
 {
-    if (*site->text)
-        buffer_printf(out, " at %s", site->text);
+    put_site(out, site, false);
 }
 
 void wording_put_callers(struct buffer *out, const struct job_site *site)
 {
-    wording_put_site(out, site);
-    if (site->caller_count && *site->function)
-        buffer_printf(out, " in %s", site->function);
-    for (size_t i = 0; i < MIN(site->caller_count, CALLERS_TOLD); i++)
-        buffer_printf(out, i ? " from %s" : ", called from %s", site->callers[i]);
+    put_site(out, site, site->caller_count);
+    put_callers(out, site);
 }
 
 void wording_put_group(struct buffer *out, const struct group *group, bool always)
@@ -233,9 +245,8 @@ void wording_put_position(struct buffer *out, const struct job_operation *operat
 
 void wording_put_place(struct buffer *out, const struct job_site *site)
 {
-    wording_put_callers(out, site);
-    if (*site->text && *site->function && !site->caller_count)
-        buffer_printf(out, " in %s", site->function);
+    put_site(out, site, true);
+    put_callers(out, site);
 }
 
 void wording_put_signal(struct buffer *out, int signal)

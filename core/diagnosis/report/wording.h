@@ -57,7 +57,7 @@ struct report_draft {
 
 /* Each appends a phrase that begins with a space, or nothing if there is nothing to say. */
 
-/* " at io.c:41" */
+/* " at io.c:41", or where there are no lines " at libio.so+0x11a9 in read_input". */
 void wording_put_site(struct buffer *out, const struct job_site *site);
 
 /* The same, and if it has callers " at io.c:41 in read_input, called from main.c:17". */

@@ -1,5 +1,6 @@
 """The user's line, wherever the code is installed."""
 
+import re
 import shutil
 
 import pytest
@@ -71,6 +72,13 @@ def test_a_stripped_program_whose_code_is_in_a_library_has_that_library_s_functi
     assert sleep.startswith("libsolver.so+0x") and wait.startswith("libsolver.so+0x")
     text = Cat(source).text("diagnosis")
     assert f"{sleep} in wrapper_sleep" in text and f"{wait} in wrapper_wait" in text
+
+
+def test_a_site_with_no_line_always_has_its_function(source):
+    with MPICH.start(source, 2, "logged", "all_receive", flags=["-g0"], options=TIMEOUT_OPTION):
+        wait_for(lambda: Cat(source).text("diagnosis").startswith("deadlock") and "rank0" in Cat(source).text("dumps"))
+    for name in "diagnosis", "dumps/rank0.txt":
+        assert set(re.findall(r" at \S+\+0x[0-9a-f]+( in \w+)?", Cat(source).text(name))) == {" in receive_from"}
 
 
 CONSOLE_SCRIPT = """#!/usr/bin/python3

@@ -43,6 +43,8 @@ def whole_stack(case):
     [
         ("open", r'open\("input.fifo"\)'),
         ("read", r'read\("/.*/input.fifo"\)'),
+        ("input", r"read\(standard input\)"),
+        ("redirected", r'read\(standard input, "/.*/input.fifo"\)'),
         ("poll", r'p?poll\("/.*/input.fifo"\)'),
         ("flock", r'flock\("/.*/locked"\)'),
         ("mutex", r"futex\(mutex table, held by thread {holder}\)"),

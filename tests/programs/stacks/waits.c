@@ -64,6 +64,19 @@ APART static void in_read(void)
     result = read(fd, &(char){0}, 1); /* read */
 }
 
+APART static void in_input(void)
+{
+    ready();
+    result = getchar(); /* input */
+}
+
+APART static void in_redirected(void)
+{
+    dup2(open_fifo(O_RDWR), STDIN_FILENO);
+    ready();
+    result = getchar(); /* redirected */
+}
+
 APART static void in_write(void)
 {
     static char data[1 << 20];
@@ -182,6 +195,7 @@ int main(int argc, char **argv)
         void (*wait)(void);
     } cases[] = {
         {"open", in_open},           {"read", in_read},
+        {"input", in_input},         {"redirected", in_redirected},
         {"write", in_write},         {"poll", in_poll},
         {"flock", in_flock},         {"mutex", in_mutex},
         {"join", in_join},           {"child", in_child},
