@@ -57,7 +57,9 @@ all threads share.
 below that does not evaluate its arguments. *RANKFS_LEVEL* gives the level in force.
 
 With the default of *RANKFS_RECORD=all*, an event is visible within 100 ms and on disk
-within 5 s. Once its call has returned it survives a crash or SIGKILL.
+within 5 s. On a shared filesystem, a rank of a job with over 400 ranks waits longer between
+writes: a second for each 4,000 ranks, and a minute at most. It writes sooner when a thread has
+many events, and at a stall, a dump, a sync and its end. Once an event's call has returned, it survives a crash or SIGKILL.
 
 If writes fail for half a second, or the filesystem hangs for 5, each thread keeps about
 30,000 events and drops the rest. They are counted, one warning goes to standard error,

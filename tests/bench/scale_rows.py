@@ -10,45 +10,62 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from frame import PROGRAMS, Row, first_read, interleave, peak_megabytes, run, served, tracer
+from frame import (
+    PROGRAMS,
+    RANKFS_CAT,
+    Row,
+    first_read,
+    interleave,
+    peak_megabytes,
+    run,
+    served,
+    tracer,
+)
 
 JOB_RANKS, HOST_RANKS = 100_000, 64
-WATCHED_SECONDS = 10
 LONG_RANKS, LONG_EVENTS = 64, 8_000_000
 SIZES = 100_000, 1_000_000
 
 
-def load_row(scratch: Path, record: str, ranks: int, at_most: float | None = None) -> Row:
-    """One host's busy ranks. The tracer makes the folder look like NFS, and strace counts."""
+def load_row(scratch: Path, record: str, pause: float, seconds: int, at_most: float) -> Row:
+    """One host's ranks, with `pause` seconds after each event, are watched for `seconds`.
+
+    The tracer makes the folder look like NFS, and strace counts.
+    """
     source, logs = scratch / f"shared-{record}", scratch / f"calls-{record}"
     logs.mkdir()
     strace = ["strace", "-fyttt", "--seccomp-bpf", "-e", "trace=%file,%desc"]
     with ExitStack() as stack:
         asks = []
-        for rank in range(ranks):
+        for rank in range(HOST_RANKS):
             prefix = [*strace, "-o", logs / str(rank), "env", f"RANKFS_RECORD={record}"]
             _, ask = stack.enter_context(tracer(*prefix))
             ask("fault network 0")
-            ask(f"open {source} {rank} {ranks}")
+            ask(f"open {source} {rank} {JOB_RANKS}")
             asks.append(ask)
+        began = time.time()
         for ask in asks:
-            ask("flood 1 10000000")
+            ask(f"flood 1 {round(pause * 1e9)}")
         time.sleep(6)
         start = time.time()
-        time.sleep(WATCHED_SECONDS)
+        time.sleep(seconds)
         for ask in asks:
             ask("stop")
+        length = time.time() - began
+        for ask in asks:
             ask("close")
 
     calls: Counter[str] = Counter()
     for line in (line for log in logs.iterdir() for line in log.read_text().splitlines()):
         _, moment, call = line.split(maxsplit=2)
-        if str(source) in call and 0 <= float(moment) - start < WATCHED_SECONDS:
+        if str(source) in call and 0 <= float(moment) - start < seconds:
             calls[call.partition("(")[0]] += 1
-    each = ", ".join(f"{count / WATCHED_SECONDS:.2g} {name}" for name, count in calls.most_common())
-    rate = calls.total() / WATCHED_SECONDS * JOB_RANKS / ranks
+    each = ", ".join(f"{count / seconds:.2g} {name}" for name, count in calls.most_common())
+    rate = calls.total() / seconds * JOB_RANKS / HOST_RANKS
+    first = json.loads(run(RANKFS_CAT, source, "status.json"))["ranks"][0]
+    events = (first["events"] + first["expired"]) / length
     work = f"Filesystem calls of {JOB_RANKS:,} busy ranks, record={record}"
-    return Row(work, rate, "/s", f"scaled from a host of {ranks}: {each}", at_most)
+    return Row(work, rate, "/s", f"{events:.0f} events a second; from a host of {HOST_RANKS}: {each}", at_most)
 
 
 def status_row(scratch: Path) -> Row:
@@ -96,7 +113,8 @@ def million_rows(scratch: Path) -> Iterator[Row]:
 
 
 def rows(scratch: Path) -> Iterator[Row]:
-    yield load_row(scratch, "recent", HOST_RANKS, at_most=10_000)
-    yield load_row(scratch, "all", 8)
+    yield load_row(scratch, "recent", 0.01, 10, at_most=10_000)
+    # The rarest call, a rank's check that its files are still there, comes every 200 seconds.
+    yield load_row(scratch, "all", 0.0009, 225, at_most=20_000)
     yield status_row(scratch)
     yield from million_rows(scratch)

@@ -18,6 +18,7 @@
 #define SHARED_BEAT_INTERVAL (2 * SECOND)
 #define CHECK_INTERVAL SECOND
 #define SHARED_CHECK_INTERVAL (5 * SECOND)
+#define WRITES_PER_CHECK 8
 
 /* How long writes may fail before threads stop waiting for room, and how often closing tries. */
 #define FAILURE_PATIENCE (500 * MILLISECOND)
@@ -96,15 +97,20 @@ static bool keeps_only_recent(struct helper_loop *loop)
            state->identity.spool_home != SPOOL_IN_MEMORY && log_writer_allow_gaps(&loop->log);
 }
 
-/* With record=recent, events are written only to `commit` them, and until that has succeeded. */
+/*
+ * In a large job, events wait until they are due. With record=recent, they are written only to
+ * `commit` them, and until that has succeeded.
+ */
 static int drain(struct helper_loop *loop, bool commit)
 {
     struct heartbeat *heartbeat = &loop->trace.state.heartbeat;
     bool only_recent = keeps_only_recent(loop);
     if (commit || !only_recent)
         rings_protect(true);
+    bool may_wait = !commit && !only_recent && !heartbeat->error && !log_writer_is_due(&loop->log);
+    loop->wrote_events = rings_are_protected() && !may_wait;
     loop->scale = clock_update(&loop->clock);
-    int error = log_writer_drain(&loop->log, &loop->scale);
+    int error = log_writer_drain(&loop->log, &loop->scale, loop->wrote_events);
     if (only_recent && !error)
         rings_protect(false);
 
@@ -146,10 +152,13 @@ static bool mend_emptied_files(struct helper_loop *loop)
 /* A rank that writes nothing itself leaves the check to its host's relay. */
 static bool check_is_due(const struct helper_loop *loop)
 {
-    int64_t interval = loop->trace.shared ? SHARED_CHECK_INTERVAL : CHECK_INTERVAL;
-    return loop->clock.uptime - loop->checked_at >= interval &&
-           (loop->checked_events != loop->log.checkpoint.events ||
-            !relay_found_no_change(&loop->relay, &loop->trace));
+    const struct trace *trace = &loop->trace;
+    int64_t age = loop->clock.uptime - loop->checked_at;
+    if (age < (trace->shared ? SHARED_CHECK_INTERVAL : CHECK_INTERVAL))
+        return false;
+    return !relay_found_no_change(&loop->relay, trace) ||
+           (loop->checked_events != loop->log.checkpoint.events &&
+            age >= WRITES_PER_CHECK * trace->write_interval);
 }
 
 static void serve_syncs(struct helper_loop *loop, uint64_t ticket, int error)
@@ -168,11 +177,11 @@ static void watch_rank(struct helper_loop *loop)
     struct watch *watch = &loop->watch;
     if (loop->controlled.ended > 0)
         watch_end(watch);
-    if (watch->dump_requested && !rings_are_protected())
+    if (watch->dump_requested && !loop->wrote_events)
         drain(loop, true);
     watch->events = rings_version();
     watch_look(watch, &loop->scale, loop->clock.uptime);
-    if (watch->wants_events && !rings_are_protected())
+    if (watch->wants_events && !loop->wrote_events)
         drain(loop, true);
     watch->wants_events = false;
 }
@@ -208,7 +217,7 @@ int64_t helper_loop_step(struct helper_loop *loop)
 
     if (error || events != loop->log.checkpoint.events)
         return trace->shared ? SHARED_BUSY_SLEEP : BUSY_SLEEP;
-    if (rings_are_protected())
+    if (rings_are_protected() && loop->wrote_events)
         recorder_wake_helper_on_next_event();
     return IDLE_SLEEP;
 }

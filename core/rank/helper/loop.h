@@ -29,6 +29,7 @@ struct helper_loop {
     struct relay relay;
     struct watch watch;
     struct settings controlled; /* what the control file has set */
+    bool wrote_events;          /* the last drain took all that the rings held */
 
     /* Times are the trace's uptime. */
     int64_t working_at; /* when writing last worked, or began to fail */

@@ -8,6 +8,7 @@
 
 /* A backlog is written, and its room freed, after this much of the rings. */
 #define BATCH_WORDS (RING_WORDS / 2)
+#define SLOW_BACKLOG_WORDS (RING_WORDS / 4 * 3) /* for a ring that takes seconds to fill */
 #define TYPES_BLOCK_SIZE (32 << 10)
 
 /* A block takes about this part of the size cap at most, so that a small cap is kept too. */
@@ -70,6 +71,12 @@ int log_writer_open(struct log_writer *log, struct trace *trace, uint64_t max_si
     *log = (struct log_writer){.max_size = max_size ? max_size : UINT64_MAX};
     struct header header = trace->state.header;
     header.kind = FILE_LOG;
+
+    /* The ranks start together and fill their rings together, but should not write together. */
+    log->drained_at = time_now(CLOCK_MONOTONIC);
+    if (trace->write_interval)
+        log->drained_at -= (int64_t)(header.trace % (uint64_t)trace->write_interval);
+
     int error = segment_open(&log->segment, trace);
     if (!error)
         error = segment_begin(&log->segment, &header, &(struct buffer){0});
@@ -163,16 +170,26 @@ static int drain_ring(struct log_writer *log, uint32_t ring, uint64_t end)
     return error;
 }
 
-int log_writer_drain(struct log_writer *log, const struct tick_scale *scale)
+bool log_writer_is_due(const struct log_writer *log)
+{
+    const struct trace *trace = log->segment.trace;
+    int64_t waited = time_now(CLOCK_MONOTONIC) - log->drained_at;
+    return waited >= trace->write_interval || trace->state.identity.spool_home == SPOOL_IN_MEMORY ||
+           rings_backlog() >= (waited < SECOND ? BACKLOG_WORDS : SLOW_BACKLOG_WORDS);
+}
+
+int log_writer_drain(struct log_writer *log, const struct tick_scale *scale, bool with_events)
 {
     int error = log->segment.error ? flush(log) : 0;
     if (error)
         return error;
     log->checkpoint.scale = *scale;
+    if (with_events)
+        log->drained_at = time_now(CLOCK_MONOTONIC);
 
     /* Pairs with draft_finish. An event's type is defined before it, so types are counted last. */
     uint64_t ends[RING_LIMIT];
-    uint32_t rings = rings_are_protected() ? log->checkpoint.rings : 0;
+    uint32_t rings = with_events ? log->checkpoint.rings : 0;
     for (uint32_t ring = 0; ring < rings; ring++)
         ends[ring] = atomic_load_explicit(&rings_memory(ring)->head, memory_order_acquire);
     put_new_types(log);

@@ -14,6 +14,7 @@ struct log_writer {
     struct checkpoint checkpoint;
     struct log_summary summary; /* likewise */
 
+    int64_t drained_at;       /* when events were last written, by CLOCK_MONOTONIC */
     uint64_t counted_version; /* of the rings, when their unwritten events were last counted */
 };
 
@@ -22,10 +23,16 @@ int log_writer_open(struct log_writer *log, struct trace *trace, uint64_t max_si
 void log_writer_close(struct log_writer *log);
 
 /*
- * Writes the new types and, if the rings are protected, all that they hold now. After a failure
- * they still hold it.
+ * Writes the new types and, `with_events`, all that the rings hold now. They must then be
+ * protected. After a failure they still hold it.
  */
-int log_writer_drain(struct log_writer *log, const struct tick_scale *scale);
+int log_writer_drain(struct log_writer *log, const struct tick_scale *scale, bool with_events);
+
+/*
+ * Whether the rings' events should be written now. In a large job they wait for the trace's
+ * write interval, or until a ring fills, so that the filesystem's load is set by their bytes.
+ */
+bool log_writer_is_due(const struct log_writer *log);
 
 /*
  * Has the log define the type of a gap. Returns whether it does, so that rings may be overwritten.

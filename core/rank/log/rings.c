@@ -13,7 +13,6 @@
 #include "rank/guest/wakeup.h"
 
 /* A thread wakes the helper once this much of its ring waits to be written. */
-#define BACKLOG_WORDS (RING_WORDS / 4)
 
 /* How long a thread waits for the helper before it takes storage to be stuck. */
 #define RING_PATIENCE (5 * SECOND)
@@ -263,6 +262,16 @@ uint64_t rings_version(void)
     for (uint32_t ring = 0; ring < pool.count; ring++)
         version += atomic_load_explicit(&rings_memory(ring)->head, memory_order_relaxed);
     return version;
+}
+
+uint64_t rings_backlog(void)
+{
+    uint64_t most = 0;
+    for (uint32_t ring = 0; ring < pool.count; ring++) {
+        uint64_t head = atomic_load_explicit(&rings_memory(ring)->head, memory_order_relaxed);
+        most = MAX(most, head - pool.rings[ring]->tail);
+    }
+    return most;
 }
 
 const struct ring_memory *rings_memory(uint32_t ring)

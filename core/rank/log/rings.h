@@ -17,6 +17,9 @@
 #define STRIDE_WORDS (RING_WORDS / 32)
 #define STRIDES_KEPT 64
 
+/* A thread wakes the helper once this much of its protected ring is not in the log. */
+#define BACKLOG_WORDS (RING_WORDS / 4)
+
 struct ring {
     _Alignas(128) _Atomic uint64_t tail; /* all before this is in the log */
     struct ring_memory *memory;
@@ -49,6 +52,9 @@ bool rings_are_protected(void);
 
 /* A number that changes whenever a thread records something. */
 uint64_t rings_version(void);
+
+/* The most words that any ring holds and the log lacks. */
+uint64_t rings_backlog(void);
 
 const struct ring_memory *rings_memory(uint32_t ring);
 uint64_t rings_dropped(void);

@@ -37,7 +37,6 @@ static void *run_syncer(void *context)
             /* Some filesystems cannot sync a folder, and have no need to. */
             if (error && error != -EINVAL)
                 syncer->error = error;
-            file_close(&syncer->fds[i]);
         }
         syncer->stage = DONE;
         futex_wake(&syncer->stage);
@@ -72,12 +71,11 @@ static void syncer_stop(struct syncer *syncer)
     pthread_join(syncer->thread, NULL);
 }
 
-/* The syncer is idle, and wakes the helper when it is done. The files may close meanwhile. */
+/* The syncer is idle, and wakes the helper when it is done. The files stay open until then. */
 static void syncer_ask(struct syncer *syncer, const int *fds, size_t count)
 {
     syncer->count = count;
-    for (size_t i = 0; i < count; i++)
-        syncer->fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, 0);
+    memcpy(syncer->fds, fds, count * sizeof(*fds));
     syncer->stage = ASKED;
     futex_wake(&syncer->stage);
 }
@@ -198,6 +196,12 @@ int segment_sync(struct segment_writer *segment)
     return note_sync(segment, segment->trace->state.heartbeat.written, file_sync(segment->fd));
 }
 
+/* Writes that are this rare are synced at once, which also takes them to other hosts. */
+static bool syncs_each_write(const struct segment_writer *segment)
+{
+    return segment->trace->write_interval >= SYNC_DELAY;
+}
+
 static int write_from(struct segment_writer *segment, uint64_t offset)
 {
     const struct buffer *tail = &segment->tail;
@@ -205,7 +209,7 @@ static int write_from(struct segment_writer *segment, uint64_t offset)
     if (tail->failed || skip == tail->size)
         return buffer_error(tail);
     int error = file_write(segment->fd, tail->data + skip, tail->size - skip, offset);
-    if (!error)
+    if (!error && !syncs_each_write(segment))
         trace_push(segment->trace, segment->fd);
     return error;
 }
@@ -269,8 +273,8 @@ void segment_keep_synced(struct segment_writer *segment, uint64_t ticket, int64_
     uint64_t unsynced = heartbeat->written - heartbeat->synced;
     if (unsynced == 0 && segment->findable)
         segment->clean_at = now;
-    bool due =
-        ticket > segment->served || unsynced >= SYNC_BYTES || now - segment->clean_at >= SYNC_DELAY;
+    bool due = ticket > segment->served || (unsynced && syncs_each_write(segment)) ||
+               unsynced >= SYNC_BYTES || now - segment->clean_at >= SYNC_DELAY;
     if (!due || segment->error || segment->syncer.stage != IDLE)
         return;
 

@@ -11,8 +11,19 @@
 #include "rank/launch/membership.h"
 #include "store/run_folder.h"
 
+/* A job's ranks write their logs to a shared filesystem about this often in all, each second. */
+#define JOB_WRITE_RATE 4000
+#define SHORTEST_WRITE_INTERVAL (100 * MILLISECOND)
+#define LONGEST_WRITE_INTERVAL (60 * SECOND)
+
 /* The trace that each warning is to be about, until some thread has given it. */
 static const struct launch *_Atomic unwarned, *_Atomic unwarned_of_emptying;
+
+static int64_t write_interval(int ranks)
+{
+    int64_t interval = SECOND / JOB_WRITE_RATE * ranks;
+    return interval > SHORTEST_WRITE_INTERVAL ? MIN(interval, LONGEST_WRITE_INTERVAL) : 0;
+}
 
 int trace_claim(struct trace *trace, const struct launch *launch)
 {
@@ -37,6 +48,7 @@ int trace_claim(struct trace *trace, const struct launch *launch)
     trace->manifest = member.manifest;
     trace->shared = !error && host_filesystem(trace->run) == FILESYSTEM_SHARED;
     trace->on_fuse = !error && host_filesystem_is_fuse(trace->run);
+    trace->write_interval = trace->shared ? write_interval(trace->manifest.size) : 0;
     return error;
 }
 
@@ -93,14 +105,13 @@ int trace_restore(struct trace *trace)
     return error;
 }
 
-/* Errors such as ESTALE stick to a descriptor. */
+/* Errors such as ESTALE stick to a descriptor. Its number stays, since the syncer may have it. */
 static void reopen_state(struct trace *trace)
 {
     int fd = state_open(trace->run, trace->state.header.rank, O_RDWR, NULL);
-    if (fd >= 0) {
-        close(trace->fd);
-        trace->fd = fd;
-    }
+    if (fd >= 0)
+        dup3(fd, trace->fd, O_CLOEXEC);
+    file_close(&fd);
 }
 
 void trace_set_snapshot(struct trace *trace, struct buffer *snapshot)

@@ -10,6 +10,7 @@ struct trace {
     int fd;      /* the state file */
     bool shared; /* on a network filesystem */
     bool on_fuse;
+    int64_t write_interval; /* for how long events may wait for their write; 0 in a small job */
     struct manifest manifest;
     struct state_file state;     /* as it is, or is about to be, on disk */
     bool has_unwritten_snapshot; /* one that is newer than the state file's */
