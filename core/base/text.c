@@ -144,6 +144,15 @@ struct duration_text duration_text(int64_t duration)
     return out;
 }
 
+void text_put_bytes(struct buffer *out, double bytes)
+{
+    static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB", "EB"};
+    size_t unit = 0;
+    for (; bytes >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
+        bytes /= 1000;
+    buffer_printf(out, "%.*f %s", unit && bytes < 9.95, bytes, units[unit]);
+}
+
 const char *signal_name(int number)
 {
 #define NAME(name) [SIG##name] = #name

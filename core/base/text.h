@@ -34,6 +34,9 @@ struct duration_text {
 
 struct duration_text duration_text(int64_t duration);
 
+/* Appends a size for a sentence: "512 B", "1.5 MB", "40 GB". */
+void text_put_bytes(struct buffer *out, double bytes);
+
 /*
  * "SEGV" for SIGSEGV; NULL for a real-time signal, or a number that is no signal. glibc has these
  * names only from 2.32 on.

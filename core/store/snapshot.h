@@ -359,6 +359,8 @@ struct snapshot_stretch {
      * are the same steps in all ranks that have made as many.
      */
     uint64_t turns;
+    uint32_t is_sampled; /* 1 in the one row whose steps give samples their outcomes */
+    uint32_t unused;
 };
 
 /* One row, if the size cap has kept requests out of the snapshot. */

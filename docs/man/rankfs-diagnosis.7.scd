@@ -24,6 +24,16 @@ rankfs-diagnosis - the verdicts of rankfs, and their rules
 	*blocked*, *stopped* or *crashed*), *doing*, *site*, *function* and up to three
 	*callers*, the nearest first. What is not known is null.
 
+*findings*
+	What makes the job slow, the costliest first, under every verdict. Each has:
+
+	- *cause*, one of those under FINDINGS, and *summary*, a sentence;
+	- *ranks*, and *in_turn*, which is true if now one of them is late and now
+	  another;
+	- *seconds*, what it has cost the job, and *since*, the seconds into the run
+	  at which it began, or null if it was so from the start;
+	- *site*, *function* and *doing*, each null if it is not known.
+
 # VERDICTS
 
 *deadlock*
@@ -50,7 +60,12 @@ rankfs-diagnosis - the verdicts of rankfs, and their rules
 	control group in the 2 seconds before its death.
 
 *straggler*
-	The suspects keep the others waiting, as set out below.
+	The suspects keep the others waiting, as set out below. The cause is that of the
+	first finding.
+
+*slow*
+	There is no straggler, but the first finding has cost a fifth of the run and a
+	second. It gives the cause, and there are no suspects.
 
 *ok*, *unknown*
 	None of these was found, or the data cannot tell. There are no suspects.
@@ -100,12 +115,64 @@ needs 4 times, 80%, 30% and 250 ms since then. A rank is excused if:
   before the last fifth;
 - it has another role: it does not make the calls in which the job does a fifth of
   its waiting, or makes 2.5 times as many calls as the others;
-- it cost under 45% of the time, and its host was that short of processors.
+- the other ranks lacked a processor for a tenth of the time, it lacked one less
+  than 2.5 times as much, and its extra work is under 15% of theirs or a quarter
+  of its cost. With no *resources* to go by: it cost under 45% of the time, and its
+  host was that short of processors;
+- it waited for input, and the other ranks' DataLoader workers were 80% busy too;
+- it came last at collectives, but over the run has waited for 15% of the time, and
+  not less than the others by half of its cost.
 
 In a halo exchange, a straggler is named once its delay has reached a quarter of the
 ranks. Kineto traces are compared by their gloo spans and NCCL kernels, and are *ok*
 only if every rank has one and three collectives could be compared. If their events do
 not say which of several groups they belong to, clocks must agree within 5 ms.
+
+# FINDINGS
+
+Findings need a traced run. One comparison is behind them: where one side spent more
+time than another, by samples. The sides are a straggler and the mean of the other
+ranks, or the steps for which ranks were late and their other steps. A difference
+counts if it is 2.5 times its standard error. Computing is compared by function, and
+the finding has the line that adds most. Where samples do not tell, the stretches
+between two calls are compared, and *site* is that of the first call.
+
+A finding costs a tenth of the run and half a second, or else explains a fifth of a
+straggler's cost. Costs can overlap, so do not add them up. *since* is given if the
+cost was under a third as high for the first four periods or more. In a job that has
+failed, findings cover the time up to its last calls, and the text has only
+*memory-growth*.
+
+*compute*, *blocked*, *garbage-collection*
+	The late side ran, slept in a system call, or was in Python's collector. Waiting
+	for a GPU is *compute*, and so is waiting for the rank's own threads while they
+	compute. What all ranks do alike is no finding.
+
+*input*, *paging*, *shared-processor*
+	The main thread was in PyTorch's DataLoader, waited for memory to be read in, or
+	was ready to run with no processor. These count even if all ranks are alike. The
+	cost is the most that one rank lost, less the time for which it waited longer
+	than the rank that waits least. Lacking a processor inside a call counts only
+	if no rank sleeps outside calls for a tenth of the run.
+
+*late-send*
+	A rank worked between starting a send and waiting for it, the message moved only
+	in that wait, and the receiver was blocked on that rank for half as long or more.
+	The cost is at most what the sender itself waited.
+
+*memory-growth*
+	Resident memory has grown by 64 MiB and by a fifth, over at least the last three
+	eighths of the run, with a twelfth of the growth in each quarter of that time. It
+	costs 0 seconds.
+
+A _step_ is a long stretch between two calls, with what follows it up to the next long
+stretch after a wait. Ranks are late _in turn_ if their steps with short waits hold more
+work than those with long waits, the ranks do not wait long in the same steps, and no rank
+has 85% of the extra work. Where the late steps only run the same code for longer, the
+cost is what even steps would save, and must be 15% of the run.
+
+Places are compared in up to 256 ranks from all over the job, and 256 late ones. A hung job
+of over 1,024 ranks gets no findings.
 
 # FLIGHT RECORDER
 

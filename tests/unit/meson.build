@@ -3,7 +3,7 @@ unit_tests = [
   'decimal',
   'silence',
   'store',
-  'stragglers',
+  'slowness',
   'log',
   'moved_rows',
   'paths',

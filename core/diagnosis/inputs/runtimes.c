@@ -8,7 +8,7 @@ static const struct job_runtime runtimes[] = {
     [SNAPSHOT_NO_RUNTIME] = {"its runtime", "its start", "its last call", .abort_call = "abort"},
     [SNAPSHOT_RUNTIME_MPI] = {"MPI", "MPI_Init", "MPI_Finalize", "MPI_Abort", .must_finish = true},
     [SNAPSHOT_RUNTIME_TORCH] = {"PyTorch", "init_process_group", "destroy_process_group", "abort",
-                                .times_out = true},
+                                .times_out = true, .sleeps_in_waits = true},
 };
 
 static const struct {

@@ -27,6 +27,7 @@ void job_free(struct job *job)
     buffer_free(&job->groups);
     backlogs_free(&job->backlogs);
     timings_free(&job->timings);
+    time_uses_free(&job->uses);
     ranks_free(&job->lost);
     buffer_free(&job->notes);
     ranks_free(&job->absent);

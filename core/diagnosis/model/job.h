@@ -9,7 +9,7 @@
 
 #include "diagnosis/model/backlogs.h"
 #include "diagnosis/model/member.h"
-#include "diagnosis/model/timings.h"
+#include "diagnosis/model/time_uses.h"
 #include "store/settings.h"
 #include "symbols/place.h"
 
@@ -42,6 +42,9 @@ struct job_total {
 /* Appends the struct job_total of these ranks, by rank. Several may have one name and site. */
 typedef void job_call_counter(struct job *job, struct ranks *ranks, struct buffer *totals);
 
+/* Fills `job->uses` with sums over `window`, and with spots for the `examined` ranks. */
+typedef int job_use_reader(struct job *job, struct ranks *examined, struct time_window window);
+
 /* What an input concludes if the solver finds nothing. */
 struct conclusion {
     enum verdict verdict;
@@ -68,6 +71,8 @@ struct job {
     struct buffer groups; /* of struct group * */
     struct backlogs backlogs;
     struct timings timings;
+    struct time_uses uses;
+    job_use_reader *read_uses; /* or NULL */
 
     struct conclusion otherwise;
     struct ranks lost; /* of a post-mortem: those with no usable data, which are always suspects */

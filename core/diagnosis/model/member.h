@@ -11,12 +11,13 @@
 #include "store/snapshot.h"
 #include "store/state.h"
 
-/* All that the diagnosis knows of a runtime: its words, and two habits. */
+/* All that the diagnosis knows of a runtime: its words, and its habits. */
 struct job_runtime {
     const char *name;
     const char *start_call, *finish_call, *abort_call;
-    bool must_finish; /* a rank that exits without `finish_call` ends the job */
-    bool times_out;   /* it ends a rank that has waited for too long */
+    bool must_finish;     /* a rank that exits without `finish_call` ends the job */
+    bool times_out;       /* it ends a rank that has waited for too long */
+    bool sleeps_in_waits; /* and does not spin */
 };
 
 /* A thread or a GPU stream. A rank can act for as long as one of its waiters can. */

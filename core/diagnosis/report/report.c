@@ -4,6 +4,7 @@
 
 #include "diagnosis/report/endings.h"
 #include "diagnosis/report/evidence.h"
+#include "diagnosis/report/findings.h"
 #include "diagnosis/report/lone_calls.h"
 #include "diagnosis/report/states.h"
 #include "diagnosis/report/waiters.h"
@@ -167,16 +168,16 @@ static void say_headline(struct report_draft *report)
     else if (diagnosis->verdict == VERDICT_OK)
         put_no_finding(&headline, report);
     /* The job got past calls that do not agree, but its results may be wrong. */
-    if (diagnosis->verdict == VERDICT_OK && evidence_find_harmless_mismatch(report)) {
+    if ((diagnosis->verdict == VERDICT_OK || diagnosis->verdict == VERDICT_SLOW) &&
+        evidence_find_harmless_mismatch(report)) {
         diagnosis->verdict = VERDICT_UNKNOWN;
+        diagnosis->cause = CAUSE_NONE;
         headline.size = 0;
         buffer_printf(&headline, "the job %s, but its ranks made calls that do not agree",
                       report->job->live ? "goes on" : "did not hang");
     }
     if (headline.size)
         diagnosis_say(diagnosis, "%s", buffer_string(&headline));
-    if (report->findings->lateness.size)
-        diagnosis_say(diagnosis, "%s", buffer_string(&report->findings->lateness));
     diagnosis->sentences.failed |= headline.failed;
     if (diagnosis->verdict == VERDICT_FAILED)
         endings_say_unfreed(report, job_member(report->job, ranks_lowest(&diagnosis->suspects)));
@@ -211,7 +212,9 @@ static int describe(struct report_draft *report)
 {
     struct diagnosis *diagnosis = report->diagnosis;
     bool has_finding = diagnosis->verdict != VERDICT_OK;
+    struct slowness *slowness = &report->findings->slowness;
     say_headline(report);
+    int error = slowness->has_failed ? 0 : findings_describe(slowness, report->job, diagnosis);
     ranks_add_all(&diagnosis->suspects, &report->job->lost);
     say_why_ended(report);
     say_notes(report);
@@ -220,10 +223,14 @@ static int describe(struct report_draft *report)
     lone_calls_describe(report);
     states_describe(report);
     endings_describe(report);
-    int error = waiters_describe(report);
+    error = waiters_describe(report) ?: error;
     error = statements_say(&report->statements, diagnosis) ?: error;
     error = evidence_say_harmless_mismatch(report) ?: error;
     states_say_deaths(report);
+    if (slowness->has_failed)
+        error = findings_describe(slowness, report->job, diagnosis) ?: error;
+    if (diagnosis->verdict == VERDICT_OK)
+        error = findings_say_overview(slowness, report->job, diagnosis) ?: error;
     if (!has_finding && report->job->otherwise.advice)
         diagnosis_say(diagnosis, "%s", report->job->otherwise.advice);
     return error;

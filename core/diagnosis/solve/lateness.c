@@ -107,14 +107,14 @@ static void lateness_add(struct lateness *lateness, const struct lateness_sums *
         *spell = (struct lateness_spell){spell->end, spell->end, 0};
 }
 
-/* Empties `list`, of struct round_part. Returns 1 if they made a round. Give the oldest first. */
-static int add_round(struct buffer *list)
+/* Empties `list`, of struct round_part. Give the oldest first. */
+static void add_round(struct buffer *list)
 {
     const struct round_part *parts = BUFFER_ITEMS(list, struct round_part);
     size_t count = BUFFER_COUNT(list, struct round_part);
     list->size = 0;
     if (count < 2)
-        return 0;
+        return;
     struct round round = measure_round(parts, count);
     for (const struct round_part *part = parts; part < parts + count; part++) {
         bool late = round.has_late && is_late(&round, part->waited);
@@ -129,7 +129,6 @@ static int add_round(struct buffer *list)
         lateness_add(part->lateness, &sums);
         part->lateness->excess += (round.total - part->waited) / (double)(count - 1) - part->waited;
     }
-    return 1;
 }
 
 /* The arrivals at one collective. */
@@ -218,7 +217,6 @@ int lateness_by_collectives(struct timings *timings, struct buffer *ranks)
         calloc(BUFFER_COUNT(ranks, struct rank_lateness) + 1, sizeof(*positions));
     bool failed = !positions || timings->arrivals.failed || ranks->failed || collectives.failed;
 
-    int rounds = 0;
     for (size_t i = 0; i < BUFFER_COUNT(&collectives, struct lateness_collective) && !failed; i++) {
         const struct lateness_collective *collective =
             &BUFFER_ITEMS(&collectives, struct lateness_collective)[i];
@@ -226,13 +224,13 @@ int lateness_by_collectives(struct timings *timings, struct buffer *ranks)
             struct round_part part = part_of_arrival(&collective->first[j], ranks, positions);
             buffer_append(&parts, &part, sizeof(part));
         }
-        rounds += add_round(&parts);
+        add_round(&parts);
         failed = parts.failed;
     }
     free(positions);
     buffer_free(&collectives);
     buffer_free(&parts);
-    return failed ? -ENOMEM : rounds;
+    return failed ? -ENOMEM : 0;
 }
 
 /* One of some ranks that are linked with each other. */
@@ -273,13 +271,12 @@ static bool add_period(struct linked_rank *member, int64_t period, int64_t numbe
  * A round goes on until most ranks have ended a call. So a single long wait, as for the rank that
  * reads the input or for a pipeline to fill, is one round however many periods it covers.
  */
-static int add_periods(struct linked_rank *members, size_t count, struct buffer *parts)
+static void add_periods(struct linked_rank *members, size_t count, struct buffer *parts)
 {
     int64_t period = 0;
     for (size_t i = 0; i < count; i++)
         period = MAX(period, members[i].history->period);
 
-    int rounds = 0;
     double time = 0;
     for (int number = 0; number < HISTORY_PERIODS; number++) {
         size_t present = 0, with_calls = 0;
@@ -295,14 +292,13 @@ static int add_periods(struct linked_rank *members, size_t count, struct buffer 
         }
         if (with_calls * 2 <= present)
             continue;
-        rounds += add_round(parts);
+        add_round(parts);
         time = 0;
         for (struct linked_rank *member = members; member < members + count; member++) {
             member->waited = 0;
             member->has_calls = false;
         }
     }
-    return rounds;
 }
 
 static double call_rate(const struct timings_history *history)
@@ -342,17 +338,16 @@ int lateness_by_periods(struct timings *timings, struct buffer *ranks)
     qsort(members, count, sizeof(*members), compare_members);
 
     struct buffer parts = {0};
-    int rounds = 0;
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && members[end].first_linked == members[first].first_linked)
             end++;
         mark_hubs(members + first, end - first);
-        rounds += add_periods(members + first, end - first, &parts);
+        add_periods(members + first, end - first, &parts);
     }
     free(members);
     int error = buffer_error(&parts);
     buffer_free(&parts);
-    return error ?: rounds;
+    return error;
 }
 
 /* One long wait, as for a rank that reads the input, neither makes a straggler nor hides one. */

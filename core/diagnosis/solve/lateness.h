@@ -43,10 +43,7 @@ struct rank_lateness {
     struct lateness lateness;
 };
 
-/*
- * Each fills an empty `ranks` with a struct rank_lateness for each rank that it has data of, and
- * returns how many rounds there were, or a negative errno.
- */
+/* Each fills an empty `ranks` with a struct rank_lateness for each rank that it has data of. */
 int lateness_by_collectives(struct timings *timings, struct buffer *ranks);
 int lateness_by_periods(struct timings *timings, struct buffer *ranks);
 
@@ -54,7 +51,6 @@ enum lateness_kind {
     LATE_NEVER,
     LATE_TOO_SELDOM, /* at a real cost, but in too few rounds to say more */
     LATE_AT_FIRST,   /* from the start and not any more, as when it reads the input */
-    LATE_BY_CHANCE,  /* by no more than it lacked a processor, as most ranks did */
     LATE_LATELY,     /* a straggler, over `latest` */
     LATE_THROUGHOUT, /* a straggler, over `whole` */
 };

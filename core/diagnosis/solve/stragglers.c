@@ -1,8 +1,7 @@
 #include "diagnosis/solve/stragglers.h"
 
-#include "base/text.h"
-#include "diagnosis/solve/lateness.h"
-#include "profile/take.h"
+#include "base/sorted.h"
+#include "diagnosis/solve/excess.h"
 
 /*
  * A straggler has cost at least the first of these. In a run of known length it has also cost a
@@ -15,265 +14,250 @@
 /* A straggler also makes the calls in which the job does at least this share of its waiting. */
 #define LEAST_SHARED_WAITING 0.2
 
-/* However crowded the host, a fair scheduler does not hold one rank back for half of the time. */
+/* Ranks are short of processors if they lack one for this share of the time, ... */
+#define CROWDED_SHARE 0.1
+
+/* ... and then a straggler does this much more than the others, or lacks one far more often. */
+#define LEAST_EXTRA_WORK 0.15
+#define STARVED_FACTOR 2.5
+
+/* With no samples to go by: a fair scheduler does not hold one rank back for half of the time. */
 #define MOST_SHARE_BY_CHANCE 0.45
 
-#define RANKS_TOLD 32
-#define SITES_TOLD 2
+void stragglers_free(struct stragglers *stragglers)
+{
+    buffer_free(&stragglers->late);
+    buffer_free(&stragglers->by_periods);
+    buffer_free(&stragglers->by_collectives);
+    ranks_free(&stragglers->suspects);
+    ranks_free(&stragglers->delayed);
+}
 
-struct straggler_search {
-    struct diagnosis *diagnosis;
-    struct buffer *remark;
-    struct run *run;
+static void list_late(struct stragglers *stragglers, bool by_periods, double run_time)
+{
+    const struct buffer *rows = by_periods ? &stragglers->by_periods : &stragglers->by_collectives;
+    double least_cost = MAX(MIN(run_time * LEAST_SHARE_OF_RUN, ENOUGH_COST), LEAST_COST);
+    for (size_t i = 0; i < BUFFER_COUNT(rows, struct rank_lateness); i++) {
+        const struct rank_lateness *row = &BUFFER_ITEMS(rows, struct rank_lateness)[i];
+        const struct lateness *lateness = &row->lateness;
+        enum lateness_kind kind = lateness_classify(lateness, least_cost);
+        if (kind == LATE_NEVER || (kind == LATE_TOO_SELDOM && by_periods))
+            continue;
+        const struct lateness_stretch *stretch =
+            kind == LATE_LATELY ? &lateness->latest : &lateness->whole;
+        double end = by_periods ? lateness->whole.all.time : run_time;
+        struct late_rank late = {
+            .rank = row->rank,
+            .excuse = kind == LATE_TOO_SELDOM ? EXCUSE_TOO_SELDOM
+                      : kind == LATE_AT_FIRST ? EXCUSE_AT_FIRST
+                                              : EXCUSE_NONE,
+            .by_periods = by_periods,
+            .is_lately = kind == LATE_LATELY,
+            .is_hub = row->is_hub,
+            .sums = stretch->all,
+            /* One round in which it waited long does not make up for its lateness in the rest. */
+            .cost = stretch->all.cost - MIN(stretch->worst.cost, 0),
+            .window = {MAX(end - stretch->all.time, 0), end},
+        };
+        buffer_append(&stragglers->late, &late, sizeof(late));
+    }
+}
+
+int stragglers_list(struct stragglers *stragglers, struct timings *timings)
+{
+    int error = lateness_by_periods(timings, &stragglers->by_periods)
+                    ?: lateness_by_collectives(timings, &stragglers->by_collectives);
+    if (error)
+        return error;
+    list_late(stragglers, true, timings->length);
+    list_late(stragglers, false, timings->length);
+    return buffer_error(&stragglers->late);
+}
+
+/* What the ranks are like on average. Shares are of their time. */
+struct straggler_trial {
+    const struct stragglers *stragglers;
     const struct timings *timings;
-    double least_cost;
-    double starved; /* as in struct timings_history, on average */
+    const struct time_uses *uses;
+    struct ranks late, late_at_first;
 
-    struct buffer ranks; /* of struct rank_lateness */
-    bool by_periods;     /* and not by collectives */
+    /* Of all ranks. */
+    struct breakdown waits;
+    double waiting;
+    double starved;
 
-    /* By periods. Their last collectives may be no later than that. */
-    struct ranks late_only_at_first;
-
-    struct profile profile; /* taken only once there is a suspect */
-    bool has_profile;
+    /* Of those that were not late. */
+    double ready, work, loaders_busy;
 };
 
-static struct duration_text time_text(double time)
+/* The share of the time in which the rank neither waited in a call nor lacked a processor. */
+static double work_share(const struct straggler_trial *trial, const struct time_use *use)
 {
-    return duration_text((int64_t)MIN(time, (double)(INT64_MAX / 2)));
+    double waiting = timings_waiting(trial->timings, use->rank, (struct time_window){0, use->time});
+    return 1 - waiting - use->outside_ready / use->time;
 }
 
-static bool is_straggler(enum lateness_kind kind)
+static void take_averages(struct straggler_trial *trial)
 {
-    return kind == LATE_THROUGHOUT || kind == LATE_LATELY;
-}
+    const struct buffer *histories = &trial->timings->histories;
+    size_t count = BUFFER_COUNT(histories, struct timings_history), others = 0;
+    for (size_t i = 0; i < count; i++)
+        trial->starved +=
+            BUFFER_ITEMS(histories, struct timings_history)[i].starved / (double)count;
 
-static const struct lateness_stretch *late_stretch(const struct rank_lateness *row,
-                                                   enum lateness_kind kind)
-{
-    return kind == LATE_LATELY ? &row->lateness.latest : &row->lateness.whole;
-}
-
-/* One round in which the rank itself waited long does not make up for its lateness in the rest. */
-static double cost_of(const struct lateness_stretch *stretch)
-{
-    return stretch->all.cost - MIN(stretch->worst.cost, 0);
-}
-
-/* Where ranks outnumber processors, the scheduler can keep any one of them last for a while. */
-static bool is_by_chance(const struct straggler_search *search, int rank,
-                         const struct lateness_stretch *stretch)
-{
-    const struct timings_history *history = timings_history(search->timings, rank);
-    double share = history ? MIN(history->starved, 2 * search->starved) : 0;
-    return cost_of(stretch) < stretch->all.time * MIN(share, MOST_SHARE_BY_CHANCE);
-}
-
-static enum lateness_kind classify_rank(struct straggler_search *search,
-                                        const struct rank_lateness *row)
-{
-    if (ranks_contain(&search->late_only_at_first, row->rank))
-        return LATE_AT_FIRST;
-    enum lateness_kind kind = lateness_classify(&row->lateness, search->least_cost);
-    return is_straggler(kind) && is_by_chance(search, row->rank, late_stretch(row, kind))
-               ? LATE_BY_CHANCE
-               : kind;
-}
-
-/* Another tool's profile would take a second reading of all its events. */
-static int take_profile(struct straggler_search *search)
-{
-    if (search->has_profile || !search->run || search->run->format != FORMAT_RANKFS)
-        return 0;
-    search->has_profile = true;
-    return profile_take(&search->profile, search->run, PROFILE_CALLS);
-}
-
-static double waiting_time(const struct profile_call *call)
-{
-    return call->waits ? MAX(call->time, 0) : 0;
+    for (size_t i = 0; i < time_uses_count(trial->uses); i++) {
+        const struct time_use *use = time_uses_at(trial->uses, i);
+        for (const struct spot *spot = NULL; (spot = time_use_next(use, SPOT_WAIT, spot));) {
+            breakdown_add(&trial->waits, spot, spot->time);
+            trial->waiting += spot->time;
+        }
+        if (!use->has_sums || ranks_contain(&trial->late, use->rank))
+            continue;
+        others++;
+        trial->ready += (use->ready / use->time - trial->ready) / (double)others;
+        trial->work += (work_share(trial, use) - trial->work) / (double)others;
+        trial->loaders_busy += (use->loaders_busy - trial->loaders_busy) / (double)others;
+    }
 }
 
 /* Whether a rank runs the code in which the others wait. A master and its workers do not. */
-static bool has_same_role(struct straggler_search *search, const struct rank_lateness *row)
+static bool has_same_role(const struct straggler_trial *trial, const struct time_use *use)
 {
-    double all = 0, shared = 0;
-    for (size_t i = 0; i < BUFFER_COUNT(&search->profile.calls, struct profile_call); i++) {
-        struct profile_call *call = &BUFFER_ITEMS(&search->profile.calls, struct profile_call)[i];
-        all += waiting_time(call);
-        shared += ranks_contain(&call->callers, row->rank) ? waiting_time(call) : 0;
+    struct breakdown counted = {0};
+    double shared = 0;
+    for (const struct spot *spot = NULL; (spot = time_use_next(use, SPOT_WAIT, spot));) {
+        shared += breakdown_time(&counted, spot->place) > 0
+                      ? 0
+                      : breakdown_time(&trial->waits, spot->place);
+        breakdown_add(&counted, spot, 1);
     }
-    return !row->is_hub && shared >= all * LEAST_SHARED_WAITING;
+    breakdown_free(&counted);
+    return shared >= trial->waiting * LEAST_SHARED_WAITING;
 }
 
-static void tell_cost(struct straggler_search *search, const struct rank_lateness *row,
-                      enum lateness_kind kind)
+static bool is_late_by_chance(const struct straggler_trial *trial, const struct late_rank *late,
+                              const struct time_use *use)
 {
-    const struct lateness_stretch *stretch = late_stretch(row, kind);
-    const struct lateness_sums *sums = &stretch->all;
-    double cost = cost_of(stretch);
-    double percent = 100 * cost / MAX(sums->time, cost);
-    if (search->by_periods)
-        diagnosis_say(search->diagnosis, "rank %d has cost the job about %s, or %.0f%% of %s %s",
-                      row->rank, time_text(cost).text, percent,
-                      kind == LATE_LATELY ? "the last" : "its", time_text(sums->time).text);
-    else
-        diagnosis_say(search->diagnosis,
-                      "rank %d was late for %d of %s%d collectives, which cost each of the others "
-                      "about %s, or %.0f%% of that time",
-                      row->rank, sums->rounds_late, kind == LATE_LATELY ? "the last " : "",
-                      sums->rounds, time_text(cost).text, percent);
-}
-
-static void tell_sites(struct straggler_search *search)
-{
-    const struct profile_call *calls = BUFFER_ITEMS(&search->profile.calls, struct profile_call);
-    size_t count = BUFFER_COUNT(&search->profile.calls, struct profile_call);
-    double longest = 0;
-    for (size_t i = 0, told = 0; i < count && told < SITES_TOLD; i++) {
-        const struct profile_call *call = &calls[i];
-        if (waiting_time(call) <= longest / 4 ||
-            ranks_contain(&search->diagnosis->suspects, call->most.rank))
-            continue;
-        diagnosis_say(search->diagnosis, "the others %s in %s%s%s, rank %d for %s",
-                      told++ ? "also wait" : "wait most", call->name, *call->site ? " at " : "",
-                      call->site, call->most.rank, duration_text(call->most.time).text);
-        longest = MAX(longest, call->time);
+    const struct timings_history *history = timings_history(trial->timings, late->rank);
+    if (!history)
+        return false;
+    if (!use->has_sums) {
+        double share = MIN(history->starved, 2 * trial->starved);
+        return late->cost < late->sums.time * MIN(share, MOST_SHARE_BY_CHANCE);
     }
+    double extra_work = (work_share(trial, use) - trial->work) * use->time;
+    return trial->ready >= CROWDED_SHARE &&
+           use->ready / use->time < trial->ready * STARVED_FACTOR &&
+           extra_work < MAX(trial->work * late->sums.time * LEAST_EXTRA_WORK, late->cost / 4);
 }
 
-static void declare(struct straggler_search *search)
+/*
+ * To be last at a collective is no fault in a rank that, over the whole run, has waited about as
+ * long as the others have.
+ */
+static bool has_waited_too(const struct straggler_trial *trial, const struct late_rank *late)
 {
-    struct diagnosis *diagnosis = search->diagnosis;
-    struct ranks *suspects = &diagnosis->suspects;
-    diagnosis->verdict = VERDICT_STRAGGLER;
-    if (search->by_periods)
-        diagnosis_say_of(diagnosis, suspects, "%s the others waiting",
-                         ranks_word(suspects, "keeps", "keep"));
-    else
-        diagnosis_say_of(diagnosis, suspects, "%s arriving last at collectives",
-                         ranks_word(suspects, "keeps", "keep"));
+    const struct buffer *rows = &trial->stragglers->by_periods;
+    size_t index = sorted_find(rows, sizeof(struct rank_lateness), &late->rank, sorted_by_int);
+    if (index == BUFFER_COUNT(rows, struct rank_lateness))
+        return false;
+    const struct rank_lateness *row = &BUFFER_ITEMS(rows, struct rank_lateness)[index];
+    const struct lateness *lateness = &row->lateness;
+    double waiting = timings_waiting(trial->timings, late->rank,
+                                     (struct time_window){0, lateness->whole.all.time});
+    return row->rank == late->rank && lateness->whole.all.rounds && waiting >= LEAST_SHARE_OF_RUN &&
+           lateness->excess < MAX(late->cost, lateness->latest.all.cost) / 2;
+}
 
-    size_t told = 0;
-    for (size_t i = 0; i < BUFFER_COUNT(&search->ranks, struct rank_lateness); i++) {
-        const struct rank_lateness *row = &BUFFER_ITEMS(&search->ranks, struct rank_lateness)[i];
-        enum lateness_kind kind = classify_rank(search, row);
-        if (row->lateness.excess < 0 && !is_straggler(kind))
-            ranks_add(&diagnosis->delayed, row->rank);
-        if (!is_straggler(kind) || told++ >= RANKS_TOLD)
-            continue;
-        tell_cost(search, row, kind);
-        if (told == 1)
-            tell_sites(search);
+static enum excuse find_excuse(struct straggler_trial *trial, const struct late_rank *late)
+{
+    const struct time_use *use = time_uses_find(trial->uses, late->rank);
+
+    /* Its last collectives may be no later than the start. */
+    if (ranks_contain(&trial->late_at_first, late->rank))
+        return EXCUSE_AT_FIRST;
+    if (late->excuse)
+        return late->excuse;
+    if (is_late_by_chance(trial, late, use))
+        return EXCUSE_PROCESSORS;
+    if (trial->loaders_busy >= BUSY_LOADERS && use->input >= late->cost / 2)
+        return EXCUSE_INPUT;
+
+    /* A collective shows who came last. Periods show only who waited least. */
+    if (!late->by_periods)
+        return has_waited_too(trial, late) ? EXCUSE_WAITED_TOO : EXCUSE_NONE;
+    return late->is_hub || (use->is_examined && !has_same_role(trial, use)) ? EXCUSE_OTHER_ROLE
+                                                                            : EXCUSE_NONE;
+}
+
+/* Judges the ranks from `first` on that are of one comparison, and returns where they end. */
+static size_t judge_some(struct straggler_trial *trial, struct stragglers *stragglers, size_t first)
+{
+    bool by_periods = stragglers_at(stragglers, first)->by_periods;
+    size_t end = first, examined = 0, in_other_role = 0;
+    for (; end < stragglers_count(stragglers); end++) {
+        struct late_rank *late = stragglers_at(stragglers, end);
+        if (late->by_periods != by_periods)
+            break;
+        late->excuse = find_excuse(trial, late);
+        bool is_examined = time_uses_find(trial->uses, late->rank)->is_examined;
+        examined += is_examined;
+        in_other_role += is_examined && late->excuse == EXCUSE_OTHER_ROLE;
     }
+
+    /* Of very many, only some are examined. The rest are taken to be as most of those are. */
+    for (size_t i = first; i < end; i++) {
+        struct late_rank *late = stragglers_at(stragglers, i);
+        if (!late->excuse && in_other_role * 2 > examined &&
+            !time_uses_find(trial->uses, late->rank)->is_examined)
+            late->excuse = EXCUSE_OTHER_ROLE;
+        if (!late->excuse)
+            ranks_add(&stragglers->suspects, late->rank);
+    }
+    return end;
 }
 
-/* Only the first remark is kept. */
-static void remark_on(struct straggler_search *search, const struct rank_lateness *row,
-                      enum lateness_kind kind)
+static void keep_suspects(struct stragglers *stragglers, size_t first, size_t end)
 {
-    const struct lateness_sums *sums = &row->lateness.whole.all;
-    if (search->remark->size)
-        return;
-    if (is_straggler(kind))
-        buffer_printf(search->remark,
-                      "rank %d waits about %s less than the others, but makes other calls than "
-                      "they do, as a master or its worker would",
-                      row->rank, time_text(sums->cost).text);
-    else if (kind == LATE_AT_FIRST)
-        buffer_printf(search->remark,
-                      "rank %d kept the others waiting for about %s at first, but not since",
-                      row->rank, time_text(sums->cost).text);
-    else if (kind == LATE_BY_CHANCE)
-        buffer_printf(search->remark,
-                      "rank %d was often late, but ranks waited for a processor for %.0f%% of the "
-                      "time, which can explain that",
-                      row->rank, 100 * MIN(search->starved, 1));
-    else if (kind == LATE_TOO_SELDOM && !search->by_periods)
-        buffer_printf(search->remark,
-                      "rank %d was late for %d of %d collectives, by about %s in all; that is too "
-                      "few to call it a straggler",
-                      row->rank, sums->rounds_late, sums->rounds, time_text(sums->cost).text);
+    const struct buffer *rows = stragglers_at(stragglers, first)->by_periods
+                                    ? &stragglers->by_periods
+                                    : &stragglers->by_collectives;
+    for (size_t i = 0; i < BUFFER_COUNT(rows, struct rank_lateness); i++) {
+        const struct rank_lateness *row = &BUFFER_ITEMS(rows, struct rank_lateness)[i];
+        if (row->lateness.excess < 0 && !ranks_contain(&stragglers->suspects, row->rank))
+            ranks_add(&stragglers->delayed, row->rank);
+    }
+    size_t kept = 0;
+    for (size_t i = first; i < end; i++)
+        if (!stragglers_at(stragglers, i)->excuse)
+            *stragglers_at(stragglers, kept++) = *stragglers_at(stragglers, i);
+    stragglers->late.size = kept * sizeof(struct late_rank);
 }
 
-static int classify_ranks(struct straggler_search *search)
+int stragglers_judge(struct stragglers *stragglers, const struct timings *timings,
+                     const struct time_uses *uses)
 {
-    struct ranks suspects = {0};
-    bool roles_differ = false;
-    int error = 0;
-    for (size_t i = 0; i < BUFFER_COUNT(&search->ranks, struct rank_lateness) && !error; i++) {
-        const struct rank_lateness *row = &BUFFER_ITEMS(&search->ranks, struct rank_lateness)[i];
-        enum lateness_kind kind = classify_rank(search, row);
-        if (search->by_periods && kind == LATE_AT_FIRST)
-            ranks_add(&search->late_only_at_first, row->rank);
-        if (is_straggler(kind)) {
-            ranks_add(&suspects, row->rank);
-            error = take_profile(search);
-
-            /* A collective shows who came last. Periods show only who waited least. */
-            if (!search->by_periods || error || has_same_role(search, row))
-                continue;
-            roles_differ = true;
+    if (!stragglers_count(stragglers))
+        return 0;
+    struct straggler_trial trial = {.stragglers = stragglers, .timings = timings, .uses = uses};
+    for (size_t i = 0; i < stragglers_count(stragglers); i++) {
+        const struct late_rank *late = stragglers_at(stragglers, i);
+        if (!late->excuse)
+            ranks_add(&trial.late, late->rank);
+        if (late->by_periods && late->excuse == EXCUSE_AT_FIRST)
+            ranks_add(&trial.late_at_first, late->rank);
+    }
+    take_averages(&trial);
+    for (size_t first = 0, end; first < stragglers_count(stragglers); first = end) {
+        end = judge_some(&trial, stragglers, first);
+        if (ranks_count(&stragglers->suspects)) {
+            keep_suspects(stragglers, first, end);
+            break;
         }
-        remark_on(search, row, kind);
     }
-    if (!error && ranks_count(&suspects) && !roles_differ) {
-        ranks_add_all(&search->diagnosis->suspects, &suspects);
-        declare(search);
-    }
-    ranks_free(&suspects);
-    return error;
-}
-
-static double least_cost(const struct timings *timings)
-{
-    double run_time = 0;
-    for (size_t i = 0; i < BUFFER_COUNT(&timings->histories, struct timings_history); i++) {
-        const struct timings_history *history =
-            &BUFFER_ITEMS(&timings->histories, struct timings_history)[i];
-        run_time = MAX(run_time, (double)history->period * history->period_count);
-    }
-    return MAX(MIN(run_time * LEAST_SHARE_OF_RUN, ENOUGH_COST), LEAST_COST);
-}
-
-static double average_starved(const struct timings *timings)
-{
-    size_t count = BUFFER_COUNT(&timings->histories, struct timings_history);
-    double sum = 0;
-    for (size_t i = 0; i < count; i++)
-        sum += BUFFER_ITEMS(&timings->histories, struct timings_history)[i].starved;
-    return sum / (double)MAX(count, 1);
-}
-
-/* Returns the number of rounds, or a negative errno. */
-static int search_in(struct straggler_search *search, struct timings *timings, bool by_periods)
-{
-    search->by_periods = by_periods;
-    search->ranks.size = 0;
-    int rounds =
-        (by_periods ? lateness_by_periods : lateness_by_collectives)(timings, &search->ranks);
-    return rounds < 0 ? rounds : classify_ranks(search) ?: rounds;
-}
-
-int stragglers_find(struct timings *timings, struct run *run, struct diagnosis *diagnosis,
-                    struct buffer *remark)
-{
-    struct straggler_search search = {
-        .diagnosis = diagnosis,
-        .remark = remark,
-        .run = run,
-        .timings = timings,
-        .least_cost = least_cost(timings),
-        .starved = average_starved(timings),
-    };
-    int periods = search_in(&search, timings, true), collectives = 0;
-    if (periods >= 0 && diagnosis->verdict != VERDICT_STRAGGLER)
-        collectives = search_in(&search, timings, false);
-    if (diagnosis->verdict == VERDICT_STRAGGLER)
-        remark->size = 0;
-    buffer_free(&search.ranks);
-    ranks_free(&search.late_only_at_first);
-    profile_free(&search.profile);
-    return periods < 0 ? periods : collectives < 0 ? collectives : periods + collectives;
+    bool failed = trial.late.ranges.failed || trial.late_at_first.ranges.failed ||
+                  stragglers->suspects.ranges.failed || stragglers->delayed.ranges.failed;
+    ranks_free(&trial.late);
+    ranks_free(&trial.late_at_first);
+    return breakdown_free(&trial.waits) ?: failed ? -ENOMEM : 0;
 }

@@ -1,7 +1,6 @@
 #include "diagnosis/solve/verdict.h"
 
 #include "diagnosis/solve/blame.h"
-#include "diagnosis/solve/stragglers.h"
 
 /*
  * A stall counts once it has lasted the timeout, or if the job ended during it. What a lost rank
@@ -162,18 +161,11 @@ static int try_ended(struct findings *findings, struct diagnosis *diagnosis)
     return 0;
 }
 
-static int try_stragglers(struct findings *findings, struct diagnosis *diagnosis)
-{
-    struct job *job = findings->waits.job;
-    int compared = stragglers_find(&job->timings, job->run, diagnosis, &findings->lateness);
-    return MIN(compared, 0);
-}
-
 int verdict_reach(struct job *job, struct findings *findings, struct diagnosis *diagnosis)
 {
     /* Each step leaves the verdict `ok` if it finds nothing. The gravest comes first. */
     static int (*const steps[])(struct findings *, struct diagnosis *) = {
-        try_deadlock, try_failed, try_stuck, try_crash_or_stall, try_ended, try_stragglers};
+        try_deadlock, try_failed, try_stuck, try_crash_or_stall, try_ended};
 
     *findings = (struct findings){0};
     int error = waits_build(&findings->waits, job) ?: deaths_find(&findings->deaths, job);
@@ -182,6 +174,7 @@ int verdict_reach(struct job *job, struct findings *findings, struct diagnosis *
             ranks_add(&findings->stalled, waits_at(&findings->waits, i)->member->rank);
     for (size_t i = 0; i < COUNT_OF(steps) && !error && diagnosis->verdict == VERDICT_OK; i++)
         error = steps[i](findings, diagnosis);
+    error = error ?: slowness_find(&findings->slowness, job, diagnosis);
     return error ?: buffer_error(&findings->stalled.ranges);
 }
 
@@ -190,5 +183,5 @@ void findings_free(struct findings *findings)
     waits_free(&findings->waits);
     deaths_free(&findings->deaths);
     ranks_free(&findings->stalled);
-    buffer_free(&findings->lateness);
+    slowness_free(&findings->slowness);
 }

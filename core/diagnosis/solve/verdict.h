@@ -2,6 +2,7 @@
 #pragma once
 
 #include "diagnosis/solve/deaths.h"
+#include "diagnosis/solve/slowness.h"
 #include "diagnosis/solve/waits.h"
 
 /* What the verdict rests on, for the report to put into words. */
@@ -9,13 +10,13 @@ struct findings {
     struct waits waits;
     struct deaths deaths;
     struct ranks stalled;
-    bool rests_on_pollers;  /* it would be a deadlock, if the ranks that poll never gave up */
-    struct buffer lateness; /* a sentence on a rank that was late, but is no straggler */
+    bool rests_on_pollers; /* it would be a deadlock, if the ranks that poll never gave up */
+    struct slowness slowness;
 };
 
 /*
- * Sets the verdict, cause and suspects, or leaves them `ok` if it finds nothing. Only the straggler
- * test adds sentences. Free `findings` whatever it returns.
+ * Sets the verdict, cause and suspects, or leaves them `ok` if it finds nothing. Free `findings`
+ * whatever it returns.
  */
 int verdict_reach(struct job *job, struct findings *findings, struct diagnosis *diagnosis);
 void findings_free(struct findings *findings);

@@ -177,6 +177,7 @@ static void read_stretches(struct buffer *sums, const struct thread *thread,
             .short_waits = read_steps(&each->short_waits, scale),
             .long_waits = read_steps(&each->long_waits, scale),
             .turns = READ_ONCE(each->turns),
+            .is_sampled = READ_ONCE(thread->stretches.sampled) == each,
         };
         if (row.count)
             buffer_append(sums, &(struct summed_stretch){each->from, each->to, row},

@@ -30,6 +30,7 @@ void stretches_clear(struct stretches *stretches)
 {
     WRITE_ONCE(stretches->from, NULL);
     stretches->opener = NULL;
+    WRITE_ONCE(stretches->sampled, NULL);
     for (struct stretch *stretch = stretches->newest; stretch; stretch = stretch->next) {
         WRITE_ONCE(stretch->count, 0);
         WRITE_ONCE(stretch->ticks, 0);
@@ -82,6 +83,15 @@ static void keep_turn(struct stretch *stretch, uint64_t turn, bool waited_long)
                    (stretch->turns & ~(UINT64_C(1) << bit)) | (uint64_t)waited_long << bit);
 }
 
+/* How much its long waits exceed its short ones. Until any do, the most work decides. */
+static uint64_t interest_of(const struct stretch *stretch)
+{
+    const struct step_sums *shorter = &stretch->short_waits, *longer = &stretch->long_waits;
+    uint64_t least = shorter->count ? shorter->waited / shorter->count * longer->count : UINT64_MAX;
+    uint64_t work = shorter->count + longer->count > 1 ? shorter->work + longer->work : 0;
+    return ticks_since(least, longer->waited) + work / SHORT_WAIT_FACTOR;
+}
+
 /*
  * The step's own work has no say in its outcome. Otherwise the steps with short waits would be the
  * longer ones even where work and waiting have nothing to do with each other.
@@ -102,7 +112,9 @@ static enum step_outcome end_step(struct stretches *stretches)
     ADD(sums->work, work);
     ADD(sums->waited, waited);
     keep_turn(opener, stretches->turn, is_long);
-    return is_long ? STEP_LONG_WAIT : STEP_SHORT_WAIT;
+    if (!stretches->sampled || interest_of(opener) > interest_of(stretches->sampled))
+        WRITE_ONCE(stretches->sampled, opener);
+    return stretches->sampled != opener ? STEP_UNKNOWN : is_long ? STEP_LONG_WAIT : STEP_SHORT_WAIT;
 }
 
 static uint64_t mean_ticks(const struct stretch *stretch)

@@ -46,6 +46,9 @@ struct stretches {
     uint64_t step_number;
     uint64_t turn; /* the opener's count when it began */
 
+    /* The one whose steps are logged. The samples of several would have different odds. */
+    struct stretch *sampled;
+
     struct map by_ends;
     struct stretch *_Atomic newest;
     struct stretch rest;

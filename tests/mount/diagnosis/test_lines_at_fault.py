@@ -142,11 +142,11 @@ def test_a_crash_names_the_line(source, case, mpi):
 def test_ranks_that_compute_without_calls_are_ok_and_the_text_says_where(source):
     view = Cat(source)
     with MPICH.start(source, 1, "outside", "all-spin", options=TIMEOUT, flags=["-O2"]):
-        watch(view, lambda _: " in converge" in view.text("diagnosis"), never=["stuck"])
-        headline, where = view.text("diagnosis").splitlines()
+        watch(view, lambda _: re.search("is running at .* in converge", view.text("diagnosis")), never=["stuck"])
+        text = view.text("diagnosis")
         assert verdict(view) == ("ok", None, [])
-    assert re.fullmatch(r"ok: no rank has made a call for [\d.]+ m?s, but .* processor", headline)
-    assert where.startswith(f"rank 0 is running at {line('/* spin */')} in converge")
+    assert re.match(r"ok: no rank has made a call for [\d.]+ m?s, but .* processor\n|slow: ", text)
+    assert f"\nrank 0 is running at {line('/* spin */')} in converge" in text
 
 
 @each_mpi

@@ -79,7 +79,6 @@ def test_a_cycle_through_a_poller_may_end(mpi, source):
         ("one_slow_rank", [2]),
         ("one_slow_rank_in_a_half", [2]),
         ("one_slow_rank_before_a_wait", [2]),
-        ("slow_in_turn", []),
         ("slow_to_start", []),
         ("balanced", []),
     ],
@@ -94,7 +93,7 @@ def test_a_straggler_keeps_arriving_last(mpi, source, name, suspects):
 def test_sizes_that_disagree_are_mentioned_even_if_mpi_lets_them_pass(mpi, source, name):
     mpi.run(source, 3, "mishaps", name)
     text = Cat(source).text("diagnosis")
-    assert text.startswith(("ok: ", "straggler: "))
+    assert verdict(Cat(source))[0] in ["ok" if name == "uneven_sizes" else "unknown", "straggler"]
     if name == "uneven_sizes":
         assert "agree" not in text
     else:

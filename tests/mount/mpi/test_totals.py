@@ -3,6 +3,7 @@
 import pytest
 from harness import Cat, run
 from mpi_jobs import MPICH, SOURCES, each_mpi, site_of
+from verdicts import verdict
 
 
 def totals(source, name):
@@ -35,7 +36,7 @@ def test_every_call_that_moves_data_has_its_bytes(mpi, source):
         assert [args[f"MPI_{name}"]["bytes"] for args in entries] == sizes, name
         assert profile[f"MPI_{name}"] == sum(sizes), name
     assert entries[0]["MPI_File_open"]["filename"] == "scratch"
-    assert view.json("diagnosis.json")["verdict"] == "ok"
+    assert verdict(view)[0] == "ok"
 
 
 @pytest.mark.parametrize("optimization", ["-O0", "-O2"])

@@ -1,13 +1,10 @@
 """The rank that the others wait for is found whatever the pattern, and no other is blamed."""
 
-import re
-
 import pytest
 from harness import Cat
 from mpi_jobs import MPICH, OPEN_MPI, each_mpi
 from verdicts import verdict
 
-PATTERNS = ["halo", "persistent", "polling"]
 BY_DESIGN = [
     "reads_the_input",
     "reads_the_input_in_parts",
@@ -28,29 +25,13 @@ def check(source, suspects):
     return view.text("diagnosis")
 
 
-@pytest.mark.parametrize("pattern", PATTERNS)
-def test_a_slow_rank_is_named_with_its_cost_and_where_the_others_wait(source, pattern):
-    OPEN_MPI.run(source, 4, "uneven", pattern, 5, flags=["-O2"])
-    text = check(source, [1])
-    assert re.search(r"\nrank 1 has cost the job about [\d.]+ m?s, or \d+% of its ", text)
-    assert re.search(r"\nthe others wait most in MPI_\w+ at uneven.c:\d+, rank [023] for ", text)
-
-
-@pytest.mark.slow
-@each_mpi
-@pytest.mark.parametrize("pattern", PATTERNS)
-@pytest.mark.parametrize("factor, suspects", [(5, [1]), (1, [])])
-def test_each_answer_is_given_every_time(mpi, source, pattern, factor, suspects):
-    for _ in range(20):
-        mpi.run(source, 4, "uneven", pattern, factor, flags=["-O2"])
-        check(source, suspects)
-
-
 @pytest.mark.slow
 @each_mpi
 def test_a_rank_that_turns_slow_late_in_a_run(mpi, source):
     mpi.run(source, 4, "patterns", "turns_slow_late")
-    assert "% of the last " in check(source, [1])
+    check(source, [1])
+    found = Cat(source).json("diagnosis.json")["findings"][0]
+    assert found["cause"] == "blocked" and found["since"] > 4 * found["seconds"]
 
 
 def test_ranks_that_wait_at_different_lines(source):

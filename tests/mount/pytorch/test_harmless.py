@@ -4,6 +4,7 @@ import pytest
 from harness import Cat, mentions_rankfs
 from mpi_jobs import Job
 from pytorch_jobs import ENVIRONMENT, SCRIPTS, finish, python_command, pytorch_prefix
+from verdicts import verdict
 
 KINDS = ["ddp", "compiled", "fsdp", "mesh", "pipeline"]
 
@@ -15,7 +16,7 @@ def test_healthy_jobs_end_with_the_same_weights_and_raise_no_alarm(source):
     assert len(bare.stdout.splitlines()) == 4 * len(KINDS)
     assert sorted(traced.stdout.splitlines()) == sorted(bare.stdout.splitlines())
     view = Cat(source)
-    assert view.json("diagnosis.json")["verdict"] == "ok", view.text("diagnosis")
+    assert verdict(view)[0] == "ok", view.text("diagnosis")
     assert view.states() == ["complete"] * 4
     begun = [each for each in view.events(1) if each["ph"] != "E"]
     seen = {(each["name"], each["args"].get("group")) for each in begun}
@@ -38,7 +39,7 @@ def test_a_rank_may_fork_start_again_and_exit_with_work_under_way(source, releas
     runs = [each["run"] for each in Cat(source).json("runs.json")["runs"]]
     views = [Cat(source, f"run={name}") for name in runs]
     assert [len(view.ranks()) for view in views] == [2, 2]
-    assert [view.json("diagnosis.json")["verdict"] for view in views] == ["ok", "ok"]
+    assert [verdict(view)[0] for view in views] == ["ok", "ok"]
     calls = [each for view in views for each in view.json("profile.json")["calls"]]
     assert sorted(each["count"] for each in calls if each["name"] == "gloo:all_reduce") == [2, 600]
 

@@ -3,6 +3,7 @@
 import pytest
 from harness import Cat, mentions_rankfs, run_files, wait_for
 from pytorch_jobs import finish, marked_line, start
+from verdicts import verdict
 
 RELEASES = [
     "pytorch",
@@ -65,7 +66,7 @@ def test_every_call_has_its_group_number_size_and_type(source, release):
     site = marked_line("every_call.py", "reduce")
     (row,) = (each for each in view.json("profile.json")["calls"] if each["site"] == site)
     assert (row["name"], row["count"], row["bytes"]) == ("gloo:reduce", 3, 3 * 24)
-    assert view.json("diagnosis.json")["verdict"] == "ok"
+    assert verdict(view)[0] == "ok"
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -102,5 +103,5 @@ def test_a_running_job_shows_ddps_buckets_and_obeys_the_control_files(source, mo
 def test_an_elastic_restart_is_a_new_run(source):
     finish(source, 2, "restart.py", launcher="torchrun", flags=["--max-restarts=1"])
     runs = [each["run"] for each in Cat(source).json("runs.json")["runs"]]
-    verdicts = [Cat(source, f"run={name}").json("diagnosis.json")["verdict"] for name in runs]
+    verdicts = [verdict(Cat(source, f"run={name}"))[0] for name in runs]
     assert sorted(verdicts) == ["crashed", "ok"]

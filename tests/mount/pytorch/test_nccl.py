@@ -48,7 +48,7 @@ def test_captured_and_coalesced_operations_end_with_no_query_of_rankfss(source, 
     begun = [each["name"] for each in view.events(0) if each["ph"] == "B"]
     calls = ["barrier", "all_reduce", "recv", "send", "broadcast", "barrier"]
     assert begun == ["init_process_group", *(f"nccl:{call}" for call in calls)]
-    assert view.json("diagnosis.json")["verdict"] == "ok"
+    assert verdict(view)[0] == "ok"
     timed = {each["name"]: each["seconds"] for each in view.json("profile.json")["calls"]}
     assert timed["nccl:all_reduce"] is None
 

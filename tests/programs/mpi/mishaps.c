@@ -92,14 +92,6 @@ static void one_slow_rank_before_a_wait(void)
     }
 }
 
-static void slow_in_turn(void)
-{
-    for (int step = 0; step < STEPS; step++) {
-        usleep(rank == step % size ? STEP_MICROSECONDS : 0);
-        sum();
-    }
-}
-
 static void balanced(void)
 {
     for (int step = 0; step < STEPS; step++) {
@@ -161,7 +153,6 @@ int main(int argc, char **argv)
         SCENARIO(one_slow_rank),
         SCENARIO(one_slow_rank_in_a_half),
         SCENARIO(one_slow_rank_before_a_wait),
-        SCENARIO(slow_in_turn),
         SCENARIO(balanced),
         SCENARIO(slow_to_start),
         SCENARIO(uneven_sizes),

@@ -5,11 +5,15 @@
 #include "base/task.h"
 #include "diagnosis/inputs/inputs.h"
 #include "diagnosis/inputs/rankfs/snapshots.h"
+#include "diagnosis/inputs/rankfs/time_uses.h"
 #include "diagnosis/inputs/runtimes.h"
 #include "stacks/rank_stacks.h"
 
 /* Fewer exchanges than this may be the setting up of ranks that then go their own ways. */
 #define LEAST_EXCHANGES 4
+
+/* A larger job that has hung gets no findings, so that its verdict comes sooner. */
+#define HUNG_RANKS_TIMED 1024
 
 struct peer_messages {
     uint64_t key;
@@ -62,6 +66,7 @@ static void read_history(struct timings *timings, int rank, const struct snapsho
     struct timings_history history = {
         .rank = rank,
         .period = times->period,
+        .elapsed = times->elapsed,
         .period_count = (uint32_t)MIN(times->elapsed / times->period, stored),
         .starved = (float)times->starved / (float)times->elapsed,
     };
@@ -183,10 +188,14 @@ int native_read(struct job *job, struct run *run)
         error = task_check();
         if (!error && seen.state != RANK_MISSING)
             error = snapshot_reader_add(&reader, ranks[i], &seen, &snapshot, &crash);
-        if (!error && !reader.is_hung)
+        if (!error && (!reader.is_hung || job->size <= HUNG_RANKS_TIMED))
             read_history(&job->timings, ranks[i], &snapshot);
         snapshot_free(&snapshot);
     }
+    if (reader.is_hung && job->size > HUNG_RANKS_TIMED)
+        timings_free(&job->timings);
+    else
+        job->read_uses = native_read_time_uses;
     snapshot_reader_close(&reader);
     buffer_free(&list);
     return error;
