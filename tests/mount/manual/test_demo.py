@@ -1,6 +1,7 @@
 """The demo, with the programs of this build."""
 
 import os
+import re
 import signal
 import subprocess
 
@@ -25,9 +26,10 @@ def assert_nothing_is_left(folder):
     assert str(folder) not in run("findmnt", "--raw").stdout
 
 
-def test_the_demo_ends_on_the_diagnosis(demo, tmp_path):
+def test_the_demo_explains_a_hang_and_a_slow_job(demo, tmp_path):
     output = demo.communicate(timeout=2 * TIMEOUT)[0]
     assert demo.returncode == 0
+    assert re.search(r"\nrank 1 computes .* in rain at weather.c:2\d", output), output
     assert "recv source=2 tag=7 count=1 datatype=MPI_DOUBLE comm=world" in output
     assert "$ cat job/diagnosis\ndeadlock: tag mismatch between ranks 2 and 3\n" in output
     assert_nothing_is_left(tmp_path)
