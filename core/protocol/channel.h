@@ -40,7 +40,15 @@ enum notice_kind {
     NOTICE_ENDED,  /* the control file says that the job is being ended */
     NOTICE_CRASH,  /* the text is a traceback, or empty */
     NOTICE_BINARY, /* from rankfs-run's own worker: hold the file that is passed, of this path */
+
+    /* These two come from a process that has a launcher's variables, and no trace. */
+    NOTICE_STARTED,
+    NOTICE_NO_RANK, /* it is exiting, and has no failure to report */
 };
+
+/* What the path of each runtime's library has in it. */
+#define MPI_LIBRARY "/libmpi"
+#define TORCH_LIBRARY "/libtorch"
 
 /*
  * A rank is overdue once it has completed no call for its `idle` limit, or has waited or slept for
@@ -58,7 +66,10 @@ struct overdue_limits {
 struct notice {
     enum notice_kind kind;
     union {
-        int rank;                     /* NOTICE_OPENED */
+        struct {
+            int rank;
+            pid_t late_process; /* for a provisional trace, the process that it is for; else 0 */
+        } opened;
         struct overdue_limits limits; /* NOTICE_OVERDUE */
         uint64_t inode;               /* NOTICE_BINARY */
         int64_t delay; /* NOTICE_ENDED: within this long, all other ranks will know too */

@@ -7,6 +7,7 @@ supervisor_sources = capture_sources + files(
   'child.c',
   'crash/early_crash.c',
   'crash/rank_crash.c',
+  'hang/late_starts.c',
   'hang/lease.c',
   'hang/watchdog.c',
   'job_log.c',
@@ -14,6 +15,7 @@ supervisor_sources = capture_sources + files(
   'sampler_worker.c',
   'supervise.c',
   'supervised.c',
+  'untraced.c',
   'worker.c',
 )
 executable('rankfs-run', supervisor_sources,

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/proc.h"
 #include "supervisor/crash/early_crash.h"
+#include "supervisor/hang/late_starts.h"
 #include "supervisor/hang/watchdog.h"
 #include "supervisor/job_log.h"
 #include "supervisor/supervised.h"
@@ -60,6 +61,7 @@ struct supervisor {
     struct buffer early_crashes; /* of struct worker: each for a process with no trace */
     bool heard;                  /* of a trace, or that the user knows why there is none */
 
+    struct late_starts late_starts;
     struct watchdogs watchdogs;
     struct job_ending ending;
 
@@ -129,27 +131,42 @@ static int64_t ending_work(struct job_ending *ending, struct child *child,
     return ending->signal_at;
 }
 
+/* The rank's own trace has taken the place of any provisional one, whichever process that is for. */
+static void note_own_trace(struct supervisor *supervisor, pid_t pid, const struct received *opened)
+{
+    supervisor->heard = true;
+    ranks_add(&supervisor->known.numbers, opened->notice.opened.rank);
+    known_ranks_rule_out(&supervisor->known, pid);
+    for (struct supervised *rank = LIST_FIRST(&supervisor->ranks); rank;
+         rank = LIST_NEXT(rank, link))
+        if (rank->is_provisional && rank->number == opened->notice.opened.rank &&
+            !strcmp(rank->path, opened->text))
+            late_starts_drop(&supervisor->late_starts, rank->pid);
+}
+
 static void add_rank(struct supervisor *supervisor, struct connection *connection,
                      struct received *opened)
 {
-    supervisor->heard = true;
-    if (connection->rank || opened->passed < 0 || opened->notice.rank < 0)
+    pid_t late_process = opened->notice.opened.late_process;
+    if (connection->rank || opened->passed < 0 || opened->notice.opened.rank < 0)
         return;
-    ranks_add(&supervisor->known.numbers, opened->notice.rank);
-    early_crash_rule_out(&supervisor->known, connection->pid);
-    connection->rank = supervised_create(connection->pid, opened, &supervisor->binaries);
+    if (!late_process)
+        note_own_trace(supervisor, connection->pid, opened);
+    connection->rank =
+        supervised_create(late_process ?: connection->pid, opened, &supervisor->binaries);
     if (!connection->rank)
         return;
     LIST_INSERT_HEAD(&supervisor->ranks, connection->rank, link);
     if (supervisor->child.pid) /* a stand-in is itself outside the job's process groups */
         supervised_start_backup(connection->rank);
-    supervised_start_sampler(connection->rank);
+    if (!late_process)
+        supervised_start_sampler(connection->rank);
 }
 
 static void note_no_trace(struct supervisor *supervisor, pid_t pid)
 {
     supervisor->heard = true;
-    early_crash_rule_out(&supervisor->known, pid);
+    known_ranks_rule_out(&supervisor->known, pid);
 }
 
 /* The process waits until the connection is closed, here and in the worker that inherits it. */
@@ -157,11 +174,12 @@ static void take_crash(struct supervisor *supervisor, struct connection *connect
                        const struct received *notice)
 {
     struct supervised *rank = LIST_FIRST(&supervisor->ranks);
-    while (rank && (rank->pid != connection->pid || rank->gone))
+    while (rank && (rank->pid != connection->pid || rank->gone || rank->is_withdrawn))
         rank = LIST_NEXT(rank, link);
     send(connection->fd, "", 1, MSG_NOSIGNAL);
 
     struct worker early = {0};
+    bool is_exit = notice->notice.crash.record.cause == CRASH_EXIT;
     int64_t told_to_end = supervisor->child.told_to_end;
     bool is_aftermath = supervisor->ending.begun ||
                         (told_to_end && time_now(CLOCK_MONOTONIC) < told_to_end + AFTERMATH);
@@ -169,15 +187,17 @@ static void take_crash(struct supervisor *supervisor, struct connection *connect
         rank->death.flags |= DEATH_FAILED_LATER;
     if (is_aftermath)
         ; /* it has only lost its peers, or does as it was told */
-    else if (rank)
+    else if (rank && (rank->is_provisional || !is_exit))
         supervised_note_crash(rank, notice);
-    else
+    else if (!rank)
         early_crash_take(&early, connection->pid, notice, &supervisor->known,
                          supervisor->child.pid);
-    if (early.pid) {
+    if (early.pid)
         buffer_append(&supervisor->early_crashes, &early, sizeof(early));
-        early_crash_rule_out(&supervisor->known, connection->pid);
-    }
+    if (early.pid && is_exit) /* which the process above it may well outlive */
+        late_starts_drop(&supervisor->late_starts, connection->pid);
+    else if (early.pid)
+        known_ranks_rule_out(&supervisor->known, connection->pid);
     file_close(&connection->fd);
 }
 
@@ -206,7 +226,11 @@ static void take_notice(struct supervisor *supervisor, struct connection *connec
         take_crash(supervisor, connection, received);
     else if (notice->kind == NOTICE_BINARY)
         binaries_hold(&supervisor->binaries, &received->passed, notice->inode, received->text);
-    else if (!rank)
+    else if (notice->kind == NOTICE_STARTED)
+        late_starts_add(&supervisor->late_starts, connection->pid);
+    else if (notice->kind == NOTICE_NO_RANK)
+        late_starts_drop(&supervisor->late_starts, connection->pid);
+    else if (!rank || rank->is_withdrawn)
         return;
     else if (notice->kind == NOTICE_CLOSED)
         supervised_note_closed(rank, notice);
@@ -345,11 +369,17 @@ static int64_t work(struct supervisor *supervisor)
     }
     int64_t next = ending_work(&supervisor->ending, &supervisor->child, &supervisor->ranks);
     next = MIN(next, supervisor->look_at);
+    int64_t late = late_starts_work(&supervisor->late_starts, &supervisor->known, supervisor->child.pid);
+    next = MIN(next, late);
     reap_early_crashes(supervisor);
     watchdogs_reap(&supervisor->watchdogs);
     for (struct supervised *rank = LIST_FIRST(&supervisor->ranks), *later; rank; rank = later) {
         later = LIST_NEXT(rank, link);
+        if (rank->is_provisional && !rank->gone &&
+            late_starts_has_dropped(&supervisor->late_starts, rank->pid))
+            supervised_withdraw(rank);
         int64_t due = supervised_work(rank, &supervisor->child, &supervisor->ranks);
+        supervisor->heard |= rank->gone && !rank->is_withdrawn;
         next = MIN(next, due);
         if (rank->job_ended && !supervisor->ending.begun) {
             ending_begin(&supervisor->ending, LOOK_INTERVAL);

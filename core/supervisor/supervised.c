@@ -7,7 +7,9 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/proc.h"
+#include "host/provisional.h"
 #include "host/seal.h"
+#include "store/run_folder.h"
 #include "store/state.h"
 #include "supervisor/sampler_worker.h"
 
@@ -73,7 +75,8 @@ struct supervised *supervised_create(pid_t pid, struct received *opened, struct 
     }
     *rank = (struct supervised){
         .pid = pid,
-        .number = opened->notice.rank,
+        .is_provisional = opened->notice.opened.late_process,
+        .number = opened->notice.opened.rank,
         .run = opened->passed,
         .path = path,
         .binaries = binaries,
@@ -120,6 +123,13 @@ void supervised_destroy(struct supervised *rank)
     file_close(&rank->run);
     free(rank->path);
     free(rank);
+}
+
+void supervised_withdraw(struct supervised *rank)
+{
+    if (rank->reader.pid)
+        kill(rank->reader.pid, SIGKILL);
+    rank->is_withdrawn = true;
 }
 
 void supervised_want_stacks(struct supervised *rank, const struct notice *notice)
@@ -269,6 +279,22 @@ static void note_gone(struct supervised *rank, const struct child *child,
     worker_start(&rank->sealer, seal, rank, 0);
 }
 
+static int is_any_rank(int rank, void *unused)
+{
+    (void)rank, (void)unused;
+    return 1;
+}
+
+/* Its run goes with it, if nothing else is in that. */
+static int remove_provisional(void *context)
+{
+    const struct supervised *rank = context;
+    if (provisional_remove(rank->run, rank->number, rank->pid, true) &&
+        !run_folder_each_rank(rank->run, is_any_rank, NULL))
+        run_folder_remove(AT_FDCWD, rank->path, rank->run);
+    return 0;
+}
+
 int64_t supervised_work(struct supervised *rank, const struct child *child,
                         struct supervised_list *others)
 {
@@ -284,6 +310,13 @@ int64_t supervised_work(struct supervised *rank, const struct child *child,
     rank->stopped_stacks_taken |= status > 0 && status & STOPPED_STACKS_TAKEN;
     rank->job_ended |= status > 0 && status & STOPPED_JOB_ENDED;
 
+    if (rank->is_withdrawn) {
+        if (rank->disconnected_at && !rank->gone && !rank->reader.pid) {
+            rank->gone = true;
+            worker_start(&rank->sealer, remove_provisional, rank, 0);
+        }
+        return INT64_MAX;
+    }
     if (rank->disconnected_at && !rank->gone) {
         bool has_ended = is_child ? child->ended : proc_is_gone(rank->pid);
         if (has_ended && !child->death.forwarded && may_hear_of_signal(rank, child) &&
@@ -336,7 +369,7 @@ static int act_for_stopped_rank(void *context)
 
 void supervised_look(struct supervised *rank, int64_t interval)
 {
-    if (rank->disconnected_at)
+    if (rank->disconnected_at || rank->is_withdrawn)
         return;
     /* A kill of some other process, long before, must not be taken for this rank's. */
     if (!proc_fatal_signal(rank->pid))

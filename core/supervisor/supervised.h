@@ -21,6 +21,9 @@ struct supervised {
     char *path;
     struct binaries *binaries; /* shared by all ranks */
 
+    /* A provisional trace is withdrawn once the rank has its own, or the process proves none. */
+    bool is_provisional, is_withdrawn;
+
     struct worker reader;          /* takes its stacks, names its sites, or stores its crash */
     struct capture_request wanted; /* if `cause` is set, these stacks are yet to be taken */
     int64_t name_sites_at;
@@ -57,6 +60,9 @@ void supervised_destroy(struct supervised *rank);
 void supervised_start_backup(struct supervised *rank);
 
 void supervised_start_sampler(struct supervised *rank);
+
+/* Has a provisional trace removed as soon as its connection has ended. */
+void supervised_withdraw(struct supervised *rank);
 
 /* Each takes a notice of that kind. */
 void supervised_want_stacks(struct supervised *rank, const struct notice *notice);

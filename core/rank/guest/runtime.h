@@ -97,6 +97,15 @@ void rankfs_runtime_set_rendezvous(const char *address);
 /* For rankfs-run, which opens the trace of a rank that cannot: see process_describe_another. */
 void rankfs_runtime_describe_another(int pid);
 
+/*
+ * These two are for that other process, while it has yet to start its runtime. The first looks at
+ * it, `gap` after the last time, and returns for how long it has not computed. The second opens a
+ * provisional trace for it, which carries on from there, and which nothing closes.
+ */
+struct early_claim;
+int64_t rankfs_runtime_watch_early(int64_t gap, int64_t timeout);
+int rankfs_runtime_open_early(const struct early_claim *claim);
+
 /* Whether the process of mpirun's that started the rank has gone. It is safe in a handler. */
 bool rankfs_runtime_is_orphaned(void);
 

@@ -341,6 +341,17 @@ int rankfs_runtime_open(int rank, int size, const struct observer *observer)
     return open_for(OWNER_RUNTIME, observer, NULL, rank, size);
 }
 
+int rankfs_runtime_open_early(const struct early_claim *claim)
+{
+    struct launch launch;
+    int error = launch_read(&launch, NULL, -1, -1);
+    if (error || !launch.identity.id)
+        return error ?: -ENOENT;
+    launch.early = *claim;
+    lifetime_begin(STAGE_EARLY, 0);
+    return helper_start(&launch);
+}
+
 int rankfs_runtime_close(void)
 {
     return close_for(OWNER_RUNTIME);

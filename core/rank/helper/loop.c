@@ -249,6 +249,8 @@ int helper_loop_open(struct helper_loop *loop)
     loop->log.segment.fd = loop->relay.post_file.fd = loop->relay.host_file = -1;
     loop->watch =
         (struct watch){.trace = trace, .dumps.limit = cap.dumps, .snapshot_limit = cap.snapshot};
+    if (launch->early.pid)
+        loop->watch.progress = progress_of_early_start();
     clock_start(&loop->clock);
 
     int error = trace_claim(trace, launch);
@@ -261,7 +263,7 @@ int helper_loop_open(struct helper_loop *loop)
         rings_destroy(trace, false);
     if (error)
         trace_abandon(trace);
-    loop->watch.channel = notices_open(launch->notify, error ? NULL : trace);
+    loop->watch.channel = notices_open(launch, error ? NULL : trace);
     if (error)
         release(loop);
     else

@@ -41,6 +41,13 @@ struct launch_identity {
     uint64_t parent;    /* of this rank; others of the launch often have the same */
 };
 
+/* How rankfs-run claims a rank for a process that has yet to: see host/provisional.h. */
+struct early_claim {
+    pid_t pid; /* 0 if the claim is not such a one */
+    bool may_make_run;
+    int64_t least_run_age; /* it joins no younger run */
+};
+
 struct launch {
     char source[PATH_MAX];
     int rank;
@@ -52,6 +59,7 @@ struct launch {
     char spool_folder[sizeof(((struct identity *)0)->spool_folder)];
     char notify[PATH_MAX];
     bool is_attached; /* the rank has no trace, and rankfs-run watches it from outside */
+    struct early_claim early;
 };
 
 /* Takes the arguments of rankfs_open. Warns of what is wrong with them. */

@@ -7,6 +7,7 @@
 #include "base/proc.h"
 #include "base/text.h"
 #include "host/host.h"
+#include "host/provisional.h"
 #include "rank/launch/process.h"
 #include "store/run_folder.h"
 
@@ -30,6 +31,10 @@
 
 #define RANKS_SAMPLED 16
 
+/* For so long a rank waits to learn whether an empty state file is to be a provisional trace. */
+#define CLAIM_PATIENCE (8 * SECOND)
+#define CLAIM_INTERVAL (10 * MILLISECOND)
+
 struct run_name {
     char text[RUN_NAME_LIMIT + 24];
 };
@@ -41,6 +46,7 @@ struct membership_claim {
     int source;
     uint64_t last_number; /* of the runs with the launch's name; 0 if there is none */
     uint64_t last_order;  /* the greatest of those of them that were read */
+    bool has_found_run;   /* of this launch, whether or not it has a place */
 };
 
 static struct run_name name_run(const struct launch *launch, uint64_t number)
@@ -248,6 +254,32 @@ static bool run_is_stale(int run, const struct launch_identity *launch, int64_t 
     return has_ended(look, launch);
 }
 
+/* Whether the rank's place is worth trying again, as it had or may have a provisional trace. */
+static bool make_way(int run, const struct launch *launch)
+{
+    /* One that is sealed may be all that tells how an earlier launch ended. */
+    bool is_this_launch = launch->identity.id && !launch->identity.id_recurs;
+    struct state state;
+    int error = state_load(run, launch->rank, &state);
+    if (!error)
+        return provisional_remove(run, launch->rank, 0, is_this_launch);
+    if (error == -EAGAIN)
+        nanosleep(&(struct timespec){.tv_nsec = CLAIM_INTERVAL}, NULL);
+    return error == -EAGAIN || error == -ENOENT;
+}
+
+static int create_state(int run, const struct launch *launch, struct stat *status)
+{
+    bool may_displace = *launch->notify && launch->identity.id && !launch->early.pid;
+    int64_t deadline = time_now(CLOCK_MONOTONIC) + CLAIM_PATIENCE;
+    int fd;
+    do
+        fd = state_open(run, launch->rank, O_RDWR | O_CREAT | O_EXCL, status);
+    while (fd == -EEXIST && may_displace && time_now(CLOCK_MONOTONIC) < deadline &&
+           make_way(run, launch));
+    return fd;
+}
+
 /* Returns -EEXIST if the run has no place for this rank. */
 static int claim_rank(struct membership_claim *claim, const char *name)
 {
@@ -257,7 +289,7 @@ static int claim_rank(struct membership_claim *claim, const char *name)
     member->run = file_open(claim->source, name, O_RDONLY | O_DIRECTORY, NULL);
     if (member->run < 0)
         return member->run;
-    member->state = state_open(member->run, rank, O_RDWR | O_CREAT | O_EXCL, &status);
+    member->state = create_state(member->run, claim->launch, &status);
     int error = MIN(member->state, 0);
     /* The new file tells the time on the filesystem's own clock. */
     if (!error &&
@@ -285,6 +317,10 @@ static int join_numbered(struct membership_claim *claim, uint64_t number,
 {
     struct membership *member = claim->member;
     struct run_name name = name_run(claim->launch, number);
+    int64_t least_age = claim->launch->early.least_run_age;
+    claim->has_found_run = true;
+    if (least_age && time_now(CLOCK_REALTIME) - manifest->started < least_age)
+        return -EEXIST;
     if (!realpath(claim->launch->source, member->path))
         return -errno;
     size_t length = strlen(member->path);
@@ -339,14 +375,24 @@ static int let_lower_ranks_go_first(struct membership_claim *claim)
     return find_and_join_run(claim);
 }
 
+/* A place that is taken may be the process's own by now, so an early claim makes no second run. */
+static bool may_make_run(const struct membership_claim *claim)
+{
+    const struct early_claim *early = &claim->launch->early;
+    return !early->pid || (early->may_make_run && !claim->has_found_run);
+}
+
 int membership_claim(struct membership *member, const struct launch *launch, uint64_t random)
 {
     member->run = member->state = -1;
-    struct membership_claim claim = {member, launch, random, .source = open_source(launch->source)};
+    struct membership_claim claim = {member, launch, random, .source = -1};
+    claim.source = may_make_run(&claim)
+                       ? open_source(launch->source)
+                       : file_open(AT_FDCWD, launch->source, O_RDONLY | O_DIRECTORY, NULL);
     int error = claim.source < 0 ? claim.source : find_and_join_run(&claim);
-    if (error == -EEXIST)
+    if (error == -EEXIST && may_make_run(&claim))
         error = let_lower_ranks_go_first(&claim);
-    for (int tries = 0; error == -EEXIST && tries < CLAIM_TRIES; tries++) {
+    for (int tries = 0; error == -EEXIST && may_make_run(&claim) && tries < CLAIM_TRIES; tries++) {
         error = create_run(&claim, name_run(launch, ++claim.last_number).text);
         if (!error)
             error = join_run(&claim);

@@ -28,6 +28,11 @@ void process_describe_another(int pid)
         proc_read(&described_environment, pid, 0, "environ");
 }
 
+int process_described(void)
+{
+    return described_pid;
+}
+
 const char *process_variable(const char *name)
 {
     const char *value =

@@ -9,6 +9,9 @@
  */
 void process_describe_another(int pid);
 
+/* The process that is described, or 0 for this one. */
+int process_described(void);
+
 /* The variable's value, or NULL if it is unset or empty. */
 const char *process_variable(const char *name);
 

@@ -146,6 +146,19 @@ int rankfs_connect(const char *name)
     return channel;
 }
 
+bool connect_and_tell(enum notice_kind kind)
+{
+    pid_t supervisor;
+    int channel = channel_connect(channel_name, &supervisor);
+    if (channel < 0)
+        return false;
+    if (kind == NOTICE_STARTED)
+        allow_reading(supervisor);
+    channel_send(channel, &(struct notice){.kind = kind}, NULL, -1);
+    close(channel);
+    return true;
+}
+
 int connect_to_supervisor(void)
 {
     return connect_or_start(channel_name);

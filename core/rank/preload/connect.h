@@ -14,3 +14,6 @@ bool connect_prepare(void);
 
 /* As rankfs_connect, for any thread, with the name that the process started with. */
 int connect_to_supervisor(void);
+
+/* Sends a notice that has no fields. It starts no stand-in, and returns false if none listens. */
+bool connect_and_tell(enum notice_kind kind);

@@ -1,15 +1,15 @@
 /*
- * Learns where the program asks to exit. A return from main has no line, and does not come here.
+ * Learns where the program asks to exit. A return from main has no line.
  *
  * A rank's trace takes the news. A process that may be a rank, but has opened no trace yet, tells
- * rankfs-run instead if it fails.
+ * rankfs-run instead.
  */
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "protocol/exit_call.h"
 #include "rank/preload/next.h"
-#include "rank/preload/report.h"
+#include "rank/preload/start.h"
 
 DEFINE_NEXT(exit)
 DEFINE_NEXT(_exit)
@@ -28,11 +28,12 @@ void rankfs_listen_for_exit(exit_listener *new_listener)
 
 static void tell(struct exit_call call)
 {
-    if (listening != getpid())
-        return;
     int saved_errno = errno;
     call.status &= 0xff;
-    listener(&call);
+    if (listening == getpid())
+        listener(&call);
+    else
+        start_note_exit(&call);
     errno = saved_errno;
 }
 
@@ -47,7 +48,7 @@ static bool is_in_interpreter(const void *site)
 EXPORTED void exit(int status)
 {
     const void *site = __builtin_return_address(0);
-    if (listening && !is_in_interpreter(site))
+    if (!is_in_interpreter(site))
         tell((struct exit_call){status, site, .is_immediate = false});
     next_exit()(status);
     __builtin_unreachable();
@@ -75,8 +76,16 @@ void rankfs_report_exit(int status, const char *frames)
     tell((struct exit_call){status, .frames = frames});
 }
 
+static void note_return(int status, void *unused)
+{
+    (void)unused;
+    if (!listening)
+        tell((struct exit_call){.status = status});
+}
+
 __attribute__((constructor)) static void find_exits(void)
 {
+    on_exit(note_return, NULL);
     next_exit();
     next__exit();
 }

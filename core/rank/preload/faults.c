@@ -20,6 +20,7 @@
 #include "rank/preload/next.h"
 #include "rank/preload/report.h"
 #include "rank/preload/signal_stacks.h"
+#include "rank/preload/start.h"
 
 static const int fault_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 
@@ -192,6 +193,7 @@ __attribute__((constructor)) static void catch_faults(void)
             action_edit_begin(&edit, fault_signals[i]);
             action_edit_end(&edit, true);
         }
+        start_announce();
     }
     errno = saved_errno;
 }

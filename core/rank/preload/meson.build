@@ -10,6 +10,7 @@ preload_sources = files(
   'mpi_loader.c',
   'report.c',
   'signal_stacks.c',
+  'start.c',
   'timer_service.c',
 )
 # Its dlsym must end in a jump, however the rest is optimized.

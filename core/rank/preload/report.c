@@ -128,6 +128,11 @@ static const char *last_frames(const char *frames)
     return line_end ? line_end + 1 : NULL;
 }
 
+void report_early_exit(int status, const char *frames)
+{
+    report(&(struct failure){.cause = CRASH_EXIT, .code = status, .frames = last_frames(frames)});
+}
+
 static void add_frame(const char *file, uint32_t line, const char *function, void *frames)
 {
     buffer_printf(frames, "%u\t%s\t%s\n", line, file, function);

@@ -21,5 +21,8 @@ EXPORTED void rankfs_report_crash(enum crash_cause cause, int code, const char *
  */
 EXPORTED void rankfs_report_exception(const char *text, const char *frames);
 
+/* For a process that exits with `status` before it has opened a trace. `frames` may be NULL. */
+void report_early_exit(int status, const char *frames);
+
 /* `flags` are of enum crash_flag. */
 void report_signal(int number, unsigned flags, const mcontext_t *registers);

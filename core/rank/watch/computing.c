@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/proc.h"
+#include "rank/launch/process.h"
 #include "rank/watch/runtimes.h"
 
 /* The threads with which MPI, NCCL and Python keep watch take less than one part in this many. */
@@ -64,16 +65,24 @@ static int64_t from_timeval(struct timeval time)
 }
 
 /* A process that has ended counts in the sum of whoever has reaped it. */
-static int64_t children_time(void)
+static int64_t reaped_time(void)
 {
+    struct proc_stat stat;
+    if (process_described())
+        return proc_stat(process_described(), 0, &stat) ? 0 : stat.reaped_time;
     struct rusage reaped = {0};
     getrusage(RUSAGE_CHILDREN, &reaped);
-    int64_t time = from_timeval(reaped.ru_utime) + from_timeval(reaped.ru_stime);
-    if (waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT))
+    return from_timeval(reaped.ru_utime) + from_timeval(reaped.ru_stime);
+}
+
+static int64_t children_time(void)
+{
+    int64_t time = reaped_time();
+    if (!process_described() && waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT))
         return time; /* there are none */
 
     struct buffer pids = {0};
-    proc_list_descendants(&pids, PROC_SELF);
+    proc_list_descendants(&pids, process_described() ?: PROC_SELF);
     for (size_t i = 0; i < BUFFER_COUNT(&pids, pid_t); i++) {
         struct proc_stat stat;
         proc_stat(BUFFER_ITEMS(&pids, pid_t)[i], 0, &stat);
@@ -83,11 +92,23 @@ static int64_t children_time(void)
     return time;
 }
 
+/* Without the helper's, which calls this. */
+static int64_t own_time(void)
+{
+    clockid_t clock;
+    struct timespec used = {0};
+    if (!process_described())
+        return time_now(CLOCK_PROCESS_CPUTIME_ID) - time_now(CLOCK_THREAD_CPUTIME_ID);
+    if (!clock_getcpuclockid(process_described(), &clock))
+        clock_gettime(clock, &used);
+    return time_from_timespec(used);
+}
+
 /* The main thread's alone, since the helper writes too, and so may a monitor of the program's. */
 static uint64_t bytes_moved(void)
 {
     struct buffer text = {0};
-    pid_t pid = getpid();
+    pid_t pid = process_described() ?: getpid();
     proc_read(&text, pid, pid, "io");
     uint64_t bytes = 0;
     for (const char *line = buffer_string(&text); (line = strstr(line, "char: ")); line++)
@@ -116,7 +137,7 @@ void computing_update(struct computing *computing, const struct activity *activi
 
     bool with_children = timeout > 0 && computing->pause >= timeout / CHILDREN_DELAY_SHARE;
     int64_t children = with_children ? children_time() : 0;
-    int64_t own = time_now(CLOCK_PROCESS_CPUTIME_ID) - time_now(CLOCK_THREAD_CPUTIME_ID);
+    int64_t own = own_time();
     uint64_t bytes = activity->is_outside ? bytes_moved() : 0;
     if (computing->in_span) {
         int64_t used = MAX(own - computing->own_time - time_used_by_waiting(), 0);

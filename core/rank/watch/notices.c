@@ -5,17 +5,17 @@
 
 #pragma weak rankfs_connect
 
-int notices_open(const char *channel_name, const struct trace *trace)
+int notices_open(const struct launch *launch, const struct trace *trace)
 {
-    if (!trace) {
-        channel_tell(channel_name, NOTICE_NO_TRACE);
+    const char *name = launch->notify;
+    if (!trace && !launch->early.pid)
+        channel_tell(name, NOTICE_NO_TRACE);
+    if (!trace)
         return -1;
-    }
-    int channel =
-        rankfs_connect ? rankfs_connect(channel_name) : channel_connect(channel_name, &(pid_t){0});
+    int channel = rankfs_connect ? rankfs_connect(name) : channel_connect(name, &(pid_t){0});
     if (channel < 0)
         return -1;
-    struct notice notice = {.kind = NOTICE_OPENED, .rank = trace->state.header.rank};
+    struct notice notice = {.kind = NOTICE_OPENED, .opened = {launch->rank, launch->early.pid}};
     channel_send(channel, &notice, trace->path, trace->run);
     return channel;
 }

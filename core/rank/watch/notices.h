@@ -8,7 +8,7 @@
 #include "rank/log/trace.h"
 
 /* Says that `trace` is open, or with NULL that it could not be. Returns the channel, or -1. */
-int notices_open(const char *channel_name, const struct trace *trace);
+int notices_open(const struct launch *launch, const struct trace *trace);
 
 /* Says how the trace has ended, and closes the channel. */
 void notices_close(int *channel, enum writer_phase phase, int error);

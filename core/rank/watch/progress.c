@@ -1,5 +1,6 @@
 #include "rank/watch/progress.h"
 
+#include "rank/launch/process.h"
 #include "rank/watch/runtimes.h"
 
 /* A longer gap between looks means that the whole process was stopped, or that storage hung. */
@@ -42,4 +43,24 @@ void progress_prolong(struct progress *progress, int64_t gap)
     for (size_t i = 0; i < COUNT_OF(durations); i++)
         if (*durations[i])
             *durations[i] += gap;
+}
+
+static struct computing early;
+
+int64_t rankfs_runtime_watch_early(int64_t gap, int64_t timeout)
+{
+    computing_update(&early, &(struct activity){.is_outside = true}, NULL, gap, timeout);
+    return early.idle;
+}
+
+struct progress progress_of_early_start(void)
+{
+    int64_t age = process_age();
+    return (struct progress){
+        .since_progress = age,
+        .since_call = age,
+        .since_processor = early.idle,
+        .since_computing = early.idle,
+        .computing = early,
+    };
 }

@@ -23,3 +23,6 @@ void progress_update(struct progress *progress, const struct tick_scale *scale, 
 
 /* Adds `gap` to each duration that has begun, as if a look had found no change. */
 void progress_prolong(struct progress *progress, int64_t gap);
+
+/* For a provisional trace: what rankfs_runtime_watch_early has found of its process so far. */
+struct progress progress_of_early_start(void);

@@ -5,50 +5,10 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/proc.h"
 #include "host/seal.h"
 #include "rank/guest/runtime.h"
 #include "supervisor/crash/rank_crash.h"
 #include "supervisor/job_log.h"
-
-#define ANCESTORS_NOTED 8
-
-void early_crash_rule_out(struct known_ranks *known, pid_t pid)
-{
-    for (int depth = 0;
-         depth < ANCESTORS_NOTED && pid > 1 && pid != getpid() && !ranks_contain(&known->pids, pid);
-         depth++) {
-        ranks_add(&known->pids, pid);
-        pid = proc_parent(pid);
-    }
-}
-
-struct place_in_job {
-    int rank;
-    int size; /* 0 if no launcher gives one */
-};
-
-/* Has librankfs take this process for `pid`. */
-static struct place_in_job take_place_of(pid_t pid)
-{
-    rankfs_runtime_describe_another(pid);
-    struct place_in_job place;
-    return rankfs_runtime_launcher(&place.rank, &place.size) ? place : (struct place_in_job){0};
-}
-
-static bool has_loaded(pid_t pid, const char *library)
-{
-    struct buffer maps = {0};
-    proc_read(&maps, pid, 0, "maps");
-    bool found = strstr(buffer_string(&maps), library);
-    buffer_free(&maps);
-    return found;
-}
-
-static bool is_quiet(void)
-{
-    return !strcmp(getenv(QUIET_VARIABLE) ?: "", "1");
-}
 
 /* The trace is opened by a child, which then ends as a killed rank does. */
 static int open_and_abandon_trace(void)
@@ -68,23 +28,6 @@ static int open_and_abandon_trace(void)
     return run;
 }
 
-/* If `pid` is a rank, leaves an empty trace that is ready to be sealed, and returns its run. */
-static int make_trace(struct known_ranks *known, pid_t pid, pid_t program, int *number)
-{
-    if (ranks_contain(&known->pids, pid))
-        return -1;
-    struct place_in_job above = take_place_of(proc_parent(pid)), own = take_place_of(pid);
-    bool launched = pid == program || above.rank != own.rank || above.size != own.size;
-    bool is_rank =
-        has_loaded(pid, "/libmpi")
-            ? launched || !ranks_contain(&known->numbers, own.rank)
-            : launched && (!is_quiet() || (own.size > 1 && has_loaded(pid, "/libtorch")));
-    if (!own.size || !is_rank)
-        return -1;
-    *number = own.rank;
-    return open_and_abandon_trace();
-}
-
 struct early_report {
     pid_t pid;
     const struct received *notice;
@@ -92,11 +35,26 @@ struct early_report {
     pid_t program;
 };
 
+/* Any tool may exit with an error, and its script may well go on. */
+static bool is_rank(const struct early_report *report, const struct untraced_process *process)
+{
+    if (report->notice->notice.crash.record.cause == CRASH_EXIT)
+        return process->is_surely_rank;
+    if (process->has_mpi)
+        return process->is_launched || !ranks_contain(&report->known->numbers, process->place.rank);
+    return process->is_launched &&
+           (!untraced_is_quiet() || (process->place.size > 1 && process->has_torch));
+}
+
 static int store_early(void *context)
 {
     const struct early_report *report = context;
-    struct capture_request request = {.pid = report->pid};
-    request.run = make_trace(report->known, report->pid, report->program, &request.rank);
+    struct untraced_process process;
+    if (ranks_contain(&report->known->pids, report->pid) ||
+        !untraced_describe(&process, report->pid, report->program) || !is_rank(report, &process))
+        return 1;
+    struct capture_request request = {
+        .pid = report->pid, .run = open_and_abandon_trace(), .rank = process.place.rank};
     if (request.run < 0)
         return 1;
     struct crash crash = report->notice->notice.crash.record;
@@ -105,7 +63,7 @@ static int store_early(void *context)
     struct death death = {
         .time = crash.time,
         .signal = crash.signal,
-        .exit_code = crash.signal ? 0 : DEATH_STATUS_UNKNOWN,
+        .exit_code = crash.cause == CRASH_EXIT ? crash.code : crash.signal ? 0 : DEATH_STATUS_UNKNOWN,
     };
     seal_rank(request.run, request.rank, &death);
     rank_crash_take_stacks(request, report->notice);

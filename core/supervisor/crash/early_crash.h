@@ -9,18 +9,9 @@
  */
 #pragma once
 
-#include "base/ranks.h"
 #include "protocol/channel.h"
+#include "supervisor/untraced.h"
 #include "supervisor/worker.h"
-
-/* What the traces that were opened so far rule out. Start it zeroed. */
-struct known_ranks {
-    struct ranks numbers;
-    struct ranks pids;
-};
-
-/* Neither `pid` nor the launchers and scripts above it are to be given a trace. */
-void early_crash_rule_out(struct known_ranks *known, pid_t pid);
 
 /*
  * Takes a NOTICE_CRASH from a process that has opened no trace, as rank_crash_take does. The worker
