@@ -34,7 +34,7 @@ test('followers', executable('test_followers', 'test_followers.c', dependencies:
   suite: ['unit', 'threads'], timeout: 300)
 
 test('computing', executable('test_computing', 'test_computing.c',
-    '../../core/rank/watch/computing.c', dependencies: unit_support),
+    '../../core/rank/launch/process.c', '../../core/rank/watch/computing.c', dependencies: unit_support),
   suite: 'unit', timeout: 300)
 
 test('tracker', executable('test_tracker', 'test_tracker.c', tracker_sources,

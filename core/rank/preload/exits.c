@@ -9,6 +9,7 @@
 
 #include "protocol/exit_call.h"
 #include "rank/preload/next.h"
+#include "rank/preload/origin.h"
 #include "rank/preload/start.h"
 
 DEFINE_NEXT(exit)

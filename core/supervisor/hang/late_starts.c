@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/proc.h"
+#include "protocol/channel.h"
 #include "rank/guest/runtime.h"
 
 /* Most programs open their trace within one part in this many of the timeout, with no worker. */

@@ -1,9 +1,16 @@
 #include "diagnosis/inputs/rankfs/endings.h"
 
 #include <signal.h>
+#include <stdio.h>
+
+#include "base/task.h"
+#include "formats/native/native.h"
 
 /* What Python makes of the SIGINT with which a user or a launcher ends a job. */
 #define INTERRUPT "KeyboardInterrupt"
+
+/* A sampler that is killed loses its last few seconds. One that stopped earlier says nothing. */
+#define OLDEST_LAST_SAMPLE (10 * SECOND)
 
 static const struct job_site *read_site(const struct ending_records *records, uint32_t row)
 {
@@ -149,4 +156,33 @@ void endings_read(struct job *job, struct job_member *member, const struct endin
         .requests = read_unfreed(job, records, &runtime->requests),
     };
     read_failure(job, member, records);
+}
+
+static int take_last_sample(struct rank_samples *samples, void *context)
+{
+    struct job *job = context;
+    const struct resources *resources = samples_resources(samples);
+    const struct sampled_place *row = samples_place(samples, resources->last_place);
+    const struct job_member *member = job_member(job, resources->rank);
+    if (!row || member->state != RANK_DEAD ||
+        time_between(resources->last_time, member->heartbeat) > (double)OLDEST_LAST_SAMPLE)
+        return task_check();
+    const char *site = snapshot_text(&samples->summary, row->site);
+    const char *function = snapshot_text(&samples->summary, row->function);
+    struct place place = {.is_users = row->is_users};
+    snprintf(place.site, sizeof(place.site), "%s", *site ? site : function);
+    snprintf(place.function, sizeof(place.function), "%s", *site ? function : "");
+    job_member_at(job, job_index(job, member))->ending.last_sample = job_site(job, &place);
+    return task_check();
+}
+
+/* Samples that cannot be read are like none. */
+int endings_read_last_samples(struct job *job)
+{
+    bool some_died = false;
+    for (size_t i = 0; i < job_member_count(job); i++)
+        some_died |= job_member_at(job, i)->state == RANK_DEAD;
+    if (some_died)
+        native_samples(job->run, SAMPLES_SUMMARY, take_last_sample, job);
+    return task_check();
 }

@@ -19,3 +19,6 @@ struct ending_records {
 
 /* The member's state, runtime and phase must be set. */
 void endings_read(struct job *job, struct job_member *member, const struct ending_records *records);
+
+/* Once all members have been added: gives each dead one the place of its last sample. */
+int endings_read_last_samples(struct job *job);

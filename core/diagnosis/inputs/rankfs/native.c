@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "base/task.h"
 #include "diagnosis/inputs/inputs.h"
+#include "diagnosis/inputs/rankfs/endings.h"
 #include "diagnosis/inputs/rankfs/snapshots.h"
 #include "diagnosis/inputs/rankfs/time_uses.h"
 #include "diagnosis/inputs/runtimes.h"
@@ -198,5 +199,5 @@ int native_read(struct job *job, struct run *run)
         job->read_uses = native_read_time_uses;
     snapshot_reader_close(&reader);
     buffer_free(&list);
-    return error;
+    return error ?: endings_read_last_samples(job);
 }
