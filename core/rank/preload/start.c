@@ -10,20 +10,18 @@
 
 static _Atomic pid_t announced; /* this process, and not a child of a fork; or 0 */
 
-/* rankfs-run reads the rest. A batch script has SLURM_PROCID too, but is in no step. */
-static bool has_launcher(void)
+/* Every launcher but srun sets a variable whose name ends in RANK. rankfs-run reads the rest. */
+static bool may_have_launcher(void)
 {
-    static const char *const names[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK",
-                                        "SLURM_STEP_NUM_TASKS"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (getenv(names[i]))
+    for (char **entry = environ; entry && *entry; entry++)
+        if (memmem(*entry, strcspn(*entry, "=") + 1, "RANK=", strlen("RANK=")))
             return true;
-    return false;
+    return getenv("SLURM_STEP_NUM_TASKS");
 }
 
 void start_announce(void)
 {
-    if (has_launcher() && connect_and_tell(NOTICE_STARTED))
+    if (may_have_launcher() && connect_and_tell(NOTICE_STARTED))
         announced = getpid();
 }
 

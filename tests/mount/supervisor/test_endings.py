@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import signal
 from pathlib import Path
 
@@ -12,6 +13,20 @@ from supervised_jobs import marked_site, setups, slow
 from verdicts import TIMEOUT_OPTION, told_verdicts, verdict
 
 FINALIZE = site_matching(SOURCES / "endings.c", r"MPI_Finalize\(")
+ENDED = {"dead", "complete"}  # Open MPI's MPI_Finalize returns once mpirun has gone
+
+# Atoms that fly through walls which do not wrap around.
+LOST_ATOMS = """
+boundary f f f
+lattice fcc 0.8442
+region box block 0 4 0 4 0 4
+create_box 1 box
+create_atoms 1 box
+mass 1 1.0
+velocity all create 3.0 1
+fix 1 all nve
+run 200
+"""
 
 
 def await_text(view, expected, *phrases):
@@ -46,7 +61,7 @@ EXITS = {  # the program with its arguments, the verdict with its suspects, and 
     "quick_exit": (["lifetimes", "quick_exit"], "crashed", [1], "6 without MPI_Finalize at", "quick_exit"),
     "quick_end": (["lifetimes", "quick_end", "3"], "failed", [1], "with status 3 at", "quick_end"),
     "late_call": (["lifetimes", "late_call"], "failed", [1], "with status 1 at", "late_call"),
-    "early_call": (["lifetimes", "early_call"], "crashed", [1], "fatal error at", "early_call"),
+    "early_call": (["lifetimes", "early_call"], "crashed", [1], "with status 1 at", "early_call"),
     "early_exit": (["lifetimes", "early_exit"], "crashed", [1], "with status 4 at", "early_exit"),
 }
 
@@ -59,6 +74,23 @@ def test_an_exit_has_its_line(mpi, once, case, source):
     assert verdict(Cat(source)) == (name, None, suspects)
     assert ("before MPI_Init" in Cat(source).text("diagnosis")) == case.startswith("early")
     assert len(runs(source)) == 1
+
+
+@slow
+def test_a_return_from_main_before_mpi_init_has_its_status(source):
+    OPEN_MPI.run(source, 2, "lifetimes", "early_return", check=False)
+    await_text(Cat(source), ("crashed", None, [1]), "exited with status 7, before MPI_Init")
+
+
+@slow
+def test_lammps_that_loses_atoms_has_failed(source, tmp_path):
+    OPEN_MPI.require("lmp")
+    (tmp_path / "script").write_text(LOST_ATOMS)
+    command = Path(shutil.which("lmp")), "-log", "none", "-in", "script"
+    result = OPEN_MPI.run(source, 2, *command, check=False, cwd=tmp_path)
+    assert result.returncode == 1 and "ERROR: Lost atoms" in result.stdout
+    wait_for(lambda: verdict(Cat(source))[0] == "failed")
+    assert "exited with status 1 at " in Cat(source).text("diagnosis").splitlines()[0]
 
 
 def test_fortran_s_stop_has_its_line(source):
@@ -115,6 +147,14 @@ def test_abort_after_ends_a_hang_outside_mpi(mpi, once, case, source):
     result = mpi.run(source, 2, program, case, once=once, options=["--abort-after", "1"], check=False)
     assert result.returncode != 0 and site_of(f"{program}.c", case) in result.stderr
     await_text(Cat(source), expected, "ended by --abort-after", site_of(f"{program}.c", case), when)
+
+
+@slow
+def test_a_loop_before_mpi_init_is_spared_until_the_longer_limit(source):
+    options = ["--abort-after", "1", "--abort-busy-after", "4"]
+    MPICH.run(source, 2, "lifetimes", "early_spin", options=options, check=False)
+    phrase = f"running at {site_of('lifetimes.c', 'early_spin')}"
+    await_text(Cat(source), ("waiting", None, [1]), "ended by --abort-busy-after", phrase)
 
 
 @pytest.mark.parametrize("case", ["long_set_up", "long_write"])
@@ -215,13 +255,20 @@ def test_a_deadlock_holds_when_its_launcher_is_killed_first(mpi, once, case, sou
         pids = descendants(job.process.pid)
         names = {Path(f"/proc/{pid}/comm").read_text().strip(): pid for pid in [job.process.pid, *pids]}
         os.kill(names["hydra_pmi_proxy" if mpi is MPICH else "mpirun.openmpi"], signal.SIGKILL)
-        wait_for(lambda: "dead" in view.states())
+        wait_for(lambda: ENDED & set(view.states()))
         assert verdict(view) == expected, view.text("diagnosis")
         for pid in pids:
             if not is_gone(pid):
                 os.kill(pid, signal.SIGKILL)
-    wait_for(lambda: view.states() == ["dead"] * 2)
+    wait_for(lambda: ENDED >= set(view.states()))
     assert (verdict(view), len(runs(source))) == (expected, 1), view.text("diagnosis")
+
+
+@slow
+def test_running_out_of_requests_gives_the_line_that_made_them(source):
+    MPICH.run(source, 1, "lifetimes", "all_requests", check=False)
+    phrase = f" requests with MPI_Irecv at {site_of('lifetimes.c', 'all_requests')}"
+    await_text(Cat(source), ("crashed", None, [0]), phrase)
 
 
 def test_running_out_of_communicators_gives_the_line_that_made_them(source):

@@ -45,6 +45,8 @@ static void before_start(char **argv, int rank)
 {
     if (CASE("all_early"))
         pause(); /* all_early */
+    for (volatile long turns = 0; CASE("early_spin") && rank == 1; turns++) /* early_spin */
+        continue;
     if (CASE("long_set_up") && rank == 1)
         write_slowly();
     if (CASE("tool")) {
@@ -92,6 +94,8 @@ static void at_work(char **argv, int rank)
         MPI_Recv_init(&value, 1, MPI_INT, 0, 0, WORLD, &request); /* lost_requests */
     if (CASE("lost_requests") && rank == 1)
         MPI_Send(&value, 1, MPI_INT, 99, 0, WORLD);
+    for (MPI_Request request; CASE("all_requests");)
+        MPI_Irecv(&value, 1, MPI_INT, 0, 0, WORLD, &request); /* all_requests */
     if (CASE("aborts_when_told") && signal(SIGTERM, abort_job) != SIG_ERR)
         MPI_Recv(&value, 1, MPI_INT, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
 }
@@ -100,14 +104,14 @@ int main(int argc, char **argv)
 {
     int rank = launched_as();
     before_start(argv, rank);
+    if (CASE("early_return") && rank == 1)
+        return 7;
     MPI_Init(&argc, &argv);
     MPI_Barrier(WORLD);
     at_work(argv, rank);
     MPI_Barrier(WORLD);
     MPI_Finalize(); /* finalize */
 
-    if (CASE("all_fail"))
-        give_up(1);
     if (CASE("quick_end"))
         _exit(rank == 1 ? atoi(argv[2]) : 0); /* quick_end */
     if (CASE("runs_another"))
