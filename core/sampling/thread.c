@@ -242,7 +242,9 @@ static enum sample_state state_of_sleeper(const struct sampled_thread *thread, i
     struct proc_stat stat;
     if (system_call >= 0)
         return SAMPLE_BLOCKED;
-    proc_stat(thread->home->inspection.process.pid, thread->view.thread.tid, &stat);
+    if (proc_stat(thread->home->inspection.process.pid, thread->view.thread.tid, &stat) ||
+        !stat.address_space)
+        return 0; /* it is ending, and has no stack any more */
     return stat.state == 'T' || stat.state == 't' ? SAMPLE_STOPPED : SAMPLE_PAGING;
 }
 

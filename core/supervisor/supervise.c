@@ -131,7 +131,8 @@ static int64_t ending_work(struct job_ending *ending, struct child *child,
     return ending->signal_at;
 }
 
-/* The rank's own trace has taken the place of any provisional one, whichever process that is for. */
+/* The rank's own trace has taken the place of any provisional one, whichever process that is for.
+ */
 static void note_own_trace(struct supervisor *supervisor, pid_t pid, const struct received *opened)
 {
     supervisor->heard = true;
@@ -369,7 +370,8 @@ static int64_t work(struct supervisor *supervisor)
     }
     int64_t next = ending_work(&supervisor->ending, &supervisor->child, &supervisor->ranks);
     next = MIN(next, supervisor->look_at);
-    int64_t late = late_starts_work(&supervisor->late_starts, &supervisor->known, supervisor->child.pid);
+    int64_t late =
+        late_starts_work(&supervisor->late_starts, &supervisor->known, supervisor->child.pid);
     next = MIN(next, late);
     reap_early_crashes(supervisor);
     watchdogs_reap(&supervisor->watchdogs);

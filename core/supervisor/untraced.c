@@ -34,7 +34,8 @@ static struct loaded_runtimes find_runtimes(pid_t pid)
     struct buffer maps = {0};
     proc_read(&maps, pid, 0, "maps");
     struct loaded_runtimes found = {strstr(buffer_string(&maps), MPI_LIBRARY),
-                                    strstr(buffer_string(&maps), TORCH_LIBRARY), strstr(buffer_string(&maps), "/librankfs-preload")};
+                                    strstr(buffer_string(&maps), TORCH_LIBRARY),
+                                    strstr(buffer_string(&maps), "/librankfs-preload")};
     buffer_free(&maps);
     return found;
 }
@@ -87,7 +88,7 @@ bool untraced_describe(struct untraced_process *process, pid_t pid, pid_t progra
     process->may_be_rank = loaded.preload && (loaded.mpi || loaded.torch ||
                                               (process->is_launched && !is_above_runtime(pid)));
 
-    /* torchrun is itself a task with PyTorch, which may bring MPI. A batch script is no launcher. */
+    /* torchrun itself may be a task, with PyTorch and its MPI. A batch script is no launcher. */
     bool is_for_mpi = place->launcher > SCRIPT && place->launcher != SLURM_JOB;
     process->is_surely_rank = process->is_launched && (loaded.torch ? place->launcher == TORCHRUN
                                                                     : loaded.mpi && is_for_mpi);

@@ -39,7 +39,7 @@ watches such ranks until each has beaten, for six seconds at most.
 
 *--check*
 	After printing, exit with 3 if the run's verdict is *deadlock*, *waiting*,
-	*stuck* or *crashed*. _PATH_ may then be left out.
+	*stuck*, *crashed* or *failed*. _PATH_ may then be left out.
 
 *--set* _NAME_=_VALUE_
 	Before printing, write _VALUE_ to _control/NAME_. It may be repeated, and _PATH_ may
@@ -52,7 +52,7 @@ watches such ranks until each has beaten, for six seconds at most.
 # EXIT STATUS
 
 0 if every _PATH_ was printed whole, 1 if one was not, 2 for wrong usage or a bad setting, and 3 if
-*--check* finds that the job hung or crashed.
+*--check* finds that the job hung, crashed or failed.
 
 # EXAMPLES
 

@@ -13,7 +13,9 @@ rankfs-diagnosis - the verdicts of rankfs, and their rules
 	The ranks at fault, sorted.
 
 *ended_by*
-	*abort-after* or *abort-busy-after*. It is there only if that limit ended the job.
+	*abort-after* or *abort-busy-after* if that limit ended the job. *slurm* if Slurm
+	did, at a time limit or by scancel, and *signal* if another process outside the
+	ranks did. With those two, *signal* has the number. Otherwise the keys are absent.
 
 *waits*
 	One for each thread that waits, with *rank*, *call*, *site* and *on*, the
@@ -21,7 +23,7 @@ rankfs-diagnosis - the verdicts of rankfs, and their rules
 
 *places*
 	Where the lowest 32 suspects are. Each has *rank*, *state* (*running*,
-	*blocked*, *stopped* or *crashed*), *doing*, *site*, *function* and up to three
+	*blocked*, *stopped*, *crashed* or *exited*), *doing*, *site*, *function* and up to three
 	*callers*, the nearest first. What is not known is null.
 
 *findings*
@@ -49,7 +51,8 @@ rankfs-diagnosis - the verdicts of rankfs, and their rules
 
 *stuck*
 	No rank waits for another, and for the progress timeout none has made a call or
-	computed. A job that *rankfs-run* ended is at least *stuck*.
+	computed. That includes ranks before MPI_Init and after MPI_Finalize. A job that
+	*rankfs-run* ended is at least *stuck*.
 
 *crashed*
 	The suspect failed first. A fault, an abort or an exit without MPI_Finalize
@@ -57,7 +60,13 @@ rankfs-diagnosis - the verdicts of rankfs, and their rules
 	host, so ranks that fail alike on two hosts are both suspects. A deadlock keeps
 	its verdict however the job ends, but a stall keeps it only if no rank fails by
 	itself. Lack of memory is given if the kernel killed a process of the rank's
-	control group in the 2 seconds before its death.
+	control group in the 2 seconds before its death. A failure is no crash if the
+	rank's launcher has gone, or in the 30 seconds after SIGHUP, SIGINT, SIGQUIT or
+	SIGTERM has reached its *rankfs-run*.
+
+*failed*
+	The suspects finished, and then exited with a status other than 0. No rank had
+	crashed before, though the launcher may have killed some afterwards.
 
 *straggler*
 	The suspects keep the others waiting, as set out below. The cause is that of the
@@ -68,13 +77,16 @@ rankfs-diagnosis - the verdicts of rankfs, and their rules
 	second. It gives the cause, and there are no suspects.
 
 *ok*, *unknown*
-	None of these was found, or the data cannot tell. There are no suspects.
+	None of these was found, or the data cannot tell. There are no suspects. A job that
+	a signal ended while no rank waited is *unknown*, and so is one that got past
+	collectives which do not agree.
 
 A thread _polls_ while it makes empty tests or probes at most 100 ms apart, or 10
 seconds apart if it only sleeps between them, or keeps rereading a few words of a
 window. A rank _computes_ while its threads and the processes below it use over
 about 2% of a processor. Threads that wait in a call, MPI's own threads, and a rank
-with an operation pending on a GPU do not count.
+with an operation pending on a GPU do not count. Before MPI_Init and after MPI_Finalize,
+the main thread's reading and writing counts too.
 
 A rank tracks 1,048,576 requests, 65,536 communicators, and 32,768 combinations of
 communicator, peer and tag. Beyond that it is never called deadlocked.
@@ -98,6 +110,13 @@ Where several apply, *cause* is the first, and the suspects are those of all.
 
 *cycle*
 	The suspects wait for one another.
+
+The text adds a collective that _only one rank made_, if that rank is alone at its site and
+no further there than the others, and they have no like call at a site of their own. At
+most 8 such ranks are compared with the lowest 1,024.
+
+For a rank that crashed or failed, it adds the site with the most communicators, windows or files
+that were never freed, from 200 on, and the one with the most requests, from 10,000 on.
 
 # STRAGGLERS
 

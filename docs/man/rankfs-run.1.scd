@@ -117,6 +117,24 @@ is suspended does not count. A rank that is stopped, dead or cut off counts as m
 no progress, and if it is on another host the job may last for twice the limit. With
 *librankfs*(3) alone, each event counts as a call.
 
+# BEFORE AND AFTER MPI
+
+A trace opens at MPI_Init or init_process_group, and stays open until the process exits.
+After MPI_Finalize it records no events, but its stacks, its exit and the limits are as before.
+
+A process that crashes before that gets an empty trace. So does one that exits with an error,
+if its launcher started it directly and it has loaded MPI, or under torchrun PyTorch.
+
+For one that is late, *rankfs-run* keeps a _provisional_ trace, with stacks but no events. The
+rank's own trace replaces it, and it is removed if the process exits well without one. It begins:
+
+- once other ranks are in the run, and they have been so or the process has been idle for half
+  the progress timeout. A busy process is given 3 seconds at least, unless a limit is set.
+- with no other rank, once a process such as above has been idle for half the timeout, or has
+  lived for the timeout and a minute, or for half of *--abort-busy-after*. *--quiet* turns this off.
+
+These times come from the flags and variables, and not from the _control/_ files.
+
 # RANKS AND RUNS
 
 The innermost launcher gives the rank, the job's size and the run's name:

@@ -208,6 +208,8 @@ static const struct job_site *find_site(struct job *job, const struct job_member
         return failure->site;
     if (!failure && member->exited && member->ending.exit_site)
         return member->ending.exit_site;
+    if (failure && failure->kind == FAILURE_EXIT && !place->is_users)
+        *place = (struct place){0}; /* it has returned from main */
     return job_site(job, place);
 }
 

@@ -34,7 +34,9 @@ int trace_claim(struct trace *trace, const struct launch *launch)
         .fd = -1,
         .lock_holder = -1,
         .state.header = {.kind = FILE_STATE, .rank = launch->rank},
-        .state.identity = {.host_id = host.id, .pid = launch->early.pid ?: getpid(), .boot = host.boot},
+        .state.identity = {.host_id = host.id,
+                           .pid = launch->early.pid ?: getpid(),
+                           .boot = host.boot},
     };
     memcpy(trace->state.identity.host, host.name, sizeof(host.name));
     if (getrandom(&trace->state.header.trace, sizeof(uint64_t), 0) < 0)

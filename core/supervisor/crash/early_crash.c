@@ -63,7 +63,9 @@ static int store_early(void *context)
     struct death death = {
         .time = crash.time,
         .signal = crash.signal,
-        .exit_code = crash.cause == CRASH_EXIT ? crash.code : crash.signal ? 0 : DEATH_STATUS_UNKNOWN,
+        .exit_code = crash.cause == CRASH_EXIT ? crash.code
+                     : crash.signal            ? 0
+                                               : DEATH_STATUS_UNKNOWN,
     };
     seal_rank(request.run, request.rank, &death);
     rank_crash_take_stacks(request, report->notice);

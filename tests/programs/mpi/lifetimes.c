@@ -45,6 +45,7 @@ static void before_start(char **argv, int rank)
 {
     if (CASE("all_early"))
         pause(); /* all_early */
+
     for (volatile long turns = 0; CASE("early_spin") && rank == 1; turns++) /* early_spin */
         continue;
     if (CASE("long_set_up") && rank == 1)
