@@ -80,6 +80,8 @@ static enum unwind_end unwind_view(struct inspection *inspection, struct thread_
         end = frame_search_continue(&inspection->process, registers, &view->native_frames);
     view->cut = python_whole ? reasons[end] : too_deep;
     python_anchor_frames(&inspection->python, &view->python_frames, &view->native_frames);
+    if (inspection->observe)
+        inspection->observe(inspection->observer, &inspection->process, view);
     inspection->process.stack.size = 0;
     return end;
 }
@@ -138,12 +140,20 @@ const char *inspection_ask(struct inspection *inspection, struct thread_view *vi
     return refusal;
 }
 
+bool inspection_ask_on_waking(struct inspection *inspection, struct thread_view *view, size_t slot)
+{
+    view->state = STACK_RUNNING;
+    glance_at_python(inspection, view);
+    return sampler_ask_on_waking(&inspection->sampler, slot, &view->thread);
+}
+
 bool inspection_collect(struct inspection *inspection, struct thread_view *view, size_t slot)
 {
     struct registers registers;
+    bool has_python = inspection->sampler.slots[slot].is_armed;
     if (!sampler_take(&inspection->sampler, slot, &registers))
         return false;
-    if (inspection->sampler.slots[slot].request.tid)
+    if (!has_python || inspection->sampler.slots[slot].request.tid)
         glance_at_python(inspection, view);
     unwind_view(inspection, view, &registers, true);
     return true;

@@ -49,6 +49,10 @@ struct inspection {
     struct python python;
     struct sampler sampler;
 
+    /* Optional: it is given each view that has native frames, while the stack's copy lasts. */
+    void (*observe)(void *observer, const struct process *process, const struct thread_view *view);
+    void *observer;
+
     /* What the last look found. Its frames' modules last until the close. */
     struct buffer views; /* of struct thread_view, the main thread first */
     const char *missing; /* why there are no threads, or not all of them; or NULL */
@@ -78,6 +82,9 @@ int inspection_view_sleeper(struct inspection *inspection, struct thread_view *v
  * none; the view then has Python's frames alone.
  */
 const char *inspection_ask(struct inspection *inspection, struct thread_view *view, size_t slot);
+
+/* The same for one that sleeps, as sampler_ask_on_waking says. Returns whether it is asked. */
+bool inspection_ask_on_waking(struct inspection *inspection, struct thread_view *view, size_t slot);
 
 /* If the sample has come, finishes the view with it. */
 bool inspection_collect(struct inspection *inspection, struct thread_view *view, size_t slot);

@@ -14,6 +14,7 @@ enum {
     REGISTER_RETURN = 16,
     REGISTER_COUNT = 17
 };
+#define MACHINE_KEPT_REGISTERS 0xf048    /* those that a call preserves: rbx, rbp, r12 to r15 */
 #define MACHINE_EVENT_REGISTERS 0xff01ff /* perf's bits for rax to rip, and r8 to r15 */
 #define MACHINE_EVENT_REGISTER_COUNT 17
 #elif defined(__aarch64__)
@@ -23,6 +24,7 @@ enum {
     REGISTER_STACK = 31,
     REGISTER_COUNT = 32
 };
+#define MACHINE_KEPT_REGISTERS 0x3ff80000   /* x19 to x29 */
 #define MACHINE_EVENT_REGISTERS 0x1ffffffff /* perf's bits for x0 to x30, sp and pc */
 #define MACHINE_EVENT_REGISTER_COUNT 33
 #else

@@ -9,8 +9,10 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "inspect/stopper.h"
 
 #define EVENT_PERIOD (MILLISECOND / 10)
+#define WAKING_PERIOD (MILLISECOND / 100)
 
 /* Room for one sample. Rings count against a limit on locked memory that other profilers share. */
 #define RING_SIZE (64 << 10)
@@ -46,13 +48,13 @@ static void close_event(struct sampler_slot *slot)
 }
 
 /* A sample inside the kernel has the registers with which the thread entered, but needs rights. */
-static bool open_event(struct sampler_slot *slot, bool user_only)
+static bool open_event(struct sampler_slot *slot, bool user_only, uint64_t period)
 {
     struct perf_event_attr attributes = {
         .size = sizeof(attributes),
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_TASK_CLOCK,
-        .sample_period = EVENT_PERIOD,
+        .sample_period = period,
         .sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .sample_regs_user = MACHINE_EVENT_REGISTERS,
         .sample_stack_user = TIMER_SAMPLE_STACK_SIZE,
@@ -66,6 +68,7 @@ static bool open_event(struct sampler_slot *slot, bool user_only)
     slot->is_user_only = user_only;
     slot->event = (int)syscall(SYS_perf_event_open, &attributes, slot->thread.tid, -1, -1,
                                PERF_FLAG_FD_CLOEXEC);
+    slot->is_forbidden = slot->event < 0 && errno != EMFILE && errno != ENFILE && errno != ENOMEM;
     void *ring = slot->event < 0 ? MAP_FAILED
                                  : mmap(NULL, ring_mapping_size(), PROT_READ | PROT_WRITE,
                                         MAP_SHARED, slot->event, 0);
@@ -86,6 +89,14 @@ static uint64_t ring_head(const struct perf_event_mmap_page *ring)
 static void ring_release(struct perf_event_mmap_page *ring, uint64_t tail)
 {
     __atomic_store_n(&ring->data_tail, tail, __ATOMIC_RELEASE);
+}
+
+/* It turns itself off after one sample. */
+static void arm_event(struct sampler_slot *slot)
+{
+    slot->is_armed = true;
+    ring_release(slot->ring, ring_head(slot->ring));
+    ioctl(slot->event, PERF_EVENT_IOC_REFRESH, 1);
 }
 
 static void ring_copy(const struct perf_event_mmap_page *ring, uint64_t at, void *to, size_t size)
@@ -233,7 +244,8 @@ const char *sampler_ask(struct sampler *sampler, size_t number, const struct pro
     slot->thread = *thread;
     slot->asked_at = time_now(CLOCK_MONOTONIC);
     slot->running = slot->request.tid = 0;
-    bool has_event = slot->ring || open_event(slot, false) || open_event(slot, true);
+    bool has_event =
+        slot->ring || open_event(slot, false, EVENT_PERIOD) || open_event(slot, true, EVENT_PERIOD);
     slot->timed_kernel = (!has_event || slot->is_user_only) && is_often_in_kernel(thread) &&
                          may_time_kernel(sampler->process);
     const char *refusal =
@@ -241,13 +253,27 @@ const char *sampler_ask(struct sampler *sampler, size_t number, const struct pro
     if (has_event && (refusal || !slot->timed_kernel)) {
         slot->timed_kernel = false;
         slot->request.tid = 0;
-        slot->is_armed = true;
-        ring_release(slot->ring, ring_head(slot->ring));
-        ioctl(slot->event, PERF_EVENT_IOC_REFRESH, 1); /* it turns itself off after one sample */
+        arm_event(slot);
         refusal = NULL;
+    }
+    if (refusal && slot->is_forbidden && stopper_is_enabled()) {
+        refusal = stopper_check(sampler->process, thread->tid);
+        slot->by_stop = !refusal;
     }
     slot->asked = !refusal;
     return refusal;
+}
+
+bool sampler_ask_on_waking(struct sampler *sampler, size_t number,
+                           const struct process_thread *thread)
+{
+    struct sampler_slot *slot = &sampler->slots[number];
+    close_event(slot);
+    *slot = (struct sampler_slot){.thread = *thread, .timed_kernel = true};
+    slot->asked = open_event(slot, true, WAKING_PERIOD);
+    if (slot->asked)
+        arm_event(slot);
+    return slot->asked;
 }
 
 void sampler_wait(struct sampler *sampler)
@@ -264,7 +290,10 @@ bool sampler_take(struct sampler *sampler, size_t number, struct registers *regi
     struct sampler_slot *slot = &sampler->slots[number];
     bool by_event = slot->is_armed && take_event(sampler->process, slot, registers);
     slot->is_armed &= !by_event;
-    if (by_event || (slot->request.tid && take_timer(sampler, slot, registers))) {
+    bool by_stop = slot->by_stop && stopper_take(sampler->process, slot->thread.tid, registers);
+    if (by_stop)
+        slot->answered_at = time_now(CLOCK_MONOTONIC);
+    if (by_event || by_stop || (slot->request.tid && take_timer(sampler, slot, registers))) {
         sampler_cancel(sampler, number);
         return true;
     }
@@ -278,6 +307,8 @@ bool sampler_take(struct sampler *sampler, size_t number, struct registers *regi
 
 const char *sampler_explain_silence(const struct sampler *sampler, size_t number)
 {
+    if (sampler->slots[number].by_stop)
+        return "perf events are forbidden here, and a stop was not safe";
     return sampler->slots[number].timed_kernel ? "the thread is busy in the kernel"
                                                : "the thread got no processor while rankfs looked";
 }
@@ -288,7 +319,7 @@ void sampler_cancel(struct sampler *sampler, size_t number)
     struct sampler_slot *slot = &sampler->slots[number];
     if (slot->is_armed)
         close_event(slot);
-    slot->asked = slot->is_armed = false;
+    slot->asked = slot->is_armed = slot->by_stop = false;
 }
 
 void sampler_open(struct sampler *sampler, struct process *process)

@@ -4,7 +4,8 @@
  * ptrace cannot do that. /proc calls a thread running that is busy inside a system call, a stop
  * then cuts the call short, and no test beforehand closes the race. So the sample is taken where
  * the kernel has interrupted the thread anyway: by a perf event, which needs nothing of the
- * process; or, where those are forbidden, by a timer as protocol/timer_sample.h says.
+ * process; or, where those are forbidden, by a timer as protocol/timer_sample.h says. A
+ * process with no trace has no timer, and one who attaches to it may fall back on stopper.h.
  */
 #pragma once
 
@@ -21,12 +22,14 @@
 struct sampler_slot {
     struct process_thread thread;
     bool asked;
+    bool by_stop;
     bool timed_kernel;             /* it has been found busy in the kernel */
     int64_t asked_at, answered_at; /* on the monotonic clock */
     int64_t running; /* the thread's processor time once it was slow to answer, or 0 */
 
     int event;                         /* a perf event on the thread, or -1; it is kept for reuse */
     bool is_armed;                     /* the event has yet to fire */
+    bool is_forbidden;                 /* the kernel has refused an event */
     bool is_user_only;                 /* the event cannot fire in the kernel */
     struct perf_event_mmap_page *ring; /* the event's */
     struct timer_request request;      /* its `tid` is 0 unless a timer is set */
@@ -45,6 +48,10 @@ void sampler_close(struct sampler *sampler);
 /* Asks for one sample. Returns NULL, or why there can be none. */
 const char *sampler_ask(struct sampler *sampler, size_t number,
                         const struct process_thread *thread);
+
+/* Asks a thread that sleeps for a sample of its first microseconds awake. Only perf can do that. */
+bool sampler_ask_on_waking(struct sampler *sampler, size_t number,
+                           const struct process_thread *thread);
 
 /* Sleeps until a sample may have come, which is a millisecond at most. */
 void sampler_wait(struct sampler *sampler);

@@ -8,20 +8,17 @@
  */
 #pragma once
 
-#include "base/table.h"
 #include "inspect/machine.h"
 
-/* What has been seen of one process's threads. Zeroed, it has seen nothing. */
-struct stopper {
-    struct table threads;
-};
+/* Begins to watch `pid` and the processes below it. The caller may stop threads until it ends. */
+void stopper_enable(pid_t pid);
+bool stopper_is_enabled(void);
 
-void stopper_free(struct stopper *stopper);
+/* Returns NULL if the thread may be stopped, and else why not. The first calls only watch it. */
+const char *stopper_check(const struct process *process, pid_t tid);
 
 /*
- * Gives the thread's registers, and makes its stack the process's copy; or else returns why it may
- * not be stopped. The first calls for a thread only watch it. It waits until the thread has had a
- * processor.
+ * Stops it, if it still may be and has not just been. That gives its registers, and makes its stack
+ * the process's copy. It waits until the thread has had a processor.
  */
-const char *stopper_take(struct stopper *stopper, struct process *process,
-                         const struct process_thread *thread, struct registers *registers);
+bool stopper_take(struct process *process, pid_t tid, struct registers *registers);

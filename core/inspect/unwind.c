@@ -239,6 +239,14 @@ static int step(struct process *process, const struct native_frame *frame,
     return result;
 }
 
+static uint64_t sum_kept(const struct registers *registers)
+{
+    uint64_t sum = 0;
+    for (uint64_t left = registers->known & MACHINE_KEPT_REGISTERS; left; left &= left - 1)
+        sum = sum * 1000003 + registers->values[__builtin_ctzll(left)];
+    return sum;
+}
+
 enum unwind_end unwind(struct process *process, struct registers *registers, bool exact,
                        struct buffer *frames)
 {
@@ -248,6 +256,8 @@ enum unwind_end unwind(struct process *process, struct registers *registers, boo
             .pc = registers->pc,
             .stack_pointer = registers->values[REGISTER_STACK],
             .exact = exact,
+            .kept_known = registers->known & MACHINE_KEPT_REGISTERS,
+            .kept_sum = sum_kept(registers),
         };
         struct registers caller = *registers;
         buffer_append(frames, &frame, sizeof(frame));

@@ -14,6 +14,10 @@ struct native_frame {
     uint64_t pc;
     uint64_t stack_pointer;
     bool exact; /* see FRAME_EXACT */
+
+    /* Which of MACHINE_KEPT_REGISTERS are known in this frame, and a checksum of those. */
+    uint32_t kept_known;
+    uint64_t kept_sum;
 };
 
 /* Its text lasts as long as the frame's module. */

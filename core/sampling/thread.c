@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "inspect/system_calls.h"
+#include "symbols/call.h"
 
 /*
  * Sleep that so many looks have all missed was none: the scheduler's sums lag by a tick, and leave
@@ -20,6 +21,8 @@
 
 /* A helper that stays in one read for longer than this waits for work. */
 #define LONGEST_TRANSFER (2 * SECOND)
+
+#define WAKING_SLOT (SAMPLER_SLOTS - 1)
 
 void sampled_thread_open(struct sampled_thread *thread, struct sampled_home *home,
                          const struct process_thread *found)
@@ -44,6 +47,7 @@ void sampled_thread_close(struct sampled_thread *thread)
     if (thread->asked_at)
         sampler_cancel(&thread->home->inspection.sampler, thread->slot);
     thread_view_free(&thread->view);
+    thread_view_free(&thread->waking);
     buffer_free(&thread->sleep.entries);
     file_close(&thread->schedule_file);
     file_close(&thread->call_file);
@@ -282,6 +286,40 @@ static void look_at_sleeper(struct sampled_thread *thread)
         thread->asleep = (struct owed_time){.since = thread->counted_at};
 }
 
+static bool is_in_mpi(const struct thread_view *view)
+{
+    const struct native_frame *frames = BUFFER_ITEMS(&view->native_frames, struct native_frame);
+    for (size_t i = 0; i < BUFFER_COUNT(&view->native_frames, struct native_frame); i++)
+        if (frames[i].module && frames[i].module->owner == CODE_MPI)
+            return true;
+    return false;
+}
+
+/*
+ * A rank that polls between naps is awake too briefly to be found so, and with no trace nothing
+ * else shows its calls. A sample of its waking is biased, so it stands for no time.
+ */
+static void look_at_waking(struct sampled_thread *thread)
+{
+    struct inspection *inspection = &thread->home->inspection;
+    struct thread_view *view = &thread->waking;
+    if (view->thread.tid && inspection->sampler.slots[WAKING_SLOT].thread.tid == view->thread.tid) {
+        if (!inspection_collect(inspection, view, WAKING_SLOT))
+            return;
+        struct unnamed_stack stack = {0};
+        if (is_in_mpi(view)) {
+            keep_view(thread, view, &stack, SAMPLE_RUNNING);
+            pay(thread, &(struct owed_time){.since = thread->counted_at}, &stack,
+                thread->counted_at);
+        }
+        buffer_free(&stack.entries);
+    }
+    view->thread = thread->view.thread;
+    if (!thread->sleep.state || !owner_matches(NAPS, thread->sleep.doing) ||
+        !inspection_ask_on_waking(inspection, view, WAKING_SLOT))
+        view->thread.tid = 0;
+}
+
 void sampled_thread_look(struct sampled_thread *thread)
 {
     struct sampled_home *home = thread->home;
@@ -290,6 +328,8 @@ void sampled_thread_look(struct sampled_thread *thread)
     sampled_thread_collect(thread);
     if (!proc_call_says_running(thread->call_file)) {
         look_at_sleeper(thread);
+        if (!home->intake->is_traced && thread->role == SAMPLE_MAIN)
+            look_at_waking(thread);
         return;
     }
     thread->sleep.state = 0;

@@ -70,6 +70,7 @@ struct sampled_thread {
     struct owed_time running, asleep;
     int64_t asked_at; /* 0 unless a sample is awaited */
 
+    struct thread_view waking;  /* its tid is 0 unless a sample of its waking is awaited */
     struct unnamed_stack sleep; /* where it was last found asleep; its `state` is 0 if nowhere */
     uint64_t sleep_turns;       /* while the scheduler's count stays at this, it is there still */
 };

@@ -3,6 +3,9 @@
 
 #include "symbols/owner.h"
 
+/* The system calls in which a thread sleeps between two polls, as its `doing` names them. */
+#define NAPS "nanosleep* select*"
+
 enum call_kind {
     CALL_NONE,   /* it is in none, or in one that needs no other rank, such as MPI_Wtime */
     CALL_DEVICE, /* it is in a GPU's driver, perhaps waiting for a collective and perhaps not */
