@@ -76,7 +76,7 @@ _rankfs_run() {
     for ((i = 1; i < cword; i++)); do
         case ${words[i]} in
         -[dtl] | --dir | --timeout | --abort*-after | --level | --record | --max-size) ((i++)) ;;
-        --print-diagnosis | --own) ((i++)) ;;
+        --print-diagnosis | --own | --attach) ((i++)) ;;
         --) ((i++)) && break ;;
         -*) ;;
         *) break ;;
@@ -90,11 +90,14 @@ _rankfs_run() {
         _rankfs_offer "$cur" 0 1 2
     elif [[ $prev == --record ]]; then
         _rankfs_offer "$cur" all recent
+    elif [[ $prev == --attach ]]; then
+        _pids
+        _rankfs_offer "$cur" all
     elif [[ $prev == --print-diagnosis ]]; then
         _rankfs_offer "$cur" yes no
     elif ((i == cword)); then
         _rankfs_offer "$cur" --dir --timeout --abort-after --abort-busy-after --level --record \
-            --max-size --print-diagnosis --own --quiet --help --version
+            --max-size --print-diagnosis --own --quiet --attach --help --version
     fi
 }
 

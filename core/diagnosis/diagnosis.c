@@ -2,6 +2,8 @@
 
 #include "diagnosis/inputs/inputs.h"
 #include "diagnosis/report/report.h"
+#include "diagnosis/report/stays.h"
+#include "formats/native/native.h"
 
 #define PYTORCH_ADVICE                                                  \
     "for a hang, collect Flight Recorder dumps (TORCH_FR_BUFFER_SIZE, " \
@@ -32,16 +34,20 @@ static const struct diagnosis_input no_run = {.lack = "there is no trace here ye
                                               .advice = TRACING_ADVICE
                                               "; status lists any folder that you may not read"};
 
+static const struct diagnosis_input attached = {.read = attached_read};
+
 int diagnosis_make(struct run *run, struct diagnosis *diagnosis)
 {
-    const struct diagnosis_input *input = run ? &inputs[run->format] : &no_run;
+    const struct diagnosis_input *input = !run                      ? &no_run
+                                          : native_is_attached(run) ? &attached
+                                                                    : &inputs[run->format];
     *diagnosis = (struct diagnosis){0};
     struct job job;
     job_init(&job, &diagnosis->texts);
     if (!input->read)
         job.otherwise = (struct conclusion){VERDICT_UNKNOWN, input->lack, input->advice};
     int error = input->read ? input->read(&job, run) : 0;
-    error = error ?: job_finish(&job) ?: report_make(&job, diagnosis);
+    error = error ?: job_finish(&job) ?: (job.stays ? stays_report : report_make)(&job, diagnosis);
     job_free(&job);
     return error;
 }

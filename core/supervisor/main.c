@@ -8,9 +8,11 @@
 
 #include "base/buffer.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "formats/source.h"
 #include "protocol/channel.h"
 #include "store/settings.h"
+#include "supervisor/attach/attach.h"
 #include "supervisor/job_log.h"
 #include "supervisor/supervise.h"
 #include "symbols/own_code.h"
@@ -29,11 +31,13 @@ enum {
     OPTION_PRINT_DIAGNOSIS,
     OPTION_OWN,
     OPTION_QUIET,
+    OPTION_ATTACH,
     OPTION_STAND_IN,
 };
 
 static const char usage[] =
     "usage: rankfs-run [OPTION...] [--] PROGRAM [ARGUMENT...]\n"
+    "       rankfs-run --attach PID|all [-d SOURCE] [--own NAME-OR-PATH]...\n"
     "\n"
     "Traces an unmodified MPI or PyTorch job. It goes before each rank, or before the launcher:\n"
     "\n"
@@ -52,6 +56,7 @@ static const char usage[] =
     "                             say on standard error what went wrong (default yes)\n"
     "      --own NAME-OR-PATH     count this package, library or folder as your own code\n"
     "      --quiet                say nothing about a program that turns out to be no rank\n"
+    "      --attach PID|all       watch a job that is running already, and say where it is\n"
     "  -h, --help\n"
     "  -V, --version\n";
 
@@ -66,6 +71,7 @@ static const struct option options[] = {
     {"print-diagnosis", required_argument, NULL, OPTION_PRINT_DIAGNOSIS},
     {"own", required_argument, NULL, OPTION_OWN},
     {"quiet", no_argument, NULL, OPTION_QUIET},
+    {"attach", required_argument, NULL, OPTION_ATTACH},
     {STAND_IN_OPTION, required_argument, NULL, OPTION_STAND_IN},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
@@ -210,8 +216,26 @@ static void take_own(void)
     set_variable(OWN_VARIABLE, buffer_string(&list));
 }
 
+/* What the options say to this process alone. The rest is passed on in variables. */
+struct run_options {
+    bool quiet;
+    bool attaches;
+    pid_t target;
+};
+
+static void take_attach(struct run_options *chosen)
+{
+    uint64_t pid = ATTACH_ALL;
+    if (strcmp(optarg, "all") && (text_parse_number(optarg, INT32_MAX, &pid) || !pid))
+        FAIL(STATUS_USAGE, "--attach %s: it takes the number of one process, or all", optarg);
+    if (chosen->attaches)
+        FAIL(STATUS_USAGE, "--attach is given twice; give a common ancestor, or all");
+    chosen->attaches = true;
+    chosen->target = (pid_t)pid;
+}
+
 /* `word` is the argument that getopt found the option in. */
-static void take_option(int option, const char *word, bool *quiet)
+static void take_option(int option, const char *word, struct run_options *chosen)
 {
     switch (option) {
     case 'd':
@@ -244,7 +268,10 @@ static void take_option(int option, const char *word, bool *quiet)
         take_own();
         break;
     case OPTION_QUIET:
-        *quiet = true;
+        chosen->quiet = true;
+        break;
+    case OPTION_ATTACH:
+        take_attach(chosen);
         break;
     case OPTION_STAND_IN:
         supervise_as_stand_in(optarg);
@@ -267,14 +294,22 @@ int main(int argc, char **argv)
     log_color = LOG_COLOR_BARE;
     log_unkept = true;
 
-    bool quiet = false;
+    struct run_options chosen = {0};
+    const char *for_tracing = NULL; /* an option that means nothing to a job that runs already */
     for (int option, word = optind;
-         (option = getopt_long(argc, argv, "+:d:t:l:hV", options, NULL)) != -1; word = optind)
-        take_option(option, argv[word], &quiet);
+         (option = getopt_long(argc, argv, "+:d:t:l:hV", options, NULL)) != -1; word = optind) {
+        take_option(option, argv[word], &chosen);
+        if (option != 'd' && option != OPTION_OWN && option != OPTION_ATTACH)
+            for_tracing = argv[word];
+    }
+    if (chosen.attaches && (for_tracing || optind < argc))
+        FAIL(STATUS_USAGE, "%s does not go with --attach; see --help", for_tracing ?: argv[optind]);
+    if (chosen.attaches)
+        return attach_to(chosen.target, source_default_path());
     if (optind >= argc)
         FAIL(STATUS_USAGE, "no program to run; see --help");
     anchor_source();
     add_preload();
-    set_variable(QUIET_VARIABLE, quiet ? "1" : "");
-    supervise_program(argv + optind, add_channel(), quiet);
+    set_variable(QUIET_VARIABLE, chosen.quiet ? "1" : "");
+    supervise_program(argv + optind, add_channel(), chosen.quiet);
 }

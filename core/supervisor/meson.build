@@ -4,6 +4,12 @@ libraries_from_bindir = run_command('realpath', '--canonicalize-missing', '--no-
   check: true).stdout().strip()
 capture_sources = files('capture.c')
 supervisor_sources = capture_sources + files(
+  'attach/attach.c',
+  'attach/find_ranks.c',
+  'attach/processes.c',
+  'attach/progress.c',
+  'attach/refusal.c',
+  'attach/watch.c',
   'child.c',
   'crash/early_crash.c',
   'crash/rank_crash.c',

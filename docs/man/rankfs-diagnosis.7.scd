@@ -193,6 +193,20 @@ cost is what even steps would save, and must be 15% of the run.
 Places are compared in up to 256 ranks from all over the job, and 256 late ones. A hung job
 of over 1,024 ranks gets no findings.
 
+# ATTACHED JOBS
+
+A run of *rankfs-run --attach* has only samples of stacks. It is *waiting* if some ranks
+stayed in a call of MPI or torch.distributed and others stayed outside, which are the
+suspects. Otherwise it is *unknown*. The *on* of its waits is empty.
+
+A rank _stayed in a call_ if all its samples are in one call at one site, or if it spent
+three quarters of its time in polls and in sleeps, and showed no progress. Progress is a
+change in the frames or registers of the code that called MPI, or the waking of a main
+thread that sleeps on a futex. A rank _stayed outside_ if no sample is in a call.
+
+A rank counts neither way if it has under 8 samples, if a third of its time has no native
+frames, or if it was seen in a GPU's driver.
+
 # FLIGHT RECORDER
 
 *waiting*

@@ -31,6 +31,8 @@ SOURCE/
 A run's folder has mode 0700, unless SOURCE has the setgid bit or a default POSIX ACL. Then, and
 for the files inside, the umask or the ACL decides.
 
+A run that *rankfs-run --attach* stored says so in its manifest. Its ranks have no logs.
+
 # HOW THE FORMAT GROWS
 
 Every stored structure states its own size, new fields go at its end, and zero means "not known".

@@ -8,6 +8,8 @@ rankfs-run - trace an unmodified MPI or PyTorch job
 
 *rankfs-run* [_FLAG_...] [*--*] _PROGRAM_ [_ARGUMENT_...]
 
+*rankfs-run* *--attach* _PID_|*all* [*-d* _SOURCE_] [*--own* _NAME-OR-PATH_]...
+
 # DESCRIPTION
 
 *rankfs-run* runs _PROGRAM_ and records the MPI calls and PyTorch collectives of
@@ -81,6 +83,10 @@ A flag overrides the variable named with it. The _control/_ files in
 	unless it has loaded MPI, or has loaded PyTorch and is one of several tasks.
 	This is for a site that puts *rankfs-run* before every job.
 
+*--attach* _PID_|*all*
+	Watch a job that is running already, as *ATTACHING* says. Only *-d* and *--own* go
+	with it.
+
 *-h*, *--help*, *-V*, *--version*
 	Print the usage or the version.
 
@@ -135,6 +141,38 @@ rank's own trace replaces it, and it is removed if the process exits well withou
 
 These times come from the flags and variables, and not from the _control/_ files.
 
+# ATTACHING
+
+*--attach* watches ranks on this host for 3 seconds, stores a run named *attach-*_NAME_ with
+_stacks_, _hotspots_ and _resources_, and prints its diagnosis on standard output. The run
+has no events and no profile. *rankfs-diagnosis*(7) has the rule for its verdict.
+
+_PID_ is a launcher, a rank or any ancestor of ranks. The tasks of an *srun* count as its
+children. A process with no ranks below it is one rank. *all* takes the user's ranks, and
+gives each job a run and a diagnosis of its own.
+
+A rank is known by the variables under *RANKS AND RUNS*, as it was started with them. Of
+the processes that have the same ones, such as a wrapper script and a rank's children, it
+is the first that has loaded MPI or PyTorch. A worker of *mp.spawn* has the number that it
+was given, and those of several tasks are numbered task by task.
+
+When a launcher runs *--attach all* on several hosts, they make one run in _SOURCE_, which
+they must share, and one of them prints. Under Slurm it takes only the ranks of its own job,
+and only the first task on each host does anything. The host that prints waits 5 seconds
+for hosts that have not begun.
+
+Nothing is loaded into the job. Where perf events are allowed, no thread is stopped or
+woken. Where they are forbidden, a running thread is stopped with *ptrace*(2), for a moment
+and at most every 40 ms, if all of these hold:
+
+- the kernel has counted no byte that it read or wrote since the watch began;
+- it has not slept for half a second;
+- it has spent at most a tenth as long in the kernel as outside, or ten times as long in a
+  process that has loaded MPI, whose waits poll.
+
+Looking needs the right to *ptrace*(2) the ranks. If that is lacking, the message names the
+setting, and no run is stored.
+
 # RANKS AND RUNS
 
 The innermost launcher gives the rank, the job's size and the run's name:
@@ -187,12 +225,16 @@ Otherwise 124 if it ended a hung job, 2 for wrong usage, 126 if
 _PROGRAM_ cannot be run, 127 if it is not found, and 1 if rankfs is not fully
 installed. The launcher may turn these into a status of its own.
 
+With *--attach*: 3 if a verdict is *waiting*, 0 if all are *unknown*, and 1 if it finds no
+rank, may not look, or cannot store the run.
+
 # EXAMPLES
 
 ```
 mpirun -np 4 rankfs-run -d traces ./solver input.dat
 rankfs-run -d traces torchrun --nproc-per-node 8 train.py
 srun rankfs-run -d traces --record recent --abort-after 600 ./solver
+srun --overlap --jobid 1234 rankfs-run --attach all
 rankfs-cat traces diagnosis
 ```
 

@@ -1,7 +1,8 @@
 /*
  * Runs its arguments with some system calls forbidden. Built as old_kernel, it is as on Linux 4.18,
  * where every later call is ENOSYS. Built as without_perf, it is as in Docker, which refuses
- * perf_event_open. Built as without_xstate, it keeps ptrace from reading sets of registers.
+ * perf_event_open. Built as without_xstate, it keeps ptrace from reading sets of registers. Built
+ * as without_reading, it refuses process_vm_readv, as Yama does.
  */
 #include <err.h>
 #include <errno.h>
@@ -22,6 +23,9 @@ int main(int argc, char **argv)
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 #ifdef WITHOUT_PERF
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+#elif defined(WITHOUT_READING)
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
 #elif defined(WITHOUT_XSTATE)
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 3),

@@ -2,6 +2,7 @@ executable('tracer', 'tracer.c', 'faults.c', dependencies: rankfs, export_dynami
 executable('check_ticks', 'check_ticks.c')
 executable('old_kernel', 'forbid.c')
 executable('without_perf', 'forbid.c', c_args: '-DWITHOUT_PERF')
+executable('without_reading', 'forbid.c', c_args: '-DWITHOUT_READING')
 executable('without_xstate', 'forbid.c', c_args: '-DWITHOUT_XSTATE')
 executable('handlers', 'handlers.c', dependencies: rankfs)
 executable('take_stacks', 'take_stacks.c', capture_sources, dependencies: [inspect, core, rankfs])

@@ -8,5 +8,6 @@
 #include "diagnosis/model/job.h"
 
 int native_read(struct job *job, struct run *run);
+int attached_read(struct job *job, struct run *run); /* a rankfs run that --attach stored */
 int flight_recorder_read(struct job *job, struct run *run);
 int kineto_read(struct job *job, struct run *run);

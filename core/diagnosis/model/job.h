@@ -9,6 +9,7 @@
 
 #include "diagnosis/model/backlogs.h"
 #include "diagnosis/model/member.h"
+#include "diagnosis/model/stay.h"
 #include "diagnosis/model/time_uses.h"
 #include "store/settings.h"
 #include "symbols/place.h"
@@ -73,6 +74,10 @@ struct job {
     struct timings timings;
     struct time_uses uses;
     job_use_reader *read_uses; /* or NULL */
+
+    /* A job that was only watched has none of those, but a stay for each member. Or NULL. */
+    struct job_stay *stays;
+    int64_t watched;
 
     struct conclusion otherwise;
     struct ranks lost; /* of a post-mortem: those with no usable data, which are always suspects */

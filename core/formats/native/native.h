@@ -8,6 +8,9 @@
 
 struct source;
 
+/* Whether the run, of any format, is of a job that was only watched, by rankfs-run --attach. */
+bool native_is_attached(struct run *run);
+
 /* Why the rank failed. Fills `crash` with zeros and returns false if nothing says that it did. */
 bool native_crash(struct run *run, int rank, struct crash *crash);
 

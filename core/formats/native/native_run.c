@@ -178,6 +178,11 @@ int native_observe(struct run *run, int rank, struct observation *seen, struct s
     return error;
 }
 
+bool native_is_attached(struct run *run)
+{
+    return run->format == FORMAT_RANKFS && native_run_of(run)->manifest.attached;
+}
+
 bool native_crash(struct run *run, int rank, struct crash *crash)
 {
     int folder = rank_files_open_run(&native_run_of(run)->files);
