@@ -51,6 +51,7 @@ enum failure_kind {
     FAILURE_ABORT, /* the program asked for the end of the job */
     FAILURE_ERROR, /* the runtime found an error fatal */
     FAILURE_MEMORY,
+    FAILURE_LEFT, /* its groups, during an exception */
     FAILURE_EXIT, /* with the status `code`, before its trace began */
 };
 
@@ -67,6 +68,16 @@ struct job_failure {
     const char *text;  /* the exception's, or the runtime's */
     const char *call;
     const struct job_site *site;
+};
+
+/* One that was under way when the rank entered the call that it is in, or left the job. */
+struct job_exception {
+    const char *text;
+    const struct job_site *site; /* that raised it */
+    int64_t time;
+    uint32_t calls; /* that have ended during it */
+    bool is_leaving;
+    bool was_handled; /* but only a moment before it left */
 };
 
 /* What one site has made, and the program has not freed. */
@@ -112,7 +123,8 @@ struct job_member {
     int64_t heartbeat, uptime;
     struct death death; /* a rank that has closed its trace has its exit status here too */
     struct member_ending ending;
-    const struct job_failure *failure; /* or NULL */
+    const struct job_failure *failure;     /* or NULL */
+    const struct job_exception *exception; /* or NULL */
 
     struct slice waiters, operations;
 

@@ -3,8 +3,8 @@
 
 #include "base/table.h"
 
-/* Longer texts are cut, as no sentence has room for more. */
-#define TEXT_LIMIT 400
+/* Longer texts are cut, as no sentence has room for more. A crash's whole text fits. */
+#define TEXT_LIMIT 1024
 
 /* Zeroed, it is empty. */
 struct texts {

@@ -4,6 +4,7 @@
 
 #include "diagnosis/report/endings.h"
 #include "diagnosis/report/evidence.h"
+#include "diagnosis/report/exceptions.h"
 #include "diagnosis/report/findings.h"
 #include "diagnosis/report/lone_calls.h"
 #include "diagnosis/report/states.h"
@@ -153,10 +154,13 @@ static void say_headline(struct report_draft *report)
     struct diagnosis *diagnosis = report->diagnosis;
     const struct group *mismatched = evidence_find_mismatch(report);
     struct buffer headline = {0};
+    bool has_raiser = exceptions_say_cause(report);
     if (mismatched)
         evidence_say_mismatch(report, mismatched);
     else if (diagnosis->verdict == VERDICT_CRASHED)
         states_say_crash(report);
+    else if (has_raiser && diagnosis->cause)
+        ; /* the words for a cause are about both sides */
     else if (diagnosis->verdict == VERDICT_DEADLOCK || report->findings->rests_on_pollers)
         put_deadlock(&headline, report);
     else if (diagnosis->verdict == VERDICT_WAITING)
@@ -219,6 +223,7 @@ static int describe(struct report_draft *report)
     say_why_ended(report);
     say_notes(report);
 
+    exceptions_describe(report);
     evidence_describe(report);
     lone_calls_describe(report);
     states_describe(report);

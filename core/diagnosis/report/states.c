@@ -237,6 +237,9 @@ static void put_failure(struct buffer *out, const struct job_member *member)
     case FAILURE_ERROR:
         buffer_printf(out, "met a fatal error%s%s", *failure->call ? " in " : "", failure->call);
         break;
+    case FAILURE_LEFT:
+        buffer_printf(out, "then called %s", member->runtime->finish_call);
+        break;
     case FAILURE_MEMORY:
         buffer_puts(out, "was killed by SIGKILL for lack of memory");
         break;

@@ -1,6 +1,7 @@
 #include "diagnosis/solve/verdict.h"
 
 #include "diagnosis/solve/blame.h"
+#include "diagnosis/solve/exceptions.h"
 
 /*
  * A stall counts once it has lasted the timeout, or if the job ended during it. What a lost rank
@@ -168,12 +169,15 @@ int verdict_reach(struct job *job, struct findings *findings, struct diagnosis *
         try_deadlock, try_failed, try_stuck, try_crash_or_stall, try_ended};
 
     *findings = (struct findings){0};
+    exceptions_count_as_failures(job);
     int error = waits_build(&findings->waits, job) ?: deaths_find(&findings->deaths, job);
     for (size_t i = 0; !error && i < waits_count(&findings->waits); i++)
         if (is_stalled(job, waits_at(&findings->waits, i)))
             ranks_add(&findings->stalled, waits_at(&findings->waits, i)->member->rank);
     for (size_t i = 0; i < COUNT_OF(steps) && !error && diagnosis->verdict == VERDICT_OK; i++)
         error = steps[i](findings, diagnosis);
+    if (!error)
+        exceptions_blame(&findings->waits, diagnosis, &findings->raisers);
     error = error ?: slowness_find(&findings->slowness, job, diagnosis);
     return error ?: buffer_error(&findings->stalled.ranges);
 }
@@ -183,5 +187,6 @@ void findings_free(struct findings *findings)
     waits_free(&findings->waits);
     deaths_free(&findings->deaths);
     ranks_free(&findings->stalled);
+    ranks_free(&findings->raisers);
     slowness_free(&findings->slowness);
 }

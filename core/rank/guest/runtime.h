@@ -58,6 +58,9 @@ struct observer {
      * thread that opens a trace, before there is a helper.
      */
     void (*clear)(void);
+
+    /* Is called on the thread that asks the process to exit, and as it does; it may be NULL. */
+    void (*note_exit)(void);
 };
 
 /* At most 15 bytes, and only NULs after them. */

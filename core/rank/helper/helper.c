@@ -254,6 +254,7 @@ static int stop_trace(void)
 static void note_exit(const struct exit_call *call)
 {
     AS_GUEST;
+    runtimes_note_exit();
     lifetime_note_exit(call);
     if (call->is_immediate && shared.stage == RUNNING)
         helper_publish();
@@ -312,6 +313,7 @@ __attribute__((destructor)) static void finish_at_exit(void)
     if (pthread_mutex_trylock(&mutex))
         return;
     if (owners && opener == getpid()) {
+        runtimes_note_exit();
         helper_stop(owners == OWNER_PROCESS ? WRITER_CLOSED : WRITER_EXITED);
         owners = runtime_count = 0;
     }

@@ -1,6 +1,5 @@
 /* The hooks of MPI_Init, MPI_Finalize and MPI_Abort, which open and close the rank's trace. */
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "rank/mpi/hooks.h"
 #include "rank/preload/report.h"
@@ -94,13 +93,6 @@ static void note_version(void)
     free(text);
 }
 
-/* A child of a fork has the tracker's lock as some other thread left it. */
-static void note_exit(int status, void *process)
-{
-    if (status != EXIT_SUCCESS && getpid() == (intptr_t)process)
-        exceptions_note_leaving();
-}
-
 static void join_job(void)
 {
     int rank = 0, size = 1, level = MPI_THREAD_MULTIPLE, key;
@@ -126,10 +118,6 @@ static void join_job(void)
     state_end();
     fatal_errors_watch();
     throws_watch();
-    /* After librankfs has added its own, which publishes the last snapshot, so that this runs
-     * first.
-     */
-    on_exit(note_exit, (void *)(intptr_t)getpid());
 }
 
 void lifecycle_started(struct call *call, int result)

@@ -15,7 +15,7 @@
 
 /* All but `reading` is shared with the helper, as state.h says. */
 struct noted_exception {
-    bool is_set;
+    bool is_set, is_final;
     int tid;        /* another thread may have taken over the struct thread */
     uint32_t flags; /* enum snapshot_exception_flag */
     int64_t time;
@@ -52,7 +52,7 @@ static void set(struct thread *thread, struct site *site, uint32_t flags)
     const char *text = buffer_string(&noted->reading);
     bool is_new = !noted->is_set || noted->tid != thread->tid || noted->site != site ||
                   strncmp(noted->text, text, sizeof(noted->text) - 1);
-    if (!is_new && flags == noted->flags)
+    if (noted->is_final || (!is_new && flags == noted->flags))
         return;
     state_begin();
     if (!is_new) {
@@ -72,7 +72,7 @@ static void set(struct thread *thread, struct site *site, uint32_t flags)
 
 static void clear(struct thread *thread)
 {
-    if (!thread->exception || !thread->exception->is_set)
+    if (!thread->exception || !thread->exception->is_set || thread->exception->is_final)
         return;
     state_begin();
     thread->exception->is_set = false;
@@ -126,6 +126,14 @@ void exceptions_note_leaving(void)
     }
     thread->may_have_exception = true;
     errno = saved_errno;
+}
+
+void exceptions_note_exit(void)
+{
+    exceptions_note_leaving();
+    struct noted_exception *noted = own_thread ? own_thread->exception : NULL;
+    if (noted && noted->is_set)
+        noted->is_final = true;
 }
 
 struct site *exceptions_describe(const struct thread *thread, struct snapshot *snapshot,

@@ -16,6 +16,9 @@ void exceptions_note(struct thread *thread);
 /* It is leaving the job, or ending it. An exception that it has only just handled counts too. */
 void exceptions_note_leaving(void);
 
+/* It is exiting. What is noted then stands, whatever calls the exit handlers make. */
+void exceptions_note_exit(void);
+
 /* For the helper: the thread's exception and its site, unless there is none. */
 struct site *exceptions_describe(const struct thread *thread, struct snapshot *snapshot,
                                  struct snapshot_exception *row);

@@ -120,6 +120,7 @@ const struct observer observer = {
     .describe = describe,
     .list_waiting = list_waiting,
     .profile = profile_describe,
+    .note_exit = exceptions_note_exit,
     .clear = profile_clear,
 };
 

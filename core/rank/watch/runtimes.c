@@ -49,6 +49,13 @@ void runtimes_clear(void)
             observers[i]->clear();
 }
 
+void runtimes_note_exit(void)
+{
+    for (size_t i = 0; i < observer_count; i++)
+        if (observers[i]->note_exit)
+            observers[i]->note_exit();
+}
+
 struct activity runtimes_look(const struct tick_scale *scale)
 {
     /* The level is 0 while a trace closes, whatever it was. */

@@ -17,3 +17,6 @@ bool runtimes_describe(struct snapshot *snapshot, const struct tick_scale *scale
 
 /* Puts the profile inside `snapshot`. */
 void runtimes_add_profile(struct snapshot *snapshot, const struct tick_scale *scale);
+
+/* For the thread that exits. */
+void runtimes_note_exit(void);

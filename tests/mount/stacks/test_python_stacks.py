@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from conda import conda_environment
+from conda import conda_python
 from harness import Cat, run
 from mpi_jobs import MPICH
 from stack_takers import SOURCES, bring_to_rest, line_of, site_of, take, threads_of, user_frames
@@ -21,12 +21,7 @@ ODD_NAME = "größe_計算_x"
 
 
 def python(release):
-    if release == "debian":
-        return "/usr/bin/python3"
-    package = f"python={release}"
-    if release.endswith("t"):
-        package = f"python={release[:-1]}=*_cp{release.replace('.', '')}"
-    return conda_environment(f"python-{release}", package) / "bin/python"
+    return "/usr/bin/python3" if release == "debian" else conda_python(release)
 
 
 def marked(*pairs):

@@ -11,3 +11,11 @@ def conda_environment(name, *packages):
     if result.returncode:
         missing(result.stderr[-400:])
     return Path(result.stdout.strip())
+
+
+def conda_python(release):
+    """The interpreter of a release such as "3.9", or "3.14t" for the free-threaded build."""
+    package = f"python={release}"
+    if release.endswith("t"):
+        package = f"python={release[:-1]}=*_cp{release.replace('.', '')}"
+    return conda_environment(f"python-{release}", package) / "bin/python"

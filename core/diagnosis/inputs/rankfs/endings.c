@@ -12,6 +12,8 @@
 /* A sampler that is killed loses its last few seconds. One that stopped earlier says nothing. */
 #define OLDEST_LAST_SAMPLE (10 * SECOND)
 
+#define EXCEPTIONS_READ 64 /* one for each thread */
+
 static const struct job_site *read_site(const struct ending_records *records, uint32_t row)
 {
     return records->find_site(records->context, row);
@@ -141,6 +143,45 @@ static const struct job_unfreed *read_unfreed(struct job *job, const struct endi
     return unfreed;
 }
 
+/* Another thread's call may have ended long ago. A stream's work may be any thread's. */
+static bool is_in_wait(const struct snapshot *snapshot, const struct snapshot_exception *exception)
+{
+    const struct snapshot_thread *thread;
+    for (uint32_t row = 1; (thread = snapshot_row(snapshot, SNAPSHOT_THREADS, row)); row++)
+        if ((thread->stream || thread->tid == exception->tid) &&
+            (thread->activity == SNAPSHOT_BLOCKED || thread->activity == SNAPSHOT_POLLING))
+            return true;
+    const struct snapshot_request *request;
+    for (uint32_t row = 1; (request = snapshot_row(snapshot, SNAPSHOT_REQUESTS, row)); row++)
+        if (request->flags & SNAPSHOT_FAILED)
+            return true;
+    return false;
+}
+
+static const struct job_exception *read_exception(struct job *job,
+                                                  const struct ending_records *records)
+{
+    const struct snapshot_exception *row;
+    for (uint32_t number = 1; number <= EXCEPTIONS_READ &&
+                              (row = snapshot_row(records->snapshot, SNAPSHOT_EXCEPTIONS, number));
+         number++) {
+        if (!(row->flags & EXCEPTION_LEAVING) && !is_in_wait(records->snapshot, row))
+            continue;
+        struct job_exception *exception = job_allocate(job, sizeof(*exception));
+        if (exception)
+            *exception = (struct job_exception){
+                .text = read_text(job, records, row->text),
+                .site = read_site(records, row->site),
+                .time = row->time,
+                .calls = row->calls,
+                .is_leaving = row->flags & EXCEPTION_LEAVING,
+                .was_handled = row->flags & EXCEPTION_HANDLED,
+            };
+        return exception;
+    }
+    return NULL;
+}
+
 void endings_read(struct job *job, struct job_member *member, const struct ending_records *records)
 {
     static const struct snapshot_runtime no_runtime;
@@ -155,6 +196,7 @@ void endings_read(struct job *job, struct job_member *member, const struct endin
         .comms = read_unfreed(job, records, &runtime->comms),
         .requests = read_unfreed(job, records, &runtime->requests),
     };
+    member->exception = read_exception(job, records);
     read_failure(job, member, records);
 }
 
