@@ -16,6 +16,7 @@ core_sources += files(
   'model/texts.c',
   'model/time_uses.c',
   'model/timings.c',
+  'report/children.c',
   'report/endings.c',
   'report/evidence.c',
   'report/exceptions.c',

@@ -1,5 +1,6 @@
 inspect_sources = files(
   'binaries.c',
+  'children.c',
   'frame_search.c',
   'inspect.c',
   'instructions.c',

@@ -121,6 +121,18 @@ int64_t process_thread_time(const struct process *process, pid_t tid)
     return stat.user_time + stat.kernel_time;
 }
 
+static int is_rankfs_thread(pid_t tid, void *pid)
+{
+    struct process_thread thread;
+    return process_describe_thread(&(struct process){.pid = *(pid_t *)pid}, tid, &thread) &&
+           thread.is_rankfs;
+}
+
+bool process_is_rank(pid_t pid)
+{
+    return proc_list_threads(pid, is_rankfs_thread, &pid) > 0;
+}
+
 void process_forget_rules(struct process *process)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&process->rules.slots, struct unwind_rules); i++)

@@ -64,6 +64,9 @@ void process_close(struct process *process);
 bool process_describe_thread(const struct process *process, pid_t tid,
                              struct process_thread *thread);
 
+/* Whether the process has a thread of rankfs's, and so is a rank itself. */
+bool process_is_rank(pid_t pid);
+
 /* Both give NULL if there is none. */
 const struct process_thread *process_thread_at(const struct process *process, size_t index);
 const struct process_thread *process_find_thread(const struct process *process, pid_t own_tid);

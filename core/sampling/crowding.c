@@ -124,7 +124,7 @@ static int try_neighbour(const char *name, void *context)
     pid_t pid = (pid_t)strtol(name, NULL, 10);
     struct proc_stat stat;
     if (!isdigit(*name) || pid == search->rank || proc_stat(pid, 0, &stat) || stat.state != 'R' ||
-        !set_has(&crowding->own, (size_t)stat.processor) || family_is_rank(pid))
+        !set_has(&crowding->own, (size_t)stat.processor) || process_is_rank(pid))
         return 0;
     struct neighbour *least = NULL;
     for (struct neighbour *one = crowding->neighbours; one < crowding->neighbours + NEIGHBOUR_LIMIT;

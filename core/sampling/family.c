@@ -175,18 +175,6 @@ static void remove_process(struct family_process *process)
     free(process);
 }
 
-static int is_rankfs_thread(pid_t tid, void *pid)
-{
-    struct process_thread thread;
-    return process_describe_thread(&(struct process){.pid = *(pid_t *)pid}, tid, &thread) &&
-           thread.is_rankfs;
-}
-
-bool family_is_rank(pid_t pid)
-{
-    return proc_list_threads(pid, is_rankfs_thread, &pid) > 0;
-}
-
 static struct family_process *find_process(const struct family *family, pid_t pid)
 {
     FOR_EACH_PROCESS (family)
@@ -208,7 +196,7 @@ static void find_children(struct family *family)
         struct proc_stat stat;
         if (!find_process(family, pid) && !proc_stat(pid, 0, &stat) && stat.state != 'Z' &&
             time_now(CLOCK_BOOTTIME) - stat.started >= YOUNGEST_CHILD &&
-            find_process(family, stat.parent) && !family_is_rank(pid))
+            find_process(family, stat.parent) && !process_is_rank(pid))
             count += add_process(family, pid, stat.threads) != NULL;
     }
     buffer_free(&pids);

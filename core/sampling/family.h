@@ -63,6 +63,3 @@ static inline struct family_thread *family_thread_at(const struct family_process
                ? &BUFFER_ITEMS(&process->threads, struct family_thread)[index]
                : NULL;
 }
-
-/* Whether the process has a thread of rankfs's, and so is a rank itself. */
-bool family_is_rank(pid_t pid);

@@ -211,6 +211,7 @@ void stack_group_put_occasion(struct buffer *out, const struct stack_group *grou
         [STACKS_NO_CALL] = "after no call for the timeout",
         [STACKS_REQUEST] = "on request",
         [STACKS_CRASH] = "at a crash",
+        [STACKS_CHILD_CRASH] = "at the crash of a child process",
     };
     uint32_t cause = stacks_capture(&group->stacks)->cause;
     buffer_puts(out, causes[cause < COUNT_OF(causes) ? cause : 0]);

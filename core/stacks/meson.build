@@ -1,4 +1,5 @@
 core_sources += files(
+  'children.c',
   'groups.c',
   'rank_stacks.c',
   'sites.c',

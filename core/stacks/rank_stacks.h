@@ -23,10 +23,27 @@ uint64_t rank_stacks_version(struct run *run, int rank);
 /* Whether a thread only waits for work, as those of pools, of MPI and of rankfs do. */
 bool rank_stacks_is_idle(const struct snapshot *stacks, const struct stack *thread);
 
+/* The same of the process in row `child`, as a pool's worker or multiprocessing's helpers do. */
+bool rank_stacks_child_is_idle(const struct snapshot *stacks, uint32_t child);
+
+/* Whether it waits for a lock, or for a thread's end. */
+bool rank_stacks_waits_for_a_thread(const struct snapshot *stacks, const struct stack *thread);
+
 /*
- * The place of thread `tid`. With 0, of the thread that says most about where the rank is: the one
- * that crashed; else the main thread, unless it waits for a lock or a thread while another runs the
- * user's code. Returns false, with a zeroed place but for `cut`, if there is no such thread.
+ * Whether it has a frame in a Python file whose path holds one of `parts`, which end in NULL. With
+ * `inside_users`, only frames inside the innermost of the user's count.
+ */
+bool rank_stacks_runs_python(const struct snapshot *stacks, const struct stack *thread,
+                             const char *const *parts, bool inside_users);
+
+/*
+ * Thread `tid` of the process in row `child`, or of the rank if that is 0; or NULL. With no `tid`,
+ * the thread that says most about where the process is: the one that crashed; else the main thread,
+ * unless it waits for a lock or a thread while another runs the user's code.
+ */
+const struct stack *rank_stacks_choose(const struct snapshot *stacks, uint32_t child, int tid);
+
+/* The place of the rank's thread that is so chosen. With none, false and a place with only `cut`.
  */
 bool rank_stacks_place(const struct snapshot *stacks, int tid, struct place *place);
 

@@ -96,20 +96,64 @@ static void put_thread(struct buffer *out, const struct snapshot *stacks,
     }
 }
 
-void stacks_put_text(struct buffer *out, const struct snapshot *stacks, bool doings_differ)
+static void put_threads(struct buffer *out, const struct snapshot *stacks, uint32_t child,
+                        bool doings_differ)
 {
     uint32_t idle = 0;
     const struct stack *thread;
-    for (uint32_t row = 1; (thread = stacks_thread(stacks, row)); row++)
+    for (uint32_t row = 1; (thread = stacks_thread(stacks, row)); row++) {
+        if (thread->child != child)
+            continue;
         if (!rank_stacks_is_idle(stacks, thread))
             put_thread(out, stacks, thread, doings_differ);
         else if (!(thread->flags & STACK_RANKFS))
             idle++;
+    }
     if (idle)
         buffer_printf(out, "  and %u idle thread%s\n", idle, idle == 1 ? "" : "s");
+}
+
+static void put_child(struct buffer *out, const struct snapshot *stacks, uint32_t row,
+                      bool doings_differ)
+{
+    const struct stack_child *child = stacks_child(stacks, row);
+    const struct stack_child *parent = stacks_child(stacks, child->parent);
+    buffer_printf(out, "  child process %d", child->pid);
+    if (parent)
+        buffer_printf(out, ", of %d", parent->pid);
+    put_text(out, ": ", stacks, child->command ?: child->name);
+    buffer_putc(out, '\n');
+
+    struct buffer body = {0};
+    if (child->exception) {
+        put_text(&body, "  ", stacks, child->exception);
+        buffer_putc(&body, '\n');
+    }
+    put_threads(&body, stacks, row, doings_differ);
+    if (child->missing) {
+        put_text(&body, "  ", stacks, child->missing);
+        buffer_putc(&body, '\n');
+    }
+    for (const char *line = buffer_string(&body), *end; (end = strchr(line, '\n')); line = end + 1)
+        buffer_printf(out, "  %.*s\n", (int)(end - line), line);
+    out->failed |= body.failed;
+    buffer_free(&body);
+}
+
+void stacks_put_text(struct buffer *out, const struct snapshot *stacks, bool doings_differ)
+{
+    put_threads(out, stacks, 0, doings_differ);
     const struct stacks_capture *capture = stacks_capture(stacks);
     if (capture && capture->missing) {
         put_text(out, "  ", stacks, capture->missing);
         buffer_putc(out, '\n');
     }
+    uint32_t idle = 0;
+    for (uint32_t row = 1; stacks_child(stacks, row); row++)
+        if (rank_stacks_child_is_idle(stacks, row))
+            idle++;
+        else
+            put_child(out, stacks, row, doings_differ);
+    if (idle)
+        buffer_printf(out, "  and %u idle child process%s\n", idle, idle == 1 ? "" : "es");
 }

@@ -37,6 +37,7 @@ static const uint32_t row_sizes[SNAPSHOT_TABLE_COUNT] = {
     [SNAPSHOT_EXIT] = sizeof(struct snapshot_exit),
     [SNAPSHOT_CAPTURE] = sizeof(struct stacks_capture),
     [SNAPSHOT_STACKS] = sizeof(struct stack),
+    [SNAPSHOT_CHILDREN] = sizeof(struct stack_child),
     [SNAPSHOT_FRAMES] = sizeof(struct stack_frame),
     [SNAPSHOT_RESOURCES] = sizeof(struct resources),
     [SNAPSHOT_USAGE] = sizeof(struct usage),

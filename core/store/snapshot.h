@@ -44,6 +44,7 @@ enum snapshot_table {
     SNAPSHOT_STRETCHES, /* in the inner snapshot */
     SNAPSHOT_EXCEPTIONS,
     SNAPSHOT_EXIT,
+    SNAPSHOT_CHILDREN, /* in stack_rows.h */
     SNAPSHOT_TABLE_COUNT
 };
 

@@ -5,12 +5,14 @@
 
 #define STACK_DEPTH_LIMIT 256 /* frames of one thread, native and Python each */
 #define STACK_THREAD_LIMIT 4096
+#define STACK_CHILD_LIMIT 128
 
 enum stacks_cause {
     STACKS_STALL = 1,
     STACKS_NO_CALL, /* it has made no call for the progress timeout */
     STACKS_REQUEST, /* control/dump, or the end of a hung job */
     STACKS_CRASH,
+    STACKS_CHILD_CRASH, /* of a process below the rank */
 };
 
 /* SNAPSHOT_CAPTURE has one row. */
@@ -35,7 +37,7 @@ enum stack_flag {
     STACK_HOLDS_GIL = 1 << 2,
 };
 
-/* A row of SNAPSHOT_STACKS. The main thread comes first. */
+/* A row of SNAPSHOT_STACKS. Each process's threads are together, with its main thread first. */
 struct stack {
     int32_t tid;
     uint32_t name;        /* text */
@@ -46,6 +48,22 @@ struct stack {
     uint32_t first_frame; /* the innermost */
     uint32_t frames;
     int64_t processor_time; /* since the thread started */
+    uint32_t child;         /* the row of its process, or 0 for the rank's own, which come first */
+    uint32_t unused;
+};
+
+/* A row of SNAPSHOT_CHILDREN: a process below the rank. */
+struct stack_child {
+    int32_t pid;
+    uint32_t parent;       /* an earlier row, or 0 for the rank */
+    uint32_t name;         /* text */
+    uint32_t command;      /* text */
+    uint32_t first_thread; /* 0 if it has none */
+    uint32_t missing;      /* text: why it has no threads, or not all of them */
+    int32_t waiter; /* the parent's thread that waits for its end, or for a pipe that it holds */
+    int32_t signal; /* of which it is dying, or 0 */
+    uint32_t exception; /* text: of which it is dying */
+    uint32_t unused;
 };
 
 /* Whose code a frame runs. */

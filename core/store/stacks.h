@@ -1,7 +1,7 @@
 /*
  * A rank's stacks at one moment, and the file that holds them.
  *
- * They are three tables of a snapshot of their own, so they are read, and grow, as snapshot.h says.
+ * They are four tables of a snapshot of their own, so they are read, and grow, as snapshot.h says.
  * rankfs-run takes them and stores every frame with its name and line, which therefore outlast the
  * program's files.
  *
@@ -23,6 +23,12 @@ static inline const struct stacks_capture *stacks_capture(const struct snapshot 
 static inline const struct stack *stacks_thread(const struct snapshot *stacks, uint32_t row)
 {
     return snapshot_row(stacks, SNAPSHOT_STACKS, row);
+}
+
+/* So are the processes below the rank. Rows past the limit are not read. */
+static inline const struct stack_child *stacks_child(const struct snapshot *stacks, uint32_t row)
+{
+    return row <= STACK_CHILD_LIMIT ? snapshot_row(stacks, SNAPSHOT_CHILDREN, row) : NULL;
 }
 
 /* Depth 0 is the innermost frame. NULL past the outermost. */

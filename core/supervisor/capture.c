@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "inspect/inspect.h"
+#include "inspect/children.h"
 #include "store/run_folder.h"
 #include "store/state.h"
 #include "symbols/naming.h"
@@ -41,8 +41,13 @@ static void naming_add_sites(struct naming *naming, const struct snapshot *snaps
 struct capture {
     const struct capture_request *request;
     struct inspection inspection;
+    struct child_views children;
     struct naming naming;
     struct snapshot stacks;
+
+    /* The process whose threads are being put, and its row if it is a child. */
+    const struct inspection *process;
+    uint32_t child;
 };
 
 static void put_native(struct capture *capture, const struct native_frame *frame)
@@ -54,24 +59,29 @@ static void put_native(struct capture *capture, const struct native_frame *frame
     names_put_frames(&capture->naming.names, &address, &capture->stacks);
 }
 
-static void put_python(struct capture *capture, const struct python_frame *frame)
+/* Returns whether it is where a worker of multiprocessing begins. */
+static bool put_python(struct capture *capture, const struct python_frame *frame)
 {
     struct python_position position = {0};
-    const struct inspection *inspection = &capture->inspection;
+    const struct inspection *inspection = capture->process;
     if (python_frame_position(&inspection->python, &inspection->process, frame, &position))
         names_put_python(&capture->naming.names, buffer_string(&position.file), position.line,
                          buffer_string(&position.function), &capture->stacks);
+    bool is_start = !strcmp(buffer_string(&position.function), "_bootstrap") &&
+                    strstr(buffer_string(&position.file), "/multiprocessing/process.py");
     buffer_free(&position.file);
     buffer_free(&position.function);
+    return is_start;
 }
 
+/* A forked worker has its parent's frames beneath its own, but never returns to them. */
 static void put_frames(struct capture *capture, const struct thread_view *view)
 {
     for (struct view_cursor at = {0}; thread_view_next_frame(view, &at);)
         if (at.native)
             put_native(capture, at.native);
-        else
-            put_python(capture, at.python);
+        else if (put_python(capture, at.python) && capture->child)
+            return;
 }
 
 static void put_traceback(struct capture *capture)
@@ -104,6 +114,7 @@ static void put_thread(struct capture *capture, struct thread_view *view)
         .flags = view->flags,
         .first_frame = snapshot_count(stacks, SNAPSHOT_FRAMES) + 1,
         .processor_time = view->thread.processor_time,
+        .child = capture->child,
     };
     thread.name = snapshot_add_text(stacks, view->thread.name);
     thread.doing = snapshot_add_text(stacks, buffer_string(&view->doing));
@@ -122,10 +133,46 @@ static void put_crash_alone(struct capture *capture)
     struct thread_view view = {
         .thread.own_tid = capture->request->crashed,
         .state = STACK_CRASHED,
-        .cut = capture->inspection.missing,
+        .cut = capture->process->missing,
     };
     put_thread(capture, &view);
     buffer_free(&view.doing);
+}
+
+static void put_process(struct capture *capture, const struct inspection *process, uint32_t child,
+                        bool has_crashed)
+{
+    capture->process = process;
+    capture->child = child;
+    for (size_t i = 0; i < BUFFER_COUNT(&process->views, struct thread_view); i++)
+        put_thread(capture, &BUFFER_ITEMS(&process->views, struct thread_view)[i]);
+    if (!process->views.size && has_crashed)
+        put_crash_alone(capture);
+}
+
+static void put_child(struct capture *capture, struct child_view *view)
+{
+    struct snapshot *stacks = &capture->stacks;
+    const struct capture_request *request = capture->request;
+    struct proc_stat stat;
+    struct stack_child child = {
+        .pid = view->inspection.process.pid,
+        .parent = (uint32_t)view->parent,
+        .waiter = view->waiter,
+    };
+    proc_stat(child.pid, 0, &stat);
+    child.name = snapshot_add_text(stacks, stat.name);
+    child.command = snapshot_add_text(stacks, buffer_string(&view->command));
+    child.missing = snapshot_add_text(stacks, view->inspection.missing);
+    if (child.pid == request->crashed_child) {
+        child.signal = request->childs_crash->signal;
+        child.exception = snapshot_add_text(stacks, request->childs_crash->text);
+    }
+    uint32_t before = snapshot_count(stacks, SNAPSHOT_STACKS);
+    put_process(capture, &view->inspection, snapshot_count(stacks, SNAPSHOT_CHILDREN) + 1,
+                child.pid == request->crashed_child);
+    child.first_thread = snapshot_count(stacks, SNAPSHOT_STACKS) > before ? before + 1 : 0;
+    snapshot_add(stacks, SNAPSHOT_CHILDREN, &child);
 }
 
 static void name_sites(struct naming *naming, const struct capture_request *request,
@@ -148,29 +195,32 @@ int capture_stacks(const struct capture_request *request)
         .time = request->time ?: time_now(CLOCK_REALTIME),
         .uptime = request->uptime,
     };
-    const struct buffer *views = &capture.inspection.views;
+    const struct crashed_thread crashed = {request->crashed, request->registers};
+    bool has_crashed = request->crashed && !request->crashed_child;
     inspection_open(&capture.inspection, request->pid, request->binaries);
-    int refusal = inspection_look(&capture.inspection,
-                                  &(struct crashed_thread){request->crashed, request->registers});
+    int refusal = inspection_look(&capture.inspection, has_crashed ? &crashed : NULL);
+    /* A rank that waits for another, or has crashed, waits for none of its children. */
+    if (!refusal && request->cause != STACKS_STALL && request->cause != STACKS_CRASH)
+        child_views_take(&capture.children, &capture.inspection, request->crashed_child, &crashed);
 
     struct state state = {0};
     struct buffer snapshot = {0};
     int error = state_load_latest(request->run, request->rank, &state, &snapshot);
     if (!error) {
         naming_open(&capture.naming, request->run, state.file.identity.host);
-        for (size_t i = 0; i < BUFFER_COUNT(views, struct thread_view); i++)
-            put_thread(&capture, &BUFFER_ITEMS(views, struct thread_view)[i]);
-        if (!views->size && request->crashed)
-            put_crash_alone(&capture);
+        put_process(&capture, &capture.inspection, 0, has_crashed);
+        for (size_t i = 0; i < capture.children.count; i++)
+            put_child(&capture, capture.children.views[i]);
         name_sites(&capture.naming, request, &snapshot);
         naming_close(&capture.naming);
         row.missing = snapshot_add_text(&capture.stacks, capture.inspection.missing);
         snapshot_add(&capture.stacks, SNAPSHOT_CAPTURE, &row);
         /* One that comes too late must not take the place of the last that was in time. */
-        if (refusal != -ESRCH || request->crashed || !stacks_exist(request->run, request->rank))
+        if (refusal != -ESRCH || has_crashed || !stacks_exist(request->run, request->rank))
             error = stacks_store(request->run, state.file.header, &capture.stacks);
     }
     buffer_free(&snapshot);
+    child_views_free(&capture.children);
     inspection_close(&capture.inspection);
     snapshot_free(&capture.stacks);
     return error;

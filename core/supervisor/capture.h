@@ -1,5 +1,6 @@
 /*
- * Takes a rank's stacks from outside it, names their frames, and stores them with the rank's files.
+ * Takes the stacks of a rank, and of the processes below it, from outside. It names their frames,
+ * and stores them with the rank's files.
  *
  * Call these in a worker with a time limit, one at a time for a rank.
  */
@@ -9,6 +10,7 @@
 #include <sys/ucontext.h>
 
 #include "inspect/binaries.h"
+#include "store/crash.h"
 #include "store/stacks.h"
 
 struct capture_request {
@@ -22,6 +24,8 @@ struct capture_request {
     int64_t uptime;
 
     /* A crash is taken while its thread waits in the signal handler. */
+    pid_t crashed_child; /* the process below the rank that the rest is about, or 0 */
+    const struct crash *childs_crash;
     pid_t crashed;               /* that thread, as the process itself numbers it */
     const mcontext_t *registers; /* optional: without them, it is taken as it stands */
 

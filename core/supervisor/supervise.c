@@ -193,6 +193,8 @@ static void take_crash(struct supervisor *supervisor, struct connection *connect
     else if (!rank)
         early_crash_take(&early, connection->pid, notice, &supervisor->known,
                          supervisor->child.pid);
+    if (!rank && !is_aftermath)
+        supervised_note_childs_crash(&supervisor->ranks, connection->pid, notice);
     if (early.pid)
         buffer_append(&supervisor->early_crashes, &early, sizeof(early));
     if (early.pid && is_exit) /* which the process above it may well outlive */

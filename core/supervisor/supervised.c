@@ -14,6 +14,7 @@
 #include "supervisor/sampler_worker.h"
 
 #define READER_SECONDS 30
+#define ANCESTORS_SEARCHED 8
 
 /* For so long the backup waits for a filesystem that hangs, or a rank that is held up in one. */
 #define BACKUP_SECONDS 60
@@ -153,6 +154,21 @@ void supervised_note_crash(struct supervised *rank, const struct received *recei
 {
     if (rank_crash_take(&rank->crash, &rank->reader, request_for(rank), received))
         rank->wanted.cause = 0;
+}
+
+void supervised_note_childs_crash(struct supervised_list *ranks, pid_t pid,
+                                  const struct received *received)
+{
+    pid_t ancestor = pid;
+    for (int depth = 0; depth < ANCESTORS_SEARCHED && (ancestor = proc_parent(ancestor)); depth++)
+        for (struct supervised *rank = LIST_FIRST(ranks); rank; rank = LIST_NEXT(rank, link)) {
+            if (rank->pid != ancestor || rank->disconnected_at)
+                continue;
+            struct capture_request request = request_for(rank);
+            request.crashed_child = pid;
+            rank_crash_take_childs(&rank->crash, &rank->reader, request, received);
+            return;
+        }
 }
 
 void supervised_note_closed(struct supervised *rank, const struct notice *notice)

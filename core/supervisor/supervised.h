@@ -69,6 +69,10 @@ void supervised_want_stacks(struct supervised *rank, const struct notice *notice
 void supervised_note_crash(struct supervised *rank, const struct received *received);
 void supervised_note_closed(struct supervised *rank, const struct notice *notice);
 
+/* Takes a NOTICE_CRASH from a process that is none of `ranks`, but may be below one. */
+void supervised_note_childs_crash(struct supervised_list *ranks, pid_t pid,
+                                  const struct received *received);
+
 /* Its connection has ended, so its trace is closed or the process is ending. */
 void supervised_note_disconnected(struct supervised *rank, const struct child *child,
                                   int64_t unix_time);

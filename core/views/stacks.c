@@ -85,9 +85,38 @@ static void write_thread(struct buffer *out, const struct snapshot *stacks,
     json_end_object(out);
 }
 
+static void write_threads(struct buffer *out, const struct snapshot *stacks, uint32_t child)
+{
+    json_begin_array(out, "threads");
+    const struct stack *thread;
+    for (uint32_t row = 1; (thread = stacks_thread(stacks, row)); row++)
+        if (thread->child == child)
+            write_thread(out, stacks, thread);
+    json_end_array(out);
+}
+
+static void write_children(struct buffer *out, const struct snapshot *stacks)
+{
+    json_begin_array(out, "children");
+    const struct stack_child *child;
+    for (uint32_t row = 1; (child = stacks_child(stacks, row)); row++) {
+        const struct stack_child *parent = stacks_child(stacks, child->parent);
+        json_begin_object(out, NULL);
+        json_write_integer(out, "pid", child->pid);
+        json_write_integer_if(out, "parent", parent, parent ? parent->pid : 0);
+        json_write_text_if_any(out, "name", snapshot_text(stacks, child->name));
+        json_write_text_if_any(out, "command", snapshot_text(stacks, child->command));
+        json_write_boolean(out, "idle", rank_stacks_child_is_idle(stacks, row));
+        write_threads(out, stacks, row);
+        json_end_object(out);
+    }
+    json_end_array(out);
+}
+
 static void write_group(struct buffer *out, struct stack_group *group)
 {
-    static const char *const causes[] = {NULL, "stall", "no-call", "request", "crash"};
+    static const char *const causes[] = {NULL,      "stall", "no-call",
+                                         "request", "crash", "child-crash"};
     const struct stacks_capture *capture = stacks_capture(&group->stacks);
     json_begin_object(out, NULL);
     json_write_ranks(out, "ranks", &group->ranks, SIZE_MAX, -1);
@@ -96,11 +125,8 @@ static void write_group(struct buffer *out, struct stack_group *group)
     json_write_real(out, "time", (double)capture->time / SECOND, 3);
     json_write_real(out, "age", (double)group->age / SECOND, 3);
     json_write_boolean(out, "out_of_date", group->moved_on);
-    json_begin_array(out, "threads");
-    const struct stack *thread;
-    for (uint32_t row = 1; (thread = stacks_thread(&group->stacks, row)); row++)
-        write_thread(out, &group->stacks, thread);
-    json_end_array(out);
+    write_threads(out, &group->stacks, 0);
+    write_children(out, &group->stacks);
     json_end_object(out);
 }
 

@@ -11,6 +11,7 @@
 #include "diagnosis/model/member.h"
 #include "diagnosis/model/stay.h"
 #include "diagnosis/model/time_uses.h"
+#include "stacks/children.h"
 #include "store/settings.h"
 #include "symbols/place.h"
 
@@ -45,6 +46,10 @@ typedef void job_call_counter(struct job *job, struct ranks *ranks, struct buffe
 
 /* Fills `job->uses` with sums over `window`, and with spots for the `examined` ranks. */
 typedef int job_use_reader(struct job *job, struct ranks *examined, struct time_window window);
+
+/* Fills a zeroed `children` with those that the rank waits for, and one that just crashed. */
+typedef void job_child_finder(const struct job *job, const struct job_member *member,
+                              struct child_places *children);
 
 /* What an input concludes if the solver finds nothing. */
 struct conclusion {
@@ -84,8 +89,9 @@ struct job {
     struct buffer notes;    /* of const char *: sentences on what the input cannot show */
     const char *blind_spot; /* why a rank that seems to wait for nobody may not be idle, or NULL */
     job_locator *locate;    /* or NULL */
-    job_call_counter *count_calls; /* or NULL */
-    struct run *run;               /* where stacks and profiles are read from, or NULL */
+    job_child_finder *find_children; /* or NULL */
+    job_call_counter *count_calls;   /* or NULL */
+    struct run *run;                 /* where stacks and profiles are read from, or NULL */
 
     /* job_finish sets these. */
     struct ranks absent;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "diagnosis/report/children.h"
 #include "diagnosis/report/endings.h"
 #include "diagnosis/report/evidence.h"
 #include "diagnosis/report/exceptions.h"
@@ -224,6 +225,7 @@ static int describe(struct report_draft *report)
     say_notes(report);
 
     exceptions_describe(report);
+    children_describe(report);
     evidence_describe(report);
     lone_calls_describe(report);
     states_describe(report);

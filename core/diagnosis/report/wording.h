@@ -14,6 +14,7 @@ enum section {
     SECTION_FAULTS,   /* the waits at the root of the trouble */
     SECTION_EVIDENCE, /* what the other side did instead */
     SECTION_SUSPECTS, /* what suspects that do not wait are doing */
+    SECTION_CHILDREN, /* the processes that those wait for */
     SECTION_QUEUE,    /* all other waits */
     SECTION_ASIDES,
 };

@@ -11,6 +11,10 @@
 /* A handler that ends the process does so within this long, backtrace and all. */
 #define RECOVERY_TIME (5 * SECOND)
 
+/* A program whose children fail as a matter of course is held up only so often. */
+#define CHILD_BURST 4
+#define CHILD_INTERVAL (60 * SECOND)
+
 #define GROUPS "/sys/fs/cgroup"
 #define COUNT_LINE "\noom_kill "
 #define FILE_SIZE_LIMIT (1 << 20)
@@ -53,7 +57,7 @@ void rank_crash_init(struct rank_crash *crash, pid_t pid)
 {
     static const char version_1[] = ":memory:", version_2[] = "0::/";
     struct buffer text = {0};
-    *crash = (struct rank_crash){.kills = -1};
+    *crash = (struct rank_crash){.kills = -1, .next_childs_at = INT64_MIN};
     proc_read(&text, pid, 0, "cgroup");
     const char *group;
     if ((group = strstr(buffer_string(&text), version_1))) {
@@ -91,7 +95,8 @@ void rank_crash_check_memory(struct rank_crash *crash, struct death *death)
 void rank_crash_take_stacks(struct capture_request request, const struct received *received)
 {
     const struct notice *notice = &received->notice;
-    request.cause = STACKS_CRASH;
+    request.cause = request.crashed_child ? STACKS_CHILD_CRASH : STACKS_CRASH;
+    request.childs_crash = &notice->crash.record;
     request.crashed = notice->crash.record.tid;
     request.registers = notice->crash.has_registers ? &notice->crash.registers : NULL;
     request.traceback = *received->text ? received->text : NULL;
@@ -134,6 +139,31 @@ bool rank_crash_take(struct rank_crash *crash, struct worker *worker, struct cap
     worker_start(worker, store, &(struct crash_report){rank, record, confirms ? NULL : notice},
                  CRASH_SECONDS);
     return true;
+}
+
+static int store_childs(void *context)
+{
+    const struct crash_report *report = context;
+    rank_crash_take_stacks(report->rank, report->notice);
+    return 0;
+}
+
+void rank_crash_take_childs(struct rank_crash *crash, struct worker *worker,
+                            struct capture_request rank, const struct received *notice)
+{
+    const struct crash *record = &notice->notice.crash.record;
+    int64_t now = time_now(CLOCK_MONOTONIC);
+    if (crash->record.cause || !crash_is_fatal(record) || now < crash->next_childs_at ||
+        (record->cause != CRASH_SIGNAL && record->cause != CRASH_EXCEPTION))
+        return;
+    /* The first of several at once is the one to keep. */
+    if (worker->pid && worker->pid == crash->childs_worker)
+        return;
+    crash->next_childs_at =
+        MAX(crash->next_childs_at, now - (CHILD_BURST - 1) * CHILD_INTERVAL) + CHILD_INTERVAL;
+    worker_cancel(worker);
+    worker_start(worker, store_childs, &(struct crash_report){rank, record, notice}, CRASH_SECONDS);
+    crash->childs_worker = worker->pid;
 }
 
 static int remove_record(void *context)

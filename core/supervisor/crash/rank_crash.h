@@ -10,6 +10,9 @@ struct rank_crash {
     struct crash record; /* as stored, or zeros */
     int64_t expires_at;  /* if the rank lives until this monotonic time, it has recovered; or 0 */
 
+    int64_t next_childs_at; /* from when the crash of a process below it is taken again */
+    pid_t childs_worker;    /* that took the last */
+
     /*
      * How many processes the kernel has killed for lack of memory in the rank's control group.
      * Nothing else tells such a death from any other SIGKILL.
@@ -33,6 +36,10 @@ void rank_crash_check_memory(struct rank_crash *crash, struct death *death);
  */
 bool rank_crash_take(struct rank_crash *crash, struct worker *worker, struct capture_request rank,
                      const struct received *notice);
+
+/* The same for a NOTICE_CRASH from `rank.crashed_child`, which is stored only as stacks. */
+void rank_crash_take_childs(struct rank_crash *crash, struct worker *worker,
+                            struct capture_request rank, const struct received *notice);
 
 /* Has the idle `worker` take back a crash from which the rank's own handler has recovered. */
 void rank_crash_withdraw(struct rank_crash *crash, struct worker *worker,

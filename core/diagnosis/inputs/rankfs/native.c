@@ -16,6 +16,9 @@
 /* A larger job that has hung gets no findings, so that its verdict comes sooner. */
 #define HUNG_RANKS_TIMED 1024
 
+/* A rank may complete calls for so long after its child's crash, and still suffer from that. */
+#define CHILD_CRASH_ECHO (2 * SECOND)
+
 struct peer_messages {
     uint64_t key;
     uint64_t messages;
@@ -137,6 +140,35 @@ static void count_calls(struct job *job, struct ranks *ranks, struct buffer *tot
     site_finder_close(&finder);
 }
 
+struct child_search {
+    const struct job_member *member;
+    struct child_places *children;
+    bool is_latest;
+};
+
+static int search_capture(struct snapshot *stacks, void *context)
+{
+    struct child_search *search = context;
+    const struct job_member *member = search->member;
+    const struct stacks_capture *capture = stacks_capture(stacks);
+    if (search->is_latest && are_current(stacks, member))
+        children_find_awaited(stacks, search->children);
+    search->is_latest = false;
+    if (time_between(capture->time, member->heartbeat) >
+        (double)member->since_progress + CHILD_CRASH_ECHO)
+        return 1;
+    if (capture->cause == STACKS_CHILD_CRASH)
+        children_find_crashed(stacks, search->children); /* an earlier one takes its place */
+    return 0;
+}
+
+static void find_children(const struct job *job, const struct job_member *member,
+                          struct child_places *children)
+{
+    rank_stacks_visit(job->run, member->rank, search_capture,
+                      &(struct child_search){member, children, .is_latest = true});
+}
+
 /* Looking for a crash file costs an open, which a rank that is at work or in a wait is spared. */
 static bool may_have_failed(const struct observation *seen, const struct snapshot *snapshot)
 {
@@ -169,6 +201,7 @@ int native_read(struct job *job, struct run *run)
     job->size = MAX(size, count ? ranks[count - 1] + 1 : 0);
     job->run = run;
     job->locate = locate;
+    job->find_children = find_children;
     job->count_calls = count_calls;
     struct settings settings = native_run_settings(run);
     job->hang = (enum hang_kind)MAX(settings.hang, HANG_NONE);
