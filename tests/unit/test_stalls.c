@@ -336,6 +336,43 @@ START_TEST(a_watchdogs_abort_during_a_stall_keeps_the_failed_wait)
 }
 END_TEST
 
+/* All three have come to init_process_group and been ended, but rank 1 failed there first. */
+static void start_refused_job(void)
+{
+    scene_start(3);
+    for (int rank = 0; rank < 3; rank++) {
+        runtime_of(rank)->kind = SNAPSHOT_RUNTIME_TORCH;
+        runtime_of(rank)->phase = SNAPSHOT_STARTING;
+        blocks_in(rank, "init_process_group");
+        struct snapshot_request *start = joining(rank, WORLD, "init_process_group", SNAPSHOT_NONE);
+        scene[rank].seen.state = RANK_DEAD;
+        dies(rank, 0, rank == 2 ? SIGTERM : 0, false);
+        if (rank == 2)
+            continue;
+        start->flags |= SNAPSHOT_FAILED;
+        *crash_of(rank) = (struct crash){
+            .cause = CRASH_EXCEPTION,
+            .time = scene[rank].seen.heartbeat.time - (rank + 1) * SECOND,
+            .text = "RuntimeError: timed out connecting: Connection refused",
+        };
+    }
+}
+
+START_TEST(ranks_that_fail_to_join_do_not_wait_for_each_other)
+{
+    start_refused_job();
+    EXPECT("crashed null [1]");
+
+    start_refused_job();
+    scene[2].seen.state = RANK_MISSING;
+    EXPECT("waiting null [2]");
+
+    start_refused_job();
+    dies(2, 3 * SECOND, SIGSEGV, false);
+    EXPECT("crashed null [2]");
+}
+END_TEST
+
 START_TEST(of_kills_that_were_noticed_together_sigterm_is_the_later)
 {
     start_dead_job(0);
@@ -485,6 +522,7 @@ void tests_add(TCase *tests)
     tcase_add_test(tests, a_stall_keeps_its_verdict_only_if_it_came_before_the_kill);
     tcase_add_test(tests, a_kill_after_others_gave_up_is_no_crash_unless_it_may_have_made_them);
     tcase_add_test(tests, a_watchdogs_abort_during_a_stall_keeps_the_failed_wait);
+    tcase_add_test(tests, ranks_that_fail_to_join_do_not_wait_for_each_other);
     tcase_add_test(tests, of_kills_that_were_noticed_together_sigterm_is_the_later);
     tcase_add_test(tests, an_exit_during_a_stall_is_a_crash_unless_all_ranks_exit);
     tcase_add_test(tests, killing_every_rank_is_no_crash);

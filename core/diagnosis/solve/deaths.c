@@ -162,6 +162,32 @@ static void leave_out_effects(struct buffer *list, struct buffer *gave_up)
     list->size = kept * sizeof(*records);
 }
 
+/* Whether every rank came to start, and those that gave up did so there. */
+static bool failed_to_connect(const struct job *job)
+{
+    for (size_t i = 0; i < job_member_count(job); i++) {
+        const struct job_member *member = job_member_at(job, i);
+        if (!member->runtime || (job_has_lost(job, member) && member->state != RANK_DEAD) ||
+            (member->gave_up && member->phase != SNAPSHOT_STARTING))
+            return false;
+    }
+    return !job->absent.ranges.size;
+}
+
+/* With nobody left to wait for, a start that fails, as by a refused connection, is the cause. */
+static void choose_failed_start(struct deaths *deaths, const struct job *job,
+                                struct buffer *gave_up)
+{
+    if (ranks_count(&deaths->first) || !gave_up->size || !failed_to_connect(job))
+        return;
+    struct record *records = BUFFER_ITEMS(gave_up, struct record);
+    for (size_t i = 0; i < BUFFER_COUNT(gave_up, struct record); i++)
+        records[i].time = time_of(records[i].member);
+    ranks_free(&deaths->gave_up);
+    choose_first(deaths, job, gave_up);
+    deaths->by_own_fault = true;
+}
+
 /*
  * Where no rank failed first, finds what ended them all. A launcher also ends the rest for a rank
  * that has left no trace of its failure, or that has only exited badly.
@@ -210,6 +236,7 @@ int deaths_find(struct deaths *deaths, struct job *job)
     }
     leave_out_effects(&list, &gave_up);
     choose_first(deaths, job, &list);
+    choose_failed_start(deaths, job, &gave_up);
     find_outside_cause(deaths, job);
     int error = buffer_error(&list) ?: buffer_error(&gave_up) ?: buffer_error(&deaths->first.ranges);
     buffer_free(&gave_up);

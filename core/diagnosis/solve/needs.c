@@ -298,8 +298,9 @@ static struct need need_of_phase(struct needs *needs, enum snapshot_phase phase)
         ranks_add_all(&awaited->ranks, &job->absent);
         for (size_t i = 0; i < job_member_count(job); i++) {
             const struct job_member *member = job_member_at(job, i);
+            bool has_failed = member->failure && !member->gave_up;
             if (phase == SNAPSHOT_STARTING
-                    ? job_has_lost(job, member) || !member->runtime || member->failure
+                    ? job_has_lost(job, member) || !member->runtime || has_failed
                     : !member_has_left(member) && member->state != RANK_COMPLETE)
                 ranks_add(&awaited->ranks, member->rank);
         }
