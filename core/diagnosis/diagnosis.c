@@ -56,7 +56,7 @@ static int put_file(struct buffer *out, struct run *run,
                     int (*put)(struct buffer *out, struct diagnosis *diagnosis))
 {
     struct diagnosis diagnosis;
-    int error = diagnosis_make(run, &diagnosis) ?: put(out, &diagnosis);
+    int error = diagnosis_make(run, &diagnosis) ?: diagnosis_add_attempts(run, &diagnosis) ?: put(out, &diagnosis);
     diagnosis_free(&diagnosis);
     return error;
 }

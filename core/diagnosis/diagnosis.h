@@ -10,6 +10,12 @@
  */
 int diagnosis_make(struct run *run, struct diagnosis *diagnosis);
 
-/* Each makes a diagnosis, and appends it as diagnosis_put_text or diagnosis_put_json does. */
+/*
+ * If the run is a launch's second attempt or a later one, says so, and gives the first failure.
+ * That costs a diagnosis of an earlier run.
+ */
+int diagnosis_add_attempts(struct run *run, struct diagnosis *diagnosis);
+
+/* Each does both, and appends the result as diagnosis_put_text or diagnosis_put_json does. */
 int diagnosis_text(struct run *run, struct buffer *out);
 int diagnosis_json(struct run *run, struct buffer *out);

@@ -1,4 +1,5 @@
 core_sources += files(
+  'attempts.c',
   'diagnosis.c',
   'inputs/flight_recorder/comparison.c',
   'inputs/flight_recorder/dumps.c',

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "json/write.h"
 
-#define SENTENCE_LIMIT 640 /* bytes, before escaping */
+#define SENTENCE_LIMIT (TEXT_LIMIT + 512) /* bytes, before escaping */
 #define SENTENCES_SHOWN 20
 
 /* With no limit, the waits of N ranks in a wildcard receive would hold N * N numbers. */
@@ -27,6 +27,7 @@ void diagnosis_free(struct diagnosis *diagnosis)
     buffer_free(&diagnosis->findings);
     ranks_free(&diagnosis->suspects);
     ranks_free(&diagnosis->delayed);
+    ranks_free(&diagnosis->first_failure.suspects);
     buffer_free(&diagnosis->edges);
     buffer_free(&diagnosis->waiters);
     buffer_free(&diagnosis->places);
@@ -195,6 +196,22 @@ static void put_findings(struct buffer *out, struct diagnosis *diagnosis)
     }
 }
 
+static void put_attempts(struct buffer *out, struct diagnosis *diagnosis)
+{
+    struct first_failure *first = &diagnosis->first_failure;
+    if (diagnosis->attempt > 1)
+        json_write_integer(out, "attempt", diagnosis->attempt);
+    if (!first->attempt)
+        return;
+    json_begin_object(out, "first_failure");
+    json_write_integer(out, "attempt", first->attempt);
+    json_write_text(out, "run", first->run);
+    json_write_text(out, "verdict", verdict_name(first->verdict));
+    json_write_ranks(out, "suspects", &first->suspects, SUSPECTS_LISTED, -1);
+    json_write_text(out, "summary", first->summary);
+    json_end_object(out);
+}
+
 int diagnosis_put_json(struct buffer *out, struct diagnosis *diagnosis)
 {
     int error = diagnosis_error(diagnosis);
@@ -211,6 +228,7 @@ int diagnosis_put_json(struct buffer *out, struct diagnosis *diagnosis)
         json_write_text(out, "ended_by", diagnosis->ended_by);
     if (diagnosis->signal)
         json_write_integer(out, "signal", diagnosis->signal);
+    put_attempts(out, diagnosis);
     json_begin_array(out, "waits");
     put_waits(out, diagnosis);
     json_end_array(out);

@@ -99,6 +99,15 @@ struct suspect_place {
     size_t caller_count;
 };
 
+/* Of the earlier attempts of a launch, the first that went wrong. */
+struct first_failure {
+    int attempt; /* 0 if there is none */
+    const char *run;
+    enum verdict verdict;
+    struct ranks suspects;
+    const char *summary;
+};
+
 /* Zeroed, it is an `ok` with nothing to say. */
 struct diagnosis {
     enum verdict verdict;
@@ -113,8 +122,12 @@ struct diagnosis {
     int signal; /* with the last two */
 
     struct buffer findings; /* of struct finding, the costliest first */
-    struct buffer edges;    /* of struct edge, by their lowest waiting rank */
-    struct buffer waiters;  /* of struct edge_waiter, by rank */
+
+    int attempt; /* of its launch, from 1; 0 if that was not looked for */
+    struct first_failure first_failure;
+
+    struct buffer edges;   /* of struct edge, by their lowest waiting rank */
+    struct buffer waiters; /* of struct edge_waiter, by rank */
     struct buffer
         places; /* of struct suspect_place, for those of the lowest suspects that have one */
 

@@ -53,7 +53,8 @@ static int decode(const struct buffer *file, struct manifest *manifest)
     if (error)
         return error;
     if (part_decode(file->data, file->size, place_in(header.version), &found, sizeof(found), 0) ||
-        found.size < 0 || found.size > RANK_LIMIT)
+        found.size < 0 || found.size > RANK_LIMIT || found.restarts < 0 ||
+        found.restarts > RANK_LIMIT)
         return -EBADMSG;
     found.command[sizeof(found.command) - 1] = '\0';
     found.own[sizeof(found.own) - 1] = '\0';

@@ -34,6 +34,14 @@ struct manifest {
 
     /* The installed code that is the user's, as symbols/owner.h takes it. */
     char own[MANIFEST_OWN_SIZE];
+
+    /* Where a launcher may start the job again: a hash of what all those attempts have alike. */
+    uint64_t series;
+    int32_t restarts; /* as the first rank's launcher counts them */
+    uint32_t unused;
+
+    /* Where not every host counts them: how long that launcher and this attempt had run. */
+    int64_t launcher_age, attempt_age;
 };
 
 void manifest_keep_settings(struct manifest *manifest, struct settings kept);

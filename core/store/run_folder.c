@@ -134,6 +134,14 @@ bool run_folder_is_draft(const char *name)
            strspn(name + length, "0123456789abcdef") == 16 && !name[length + 16];
 }
 
+bool run_folders_have_same_rights(int source, const char *one, const char *other)
+{
+    struct stat a, b;
+    return !fstatat(source, one, &a, AT_SYMLINK_NOFOLLOW) &&
+           !fstatat(source, other, &b, AT_SYMLINK_NOFOLLOW) && a.st_uid == b.st_uid &&
+           a.st_gid == b.st_gid && a.st_mode == b.st_mode;
+}
+
 int run_folder_create(int source, const char *name, uint64_t random,
                       int (*fill)(int run, void *context), void *context)
 {

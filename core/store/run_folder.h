@@ -71,6 +71,9 @@ bool run_folder_is_draft(const char *name);
 /* Whether a setgid bit or a default ACL says that what is made in `folder` is for others too. */
 bool run_folder_is_shared(int folder);
 
+/* Whether whoever may read one of these runs may read the other, and so may be told of it. */
+bool run_folders_have_same_rights(int source, const char *one, const char *other);
+
 /*
  * Makes the run `name`, which appears whole, by a rename, once `fill` has written its manifest.
  * It holds the command line and the texts of errors, so it is its owner's alone unless the source

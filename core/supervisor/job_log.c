@@ -151,8 +151,10 @@ static void put_command(struct buffer *out, int folder, const char *views)
     buffer_free(&word);
 }
 
-static void put_failure(struct buffer *out, int folder, struct diagnosis *diagnosis)
+static void put_failure(struct buffer *out, int folder, struct run *run,
+                        struct diagnosis *diagnosis)
 {
+    diagnosis_add_attempts(run, diagnosis);
     diagnosis_put_text(out, diagnosis);
     put_command(out, folder, "diagnosis stacks");
 }
@@ -181,13 +183,13 @@ static bool speaks_for_itself(const struct diagnosis *diagnosis)
     return diagnosis->verdict == VERDICT_FAILED;
 }
 
-void job_log_tell_failure(int folder, struct diagnosis *diagnosis)
+void job_log_tell_failure(int folder, struct run *run, struct diagnosis *diagnosis)
 {
     struct buffer text = {0};
     if (verdict_is_failure(diagnosis->verdict) && !speaks_for_itself(diagnosis) &&
         read_whole(folder, FILE_ENDED, &text) == -ENOENT && note_as_told(folder, diagnosis)) {
         buffer_puts(&text, HEADING);
-        put_failure(&text, folder, diagnosis);
+        put_failure(&text, folder, run, diagnosis);
         print(&text);
     }
     buffer_free(&text);
@@ -231,7 +233,7 @@ void job_log_tell_ending(int folder, struct run *run, const char *why)
     buffer_printf(&text, ENDING_HEADING "%s\n", why);
     store_end(&claim, buffer_string(&text), &diagnosis);
     if (job_log_is_on() && note_as_told(folder, &diagnosis))
-        put_failure(&text, folder, &diagnosis);
+        put_failure(&text, folder, run, &diagnosis);
     print(&text);
     diagnosis_free(&diagnosis);
 }
@@ -270,14 +272,14 @@ static bool let_job_settle(int folder, struct run *run, int size, enum rank_end 
 }
 
 /* Returns whether the diagnosis is the job's last, even if some of its ranks still live. */
-static bool print_end(int folder, struct diagnosis *diagnosis, enum rank_end end)
+static bool print_end(int folder, struct run *run, struct diagnosis *diagnosis, enum rank_end end)
 {
     struct buffer text = {0};
     bool went_wrong = verdict_is_failure(diagnosis->verdict) || diagnosis->ended_by;
     bool is_slow = diagnosis->verdict == VERDICT_STRAGGLER || diagnosis->verdict == VERDICT_SLOW;
     if (went_wrong && !speaks_for_itself(diagnosis) && note_as_told(folder, diagnosis)) {
         buffer_puts(&text, HEADING);
-        put_failure(&text, folder, diagnosis);
+        put_failure(&text, folder, run, diagnosis);
     } else if (end == RANK_END_LONG_RUN && is_slow) {
         put_slowness(&text, folder, diagnosis);
     }
@@ -296,8 +298,8 @@ static void read_and_tell_end(int folder, int claim, int size, enum rank_end end
     if (!source_open(link_to(folder).path, &options, &source) &&
         !source_find_run(source, NULL, &run)) {
         bool all_ended = let_job_settle(folder, run, size, end);
-        is_last =
-            !diagnosis_make(run, &diagnosis) && (print_end(folder, &diagnosis, end) || all_ended);
+        is_last = !diagnosis_make(run, &diagnosis) &&
+                  (print_end(folder, run, &diagnosis, end) || all_ended);
     }
     if (is_last)
         store_end(&claim, HEADING, &diagnosis);

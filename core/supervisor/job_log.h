@@ -19,7 +19,7 @@
 bool job_log_is_on(void);
 
 /* Prints the diagnosis of a live job, if it is of a failure that is news. */
-void job_log_tell_failure(int folder, struct diagnosis *diagnosis);
+void job_log_tell_failure(int folder, struct run *run, struct diagnosis *diagnosis);
 
 /* Prints that the job is being ended and `why`, and then its diagnosis if that is news. */
 void job_log_tell_ending(int folder, struct run *run, const char *why);

@@ -1,6 +1,7 @@
 #include "views/run_verdicts.h"
 
 #include "diagnosis/diagnosis.h"
+#include "formats/native/attempts.h"
 #include "formats/native/native_run.h"
 #include "views/status.h"
 
@@ -69,23 +70,14 @@ const char *run_verdict(struct run *run, const struct run_summary *summary,
     return verdict == NO_VERDICT ? "" : verdict_name((enum verdict)verdict);
 }
 
-/* Whoever may read the diagnosis of one may then know of the other, also on a shared mount. */
-static bool have_same_rights(struct source *source, const struct run *one, const struct run *other)
-{
-    struct stat a, b;
-    int dir = source_place(source)->dir;
-    return !fstatat(dir, one->name, &a, AT_SYMLINK_NOFOLLOW) &&
-           !fstatat(dir, other->name, &b, AT_SYMLINK_NOFOLLOW) && a.st_uid == b.st_uid &&
-           a.st_gid == b.st_gid && a.st_mode == b.st_mode;
-}
-
+/* The diagnosis tells of earlier attempts itself. */
 static bool is_recent_beside(struct source *source, struct run *run, struct run *shown)
 {
-    if (run == shown || run->format != FORMAT_RANKFS)
+    if (run == shown || run->format != FORMAT_RANKFS || attempts_follow(run, shown))
         return false;
     int64_t started = native_run_of(run)->manifest.started;
     return started > 0 && started > MAX(native_run_of(shown)->manifest.started, 0) - RECENT_TIME &&
-           have_same_rights(source, run, shown);
+           run_folders_have_same_rights(source_place(source)->dir, run->name, shown->name);
 }
 
 /* A summary looks at every rank, so the size that the run was started with comes first. */

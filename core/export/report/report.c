@@ -318,7 +318,8 @@ static void put_page(struct buffer *out, struct report_page *report)
 int report_html(struct run *run, struct buffer *out)
 {
     struct report_page report = {.run = run};
-    int error = diagnosis_make(run, &report.diagnosis);
+    int error =
+        diagnosis_make(run, &report.diagnosis) ?: diagnosis_add_attempts(run, &report.diagnosis);
     if (!error)
         error = stack_groups_take(&report.stacks, run);
     if (!error)

@@ -1,4 +1,5 @@
 core_sources += files(
+  'attempts.c',
   'catalog.c',
   'control.c',
   'files.c',

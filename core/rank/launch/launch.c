@@ -12,13 +12,15 @@
 #include "rank/launch/process.h"
 #include "store/checksum.h"
 
+#define TORCHRUN_ID "TORCHELASTIC_RUN_ID"
+
 static const struct launcher {
     const char *rank;
     const char *size;   /* NULL if it gives none */
     const char *name;   /* begins the name of a run */
     const char *ids[7]; /* variables that are the same for one launch's ranks, and not the next's */
 } launchers[] = {
-    [TORCHRUN] = {"RANK", "WORLD_SIZE", "torchrun", {"TORCHELASTIC_RUN_ID"}},
+    [TORCHRUN] = {"RANK", "WORLD_SIZE", "torchrun", {TORCHRUN_ID}},
     [SCRIPT] = {"RANK", "WORLD_SIZE", "run", {NULL}},
     [JSRUN] = {"JSM_NAMESPACE_RANK",
                "JSM_NAMESPACE_SIZE",
@@ -73,7 +75,7 @@ static bool has_launched(enum launcher_kind kind, int size)
 {
     const struct launcher *launcher = &launchers[kind];
     int rank = process_number_variable(launcher->rank);
-    if (rank < 0 || (kind == TORCHRUN && !process_variable("TORCHELASTIC_RUN_ID")))
+    if (rank < 0 || (kind == TORCHRUN && !process_variable(TORCHRUN_ID)))
         return false;
     if (launcher->size)
         return rank < launched_size(kind) && (!size || launched_size(kind) == size);
@@ -183,14 +185,34 @@ static void mix_address(struct launch_identity *identity, enum launcher_kind kin
 static void mix_attempt(struct launch_identity *identity)
 {
     identity->id_recurs = true;
-    if (process_number_variable("GROUP_WORLD_SIZE") > 1)
+    identity->series = mix_variable(0, TORCHRUN_ID);
+    identity->restarts = MAX(process_number_variable("TORCHELASTIC_RESTART_COUNT"), 0);
+    if (process_number_variable("GROUP_WORLD_SIZE") > 1) {
+        /* The address may change between attempts, but it is all that tells jobs with no id apart.
+         */
+        if (!strcmp(process_variable(TORCHRUN_ID), "none"))
+            identity->series = identity->id;
+        identity->hosts_count_apart = true;
         return;
+    }
     identity->id = mix_variable(identity->id, "TORCHELASTIC_RESTART_COUNT");
     const char *error_file = process_variable("TORCHELASTIC_ERROR_FILE");
     const char *attempt = error_file ? strstr(error_file, "/attempt_") : NULL;
     if (attempt) {
         identity->id = checksum(error_file, (size_t)(attempt - error_file), identity->id);
+        identity->series = checksum(error_file, (size_t)(attempt - error_file), identity->series);
         identity->id_recurs = false;
+    }
+}
+
+void launch_describe_attempt(const struct launch_identity *identity, struct manifest *manifest)
+{
+    manifest->series = identity->series;
+    manifest->restarts = identity->restarts;
+    int launcher = identity->hosts_count_apart ? process_find_setter(TORCHRUN_ID) : 0;
+    if (launcher) {
+        manifest->launcher_age = process_age_of(launcher);
+        manifest->attempt_age = process_age_of(process_ancestor_below(launcher));
     }
 }
 
@@ -233,7 +255,7 @@ static void name_run(struct launch_identity *identity, enum launcher_kind kind, 
                  process_variable("SLURM_STEP_ID"));
     else if (identity->id)
         snprintf(run, RUN_NAME_LIMIT, "%s-%08" PRIx32, launchers[kind].name,
-                 (uint32_t)identity->id);
+                 (uint32_t)(identity->series ?: identity->id));
     else
         snprintf(run, RUN_NAME_LIMIT, "run");
     identity->name_is_new = !chosen && (by_step || (identity->id && !identity->id_recurs));
@@ -271,6 +293,10 @@ static void identify_launch(struct launch_identity *identity, int size)
     static const char *const step[] = {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"};
     for (size_t i = 0; by_step && i < COUNT_OF(step); i++)
         identity->id = mix_variable(identity->id, step[i]);
+    if (by_step && !identity->series) {
+        identity->series = mix_variable(mix_variable(0, "SLURM_JOB_ID"), "SLURM_STEP_ID");
+        identity->restarts = MAX(process_number_variable("SLURM_RESTART_COUNT"), 0);
+    }
     if (!identity->id)
         identify_without_launcher(identity);
     name_run(identity, kind, by_step);

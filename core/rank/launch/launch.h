@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <sys/types.h>
 
+#include "store/manifest.h"
 #include "store/settings.h"
 #include "store/state.h"
 
@@ -35,6 +36,11 @@ struct launch_identity {
     bool name_is_new;         /* few earlier launches, if any, had that name */
     bool id_recurs;           /* an earlier launch may have had the same id */
     bool ranks_meet;          /* no rank ends before all have begun */
+
+    /* As in struct manifest. */
+    uint64_t series;
+    int restarts;
+    bool hosts_count_apart; /* only those that saw a failure count the restart */
 
     /* What little is known of a launch with no id. Both are 0 for any other. */
     uint64_t batch_job; /* the same for all of its ranks, or 0 outside a batch system */
@@ -74,3 +80,6 @@ struct launch_place {
 
 /* For rankfs-run, after rankfs_runtime_describe_another. False if no launcher has told it any. */
 __attribute__((visibility("default"))) bool rankfs_runtime_place(struct launch_place *place);
+
+/* Fills in what tells the run's attempt from the launch's others. */
+void launch_describe_attempt(const struct launch_identity *identity, struct manifest *manifest);

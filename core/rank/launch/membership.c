@@ -131,6 +131,7 @@ static int fill_run(int run, void *context)
     };
     process_describe_command(manifest.command, sizeof(manifest.command));
     process_find_own_code(manifest.own, sizeof(manifest.own));
+    launch_describe_attempt(&claim->launch->identity, &manifest);
     manifest_keep_settings(&manifest, kept);
     return manifest_write(run, manifest);
 }

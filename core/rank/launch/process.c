@@ -118,10 +118,23 @@ uint64_t process_parent_id(void)
     return checksum(facts, sizeof(facts), host_describe().id);
 }
 
-int64_t process_age(void)
+int process_ancestor_below(int ancestor)
+{
+    int pid = own_pid();
+    for (int depth = 0; depth < ANCESTORS_SEARCHED && proc_parent(pid) != ancestor; depth++)
+        pid = proc_parent(pid);
+    return pid;
+}
+
+int64_t process_age_of(int pid)
 {
     struct proc_stat stat;
-    return proc_stat(own_pid(), 0, &stat) ? 0 : MAX(time_now(CLOCK_BOOTTIME) - stat.started, 0);
+    return proc_stat(pid, 0, &stat) ? 0 : MAX(time_now(CLOCK_BOOTTIME) - stat.started, 0);
+}
+
+int64_t process_age(void)
+{
+    return process_age_of(own_pid());
 }
 
 /* Python's multiprocessing starts a worker with a command that says nothing about the job. */

@@ -36,6 +36,10 @@ uint64_t process_parent_id(void);
 
 /* How long ago the process began, to within 10 ms. It is 0 if unknown. */
 int64_t process_age(void);
+int64_t process_age_of(int pid);
+
+/* The child of `ancestor` that this process is, or descends from. */
+int process_ancestor_below(int ancestor);
 
 /* Writes the process's command line, quoted as for a shell. One too long ends in "...". */
 void process_describe_command(char *command, size_t size);

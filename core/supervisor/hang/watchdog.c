@@ -337,7 +337,7 @@ static int64_t report_job(struct watchdog_worker *self)
     if (!error && is_worth_waiting_for_stacks(self, &diagnosis))
         pause = FIRST_REPORT_DELAY;
     else if (!error)
-        job_log_tell_failure(self->rank.run, &diagnosis);
+        job_log_tell_failure(self->rank.run, self->run, &diagnosis);
     diagnosis_free(&diagnosis);
     return MAX(pause, cost * READING_SHARE);
 }
