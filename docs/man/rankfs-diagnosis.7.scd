@@ -17,6 +17,10 @@ rankfs-diagnosis - the verdicts of rankfs, and their rules
 	did, at a time limit or by scancel, and *signal* if another process outside the
 	ranks did. With those two, *signal* has the number. Otherwise the keys are absent.
 
+*attempt*, *first_failure*
+	From a launch's second attempt on: its number, and the *attempt*, *run*,
+	*verdict*, *suspects* and *summary* of the first earlier one that went wrong.
+
 *waits*
 	One for each thread that waits, with *rank*, *call*, *site* and *on*, the
 	lowest 32 of the ranks that it waits for. *on_more* counts any others.
@@ -62,7 +66,8 @@ rankfs-diagnosis - the verdicts of rankfs, and their rules
 	itself. Lack of memory is given if the kernel killed a process of the rank's
 	control group in the 2 seconds before its death. A failure is no crash if the
 	rank's launcher has gone, or in the 30 seconds after SIGHUP, SIGINT, SIGQUIT or
-	SIGTERM has reached its *rankfs-run*.
+	SIGTERM has reached its *rankfs-run*. A rank whose init_process_group fails has
+	crashed if every rank has come, and has otherwise waited for those that have not.
 
 *failed*
 	The suspects finished, and then exited with a status other than 0. No rank had
@@ -117,6 +122,41 @@ most 8 such ranks are compared with the lowest 1,024.
 
 For a rank that crashed or failed, it adds the site with the most communicators, windows or files
 that were never freed, from 200 on, and the one with the most requests, from 10,000 on.
+
+# EXCEPTIONS
+
+A C++ or Python exception is _under way_ from its throw until its handler ends. It
+never makes a verdict, since healthy programs make calls in handlers too. In a job that
+went wrong, it makes its rank the suspect, with the line that raised it as the place, if
+during it that rank:
+
+- made a collective call that no other rank made, or entered a cycle of waits, within
+  its first five calls;
+- finalized, destroyed its process group, aborted or exited.
+
+That does not apply where all the ranks involved have one under way in their calls.
+KeyboardInterrupt is none, nor is an exception that follows a failed operation. A C++
+exception whose handler ended just before the rank left is told as "just handled". Of an
+exception that a DataLoader's or a pool's worker has sent, the text and line are the worker's.
+
+# CHILD PROCESSES
+
+A suspect _waits for_ a process below it if it is blocked on that process's end or on a
+pipe that it holds, or is inside Python's DataLoader, multiprocessing, concurrent.futures,
+joblib or subprocess while a worker of that kind has work. The text gives up to four such
+processes, and one at a line of the user's comes first in *places*. A shell gives way to the
+command that it waits for.
+
+A child that dies of a fault or an uncaught exception has its stacks taken, four times at
+once and then once a minute. It is told if its rank is a suspect and completed no call later
+than 2 seconds after it.
+
+# ATTEMPTS
+
+The runs of one torchrun command, or of one step of a job that Slurm has requeued, are the
+attempts of one launch. The verdict and *--check* are of the attempt that is shown. The
+first failure is sought in the first eight earlier runs that are still there, with the same
+owner, group and mode.
 
 # STRAGGLERS
 

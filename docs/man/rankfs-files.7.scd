@@ -108,14 +108,20 @@ newest with the same owner and mode that began at most a day before the one show
 # STACKS AND DUMPS
 
 _stacks_ shows each rank's latest stacks, with their age once they are 3 seconds
-old. It folds idle threads and the frames inside MPI or Python. _stacks.json_
-folds nothing, and has up to 4,096 threads of a rank and their innermost 256
-frames.
+old. It folds idle threads and workers, and the frames inside MPI or Python.
+_stacks.json_ folds nothing, and has up to 4,096 threads of a process and their
+innermost 256 frames.
 
 *groups*
 	Ranks that are at the same lines. Each has *ranks*, *cause* (*stall*,
-	*no-call*, *request* or *crash*), *time*, *age* in seconds, *out_of_date*
-	(the rank has made calls since), and its lowest rank's *threads*.
+	*no-call*, *request*, *crash* or *child-crash*), *time*, *age* in seconds,
+	*out_of_date* (the rank has made calls since), and its lowest rank's *threads*
+	and *children*.
+
+*children*
+	Up to 127 processes below the rank that are no ranks themselves. Each has *pid*,
+	*parent* (null for the rank), *name*, *command*, *idle* and *threads*. They are
+	not taken at the rank's own stall or crash.
 
 *threads*
 	Each has *name*, *tid*, *state* (*running*, *blocked*, *stopped* or

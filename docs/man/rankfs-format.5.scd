@@ -79,6 +79,19 @@ that the heartbeat names.
 On a shared filesystem, one rank of each host copies all their heartbeats to _host-ID.beats_ once a second.
 Ranks that do not share a spool folder each write their own, every 2 seconds.
 
+# STACKS
+
+A rank's stacks are snapshots of four tables: the capture, the threads, their frames, and the processes
+below the rank. A thread's _child_ is the row of its process, or 0 for the rank's own, which come first. A
+process has its _parent_, the _waiter_ thread that is blocked on it, and the _signal_ or _exception_ of
+which it is dying. An exception that is under way in the rank itself is a table of the state's snapshot.
+
+# ATTEMPTS
+
+The manifests of one launch's attempts have the same _series_, and _restarts_ is the launcher's count. On
+several hosts, torchrun counts a restart only where it saw a failure. _launcher_age_ and _attempt_age_ then
+say how long it and this attempt had run, and the runs that began between the two are the earlier attempts.
+
 # SPOOL
 
 Each thread stores its events in a ring of about 1 MiB in the rank's spool. That is a mapped file, so it

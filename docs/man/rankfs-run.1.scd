@@ -200,7 +200,8 @@ srun
 	Any job within one step gets this name, except under Open MPI's or Intel MPI's
 	*mpirun*.
 
-A name that is taken becomes _NAME_~2, then _NAME_~3, so no run overwrites another. With
+A name that is taken becomes _NAME_~2, then _NAME_~3, so no run overwrites another. The
+attempts of a job that is restarted are so numbered, in order. With
 no launcher the name is *run*. Outside a batch system, such jobs of one size that start
 together can mix their ranks, so give each its own *RANKFS_RUN*.
 
