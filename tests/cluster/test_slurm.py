@@ -1,9 +1,13 @@
 """Real Slurm jobs of an ordinary user, on two nodes."""
 
+import re
+
 import pytest
 from cluster import SOLVER_DIAGNOSIS, SOURCE
-from harness import wait_for
+from harness import run, wait_for
+from mpi_jobs import SOURCES, site_of
 from slurm import LOCK, Slurm
+from verdicts import told_verdicts
 
 pytestmark = pytest.mark.parametrize("cluster", ["glusterfs"], indirect=True)
 
@@ -13,6 +17,17 @@ PLUGINS = {"mpich": "pmi2", "openmpi": "pmix"}
 @pytest.fixture
 def slurm(cluster):
     return Slurm(cluster)
+
+
+@pytest.fixture
+def logged(folder):
+    """logged(mpi) compiles the jobs whose logs are looked at."""
+
+    def build(mpi):
+        run(f"mpicc.{mpi}", "-g", "-o", folder / f"logged-{mpi}", SOURCES / "logged.c")
+        return folder / f"logged-{mpi}"
+
+    return build
 
 
 def srun(mpi, program, *options):
@@ -66,11 +81,49 @@ def test_a_cancelled_job_keeps_its_diagnosis(slurm, job, solver, mpi):
     check_post_mortem(job)
 
 
-@pytest.mark.slow
-def test_a_job_killed_at_its_time_limit_keeps_its_diagnosis(slurm, job, solver):
-    number = submit_hanging_job(slurm, job, solver, "openmpi", "--time=1")
-    slurm.await_end(number, "TIMEOUT", timeout=180)
+def only_diagnosis(slurm):
+    """The one diagnosis in the job's output. Its last line works on the login host."""
+    output = slurm.output()
+    assert len(told_verdicts(output)) == output.count("rankfs-run: ") == 1, output
+    ((text, command),) = re.findall(r"^rankfs-run: .*?\n(.*)^for more, run: (.*?)$", output, re.M | re.S)
+    assert told_verdicts(slurm.run("sh", "-c", command).stdout) == told_verdicts(text)
+    return text
+
+
+def reach_time_limit(slurm, number):
+    """The shortest limit that can be asked for is a minute. Slurm notices it within 30 s."""
+    slurm.cluster.server.run("scontrol", "update", f"JobId={number}", "EndTime=now+1")
+    slurm.await_end(number, "TIMEOUT", timeout=120)
+
+
+@pytest.mark.parametrize("mpi", PLUGINS)
+def test_the_output_has_one_diagnosis_of_a_crash(slurm, logged, mpi):
+    for case, start in [("last_crashes", "crashed: rank 3 on n1 "), ("all_crash", "crashed: ")]:
+        program = f"{logged(mpi)} {case}"
+        for launch in f"srun -K rankfs-run -d {SOURCE}", f"rankfs-run -d {SOURCE} srun -K":
+            slurm.await_end(slurm.submit(f"SLURM_MPI_TYPE={PLUGINS[mpi]} {launch} {program}"), "FAILED")
+            text = only_diagnosis(slurm)
+            assert text.startswith(start) and site_of("logged.c", case) in text
+
+
+@pytest.mark.parametrize("mpi", PLUGINS)
+def test_the_output_has_one_diagnosis_of_a_deadlock_that_lasts_to_the_time_limit(slurm, job, solver, mpi):
+    number = submit_hanging_job(slurm, job, solver, mpi, "--time=10")
+    job.await_that(lambda: "for more" in slurm.output())
+    assert slurm.state(number) == "RUNNING"
+    reach_time_limit(slurm, number)
+    assert only_diagnosis(slurm).startswith("deadlock: tag mismatch between ranks 2 and 3\n")
     check_post_mortem(job)
+
+
+@pytest.mark.parametrize("mpi", PLUGINS)
+def test_the_output_has_one_diagnosis_of_a_job_that_only_ran_out_of_time(slurm, job, logged, mpi):
+    number = slurm.submit(srun(mpi, f"{logged(mpi)} exchange_for_ever"), "--time=10")
+    job.await_states(*["running"] * 4)
+    job.await_that(lambda: slurm.output() == "begun\n" * 4)
+    reach_time_limit(slurm, number)
+    text = only_diagnosis(slurm)
+    assert "SIGTERM from Slurm, at its time limit" in text and site_of("logged.c", "exchange") in text
 
 
 def test_a_hung_job_ends_itself_and_prints_its_diagnosis_once(slurm, job, solver):

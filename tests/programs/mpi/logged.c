@@ -25,6 +25,14 @@ static void all_crash(void)
     abort(); /* all_crash */
 }
 
+static void last_crashes(void)
+{
+    MPI_Barrier(WORLD);
+    if (next_rank() == 0)
+        abort(); /* last_crashes */
+    MPI_Barrier(WORLD);
+}
+
 static void all_receive(void)
 {
     receive_from(next_rank(), 0); /* all_receive */
@@ -36,7 +44,7 @@ static void exchange_for_ever(void)
     fflush(stdout);
     for (;;) {
         usleep(1000);
-        MPI_Barrier(WORLD);
+        MPI_Barrier(WORLD); /* exchange */
     }
 }
 
@@ -64,6 +72,7 @@ int main(int argc, char **argv)
     const struct scenario scenarios[] = {
         SCENARIO(three_times_at_two_lines),
         SCENARIO(all_crash),
+        SCENARIO(last_crashes),
         SCENARIO(all_receive),
         SCENARIO(exchange_for_ever),
         SCENARIO(long_and_even),
