@@ -131,7 +131,7 @@ int64_t heartbeat_timeout(const struct heartbeat *heartbeat);
 
 enum death_flag {
     DEATH_BY_SLURM = 1 << 0,     /* it was Slurm that sent the signal `forwarded` */
-    DEATH_FAILED_LATER = 1 << 1, /* the rank failed only after that signal had come */
+    DEATH_FAILED_LATER = 1 << 1, /* the rank failed only after the job was sent that signal */
 };
 
 /* How a writer that did not close its trace ended. */

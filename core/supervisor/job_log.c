@@ -1,6 +1,7 @@
 #include "supervisor/job_log.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -23,6 +24,9 @@
 #define CRASH_PAUSE (150 * MILLISECOND)
 #define SHARED_CRASH_PAUSE (1500 * MILLISECOND)
 
+/* Workers have every signal blocked, and no scheduler sends this one. */
+#define CALL_OFF_SIGNAL SIGRTMAX
+
 /* How long a launcher takes to end all ranks, once it has ended one. */
 #define DYING_TIME (500 * MILLISECOND)
 #define SHARED_DYING_TIME (3 * SECOND)
@@ -35,11 +39,6 @@
 bool job_log_is_on(void)
 {
     return strcasecmp(getenv(PRINT_DIAGNOSIS_VARIABLE) ?: "", "no") != 0;
-}
-
-static void sleep_for(int64_t duration)
-{
-    poll(NULL, 0, (int)(MAX(duration, 0) / MILLISECOND));
 }
 
 /* Each use opens the file anew, since only that makes NFS look at the server's copy. */
@@ -250,7 +249,7 @@ static bool await_ends(struct run *run, int64_t deadline)
         if (seen.error || seen.sealed || seen.state == RANK_COMPLETE)
             ended++;
         else if (time_now(CLOCK_MONOTONIC) < deadline)
-            sleep_for(LOOK_INTERVAL);
+            poll(NULL, 0, LOOK_INTERVAL / MILLISECOND);
         else
             break;
     }
@@ -258,17 +257,35 @@ static bool await_ends(struct run *run, int64_t deadline)
     return ended == count;
 }
 
-/* Lets the other ranks show what this one's end has done to them. Returns whether all have ended.
- */
-static bool let_job_settle(int folder, struct run *run, int size, enum rank_end end)
+void job_log_call_off(const struct worker *worker)
+{
+    kill(worker->pid, CALL_OFF_SIGNAL);
+}
+
+static bool is_called_off_within(int64_t duration)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, CALL_OFF_SIGNAL);
+    return sigtimedwait(&set, NULL, &(struct timespec){duration / SECOND, duration % SECOND}) > 0;
+}
+
+enum settling {
+    SOME_LIVE,
+    ALL_ENDED,
+    CALLED_OFF,
+};
+
+/* Lets the other ranks show what this one's end has done to them. */
+static enum settling let_job_settle(int folder, struct run *run, int size, enum rank_end end)
 {
     bool shared = host_filesystem(folder) == FILESYSTEM_SHARED;
-    if (end == RANK_END_CRASH) {
-        sleep_for(shared ? SHARED_CRASH_PAUSE : CRASH_PAUSE);
-        return false;
-    }
+    if (end == RANK_END_CRASH)
+        return is_called_off_within(shared ? SHARED_CRASH_PAUSE : CRASH_PAUSE) ? CALLED_OFF
+                                                                               : SOME_LIVE;
     int64_t patience = (shared ? SHARED_DYING_TIME : DYING_TIME) + size * DYING_TIME_PER_RANK;
-    return await_ends(run, time_now(CLOCK_MONOTONIC) + MIN(patience, JOB_LOG_PATIENCE / 2));
+    int64_t deadline = time_now(CLOCK_MONOTONIC) + MIN(patience, JOB_LOG_PATIENCE / 2);
+    return await_ends(run, deadline) ? ALL_ENDED : SOME_LIVE;
 }
 
 /* Returns whether the diagnosis is the job's last, even if some of its ranks still live. */
@@ -297,9 +314,9 @@ static void read_and_tell_end(int folder, int claim, int size, enum rank_end end
     bool is_last = false;
     if (!source_open(link_to(folder).path, &options, &source) &&
         !source_find_run(source, NULL, &run)) {
-        bool all_ended = let_job_settle(folder, run, size, end);
-        is_last = !diagnosis_make(run, &diagnosis) &&
-                  (print_end(folder, run, &diagnosis, end) || all_ended);
+        enum settling settling = let_job_settle(folder, run, size, end);
+        is_last = settling != CALLED_OFF && !diagnosis_make(run, &diagnosis) &&
+                  (print_end(folder, run, &diagnosis, end) || settling == ALL_ENDED);
     }
     if (is_last)
         store_end(&claim, HEADING, &diagnosis);
@@ -348,8 +365,7 @@ void job_log_tell_end(int folder, enum rank_end end)
         int claim = state < 0 ? claim_end(folder) : -EEXIST;
         if (claim >= 0)
             read_and_tell_end(folder, claim, size, end);
-        if (claim != -EEXIST)
+        if (claim != -EEXIST || is_called_off_within(MIN(interval, left)))
             return;
-        sleep_for(MIN(interval, left));
     }
 }

@@ -6,11 +6,12 @@
  * ended, so the others wait for it. FILE_TOLD lists what has been printed, so that nothing is
  * twice.
  *
- * All but the first call are for workers. `folder` is the run's.
+ * All but the first call and the last are for workers. `folder` is the run's.
  */
 #pragma once
 
 #include "diagnosis/diagnosis.h"
+#include "supervisor/worker.h"
 
 /* Holds "yes" or "no". */
 #define PRINT_DIAGNOSIS_VARIABLE "RANKFS_PRINT_DIAGNOSIS"
@@ -39,3 +40,6 @@ enum rank_end {
 
 /* Returns once this or another rankfs-run has printed what there is to say, if anything. */
 void job_log_tell_end(int folder, enum rank_end end);
+
+/* Has a busy worker leave its RANK_END_CRASH untold, unless it has begun to read the ranks. */
+void job_log_call_off(const struct worker *worker);

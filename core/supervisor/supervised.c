@@ -263,9 +263,21 @@ static int seal(void *context)
 static bool may_hear_of_signal(const struct supervised *rank, const struct child *child)
 {
     const struct death *death = rank->pid == child->pid ? &child->death : &rank->death;
-    return rank->needs_seal && !rank->death.forwarded && !rank->crash.record.cause &&
+    return rank->needs_seal && !rank->death.forwarded &&
+           (!rank->crash.record.cause || rank_crash_may_be_effect(&rank->crash, &rank->reader)) &&
            (death->signal ? signal_ends_job(death->signal)
                           : death->exit_code == DEATH_STATUS_UNKNOWN);
+}
+
+/* At a time limit, a rank may lose its peers on other hosts a moment before its own is signalled.
+ */
+static void excuse_lost_peers(struct supervised *rank, const struct child *child)
+{
+    if (child->death.flags & DEATH_BY_SLURM && !rank->gone &&
+        rank_crash_may_be_effect(&rank->crash, &rank->reader)) {
+        rank->death.flags |= DEATH_FAILED_LATER;
+        job_log_call_off(&rank->reader);
+    }
 }
 
 static void note_gone(struct supervised *rank, const struct child *child,
@@ -325,6 +337,7 @@ int64_t supervised_work(struct supervised *rank, const struct child *child,
     int status = worker_reap(&rank->reader);
     rank->stopped_stacks_taken |= status > 0 && status & STOPPED_STACKS_TAKEN;
     rank->job_ended |= status > 0 && status & STOPPED_JOB_ENDED;
+    excuse_lost_peers(rank, child);
 
     if (rank->is_withdrawn) {
         if (rank->disconnected_at && !rank->gone && !rank->reader.pid) {

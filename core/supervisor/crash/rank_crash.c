@@ -15,6 +15,9 @@
 #define CHILD_BURST 4
 #define CHILD_INTERVAL (60 * SECOND)
 
+/* Slurm's signal reaches all of a job's hosts within this long. */
+#define SIGNAL_SPREAD (1500 * MILLISECOND)
+
 #define GROUPS "/sys/fs/cgroup"
 #define COUNT_LINE "\noom_kill "
 #define FILE_SIZE_LIMIT (1 << 20)
@@ -138,7 +141,16 @@ bool rank_crash_take(struct rank_crash *crash, struct worker *worker, struct cap
     worker_cancel(worker);
     worker_start(worker, store, &(struct crash_report){rank, record, confirms ? NULL : notice},
                  CRASH_SECONDS);
+    crash->holder = worker->pid;
     return true;
+}
+
+bool rank_crash_may_be_effect(const struct rank_crash *crash, const struct worker *worker)
+{
+    const struct crash *record = &crash->record;
+    return (record->cause == CRASH_LIBRARY_ERROR || record->cause == CRASH_EXCEPTION) &&
+           worker->pid && worker->pid == crash->holder &&
+           time_now(CLOCK_REALTIME) - record->time < SIGNAL_SPREAD;
 }
 
 static int store_childs(void *context)

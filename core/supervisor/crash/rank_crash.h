@@ -9,6 +9,7 @@
 struct rank_crash {
     struct crash record; /* as stored, or zeros */
     int64_t expires_at;  /* if the rank lives until this monotonic time, it has recovered; or 0 */
+    pid_t holder;        /* the worker for which the failing thread waits, or has waited */
 
     int64_t next_childs_at; /* from when the crash of a process below it is taken again */
     pid_t childs_worker;    /* that took the last */
@@ -40,6 +41,12 @@ bool rank_crash_take(struct rank_crash *crash, struct worker *worker, struct cap
 /* The same for a NOTICE_CRASH from `rank.crashed_child`, which is stored only as stacks. */
 void rank_crash_take_childs(struct rank_crash *crash, struct worker *worker,
                             struct capture_request rank, const struct received *notice);
+
+/*
+ * Whether the rank has only just failed, in a way in which it would on losing a peer, and still
+ * waits for `worker`. No launcher knows of the failure yet, so no signal is an answer to it.
+ */
+bool rank_crash_may_be_effect(const struct rank_crash *crash, const struct worker *worker);
 
 /* Has the idle `worker` take back a crash from which the rank's own handler has recovered. */
 void rank_crash_withdraw(struct rank_crash *crash, struct worker *worker,

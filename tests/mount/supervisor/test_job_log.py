@@ -3,10 +3,12 @@
 import os
 import re
 import shlex
+import shutil
+from pathlib import Path
 
 import pytest
 from harness import RANKFS_CAT, RANKFS_RUN, Cat, run, run_files, wait_for
-from mpi_jobs import MPICH, site_of
+from mpi_jobs import MPICH, OPEN_MPI, descendants, site_of
 from supervised_jobs import marked_site, setups
 from verdicts import TIMEOUT_OPTION, told_verdicts
 
@@ -51,6 +53,22 @@ def test_a_deadlock_is_told_at_a_time_limit_that_comes_before_the_timeout(source
         assert job.output(1) == ""
         job.process.terminate()
         assert told_verdicts(job.wait().stderr) == ["deadlock"]
+
+
+def test_an_error_that_comes_with_slurm_s_signal_is_not_told_as_a_crash(source, tmp_path, spawn):
+    """The test claims the telling, so that the failing rank is held until the signal has come."""
+    with MPICH.start(source, 2, "logged", "error_when_told_to", cwd=tmp_path) as job:
+        wait_for(lambda: run_files(source, "*.state") and Cat(source).states() == ["running"] * 2)
+        claim = run_files(source, "rankfs.run")[0].with_name("rankfs.ended")
+        claim.touch()
+        tracers = [pid for pid in descendants(job.process.pid) if Path(f"/proc/{pid}/comm").read_text() == "rankfs-run\n"]
+        script = f"touch go; until [ -e {claim.parent}/rank1.crash ]; do :; done; kill $*; sleep 60"
+        spawn(shutil.copy("/bin/sh", tmp_path / "slurmstepd"), "-c", script, "-", *tracers, cwd=tmp_path)
+        wait_for(lambda: Cat(source).states() == ["dead"] * 2)
+        claim.unlink()
+        log = job.wait().stderr
+    assert told_verdicts(log) == ["unknown"] and "SIGTERM from Slurm" in log, log
+    assert Cat(source).json("diagnosis.json")["ended_by"] == "slurm"
 
 
 def test_a_job_in_which_all_ranks_sleep_is_told_to_be_stuck(source):
@@ -102,12 +120,13 @@ def test_the_option_takes_only_yes_or_no(source):
 
 
 @pytest.mark.slow
-def test_a_long_job_with_a_straggler_ends_with_three_lines_and_an_even_one_with_none(tmp_path):
-    with (
-        MPICH.start(tmp_path / "even", 2, "logged", "long_and_even") as even,
-        MPICH.start(tmp_path / "uneven", 2, "logged", "long_and_uneven") as uneven,
-    ):
-        log = uneven.wait(120).stderr
-        assert even.wait(120).stderr == ""
-    assert log.startswith("straggler: rank 1 ") and len(log.splitlines()) <= 3
-    assert run(*command_for_more(log)).stdout.startswith("straggler: rank 1 ")
+@pytest.mark.parametrize(
+    "case, start", [("long_and_uneven", "straggler: rank 1 "), ("long_and_in_turn", "slow: "), ("long_and_even", None)]
+)
+def test_a_long_job_ends_with_three_lines_at_most_if_it_was_slow(source, case, start):
+    log = OPEN_MPI.run(source, 2, "logged", case, timeout=120).stderr
+    if start:
+        assert log.startswith(start) and site_of("logged.c", "sleeps") in log and len(log.splitlines()) <= 3
+        assert run(*command_for_more(log)).stdout.startswith(start)
+    else:
+        assert log == ""

@@ -33,6 +33,14 @@ static void last_crashes(void)
     MPI_Barrier(WORLD);
 }
 
+static void error_when_told_to(void)
+{
+    compute();
+    if (rank == 1)
+        send_to(size, 0);
+    pause();
+}
+
 static void all_receive(void)
 {
     receive_from(next_rank(), 0); /* all_receive */
@@ -48,10 +56,11 @@ static void exchange_for_ever(void)
     }
 }
 
-static void work_for_long(int microseconds_of_rank_1)
+/* The late rank of each step is `stride` after that of the one before. */
+static void work_for_long(int late, int stride)
 {
-    for (double start = MPI_Wtime(); !total;) {
-        usleep(rank == 1 ? microseconds_of_rank_1 : 20000);
+    for (double start = MPI_Wtime(); !total; late = (late + stride) % size) {
+        usleep(rank == late ? 100000 : 20000); /* sleeps */
         word = MPI_Wtime() - start > LONG_RUN_SECONDS;
         MPI_Allreduce(&word, &total, 1, MPI_INT, MPI_MAX, WORLD);
     }
@@ -59,12 +68,17 @@ static void work_for_long(int microseconds_of_rank_1)
 
 static void long_and_even(void)
 {
-    work_for_long(20000);
+    work_for_long(-1, 0);
 }
 
 static void long_and_uneven(void)
 {
-    work_for_long(100000);
+    work_for_long(1, 0);
+}
+
+static void long_and_in_turn(void)
+{
+    work_for_long(0, 1);
 }
 
 int main(int argc, char **argv)
@@ -73,10 +87,12 @@ int main(int argc, char **argv)
         SCENARIO(three_times_at_two_lines),
         SCENARIO(all_crash),
         SCENARIO(last_crashes),
+        SCENARIO(error_when_told_to),
         SCENARIO(all_receive),
         SCENARIO(exchange_for_ever),
         SCENARIO(long_and_even),
         SCENARIO(long_and_uneven),
+        SCENARIO(long_and_in_turn),
         {0},
     };
     return scenario_main(argc, argv, scenarios);
