@@ -93,12 +93,16 @@ static struct shift_vote try_shift(const struct scope_rows sides[2], int64_t shi
     return vote;
 }
 
-/* On equal evidence, lines are taken to be where they were. */
+static bool pairs_in_place(struct shift_vote vote)
+{
+    return !vote.shift && vote.common_time > 0;
+}
+
+/* On equal evidence, lines are taken to be where they were. Stray samples are no evidence. */
 static bool is_better(struct shift_vote a, struct shift_vote b)
 {
-    int order = COMPARE(a.sure_pairs, b.sure_pairs);
-    if (!order && a.sure_pairs)
-        order = COMPARE(!a.shift, !b.shift);
+    int order =
+        COMPARE(a.sure_pairs, b.sure_pairs) ?: COMPARE(pairs_in_place(a), pairs_in_place(b));
     return (order ?: COMPARE(a.common_time, b.common_time) ?: COMPARE(llabs(b.shift), llabs(a.shift))) > 0;
 }
 

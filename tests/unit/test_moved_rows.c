@@ -15,6 +15,9 @@ static const struct given_row cases[][2][ROW_LIMIT] = {
     /* Time has gone from one line to another, and nothing has moved. */
     {{{"a.c:10", "f", .seconds = 4, "a.c:10"}, {"a.c:20", "f", .seconds = 1, "a.c:20"}},
      {{"a.c:10", "f", .seconds = 1}, {"a.c:20", "f", .seconds = 4}}},
+    /* A loop that one run hardly entered has a few samples there, on any of its lines. */
+    {{{"a.c:27", "f", .seconds = 1, "a.c:27"}, {"a.c:28", "f", .seconds = 4}},
+     {{"a.c:26", "f", .seconds = 0.01}, {"a.c:27", "f", .seconds = 0.02}}},
     /* All has moved by as much as lies between two lines. */
     {{{"a.c:10", "f", .seconds = 1, "a.c:11"}, {"a.c:11", "f", .seconds = 4, "a.c:12"}},
      {{"a.c:11", "f", .seconds = 4}, {"a.c:12", "f", .seconds = 1}}},
@@ -61,7 +64,7 @@ static void add_rows(struct buffer *rows, const struct given_row *given)
             .doing = "",
             .role = "main",
             .time = given[i].seconds * SECOND,
-            .is_sure = true,
+            .is_sure = given[i].seconds >= 1,
         };
         buffer_append(rows, &row, sizeof(row));
     }
