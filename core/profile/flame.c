@@ -53,6 +53,9 @@ static uint32_t enter_code(struct flame_pass *pass, uint32_t caller, const struc
         char position[160];
         place_name_frame(position, names, frame);
         buffer_printf(&pass->name, *function ? " (%s)" : "%s", position);
+    } else if (frame->flags & FRAME_PYTHON) {
+        /* Python's names are bare, and a framework has many a "run" and "forward". */
+        buffer_printf(&pass->name, " (%.128s)", basename(snapshot_text(names, frame->file)));
     }
     return enter_frame(
         pass, (struct flame_frame){.caller = caller, .owner = frame->owner ?: CODE_SYSTEM});
@@ -64,6 +67,18 @@ static uint32_t enter_remark(struct flame_pass *pass, uint32_t caller, const cha
     /* A system call goes without its file, which may differ from rank to rank. */
     buffer_printf(&pass->name, "[%.*s]", (int)MIN(strcspn(remark, "("), NAME_MAX), remark);
     return enter_frame(pass, (struct flame_frame){.caller = caller, .is_blocked = is_blocked});
+}
+
+/* Counts the frames that only start a thread: the C library's, after a program's _start. */
+static size_t count_starting_frames(const struct stack_frame **frames, size_t depth)
+{
+    size_t count = depth > 1 && frames[1]->owner == CODE_SYSTEM &&
+                   (!frames[0]->function || frames[0]->owner == CODE_INTERPRETER) &&
+                   !(frames[0]->flags & FRAME_PYTHON);
+    while (count < depth &&
+           (frames[count]->owner == CODE_SYSTEM || frames[count]->owner == CODE_RANKFS))
+        count++;
+    return count < depth ? count : 0;
 }
 
 static void add_stack(struct flame_pass *pass, const struct rank_samples *samples,
@@ -78,7 +93,7 @@ static void add_stack(struct flame_pass *pass, const struct rank_samples *sample
 
     const struct stack_frame *frames[SAMPLED_DEPTH_LIMIT];
     size_t depth = samples_frames(samples, stack, frames);
-    for (size_t i = 0; i < depth; i++)
+    for (size_t i = count_starting_frames(frames, depth); i < depth; i++)
         number = enter_code(pass, number, &samples->stacks, frames[i]);
     if (!depth) {
         number = enter_remark(pass, number, "other stacks", false);

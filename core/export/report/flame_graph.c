@@ -4,8 +4,11 @@
 #include "export/report/html.h"
 
 #define BOX_LIMIT 600
-#define DEPTH_LIMIT 32
+#define DEPTH_LIMIT 40
 #define TITLE_CHARACTERS 120
+
+/* A frame with less than this of its caller's time begins a branch. */
+#define BRANCH_SHARE 0.9
 
 #define FLAME_WIDTH 888
 #define LEAST_WIDTH 2.0
@@ -37,19 +40,29 @@ static const char *class_of(const struct flame_frame *frame)
 
 /*
  * A library's frames that only lead to one another would push what they lead to out of the picture.
- * The first of them stays, since it is what the user called.
+ * The first of them stays, since it is what the user called, or what tells one branch from another.
  */
 static bool only_leads_on(const struct flame_drawing *drawing, const struct flame_frame *frame)
 {
     const struct flame *flame = drawing->flame;
-    if (!frame->owner || frame->owner == CODE_USER ||
-        (frame->caller && flame_at(flame, frame->caller)->owner == CODE_USER))
+    const struct flame_frame *caller = frame->caller ? flame_at(flame, frame->caller) : NULL;
+    if (!frame->owner || frame->owner == CODE_USER || !caller || caller->owner == CODE_USER ||
+        frame->time < BRANCH_SHARE * caller->time)
         return false;
     for (uint32_t next = frame->first_callee; next; next = flame_at(flame, next)->next)
         if (flame_at(flame, next)->owner &&
             width_of(drawing, frame->time - flame_at(flame, next)->time) < drawing->least_width)
             return true;
     return false;
+}
+
+/* A C++ name that does not fit loses its outer scopes first. */
+static const char *shorten(const char *name, size_t characters)
+{
+    for (size_t length;
+         strlen(name) > characters && !strncmp(name + (length = strcspn(name, ":<(")), "::", 2);)
+        name += length + 2;
+    return name;
 }
 
 static void put_box(const struct flame_drawing *drawing, const struct flame_frame *frame, double x,
@@ -66,7 +79,7 @@ static void put_box(const struct flame_drawing *drawing, const struct flame_fram
     int characters = (int)((width - 2 * PADDING) / CHARACTER_WIDTH);
     if (characters >= LEAST_CHARACTERS) {
         buffer_printf(out, "<text x=\"%.1f\" y=\"%d\">", x + PADDING, depth * FRAME_HEIGHT + 13);
-        html_put_text(out, name, (size_t)characters - 1);
+        html_put_text(out, shorten(name, (size_t)characters - 1), (size_t)characters - 1);
         buffer_puts(out, "</text>");
     }
     buffer_puts(out, "</g>\n");

@@ -57,7 +57,7 @@ static const char style[] =
     "th, td { padding: 4px 8px; text-align: right; white-space: nowrap; border-bottom: 1px solid "
     "var(--rule) }\n"
     "th { color: var(--faint); font-weight: 500 }\n"
-    ".words, .code { text-align: left; white-space: normal; min-width: 8em }\n"
+    ".words, .code { text-align: left; white-space: normal; min-width: 11em }\n"
     "i { display: inline-block; width: 10px; height: 10px; margin: 0 5px 0 10px }\n"
 
     "svg { display: block; max-width: 100%; height: auto }\n"
