@@ -25,6 +25,7 @@ struct hotspot_visit {
     const char *site, *function, *doing;
     enum sample_state state;
     enum sample_role role;
+    enum sample_activity activity;
     uint32_t threads;
     uint32_t samples;
     int64_t time;
@@ -58,7 +59,8 @@ void hotspots_free(struct hotspots *hotspots)
 /* Each rank has its own files and pipes, so those of one system call make one row. */
 static uint64_t visit_key(const struct hotspot_visit *visit)
 {
-    uint64_t key = 2 * (uint64_t)visit->state + (visit->role == SAMPLE_CHILD);
+    const uint64_t kind[] = {visit->state, visit->role == SAMPLE_CHILD, visit->activity};
+    uint64_t key = table_key(kind, sizeof(kind), 0);
     key = table_key(visit->site, strlen(visit->site), key);
     key = table_key(visit->function, strlen(visit->function), key);
     return table_key(visit->doing, strcspn(visit->doing, visit->state ? "(" : ""), key);
@@ -152,6 +154,41 @@ static void add_rank(struct hotspots *hotspots, int rank, int64_t time)
     buffer_append(&hotspots->ranks, &rank, sizeof(rank));
 }
 
+static const char *activity_text(enum sample_activity activity)
+{
+    static const char *const texts[] = {[SAMPLE_INPUT] = "in a DataLoader",
+                                        [SAMPLE_COLLECTOR] = "garbage collection",
+                                        [SAMPLE_DEVICE] = "waiting for a GPU"};
+    return activity && activity < COUNT_OF(texts) ? texts[activity] : "";
+}
+
+static void add_sampled_place(struct hotspots *hotspots, const struct snapshot *summary,
+                              const struct sampled_place *row)
+{
+    struct hotspot_visit visit = {
+        .site = snapshot_text(summary, row->site),
+        .function = snapshot_text(summary, row->function),
+        .doing = snapshot_text(summary, row->doing),
+        .state = row->state,
+        .role = row->role,
+        .activity = row->activity,
+        .threads = (uint32_t)__builtin_popcountll(row->threads),
+        .samples = row->samples,
+        .time = row->time,
+    };
+    char doing[320];
+    if (*activity_text(row->activity)) {
+        snprintf(doing, sizeof(doing), "%.256s%s%s", visit.doing, *visit.doing ? ", " : "",
+                 activity_text(row->activity));
+        visit.doing = doing;
+    }
+    /* As Python exits, it has no line, and the collector's own functions tell a user nothing. */
+    if (row->activity == SAMPLE_COLLECTOR && !*visit.site)
+        visit.function = "gc";
+    add_visit(hotspots, &visit);
+    hotspots->ready_time += row->role == SAMPLE_MAIN ? (double)row->ready : 0;
+}
+
 void hotspots_add_samples(struct hotspots *hotspots, const struct rank_samples *samples)
 {
     const struct snapshot *summary = &samples->summary;
@@ -163,23 +200,9 @@ void hotspots_add_samples(struct hotspots *hotspots, const struct rank_samples *
         return;
 
     const struct sampled_place *row;
-    for (uint32_t i = 1; (row = samples_place(samples, i)); i++) {
-        if (!*hotspot_state_name(row->state))
-            continue;
-        const char *doing = snapshot_text(summary, row->doing);
-        add_visit(hotspots,
-                  &(struct hotspot_visit){
-                      .site = snapshot_text(summary, row->site),
-                      .function = snapshot_text(summary, row->function),
-                      .doing = row->activity == SAMPLE_COLLECTOR ? "garbage collection" : doing,
-                      .state = row->state,
-                      .role = row->role,
-                      .threads = (uint32_t)__builtin_popcountll(row->threads),
-                      .samples = row->samples,
-                      .time = row->time,
-                  });
-        hotspots->ready_time += row->role == SAMPLE_MAIN ? (double)row->ready : 0;
-    }
+    for (uint32_t i = 1; (row = samples_place(samples, i)); i++)
+        if (*hotspot_state_name(row->state))
+            add_sampled_place(hotspots, summary, row);
     hotspots->samples += resources->samples;
     add_rank(hotspots, resources->rank, MAX(resources->elapsed - resources->unsampled, 0));
 }
@@ -374,8 +397,15 @@ bool hotspots_put_first(struct buffer *out, const struct hotspots *hotspots)
     const struct hotspot *place = hotspots_count(hotspots) ? hotspots_at(hotspots, 0) : NULL;
     if (!place || hotspots_share(hotspots, place) < 0 || !(*place->site || *place->function))
         return false;
-    buffer_printf(out, "%.0f%% of the time goes to %s%s%s%s%s", hotspots_share(hotspots, place),
-                  place->doing, *place->doing ? " in " : "", place->function,
-                  *place->function && *place->site ? " at " : "", place->site);
+    /* The job need not have waited for what ran beside it. */
+    if (place->role == SAMPLE_MAIN)
+        buffer_printf(out, "%.0f%% of the time goes to ", hotspots_share(hotspots, place));
+    else
+        buffer_printf(out, "%s spend %.0f%% of the time in ",
+                      place->role == SAMPLE_CHILD ? "child processes" : "other threads",
+                      hotspots_share(hotspots, place));
+    buffer_printf(out, "%s%s%s%s%s", place->function,
+                  *place->function && *place->site ? " at " : "", place->site,
+                  *place->doing ? ", " : "", place->doing);
     return true;
 }

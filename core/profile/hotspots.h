@@ -18,7 +18,7 @@
 /* Its texts are "" where unknown, and as found in the trace: escape them before showing. */
 struct hotspot {
     char *site, *function;
-    char *doing;             /* a system call, with the file on which one rank spent the most */
+    char *doing;             /* as in the view; the file is that on which one rank spent the most */
     enum sample_state state; /* or 0 for a stretch, whose two calls `doing` gives */
     enum sample_role role;   /* of those that were there, the first in the enum */
     uint64_t samples;
@@ -81,8 +81,7 @@ const char *hotspot_role_name(enum sample_role role); /* "main", "threads" or "c
 /* Why a run may have no samples at all, where it does not say so itself. `run` may be NULL. */
 const char *hotspots_why_none(const struct run *run);
 
-/* Appends one printable line, with no newline: how much time the places cover, and what is lacking.
- */
+/* Appends one printable line, with no newline: the time that the places cover, and what lacks. */
 void hotspots_put_summary(struct buffer *out, struct hotspots *hotspots);
 
 /* Appends "67% of the time goes to refine at slow.c:25", or nothing if that would be a guess. */

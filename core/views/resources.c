@@ -30,18 +30,28 @@ struct resource_table {
     const char *why; /* there are no rows, or NULL */
 };
 
-/* Over the second half of the run, since every program grows while it starts. */
+static double most_memory(const struct rank_samples *samples, uint32_t first, uint32_t count)
+{
+    uint64_t most = 0;
+    for (uint32_t row = first; row < first + count; row++)
+        most = MAX(most, samples_period(samples, row)->memory);
+    return (double)most;
+}
+
+/*
+ * Between the peaks of the run's last two quarters, since every program grows while it starts, and
+ * may free all that it had before it ends. The last period is not full, and is left out.
+ */
 static void measure_growth(struct resource_row *row, const struct rank_samples *samples)
 {
     uint32_t count = snapshot_count(&samples->summary, SNAPSHOT_USAGE);
     int64_t period = samples_resources(samples)->period;
     if (count < GROWTH_PERIODS || period < SNAPSHOT_FIRST_PERIOD)
         return;
-    /* The last period is not full, and may have the program's freeing of all that it had. */
-    uint32_t first = count / 2, last = count - 1;
-    double from = (double)samples_period(samples, first)->memory;
-    double to = (double)samples_period(samples, last)->memory;
-    double growth = (to - from) * SECOND / ((double)period * (last - first));
+    uint32_t quarter = count / 4;
+    double from = most_memory(samples, count - 2 * quarter, quarter);
+    double to = most_memory(samples, count - quarter, quarter);
+    double growth = (to - from) * SECOND / ((double)period * quarter);
     row->has_growth =
         from > 0 && to > 0 && growth > (double)INT64_MIN && growth < (double)INT64_MAX;
     row->growth = row->has_growth ? (int64_t)growth : 0;

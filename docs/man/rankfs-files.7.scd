@@ -173,7 +173,8 @@ ranks.
 
 _hotspots_ has the time outside calls, as *rankfs-run*(1) sampled it, with the most
 first. A row is one *site* of your own code in one *function*, with all that it
-calls in libraries. Where code has no lines, a row is a function. *seconds*, *min*,
+calls in libraries. Where code has no lines, a row is a function, and in a binary that
+is stripped even of names, the offset at which that starts. *seconds*, *min*,
 *max* and their ranks are as in _profile_, but that a rank that was never there
 counts with 0. *share* is of the ranks' whole time, and is given only from 10
 *samples* on. A row's relative error is about one over the square root of those.
@@ -183,8 +184,9 @@ counts with 0. *share* is of the ranks' whole time, and is given only from 10
 	*paging* or *stopped*.
 
 *doing*
-	The system call, with the file on which one rank spent the most. Or Python's
-	garbage collection.
+	The system call, with the file on which one rank spent the most. After it, or
+	alone, may stand *in a DataLoader*, *garbage collection* or *waiting for a GPU*,
+	each of which has a row of its own.
 
 *who*
 	*main* if the thread that opened the trace was there, and else *threads*.
@@ -214,8 +216,8 @@ beside *ranks_left_out*, and *why* if there are none.
 	Seconds on a processor and waiting for one, summed over its threads.
 
 *memory*, *peak_memory*, *growth*
-	Resident bytes: the last, the most, and the rise in a second over the second
-	half of the run.
+	Resident bytes: the last, the most, and the rise in a second from the peak of
+	the run's third quarter to that of its last.
 
 *read*, *written*
 	Bytes, by system calls on files, pipes and terminals.
@@ -251,7 +253,8 @@ In _compare/RUN.json_, the shown run comes first in each pair:
 _export/hotspots.folded_ has a line for each stack outside calls, as flame graph
 tools and speedscope read it: the frames, outermost first and parted by
 semicolons, and then the milliseconds summed over all ranks and threads. Frames in
-square brackets say whose the stack is, or in which system call. *[other stacks]*
+square brackets say whose the stack is, or in which system call. Those that start a
+thread, and the interpreter's between two of Python's, are left out. *[other stacks]*
 stands for the rarest, which are not kept. A run with no samples gives no lines.
 
 _export/report.html_ stays under 2 MB, and says what it leaves out to do so.
