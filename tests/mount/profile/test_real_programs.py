@@ -1,4 +1,4 @@
-"""On LAMMPS and hpcc, the profile agrees with the events, and the traffic with Open MPI's count."""
+"""On LAMMPS and hpcc, what rankfs measures agrees with the events, Open MPI and the programs' timers."""
 
 import csv
 import re
@@ -33,6 +33,24 @@ pair_coeff 1 1 1.0 1.0 2.5
 fix 1 all nve
 run 400
 """
+
+# A full box, whose lists of neighbours are built often enough to be a second large row.
+BALANCED = """
+units lj
+atom_style atomic
+lattice fcc 0.8442
+region box block 0 16 0 16 0 16
+create_box 1 box
+create_atoms 1 box
+mass 1 1.0
+velocity all create 1.44 87287 loop geom
+pair_style lj/cut ${cutoff}
+pair_coeff 1 1 1.0 1.0
+neigh_modify delay 0 every 5 check no
+fix 1 all nve
+run ${steps}
+"""
+PAIR = "LAMMPS_NS::PairLJCut::compute"
 
 
 def lammps(folder, script):
@@ -107,6 +125,42 @@ def test_the_profile_agrees_with_the_events_and_the_traffic_with_open_mpi(source
     assert rows and [tuple(map(int, row)) for row in rows] == monitored_traffic(folder)
 
 
-def test_lammps_with_an_unbalanced_domain_names_the_overloaded_rank(source):
+def test_lammps_with_an_unbalanced_domain_names_the_rank_and_the_pair_computation(source):
     OPEN_MPI.run(source, 4, *lammps(source.parent, UNBALANCED), cwd=source.parent, timeout=300)
-    assert verdict(Cat(source)) == ("straggler", None, [0])
+    view = Cat(source)
+    assert verdict(view) == ("straggler", None, [0]), view.text("diagnosis")
+    finding = view.json("diagnosis.json")["findings"][0]
+    assert (finding["cause"], finding["ranks"], finding["function"]) == ("compute", [0], PAIR)
+    first = view.json("hotspots.json")["places"][0]
+    assert (first["function"], first["max"]["rank"]) == (PAIR, 0)
+    # lmp itself is stripped of its names, and makes only the first call and the last two.
+    nameless = {call["name"] for call in view.json("profile.json")["calls"] if not call["function"]}
+    assert nameless <= {"MPI_Init", "MPI_Barrier", "MPI_Finalize"}
+
+
+def lammps_timers(source, name, cutoff, steps):
+    """Runs BALANCED on two ranks, and gives the mean rank's seconds in each of LAMMPS's sections."""
+    command = *lammps(source.parent, BALANCED), "-var", "cutoff", cutoff, "-var", "steps", steps
+    result = OPEN_MPI.run(source, 2, *command, cwd=source.parent, env={"RANKFS_RUN": name}, timeout=300)
+    rows = re.findall(r"^(\w+) +\| \d\S* +\| (\S+)", result.stdout, re.MULTILINE)
+    return {section: float(seconds) for section, seconds in rows}
+
+
+def test_hotspots_agree_with_the_timers_of_lammps(source):
+    timers = lammps_timers(source, "only", 2.5, 2500)
+    places = Cat(source).json("hotspots.json")["places"]
+    for section, functions in ("Pair", "Pair"), ("Neigh", "NPair|NBin|Neighbor::build"):
+        rows = [place for place in places if re.match(f"LAMMPS_NS::({functions})", place["function"] or "")]
+        seconds = sum(place["seconds"] for place in rows) / 2
+        print(f"{section}: {seconds:.2f} s against LAMMPS's {timers[section]:.2f} s")
+        assert seconds == pytest.approx(timers[section], rel=0.1)
+
+
+def test_compare_finds_a_longer_cutoff_in_lammps(source):
+    before = lammps_timers(source, "before", 2.5, 400)
+    after = lammps_timers(source, "after", 4.0, 400)
+    found = Cat(source).json("compare/before.json")
+    assert found["differs"] == ["command"] and "cutoff 4.0" in found["setup"]["command"][0]
+    first = found["rows"][0]
+    assert first["function"] == PAIR
+    assert first["seconds"][0] - first["seconds"][1] == pytest.approx(after["Pair"] - before["Pair"], rel=0.15)
