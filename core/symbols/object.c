@@ -17,6 +17,10 @@
 #define GROUP_LIMIT 1024
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug/.build-id"
 
+/* A symbol is chained by the span in which it starts. Chain 0 has those that are longer than one.
+ */
+#define SYMBOL_SPAN (16 << 10)
+
 struct opening {
     const struct binary *binary;
     const char *path;
@@ -171,6 +175,9 @@ void object_close(struct object *object)
 {
     if (!object)
         return;
+    free(object->exported.heads);
+    free(object->internal.heads);
+    free(object->debug_symbols.heads);
     table_free(&object->units);
     buffer_free(&object->functions);
     dwarf_end(object->dwarf);
@@ -222,20 +229,50 @@ static const char *symbol_name(Elf *elf, Elf_Scn *section, const Elf64_Sym *symb
     return elf_strptr(elf, elf64_getshdr(section)->sh_link, symbol->st_name) ?: "";
 }
 
+static uint32_t chain_at(const struct object_symbols *symbols, uint64_t address)
+{
+    return 1 + (uint32_t)(address / SYMBOL_SPAN) % (symbols->chain_count - 1);
+}
+
+/* PyTorch has half a million, and a sampler looks up thousands. This is far faster than a sort. */
+static void chain_symbols(struct object_symbols *symbols, Elf *elf, uint32_t section_type)
+{
+    size_t count = 0;
+    while (elf && !count && (symbols->section = elf_nextscn(elf, symbols->section)))
+        symbols->all = read_symbols(symbols->section, section_type, &count);
+    count = MIN(count, INT32_MAX);
+    symbols->is_read = true;
+    symbols->chain_count = (uint32_t)count / 16 + 2;
+    symbols->heads = calloc(symbols->chain_count + count, sizeof(uint32_t));
+    if (!symbols->heads)
+        return;
+    symbols->next = symbols->heads + symbols->chain_count;
+    for (uint32_t i = (uint32_t)count; i--;) {
+        const Elf64_Sym *symbol = &symbols->all[i];
+        if (!symbol->st_size || ELF64_ST_TYPE(symbol->st_info) == STT_TLS)
+            continue;
+        uint32_t chain = symbol->st_size > SYMBOL_SPAN ? 0 : chain_at(symbols, symbol->st_value);
+        symbols->next[i] = symbols->heads[chain];
+        symbols->heads[chain] = i + 1;
+    }
+}
+
 /* Of a function's aliases, the shortest is the one that programs use: open, not __libc_open64. */
-static struct object_symbol search_symbols(Elf *elf, uint32_t section_type, uint64_t address)
+static struct object_symbol search_symbols(struct object_symbols *symbols, Elf *elf,
+                                           uint32_t section_type, uint64_t address)
 {
     struct object_symbol best = {0};
-    for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
-        size_t count;
-        const Elf64_Sym *symbols = read_symbols(section, section_type, &count);
-        for (size_t i = 0; i < count; i++) {
-            if (address - symbols[i].st_value >= symbols[i].st_size ||
-                ELF64_ST_TYPE(symbols[i].st_info) == STT_TLS)
+    if (!symbols->is_read)
+        chain_symbols(symbols, elf, section_type);
+    uint32_t chains[] = {0, chain_at(symbols, address - SYMBOL_SPAN), chain_at(symbols, address)};
+    for (size_t i = 0; symbols->heads && i < COUNT_OF(chains); i++) {
+        for (uint32_t at = symbols->heads[chains[i]]; at; at = symbols->next[at - 1]) {
+            const Elf64_Sym *symbol = &symbols->all[at - 1];
+            if (address - symbol->st_value >= symbol->st_size)
                 continue;
-            const char *name = symbol_name(elf, section, &symbols[i]);
+            const char *name = symbol_name(elf, symbols->section, symbol);
             if (*name && (!best.name || strcspn(name, "@") < strcspn(best.name, "@")))
-                best = (struct object_symbol){name, symbols[i].st_value, symbols[i].st_size};
+                best = (struct object_symbol){name, symbol->st_value, symbol->st_size};
         }
     }
     return best;
@@ -243,10 +280,13 @@ static struct object_symbol search_symbols(Elf *elf, uint32_t section_type, uint
 
 struct object_symbol object_symbol_at(struct object *object, uint64_t address)
 {
-    struct object_symbol found = search_symbols(object->main.elf, SHT_DYNSYM, address);
+    Elf *elf = object->main.elf;
+    struct object_symbol found = search_symbols(&object->exported, elf, SHT_DYNSYM, address);
     if (!found.name)
-        found = search_symbols(object->main.elf, SHT_SYMTAB, address);
-    return found.name ? found : search_symbols(debug_file(object), SHT_SYMTAB, address);
+        found = search_symbols(&object->internal, elf, SHT_SYMTAB, address);
+    if (!found.name)
+        found = search_symbols(&object->debug_symbols, debug_file(object), SHT_SYMTAB, address);
+    return found;
 }
 
 uint64_t object_find_symbol(struct object *object, const char *name)

@@ -28,11 +28,21 @@ struct object_file {
     Elf *elf; /* NULL if there is no such file */
 };
 
+/* One table of symbols. They are chained by their addresses when it is first searched. */
+struct object_symbols {
+    bool is_read;
+    Elf_Scn *section;
+    const Elf64_Sym *all;
+    uint32_t chain_count;
+    uint32_t *heads, *next; /* numbers of symbols, plus one */
+};
+
 struct object {
     struct binary binary; /* its strings are the object's own */
     struct object_file main, debug;
     bool debug_sought, dwarf_sought;
     Dwarf *dwarf;
+    struct object_symbols exported, internal, debug_symbols;
 
     /* source.c's index of the functions in the compilation units that it has met. */
     struct table units;
