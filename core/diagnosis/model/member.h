@@ -94,6 +94,7 @@ struct member_ending {
     const struct job_site *last_sample;         /* where it was after that call */
     const struct job_site *exit_site;           /* where the program asked to exit */
     const struct job_unfreed *comms, *requests; /* or NULL */
+    uint64_t memory;                            /* resident bytes, as last sampled; or 0 */
 };
 
 /* A part of one of the job's arrays. */

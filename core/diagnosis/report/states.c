@@ -1,5 +1,7 @@
 #include "diagnosis/report/states.h"
 
+#include <signal.h>
+
 #include "base/text.h"
 #include "diagnosis/report/endings.h"
 
@@ -266,6 +268,21 @@ static void put_death(struct buffer *out, const struct job_member *member)
     }
 }
 
+/* The kernel, Slurm and Kubernetes all answer a lack of memory with SIGKILL, and may not say so. */
+static void say_last_memory(struct diagnosis *diagnosis, const struct job_member *member)
+{
+    struct buffer size = {0};
+    const struct death *death = &member->death;
+    bool is_unexplained = !member->failure && !member->exited && !death->signal &&
+                          !death->forwarded &&
+                          (!death->time || death->exit_code == DEATH_STATUS_UNKNOWN);
+    if (!member->ending.memory || (death->signal != SIGKILL && !is_unexplained))
+        return;
+    text_put_bytes(&size, (double)member->ending.memory);
+    diagnosis_say(diagnosis, "rank %d last had %s of memory", member->rank, buffer_string(&size));
+    buffer_free(&size);
+}
+
 static void say_first_death(struct report_draft *report, const char *before)
 {
     struct job *job = report->job;
@@ -289,6 +306,7 @@ static void say_first_death(struct report_draft *report, const char *before)
     diagnosis_say(report->diagnosis, "%s%s", before, buffer_string(&out));
     if (!*site->text && *place.cut)
         diagnosis_say(report->diagnosis, "rank %d has no stack: %s", member->rank, place.cut);
+    say_last_memory(report->diagnosis, member);
     endings_say_unfreed(report, member);
     buffer_free(&out);
 }

@@ -206,15 +206,18 @@ static int take_last_sample(struct rank_samples *samples, void *context)
     const struct resources *resources = samples_resources(samples);
     const struct sampled_place *row = samples_place(samples, resources->last_place);
     const struct job_member *member = job_member(job, resources->rank);
-    if (!row || member->state != RANK_DEAD ||
-        time_between(resources->last_time, member->heartbeat) > (double)OLDEST_LAST_SAMPLE)
+    if (member->state != RANK_DEAD)
+        return task_check();
+    struct member_ending *ending = &job_member_at(job, job_index(job, member))->ending;
+    ending->memory = resources->total.memory;
+    if (!row || time_between(resources->last_time, member->heartbeat) > (double)OLDEST_LAST_SAMPLE)
         return task_check();
     const char *site = snapshot_text(&samples->summary, row->site);
     const char *function = snapshot_text(&samples->summary, row->function);
     struct place place = {.is_users = row->is_users};
     snprintf(place.site, sizeof(place.site), "%s", *site ? site : function);
     snprintf(place.function, sizeof(place.function), "%s", *site ? function : "");
-    job_member_at(job, job_index(job, member))->ending.last_sample = job_site(job, &place);
+    ending->last_sample = job_site(job, &place);
     return task_check();
 }
 
