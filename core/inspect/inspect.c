@@ -127,8 +127,7 @@ static void glance_at_python(struct inspection *inspection, struct thread_view *
         python_collects_garbage(&inspection->python, &inspection->process, tid);
 }
 
-/* Python's frames are read as close to the sample as can be: an event fires at once, a timer later.
- */
+/* Python's frames are read close to the sample: an event fires at once, and a timer later. */
 const char *inspection_ask(struct inspection *inspection, struct thread_view *view, size_t slot)
 {
     const char *refusal = sampler_ask(&inspection->sampler, slot, &view->thread);

@@ -25,11 +25,13 @@ bool machine_defers_timers(void)
 /* Processors that run without ticks count user time between them, so it may be due at any. */
 bool machine_has_harmless_timers(void)
 {
+    if (machine_defers_timers())
+        return true;
     char first = '\0';
     int fd = open("/sys/devices/system/cpu/nohz_full", O_RDONLY | O_CLOEXEC);
     file_read(fd, &first, 1, 0);
     file_close(&fd);
-    return machine_defers_timers() || first < '0' || first > '9';
+    return first < '0' || first > '9';
 }
 
 /* The arguments are of use since vfork keeps its return address in the first one's register. */

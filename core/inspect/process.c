@@ -77,7 +77,11 @@ static int update_maps(struct process *process)
     process->maps_time = now;
     process->maps_size = stat.address_space;
     maps_free(&process->maps);
-    return maps_read(&process->maps, process->pid);
+    error = maps_read(&process->maps, process->pid);
+    const struct buffer *text = &process->maps.text;
+    process->has_io_uring =
+        error || memmem(text->data, text->size, "[io_uring]", strlen("[io_uring]"));
+    return error;
 }
 
 /* The threads come first, so that each one's stack is among the mappings. */

@@ -43,6 +43,7 @@ struct process {
     struct maps maps;
     int64_t maps_time;     /* when they were read, on the monotonic clock */
     uint64_t maps_size;    /* that of the address space then */
+    bool has_io_uring;     /* or may have */
     struct buffer modules; /* of struct module *: those that have been asked for */
     struct table rules;    /* of struct unwind_rules */
 

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -222,10 +223,8 @@ static bool is_kernel_bound(const struct sampler *sampler, struct sampler_slot *
 static bool may_time_kernel(const struct process *process)
 {
     struct proc_stat stat;
-    const struct buffer *maps = &process->maps.text;
     return machine_defers_timers() && !proc_stat(process->pid, 0, &stat) &&
-           stat.address_space == process->maps_size &&
-           !memmem(maps->data, maps->size, "[io_uring]", strlen("[io_uring]"));
+           stat.address_space == process->maps_size && !process->has_io_uring;
 }
 
 /* A sample that must wait for the thread to leave the kernel is of the code after the call. */
@@ -233,6 +232,30 @@ static bool is_often_in_kernel(const struct process_thread *thread)
 {
     return thread->processor_time >= LEAST_JUDGED_TIME &&
            thread->kernel_time > thread->processor_time / 8;
+}
+
+/*
+ * Rings come first out of an allowance that all of a user's processes share, and that perf record
+ * wants whole. It can make up for ours only out of its own limit on locked memory.
+ */
+static bool would_crowd_out_profilers(void)
+{
+    struct rlimit limit;
+    size_t rings = 2 * (size_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    return !getrlimit(RLIMIT_MEMLOCK, &limit) && limit.rlim_cur < rings * ring_mapping_size();
+}
+
+void sampler_stay(struct sampler *sampler)
+{
+    sampler->prefers_timer = machine_has_harmless_timers() && would_crowd_out_profilers();
+}
+
+static bool provide_event(struct sampler *sampler, struct sampler_slot *slot)
+{
+    if (sampler->prefers_timer && find_server(sampler))
+        return false;
+    return slot->ring || open_event(slot, false, EVENT_PERIOD) ||
+           open_event(slot, true, EVENT_PERIOD);
 }
 
 const char *sampler_ask(struct sampler *sampler, size_t number, const struct process_thread *thread)
@@ -244,8 +267,7 @@ const char *sampler_ask(struct sampler *sampler, size_t number, const struct pro
     slot->thread = *thread;
     slot->asked_at = time_now(CLOCK_MONOTONIC);
     slot->running = slot->request.tid = 0;
-    bool has_event =
-        slot->ring || open_event(slot, false, EVENT_PERIOD) || open_event(slot, true, EVENT_PERIOD);
+    bool has_event = provide_event(sampler, slot);
     slot->timed_kernel = (!has_event || slot->is_user_only) && is_often_in_kernel(thread) &&
                          may_time_kernel(sampler->process);
     const char *refusal =

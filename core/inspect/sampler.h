@@ -40,10 +40,14 @@ struct sampler {
     struct sampler_slot slots[SAMPLER_SLOTS];
     uint64_t service; /* the address of the process's struct timer_service, once it is known */
     uint16_t serial;
+    bool prefers_timer;
 };
 
 void sampler_open(struct sampler *sampler, struct process *process);
 void sampler_close(struct sampler *sampler);
+
+/* Says that it will be open for long, and so must leave room for other profilers. */
+void sampler_stay(struct sampler *sampler);
 
 /* Asks for one sample. Returns NULL, or why there can be none. */
 const char *sampler_ask(struct sampler *sampler, size_t number,
