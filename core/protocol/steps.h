@@ -24,6 +24,9 @@ struct step_log {
         int64_t began;  /* its first period, on the monotonic clock; or 0 */
         int32_t opener; /* the thread that opened it, as the process numbers it */
         int32_t is_at_level_0;
+
+        /* Addresses of words that are 0 unless the opener is in a call, or in a loop of polls. */
+        uint64_t call_word, polling_word;
     } trace;
 
     _Atomic uint64_t count;

@@ -30,6 +30,7 @@ static uint32_t traits_of(const struct snapshot *named, const struct stack_frame
     bool is_python = frame->flags & FRAME_PYTHON, is_users = frame->owner == CODE_USER;
     bool is_work = is_users || frame->owner == CODE_PACKAGE || frame->owner == CODE_INTERPRETER;
     uint32_t traits = (is_users ? TRAIT_USER : 0) | (is_work ? TRAIT_WORK : 0);
+    traits |= is_python ? TRAIT_PYTHON : frame->owner == CODE_INTERPRETER ? TRAIT_INTERPRETER : 0;
     for (const struct trait_rule *rule = trait_rules; rule < trait_rules + COUNT_OF(trait_rules);
          rule++)
         if ((rule->file ? is_python && !fnmatch(rule->file, snapshot_text(named, frame->file), 0)

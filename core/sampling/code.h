@@ -20,6 +20,8 @@ enum code_trait {
     TRAIT_LOADER_FETCH = 1 << 6,
     TRAIT_COLLECTOR = 1 << 7,
     TRAIT_DEVICE_WAIT = 1 << 8,
+    TRAIT_PYTHON = 1 << 9,
+    TRAIT_INTERPRETER = 1 << 10, /* its native code */
 };
 
 struct code_entry {

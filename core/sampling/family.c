@@ -16,8 +16,7 @@
 #define YOUNGEST_CHILD (100 * MILLISECOND)
 #define TICKS_BETWEEN_LISTINGS 24
 
-/* A process is updated when there is a sign of change, unless that takes over this part of the
- * time. */
+/* A process is updated at any sign of change, but that may take only this part of the time. */
 #define UPDATE_BUDGET 300
 #define LONGEST_UPDATE_INTERVAL (60 * SECOND)
 
@@ -116,7 +115,9 @@ static void update(struct family *family, struct family_process *process, long t
 {
     struct inspection *inspection = &process->home.inspection;
     int64_t cost_before = time_now(CLOCK_THREAD_CPUTIME_ID);
-    process->has_ended = inspection_update(inspection) == -ESRCH;
+    int error = inspection_update(inspection);
+    process->has_ended = error == -ESRCH;
+    process->is_unreadable = error == -EPERM || error == -EACCES || error == -ENOSYS;
     if (process->has_ended)
         return;
     drop_ended_threads(process);
@@ -160,6 +161,7 @@ static struct family_process *add_process(struct family *family, pid_t pid, long
     process->opened_at = time_now(CLOCK_MONOTONIC);
     family->rank = family->rank ?: process;
     inspection_open(&process->home.inspection, pid, NULL);
+    sampler_stay(&process->home.inspection.sampler);
     LIST_INSERT_HEAD(&family->processes, process, link);
     update(family, process, thread_count);
     return process;

@@ -1,5 +1,4 @@
-/* Finds the threads of a rank and of the processes below it, and gives each its turn to be sampled.
- */
+/* Finds the threads of a rank and of the processes below it, and samples them in turn. */
 #pragma once
 
 #include <sys/queue.h>
@@ -18,7 +17,7 @@ struct family_process {
     LIST_ENTRY(family_process) link;
     struct sampled_home home;
     struct buffer threads; /* of struct family_thread */
-    bool has_ended;
+    bool has_ended, is_unreadable;
     long thread_count; /* as the kernel gave it at the last update */
     int64_t opened_at, updated_at, update_cost;
 };

@@ -2,6 +2,7 @@ sampling_sources = files(
   'code.c',
   'crowding.c',
   'family.c',
+  'pace.c',
   'sampling.c',
   'tally.c',
   'thread.c',

@@ -18,6 +18,9 @@
 
 #define UNDECIDED_LIMIT 1024
 
+/* So many may be taken before the trace's level is known. */
+#define FEW_SAMPLES 12
+
 /* A timer's sample is taken at one of the kernel's ticks, and is there this long after it. */
 #define ANSWER_DELAY (MILLISECOND / 8)
 
@@ -43,6 +46,11 @@ static void gather(const struct sampled_code *code, const struct taken_sample *s
     for (size_t i = 0; i < BUFFER_COUNT(numbers, uint32_t); i++) {
         const struct code_entry *entry =
             sampled_code_entry(code, BUFFER_ITEMS(numbers, uint32_t)[i]);
+        /* Between Python's frames, the interpreter's own would only make more stacks of one. */
+        if (stack->traits & TRAIT_PYTHON && entry->traits & TRAIT_INTERPRETER) {
+            stack->traits |= entry->traits;
+            continue;
+        }
         for (uint32_t j = 0; j < entry->frames && stack->depth < SAMPLED_DEPTH_LIMIT; j++)
             stack->frames[stack->depth++] = *(const struct stack_frame *)snapshot_row(
                 &code->named, SNAPSHOT_FRAMES, entry->first_frame + j);
@@ -132,6 +140,7 @@ static void settle(struct sampling *sampling, int64_t now)
 {
     struct buffer *taken = &sampling->family.intake.taken;
     sampled_code_name(&sampling->code);
+    taken_samples_even_out(taken);
     for (size_t i = 0; i < BUFFER_COUNT(taken, struct taken_sample); i++)
         count_sample(sampling, &BUFFER_ITEMS(taken, struct taken_sample)[i]);
     drop_taken(taken);
@@ -161,7 +170,16 @@ static void read_trace(struct sampling *sampling)
         tally_begin_periods(&sampling->tally, trace->began);
     family->rank->home.needs_update |= family->main_tid != trace->opener;
     family->main_tid = trace->opener;
-    family->intake.is_paused = trace->is_at_level_0;
+}
+
+/* Nothing can be sampled of a process that may not be read, but its resources still count. */
+static void decide_on_pause(struct sampling *sampling)
+{
+    const struct family_process *rank = sampling->family.rank;
+    if (rank->has_ended)
+        return;
+    sampling->missing = rank->home.inspection.missing;
+    sampling->family.intake.is_paused = rank->is_unreadable || sampling->steps.trace.is_at_level_0;
 }
 
 /* The trace's own bytes can be told apart only while the threads that write them live. */
@@ -233,6 +251,7 @@ static void review(struct sampling *sampling, int64_t now)
     } else {
         read_trace(sampling);
         family_review(family, &stat);
+        decide_on_pause(sampling);
         read_counts(sampling, &stat);
     }
     count_usage(sampling, now);
@@ -277,13 +296,11 @@ static void read_peak_memory(struct sampling *sampling)
 
 static const char *explain_missing(const struct sampling *sampling, int64_t elapsed)
 {
-    const struct family *family = &sampling->family;
-    const char *missing = family->rank->home.inspection.missing;
-    if (sampling->paused > elapsed / 2)
+    if (!sampling->missing && sampling->paused > elapsed / 2 && sampling->samples < FEW_SAMPLES)
         return "trace level 0 takes no samples";
-    if (missing && (!family->rank->has_ended || !sampling->samples))
-        return missing;
-    return sampling->unplaced > elapsed / 20 ? family->intake.refusal : NULL;
+    if (sampling->missing || sampling->unplaced <= elapsed / 20)
+        return sampling->missing;
+    return sampling->family.intake.refusal;
 }
 
 void sampling_describe(struct sampling *sampling, struct rank_samples *samples)
@@ -323,6 +340,7 @@ int sampling_open(struct sampling *sampling, const struct sampling_target *targe
     *sampling = (struct sampling){
         .target = *target,
         .family.intake.code = &sampling->code,
+        .family.intake.trace = &sampling->steps.trace,
         .family.intake.is_traced = target->is_traced,
         .family.intake.interval = 10 * MILLISECOND,
         .crowding.looked_at = now,
@@ -340,6 +358,7 @@ int sampling_open(struct sampling *sampling, const struct sampling_target *targe
     struct proc_stat stat;
     proc_stat(target->pid, 0, &stat);
     read_trace(sampling);
+    decide_on_pause(sampling);
     read_counts(sampling, &stat);
     sampling->first = sampling->last;
     crowding_look(&sampling->crowding, &sampling->family);

@@ -43,6 +43,7 @@ struct sampling {
     int64_t paused, unplaced;
     int64_t last_sample_at, loader_time, loader_busy;
     uint64_t samples;
+    const char *missing; /* the inspection's, while the rank lived */
 };
 
 /* It must not move until the close. Fails only if memory has run out. */

@@ -19,6 +19,9 @@
 /* A thread may stay in the kernel, or without a processor, for longer than a sample can wait. */
 #define ANSWER_PATIENCE SECOND
 
+/* Time outside calls for which so many samples have all been in calls has no place. */
+#define MISS_LIMIT 24
+
 /* A helper that stays in one read for longer than this waits for work. */
 #define LONGEST_TRANSFER (2 * SECOND)
 
@@ -58,14 +61,18 @@ static void pay(struct sampled_thread *thread, struct owed_time *owed,
                 const struct unnamed_stack *stack, int64_t time)
 {
     struct taken_sample sample = {
-        .weight.state = owed == &thread->running ? SAMPLE_RUNNING : SAMPLE_BLOCKED,
+        .weight.state = owed == &thread->asleep ? SAMPLE_BLOCKED : SAMPLE_RUNNING,
         .weight.role = thread->role,
         .weight.thread = thread->bit,
         .weight.span = {owed->since, thread->counted_at},
         .weight.time = MAX(owed->time, 0),
         .weight.count = stack != NULL,
         .time = time,
+        .tid = thread->view.thread.tid,
+        .is_asleep = owed == &thread->asleep,
+        .looks = owed->looks,
     };
+    owed->looks = 0;
     sample.weight.ready = MIN(owed->ready, sample.weight.time);
     owed->time -= sample.weight.time;
     owed->ready -= sample.weight.ready;
@@ -78,6 +85,35 @@ static void pay(struct sampled_thread *thread, struct owed_time *owed,
     }
     if (!buffer_append(&thread->home->intake->taken, &sample, sizeof(sample)))
         buffer_free(&sample.stack.entries);
+}
+
+static bool are_of_one_pool(const struct taken_sample *a, const struct taken_sample *b)
+{
+    return a->looks && b->looks && a->tid == b->tid && a->is_asleep == b->is_asleep;
+}
+
+/* Left as they are, the first code after each sleep would have the last before it too. */
+void taken_samples_even_out(struct buffer *taken)
+{
+    struct taken_sample *first = BUFFER_ITEMS(taken, struct taken_sample);
+    for (size_t left = BUFFER_COUNT(taken, struct taken_sample); left; left--, first++) {
+        struct owed_time pool = {0};
+        for (size_t i = 0; first->looks && i < left; i++) {
+            if (!are_of_one_pool(first, &first[i]))
+                continue;
+            pool.time += first[i].weight.time;
+            pool.ready += first[i].weight.ready;
+            pool.looks += first[i].looks;
+        }
+        for (size_t i = left; first->looks && i--;) {
+            if (!are_of_one_pool(first, &first[i]))
+                continue;
+            double share = (double)first[i].looks / (double)pool.looks;
+            first[i].weight.time = (int64_t)((double)pool.time * share);
+            first[i].weight.ready = (int64_t)((double)pool.ready * share);
+            first[i].looks = 0;
+        }
+    }
 }
 
 static void add_to_rank(const struct sampled_thread *thread, int64_t running, int64_t ready)
@@ -132,6 +168,7 @@ void sampled_thread_count(struct sampled_thread *thread)
     }
     owe(thread, passed, running, ready);
     if (passed > LONGEST_GAP && thread->role == SAMPLE_MAIN) {
+        thread->running.looks = thread->asleep.looks = 0;
         pay(thread, &thread->running, NULL, now);
         pay(thread, &thread->asleep, NULL, now);
     }
@@ -197,8 +234,11 @@ static void pay_for_running(struct sampled_thread *thread, int64_t time)
 {
     struct unnamed_stack stack = {0};
     keep_view(thread, &thread->view, &stack, SAMPLE_RUNNING);
-    bool is_known = stack.entries.size || stack.state == SAMPLE_IN_CALL;
-    pay(thread, &thread->running, is_known ? &stack : NULL, time);
+    bool is_in_call = stack.state == SAMPLE_IN_CALL;
+    if (!thread->outside.looks)
+        pay(thread, &thread->running, stack.entries.size || is_in_call ? &stack : NULL, time);
+    else if (!is_in_call || ++thread->misses == MISS_LIMIT)
+        pay(thread, &thread->outside, stack.entries.size ? &stack : NULL, time);
     buffer_free(&stack.entries);
     thread->asked_at = 0;
 }
@@ -265,7 +305,10 @@ static int find_sleep(struct sampled_thread *thread)
     }
     struct thread_view view = {.thread = thread->view.thread};
     int error = inspection_view_sleeper(inspection, &view);
-    if (!error)
+    thread->home->needs_update |= error && error != -EBUSY;
+    /* A thread that is ending has given up its stack. */
+    if (!error && BUFFER_COUNT(&view.native_frames, struct native_frame) &&
+        BUFFER_ITEMS(&view.native_frames, struct native_frame)->pc)
         keep_view(thread, &view, &thread->sleep, state_of_sleeper(thread, view.system_call));
     thread_view_free(&view);
     return error;
@@ -275,8 +318,10 @@ static void look_at_sleeper(struct sampled_thread *thread)
 {
     bool has_moved = !thread->sleep.state || !thread->schedule.turns ||
                      thread->sleep_turns != thread->schedule.turns;
-    if (has_moved && find_sleep(thread))
+    if (has_moved && find_sleep(thread)) {
+        thread->asleep.looks = 0;
         return;
+    }
     thread->sleep_turns = thread->schedule.turns;
     if (thread->role == SAMPLE_MAIN || thread->home->is_loader
             ? thread->sleep.state != 0
@@ -320,19 +365,62 @@ static void look_at_waking(struct sampled_thread *thread)
         view->thread.tid = 0;
 }
 
+static void set_aside_as_outside(struct sampled_thread *thread)
+{
+    struct owed_time *running = &thread->running, *outside = &thread->outside;
+    if (!outside->looks) {
+        outside->since = running->since;
+        thread->misses = 0;
+    }
+    outside->time += running->time;
+    outside->ready += running->ready;
+    outside->looks += running->looks;
+    *running = (struct owed_time){.since = thread->counted_at};
+}
+
+enum whereabouts {
+    WHEREABOUTS_UNKNOWN,
+    WHEREABOUTS_IN_CALL,
+    WHEREABOUTS_OUTSIDE,
+};
+
+/* Most polls of a loop do not set the word. */
+static enum whereabouts consult_trace(const struct sampled_thread *thread)
+{
+    const struct step_log_trace *trace = thread->home->intake->trace;
+    const struct process *process = &thread->home->inspection.process;
+    uint64_t call, polling;
+    if (thread->role != SAMPLE_MAIN || thread->view.thread.own_tid != trace->opener ||
+        !trace->call_word || !process_read_live(process, trace->call_word, &call, sizeof(call)) ||
+        !process_read_live(process, trace->polling_word, &polling, sizeof(polling)) || polling)
+        return WHEREABOUTS_UNKNOWN;
+    return call ? WHEREABOUTS_IN_CALL : WHEREABOUTS_OUTSIDE;
+}
+
 void sampled_thread_look(struct sampled_thread *thread)
 {
     struct sampled_home *home = thread->home;
     if (!thread->role || home->intake->is_paused)
         return;
     sampled_thread_collect(thread);
-    if (!proc_call_says_running(thread->call_file)) {
+    enum whereabouts whereabouts = consult_trace(thread);
+    bool runs = proc_call_says_running(thread->call_file);
+    struct owed_time *owed = runs ? &thread->running : &thread->asleep;
+    owed->looks += home->intake->interval;
+    if (whereabouts == WHEREABOUTS_IN_CALL) {
+        pay(thread, owed, &(struct unnamed_stack){.state = SAMPLE_IN_CALL}, thread->counted_at);
+        if (!runs || !thread->outside.looks)
+            return;
+    }
+    if (!runs) {
         look_at_sleeper(thread);
         if (!home->intake->is_traced && thread->role == SAMPLE_MAIN)
             look_at_waking(thread);
         return;
     }
     thread->sleep.state = 0;
+    if (whereabouts == WHEREABOUTS_OUTSIDE)
+        set_aside_as_outside(thread);
     if (thread->asked_at)
         return;
     thread->asked_at = thread->counted_at;

@@ -2,13 +2,19 @@
  * Takes samples of one thread, and weighs them.
  *
  * The scheduler says exactly how long the thread has run, waited for a processor and slept. That
- * time is owed until a sample finds the thread in that state, and then goes to that sample. So the
- * states are right even though the sampler, by taking a processor, changes what it sees.
+ * time is owed until a sample finds the thread in that state, and is then shared equally among a
+ * batch of such samples. So the states are right even though the sampler, by taking a processor,
+ * changes what it sees.
+ *
+ * A sample comes a little after it is asked for, and a rank that has waited for a processor inside
+ * a call has mostly left the call by then. So the rank's own word, read at the asking, says whether
+ * the time was in a call, and the sample says only where the rest was.
  *
  * Times are on the monotonic clock.
  */
 #pragma once
 
+#include "inspect/steps.h"
 #include "sampling/code.h"
 #include "sampling/tally.h"
 
@@ -24,7 +30,14 @@ struct taken_sample {
     struct weighed_sample weight;
     struct unnamed_stack stack;
     int64_t time;
+
+    pid_t tid;
+    bool is_asleep;
+    int64_t looks; /* as in struct owed_time; 0 if it is to keep its own weight */
 };
+
+/* Evens out the weights of a buffer of those, within each thread's running and its sleep. */
+void taken_samples_even_out(struct buffer *taken);
 
 /* What all the threads of one rank share. Set the first group of fields, and zero the rest. */
 struct sample_intake {
@@ -32,6 +45,7 @@ struct sample_intake {
     bool is_traced;   /* so its calls are told by rankfs's own frames, and need no stacks */
     bool is_paused;   /* time is counted, and no samples are taken */
     int64_t interval; /* between ticks, about */
+    const struct step_log_trace *trace;
 
     struct buffer taken; /* of struct taken_sample, for the caller to take away */
     const char *refusal; /* why running code has no native frames, or NULL */
@@ -53,6 +67,7 @@ struct sampled_home {
 struct owed_time {
     int64_t since;
     int64_t time, ready; /* `ready` is part of `time` */
+    int64_t looks;       /* the sum of the intervals of the ticks that have found that state */
 };
 
 struct sampled_thread {
@@ -68,7 +83,9 @@ struct sampled_thread {
     int64_t woke_at; /* when it was last found to have run */
     int64_t wanted;  /* a processor, in all */
     struct owed_time running, asleep;
-    int64_t asked_at; /* 0 unless a sample is awaited */
+    struct owed_time outside; /* taken from `running`, and known to have been outside calls */
+    unsigned misses;          /* samples for `outside` that have come too late, in a call */
+    int64_t asked_at;         /* 0 unless a sample is awaited */
 
     struct thread_view waking;  /* its tid is 0 unless a sample of its waking is awaited */
     struct unnamed_stack sleep; /* where it was last found asleep; its `state` is 0 if nowhere */

@@ -3,15 +3,9 @@
 #include <signal.h>
 
 #include "host/sample_posts.h"
-#include "sampling/sampling.h"
+#include "sampling/pace.h"
 #include "store/manifest.h"
 #include "store/run_folder.h"
-
-/* The interval doubles each time that the run does, from when it has had so many ticks. */
-#define FIRST_INTERVAL (5 * MILLISECOND)
-#define TICKS_IN_A_DOUBLING 512
-#define LONGEST_INTERVAL (640 * MILLISECOND)
-#define PAUSED_INTERVAL SECOND
 
 /* A host's ranks post at the same moments of the clock, and then one delivers the posts of all. */
 #define FIRST_POSTING_INTERVAL SECOND
@@ -47,25 +41,6 @@ static void catch_end(void)
     sigprocmask(SIG_UNBLOCK, &set, NULL);
 }
 
-static int64_t interval_after(int64_t elapsed)
-{
-    int64_t interval = FIRST_INTERVAL;
-    while (interval < LONGEST_INTERVAL && elapsed > 2 * interval * TICKS_IN_A_DOUBLING)
-        interval *= 2;
-    return interval;
-}
-
-/*
- * One tick falls at a random moment of each interval of the clock, so no period of the job's can
- * match them. All ranks draw the same moments, since delays at different ones would add up.
- */
-static int64_t next_tick(int64_t now, int64_t interval)
-{
-    int64_t unix_time = time_now(CLOCK_REALTIME), number = unix_time / interval + 1;
-    int64_t offset = (int64_t)(table_key(&number, sizeof(number), 0) % (uint64_t)interval);
-    return now + number * interval + offset - unix_time;
-}
-
 static void sleep_until(int64_t time)
 {
     struct timespec until = time_to_timespec(time);
@@ -95,11 +70,11 @@ static int64_t next_posting(int64_t now, int64_t elapsed)
 static void sample_until_end(struct sampling *sampling, struct sample_posts *posts)
 {
     struct buffer encoded = {0};
+    struct pace pace = {0};
     int64_t post_at = next_posting(sampling->opened_at + DELIVERY_DELAY, 0), deliver_at = INT64_MAX;
     while (!finishing && !sampling_tick(sampling)) {
         int64_t now = time_now(CLOCK_MONOTONIC), elapsed = now - sampling->opened_at;
-        int64_t tick_at = next_tick(
-            now, sampling->family.intake.is_paused ? PAUSED_INTERVAL : interval_after(elapsed));
+        int64_t tick_at = pace_next_tick(&pace, sampling);
         if (now >= deliver_at) {
             sample_posts_deliver(posts, &encoded);
             deliver_at = INT64_MAX;
@@ -144,9 +119,23 @@ static int sample_rank(void *context)
     return 0;
 }
 
+static int settle_posts(void *context)
+{
+    const struct sampled_rank *rank = context;
+    struct state state;
+    if (!state_load(rank->run, rank->number, &state))
+        sample_posts_settle(rank->run, &state.file.identity);
+    return 0;
+}
+
 void sampler_worker_start(struct worker *worker, const struct sampled_rank *rank)
 {
     worker_start_apart(worker, "rankfs-sampler", sample_rank, (void *)rank, rank->run);
+}
+
+void sampler_worker_clear_up(struct worker *worker, const struct sampled_rank *rank)
+{
+    worker_start(worker, settle_posts, (void *)rank, FINISHING_SECONDS);
 }
 
 void sampler_worker_finish(const struct worker *worker, bool has_died)

@@ -17,6 +17,8 @@ struct sampled_rank {
 
 void sampler_worker_start(struct worker *worker, const struct sampled_rank *rank);
 
-/* Has it store its samples and end. `has_died` if the job may be read before its other ranks end.
- */
+/* Starts a worker that stores and removes what a sampler that was killed has left on the host. */
+void sampler_worker_clear_up(struct worker *worker, const struct sampled_rank *rank);
+
+/* Has it store its samples and end. `has_died` if the job may be read before its others end. */
 void sampler_worker_finish(const struct worker *worker, bool has_died);

@@ -118,6 +118,16 @@ void supervised_start_sampler(struct supervised *rank)
                          &(struct sampled_rank){rank->pid, rank->number, rank->run, rank->path});
 }
 
+static void reap_sampler(struct supervised *rank)
+{
+    bool was_at_work = rank->sampler.pid;
+    if (worker_reap(&rank->sampler) && was_at_work && !rank->sampler.pid && !rank->lost_sampler) {
+        rank->lost_sampler = true;
+        sampler_worker_clear_up(&rank->sampler,
+                                &(struct sampled_rank){.number = rank->number, .run = rank->run});
+    }
+}
+
 void supervised_destroy(struct supervised *rank)
 {
     rank_crash_free(&rank->crash);
@@ -185,7 +195,8 @@ void supervised_note_disconnected(struct supervised *rank, const struct child *c
     rank->disconnected_at = rank->name_sites_at = time_now(CLOCK_MONOTONIC);
     rank->wanted.cause = 0;
     rank->death.time = unix_time;
-    sampler_worker_finish(&rank->sampler, rank->needs_seal && rank->death.exit_code);
+    if (!rank->lost_sampler)
+        sampler_worker_finish(&rank->sampler, rank->needs_seal && rank->death.exit_code);
     rank->death.forwarded = child->death.forwarded;
     if (rank->pid != child->pid && rank->death.exit_code == DEATH_STATUS_UNKNOWN)
         rank->death.signal = proc_fatal_signal(rank->pid);
@@ -333,7 +344,7 @@ int64_t supervised_work(struct supervised *rank, const struct child *child,
     if (rank->backup.pid && !rank->needs_backup)
         kill(rank->backup.pid, SIGKILL);
     worker_reap(&rank->backup);
-    worker_reap(&rank->sampler);
+    reap_sampler(rank);
     int status = worker_reap(&rank->reader);
     rank->stopped_stacks_taken |= status > 0 && status & STOPPED_STACKS_TAKEN;
     rank->job_ended |= status > 0 && status & STOPPED_JOB_ENDED;

@@ -28,6 +28,7 @@ struct supervised {
     struct capture_request wanted; /* if `cause` is set, these stacks are yet to be taken */
     int64_t name_sites_at;
     struct worker sampler;
+    bool lost_sampler; /* it was killed, and the worker now clears up after it */
 
     struct rank_crash crash;
 

@@ -4,12 +4,22 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "rank/guest/runtime.h"
 #include "rank/tracker/state.h"
 
 struct thread *_Atomic threads;
 __thread struct thread *own_thread __attribute__((tls_model("initial-exec")));
 
 static pthread_key_t thread_key;
+
+void thread_show_to_sampler(const struct thread *thread)
+{
+    struct step_log_trace *trace = &rankfs_runtime_steps.trace;
+    if (!thread || thread->tid != trace->opener)
+        return;
+    trace->polling_word = (uintptr_t)&thread->poll_loop.number;
+    trace->call_word = (uintptr_t)&thread->innermost;
+}
 
 static void release_thread(void *value)
 {
@@ -68,6 +78,7 @@ struct thread *thread_join(void)
         thread = thread->next;
     own_thread = thread ?: create_thread(tid);
     state.threads_changed++;
+    thread_show_to_sampler(own_thread);
     pthread_once(&once, create_thread_key);
     pthread_setspecific(thread_key, own_thread);
     return own_thread;

@@ -105,6 +105,9 @@ extern __thread struct thread *own_thread __attribute__((tls_model("initial-exec
 /* Sets own_thread if it is not set, and returns it. NULL if memory has run out. */
 struct thread *thread_join(void);
 
+/* If it has opened the trace, lets a sampler read whether it is in a call. It may be NULL. */
+void thread_show_to_sampler(const struct thread *thread);
+
 static ALWAYS_INLINE struct call *thread_innermost_call(const struct thread *thread)
 {
     /* Pairs with the store in call_fill: the call has a type. */

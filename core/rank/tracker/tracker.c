@@ -134,7 +134,9 @@ int tracker_open(int rank, int size)
     tracker_close();
     opened_rank = rank;
     opened_size = size;
-    return open_error = rankfs_runtime_open(rank, size, &observer);
+    open_error = rankfs_runtime_open(rank, size, &observer);
+    thread_show_to_sampler(own_thread);
+    return open_error;
 }
 
 void tracker_close(void)
