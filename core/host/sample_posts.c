@@ -14,8 +14,9 @@
 #define RUN_LINK "run"
 #define DELIVERY_FILE "delivered"
 
-/* A whole job makes so many deliveries a second, of eight calls each. */
+/* A whole job makes so many deliveries a second, of eight calls each, and writes so much. */
 #define DELIVERIES_IN_A_SECOND 12
+#define BYTES_IN_A_SECOND (8 << 20)
 #define SHORTEST_INTERVAL (SECOND * 3 / 4)
 
 #define POST_SIZE_LIMIT (4 << 20)
@@ -140,14 +141,17 @@ static int deliver(int run, int folder)
     return error;
 }
 
-static int64_t delivery_interval(const struct sample_posts *posts)
+/* Other ranks and hosts are taken to be like this one. */
+static int64_t delivery_interval(const struct sample_posts *posts, const struct buffer *encoded)
 {
     struct post_gathering gathering = {.folder = posts->folder};
     if (posts->job_size <= DELIVERIES_IN_A_SECOND)
         return SHORTEST_INTERVAL;
     file_list(posts->folder, gather_post, &gathering);
     int64_t hosts = posts->job_size / MAX(gathering.count, 1);
-    return MAX(hosts * SECOND / DELIVERIES_IN_A_SECOND, SHORTEST_INTERVAL);
+    int64_t bytes = posts->job_size * (int64_t)encoded->size;
+    return MAX(MAX(hosts * SECOND / DELIVERIES_IN_A_SECOND, bytes * (SECOND / BYTES_IN_A_SECOND)),
+               SHORTEST_INTERVAL);
 }
 
 static bool is_due(int64_t last, int64_t interval)
@@ -157,10 +161,11 @@ static bool is_due(int64_t last, int64_t interval)
 }
 
 /* The file is empty until the first delivery, which in a small job is at once. */
-static int deliver_if_due(const struct sample_posts *posts, bool is_leaving)
+static int deliver_if_due(const struct sample_posts *posts, const struct buffer *encoded,
+                          bool is_leaving)
 {
     struct stat status;
-    int64_t interval = delivery_interval(posts);
+    int64_t interval = delivery_interval(posts, encoded);
     bool is_small = interval == SHORTEST_INTERVAL, is_urgent = is_small && is_leaving;
     int fd = file_open(posts->folder, DELIVERY_FILE, O_RDWR | O_CREAT, NULL), error = 0;
     if (fd >= 0 && !file_lock(fd, LOCK_EX, is_urgent ? LOCK_PATIENCE : 0) && !fstat(fd, &status) &&
@@ -176,8 +181,8 @@ static int deliver_if_due(const struct sample_posts *posts, bool is_leaving)
 int sample_posts_deliver(struct sample_posts *posts, const struct buffer *encoded)
 {
     if (posts->folder >= 0)
-        return deliver_if_due(posts, false);
-    if (!is_due(posts->delivered_at, delivery_interval(posts)))
+        return deliver_if_due(posts, encoded, false);
+    if (!is_due(posts->delivered_at, delivery_interval(posts, encoded)))
         return 0;
     posts->delivered_at = time_now(CLOCK_REALTIME);
     return samples_store(posts->run, posts->id, encoded);
@@ -210,7 +215,7 @@ int sample_posts_leave(struct sample_posts *posts, const struct buffer *encoded,
         return samples_store(posts->run, posts->id, encoded);
     int error = sample_posts_put(posts, encoded);
     if (is_awaited)
-        deliver_if_due(posts, true);
+        deliver_if_due(posts, encoded, true);
     flock(posts->folder, LOCK_UN);
     settle(posts->run, posts->folder, AT_FDCWD, posts->path.text);
     file_close(&posts->folder);

@@ -31,8 +31,7 @@ int sample_posts_put(const struct sample_posts *posts, const struct buffer *enco
 /* Delivers the host's posts if that is due. `encoded` is what the rank has last put. */
 int sample_posts_deliver(struct sample_posts *posts, const struct buffer *encoded);
 
-/* Posts for the last time. If they are `awaited`, a small job's are delivered though others stay.
- */
+/* Posts for the last time. If `is_awaited`, a small job's are delivered though others stay. */
 int sample_posts_leave(struct sample_posts *posts, const struct buffer *encoded, bool is_awaited);
 
 /* Unless a sampler still uses the folder, these deliver what is in it and remove it. */
