@@ -41,6 +41,9 @@ test('tracker', executable('test_tracker', 'test_tracker.c', tracker_sources,
     '../../core/rank/watch/periods.c', dependencies: [dependency('check'), rankfs, store]),
   suite: ['unit', 'threads'], timeout: 300)
 
+test('tally', executable('test_tally', 'test_tally.c', dependencies: [sampling, unit_support]),
+  suite: 'unit', timeout: 300)
+
 # It reads another process through the kernel, which an emulator cannot stand in for.
 test('inspect', executable('test_inspect', 'test_inspect.c', dependencies: [inspect, unit_support]),
   suite: 'host', timeout: 300)

@@ -1,18 +1,13 @@
-"""Taking stacks changes nothing in a job, whichever way running threads are sampled."""
-
-import os
+"""Taking stacks and samples changes nothing in a job, whichever way running threads are sampled."""
 
 import pytest
 import pytorch_jobs
-from harness import PROGRAMS, RANKFS_RUN, Cat, run, run_files, wait_for
+from harness import RANKFS_RUN, Cat, run, run_files, wait_for
 from mpi_jobs import MPICH, OPEN_MPI, Job, sanitizer_environment
-from stack_takers import build, take, threads_of, user_frames
+from stack_takers import WRAPPERS, build, take, threads_of, user_frames
 
 slow = pytest.mark.slow
 
-# An ordinary user's perf events see no thread while it is inside the kernel.
-AS_ORDINARY = ["setpriv", "--bounding-set=-perfmon,-sys_admin"] if os.geteuid() == 0 else []
-WRAPPERS = {"perf": [], "user-perf": AS_ORDINARY, "no-perf": [PROGRAMS / "without_perf"]}
 BUSY_THREADS = {"write": "write_blocks", "read": "read_blocks", "compute": "compute"}
 
 
@@ -69,6 +64,7 @@ def harass(job, source, folder, wrapper, rounds=3):
     finish(job, folder)
     whole = [each for each in threads_of(Cat(source)) if user_frames(each) and not each["cut"]]
     assert len(whole) >= 11, "the main thread and the ten that wait"
+    assert Cat(source).json("hotspots.json")["samples"] > 0
 
 
 @pytest.mark.parametrize(

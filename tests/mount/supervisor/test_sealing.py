@@ -1,6 +1,5 @@
 """A job's ranks are sealed as it ends, even where rankfs-run is killed along with them."""
 
-import contextlib
 import os
 import select
 import signal
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, RANKFS_RUN, TIMEOUT, Cat, run_files, wait_for
-from mpi_jobs import descendants, each_mpi, is_gone
+from mpi_jobs import descendants, descendants_named, each_mpi, is_gone
 from verdicts import verdict
 
 
@@ -18,9 +17,7 @@ def spools():
 
 
 def find_backup(process):
-    """The one process of rankfs-run's that is outside its group."""
-    with contextlib.suppress(ProcessLookupError, StopIteration):
-        return next(pid for pid in descendants(process.pid) if os.getpgid(pid) != process.pid)
+    return next(iter(descendants_named(process.pid, "rankfs-backup")), None)
 
 
 @each_mpi

@@ -61,6 +61,14 @@ def descendants(pid):
     return found + [each for child in found for each in descendants(child)]
 
 
+def descendants_named(pid, name):
+    found = []
+    for each in descendants(pid):
+        with contextlib.suppress(OSError):
+            found += [each] * (Path(f"/proc/{each}/comm").read_text() == f"{name}\n")
+    return found
+
+
 def is_gone(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] in "ZX"

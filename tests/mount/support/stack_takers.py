@@ -1,6 +1,7 @@
 """Builds the programs in tests/programs/stacks, brings them to rest, and takes their stacks."""
 
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -10,6 +11,10 @@ from harness import PROGRAMS, ROOT, Cat, compiled, line_matching, run, wait_for
 
 SOURCES = ROOT / "tests/programs/stacks"
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".F90": "gfortran"}
+
+# An ordinary user's perf events see no thread while it is inside the kernel.
+AS_ORDINARY = ["setpriv", "--bounding-set=-perfmon,-sys_admin"] if os.geteuid() == 0 else []
+WRAPPERS = {"perf": [], "user-perf": AS_ORDINARY, "no-perf": [PROGRAMS / "without_perf"]}
 
 GDB_SCRIPT = """
 import json
