@@ -22,6 +22,7 @@ SOURCE/
     rank0.stacks    its stacks, newest first
     rank0.crash     why it failed, if it did
     host-ID.names   the functions and lines of one host's addresses
+    host-ID.samples the samples and resources of one host's ranks
     host-ID.beats   on a shared filesystem, one host's heartbeats
     rankfs.lease    held by the rankfs-run that tests for a hang
     rankfs.ended    the diagnosis at the job's first failure or its end
@@ -52,7 +53,7 @@ last, so zeros there mean that the file is not yet made.
 
 # LOG
 
-A log is a series of blocks, as are the dumps, stacks and names. Each is a checksum (8 bytes), the
+A log is a series of blocks, as are the dumps, stacks, samples and names. Each is a checksum (8 bytes), the
 mark 0xb10c (2), a kind (2), a size (4) and a payload. The checksum's seed is the header's random
 number, plus the segment number times 2^44, plus the block's offset, so stale or misplaced data never
 passes. A segment defines every type of event that it uses, and each block of events can be read
@@ -91,6 +92,28 @@ which it is dying. An exception that is under way in the rank itself is a table 
 The manifests of one launch's attempts have the same _series_, and _restarts_ is the launcher's count. On
 several hosts, torchrun counts a restart only where it saw a failure. _launcher_age_ and _attempt_age_ then
 say how long it and this attempt had run, and the runs that began between the two are the earlier attempts.
+
+# SAMPLES
+
+_host-ID.samples_ has a block with a summary for each rank of one host, and then a block with whole stacks for
+each, in the same order. So a reader of summaries stops half-way. The file is replaced whole, by a rename. If
+several files have a rank, any one counts. Each block is a snapshot, whose rows _sample_rows.h_ defines:
+
+The summary
+	One row of resources. Up to 64 equal periods of what the rank used, whose length doubles as the run
+	does. Up to 256 places, the costliest first: a line and function, a state, a kind of thread and a system
+	call, with their samples, their time and their share of each period.
+
+The stacks
+	Frames with their names; links, each of a frame and its caller's link; and stacks, each of a link and
+	a place, with samples and time. A place's stacks add up to it, and one with no link stands for the
+	rarest.
+
+Times are nanoseconds of one thread. They are the scheduler's sums, shared out among the samples, so samples
+differ in weight. No binary is needed to read them.
+
+Between writes, each rank's latest samples are in the folder _rankfs-ID.samples_ beside its spool. The host's
+last rank to end, or else whoever seals its ranks, writes them to the run and removes that folder.
 
 # SPOOL
 

@@ -56,8 +56,8 @@ A flag overrides the variable named with it. The _control/_ files in
 	computes. The default is ten times *--abort-after*, and 0 is never.
 
 *-l*, *--level* _LEVEL_ (*RANKFS_TRACE_LEVEL*)
-	0 records no events, though dumps and the diagnosis still work. 1, the
-	default, records calls. 2 adds all their arguments, and empty polls.
+	0 records no events and takes no samples, though dumps and the diagnosis still
+	work. 1, the default, records calls. 2 adds all their arguments, and empty polls.
 
 *--record* *all*|*recent* (*RANKFS_RECORD*)
 	*all*, the default, writes every event to _SOURCE_. With *recent*, a rank
@@ -89,6 +89,26 @@ A flag overrides the variable named with it. The _control/_ files in
 
 *-h*, *--help*, *-V*, *--version*
 	Print the usage or the version.
+
+# SAMPLES
+
+While a rank's trace is open, a process named *rankfs-sampler* samples it from outside,
+for _hotspots_, _resources_ and the diagnosis. It stops no thread and interrupts no call.
+
+At each tick it looks at the thread that opened the trace, and at three of the other
+threads and child processes that are at work. A thread that sleeps is read through _/proc_.
+One that runs is sampled by a perf event, or by a timer in the rank where those are
+forbidden or *ulimit -l* is under 136 KiB for each processor. Left out are the threads
+of the runtime, those that wait for work, and children that are ranks themselves.
+
+Ticks are 5 ms apart on average for the first 4 seconds. The interval then doubles, and
+again each time that the run has become 2.5 times as long, up to 640 ms. It is two or four
+times that for a rank whose ticks are costly, as with PyTorch's deep stacks. Their moments
+are random, but the same on all hosts whose clocks agree.
+
+A rank keeps its 512 costliest stacks and 256 costliest lines, and sums the rest. They are
+stored every 3 seconds, or every second at first. A job stores them less often if that
+would be over 12 files or 8 MiB a second. They take 5 to 200 kB a rank, beside *--max-size*.
 
 # THE JOB'S LOG
 
