@@ -288,6 +288,13 @@ struct need need_of_operation(struct needs *needs, const struct job_member *memb
     }
 }
 
+static void add_lost_ranks(struct ranks *ranks, const struct job *job)
+{
+    for (size_t i = 0; i < job_member_count(job); i++)
+        if (job_has_lost(job, job_member_at(job, i)))
+            ranks_add(ranks, job_member_at(job, i)->rank);
+}
+
 /* The need for every rank that has not come to `phase`, as no rank without data has. */
 static struct need need_of_phase(struct needs *needs, enum snapshot_phase phase)
 {
@@ -300,10 +307,13 @@ static struct need need_of_phase(struct needs *needs, enum snapshot_phase phase)
             const struct job_member *member = job_member_at(job, i);
             bool has_failed = member->failure && !member->gave_up;
             if (phase == SNAPSHOT_STARTING
-                    ? job_has_lost(job, member) || !member->runtime || has_failed
+                    ? !member->runtime || has_failed
                     : !member_has_left(member) && member->state != RANK_COMPLETE)
                 ranks_add(&awaited->ranks, member->rank);
         }
+        /* Those that have come may give up on one that has not, and are then no cause. */
+        if (phase == SNAPSHOT_STARTING && !ranks_count(&awaited->ranks))
+            add_lost_ranks(&awaited->ranks, job);
         link_set(needs, awaited, AWAITED_ABSENT);
     }
     if (!awaited || ranks_count(&awaited->ranks) == 0)
@@ -312,9 +322,11 @@ static struct need need_of_phase(struct needs *needs, enum snapshot_phase phase)
         .firmness = NEED_FIRM, .peer = -1, .awaited = awaited, .node = awaited->all_node};
 }
 
-struct need need_to_start(struct needs *needs)
+struct need need_to_start(struct needs *needs, const struct job_member *member)
 {
-    return need_of_phase(needs, SNAPSHOT_STARTING);
+    struct need need = need_of_phase(needs, SNAPSHOT_STARTING);
+    bool is_awaited = need.awaited && ranks_contain(&need.awaited->ranks, member->rank);
+    return is_awaited ? (struct need){.peer = -1} : need; /* it has been lost on the way */
 }
 
 struct need need_to_finish(struct needs *needs)

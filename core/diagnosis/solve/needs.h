@@ -68,7 +68,7 @@ void needs_free(struct needs *needs);
 struct need need_of_operation(struct needs *needs, const struct job_member *member, uint32_t index);
 
 /* The need of a rank that starts its runtime, and of one that finishes it. */
-struct need need_to_start(struct needs *needs);
+struct need need_to_start(struct needs *needs, const struct job_member *member);
 struct need need_to_finish(struct needs *needs);
 
 /* Whether so many bytes may still be under way after all that the member has waited. */

@@ -58,7 +58,7 @@ static struct solver_wait make_wait(struct waits *waits, const struct job_member
         .needs.first = (uint32_t)BUFFER_COUNT(&waits->need_list, struct need),
     };
     if (member->phase == SNAPSHOT_STARTING)
-        add_need(waits, &wait, need_to_start(&waits->needs));
+        add_need(waits, &wait, need_to_start(&waits->needs, member));
     else if (member_has_left(member))
         add_last_needs(waits, &wait);
     else

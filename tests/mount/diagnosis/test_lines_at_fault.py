@@ -158,5 +158,5 @@ def test_a_rank_that_is_late_to_start_stays_the_suspect_when_the_launcher_is_kil
     with start(mpi, source, "late-init") as job:
         watch(view, lambda found: found == expected and view.states().count("stalled") == 3)
         os.kill(job.process.pid, number)
-        watch(view, lambda _: "stalled" not in view.states(), never=["crashed"])
+        watch(view, lambda _: "stalled" not in view.states(), never=["crashed", "deadlock"])
     assert verdict(view) == expected, view.text("diagnosis")
