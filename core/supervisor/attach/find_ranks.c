@@ -5,6 +5,7 @@
 
 #include "base/sorted.h"
 #include "inspect/python.h"
+#include "protocol/channel.h"
 #include "rank/guest/runtime.h"
 #include "symbols/owner.h"
 
@@ -42,8 +43,8 @@ static enum likelihood judge_process(pid_t pid, bool *has_torch)
 {
     struct buffer maps = {0};
     proc_read(&maps, pid, 0, "maps");
-    *has_torch = strstr(buffer_string(&maps), "/libtorch");
-    bool has_runtime = *has_torch || strstr(buffer_string(&maps), "/libmpi");
+    *has_torch = strstr(buffer_string(&maps), TORCH_LIBRARY);
+    bool has_runtime = *has_torch || strstr(buffer_string(&maps), MPI_LIBRARY);
     buffer_free(&maps);
     if (has_runtime)
         return HAS_RUNTIME;

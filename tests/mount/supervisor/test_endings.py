@@ -175,6 +175,21 @@ def test_slow_reading_and_writing_outside_mpi_is_no_hang(source, tmp_path, case,
     assert "MPI_Finalize" in view.text("rank1.jsonl")
 
 
+@slow
+@pytest.mark.parametrize("once", [False, True])
+@pytest.mark.parametrize("others_are_late", [False, True])
+def test_a_rank_that_starts_just_as_it_is_given_a_trace_stays_in_its_run(tmp_path, once, others_are_late):
+    """With this timeout, rankfs-run's first two tries come after about 450 and 650 ms."""
+    options = [*TIMEOUT_OPTION, "--print-diagnosis", "no"]
+    for delay in range(430, 690, 20):
+        delays = [delay * others_are_late, delay + 5, delay + 10, delay + 15]
+        source = tmp_path / str(delay)
+        assert MPICH.run(source, 4, "lifetimes", "late", *delays, options=options, once=once).stderr == ""
+        assert (len(runs(source)), Cat(source).states()) == (1, ["complete"] * 4)
+        assert all("MPI_Finalize" in Cat(source).text(f"rank{rank}.jsonl") for rank in range(4))
+        assert verdict(Cat(source))[0] == "ok"
+
+
 def start_script(source, folder, script):
     """Two ranks of a shell script, in which $program is lifetimes."""
     (program,) = MPICH.compile("lifetimes")

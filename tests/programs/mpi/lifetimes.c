@@ -48,6 +48,8 @@ static void before_start(char **argv, int rank)
 
     for (volatile long turns = 0; CASE("early_spin") && rank == 1; turns++) /* early_spin */
         continue;
+    if (CASE("late"))
+        usleep((useconds_t)atoi(argv[2 + rank]) * 1000);
     if (CASE("long_set_up") && rank == 1)
         write_slowly();
     if (CASE("tool")) {
