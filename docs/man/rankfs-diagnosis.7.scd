@@ -217,10 +217,11 @@ failed, findings cover the time up to its last calls, and the text has only
 *late-send*
 	A rank worked between starting a send and waiting for it, the message moved only
 	in that wait, and the receiver was blocked on that rank for half as long or more.
-	The cost is at most what the sender itself waited.
+	The cost is at most what every rank has waited, other than for ranks that are
+	late in turn.
 
 *memory-growth*
-	Resident memory has grown by 64 MiB and by a fifth, over at least the last three
+	Resident memory has grown by 128 MiB and by a fifth, over at least the last three
 	eighths of the run, with a twelfth of the growth in each quarter of that time. It
 	costs 0 seconds.
 
@@ -228,7 +229,13 @@ A _step_ is a long stretch between two calls, with what follows it up to the nex
 stretch after a wait. Ranks are late _in turn_ if their steps with short waits hold more
 work than those with long waits, the ranks do not wait long in the same steps, and no rank
 has 85% of the extra work. Where the late steps only run the same code for longer, the
-cost is what even steps would save, and must be 15% of the run.
+cost is what even steps would save, and must be 15% of the run. Stretches under about 50
+microseconds begin no step.
+
+Ranks are also late in turn if each is the late one for another call. There is then a finding
+for a rank that makes a call 8 times or more, waits in it for under half as long as the mean
+rank, and spends twice as long as the others in one function. Every rank must have waited
+for half of its cost, for no other finding. Up to 32 such ranks are named.
 
 Places are compared in up to 256 ranks from all over the job, and 256 late ones. A hung job
 of over 1,024 ranks gets no findings.

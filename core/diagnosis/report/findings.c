@@ -77,7 +77,7 @@ static void put_work(struct buffer *out, struct delay *delay)
                           "waiting for memory to be read in"},
     };
     bool is_compared = delay->cause != CAUSE_INPUT && delay->cause != CAUSE_PAGING;
-    if (delay->in_turn) {
+    if (delay->in_turn && !delay->call) {
         put_subject(out, &delay->ranks, "is", "are");
         buffer_printf(out, " late in turn, %s", words[delay->cause].in_turn);
     } else {
@@ -247,12 +247,12 @@ static double percent_of_run(const struct findings_draft *draft, double cost)
     return 100 * cost / MAX(MAX(draft->slowness->window.until, cost), 1);
 }
 
-static void put_wait(struct findings_draft *draft, const char *who)
+static void put_wait(struct buffer *out, const struct work_place *call)
 {
-    if (!draft->slowness->wait)
+    if (!call)
         return;
-    buffer_printf(&draft->line, "; %s wait", who);
-    put_place(&draft->line, draft->slowness->wait);
+    buffer_puts(out, "; the others wait");
+    put_place(out, call);
 }
 
 /* The finding, and on a line of its own its cost. */
@@ -264,7 +264,7 @@ static void say_chief(struct findings_draft *draft, size_t index)
                   time_text(delay->cost).text, percent_of_run(draft, delay->cost),
                   time_text(draft->slowness->window.until).text);
     if (delay->is_lateness || delay->in_turn)
-        put_wait(draft, "the others");
+        put_wait(&draft->line, delay->call ?: draft->slowness->wait);
     say_line(draft);
 }
 
@@ -283,7 +283,7 @@ static void say_lateness(struct findings_draft *draft, const struct late_rank *l
                       late->rank, late->sums.rounds_late, late->is_lately ? "the last " : "",
                       late->sums.rounds, time_text(late->cost).text, percent);
     if (is_first)
-        put_wait(draft, "the others");
+        put_wait(&draft->line, draft->slowness->wait);
     say_line(draft);
 }
 

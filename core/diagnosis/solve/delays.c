@@ -80,18 +80,19 @@ struct series delays_waiting_beyond(const struct delay_search *search, int rank)
     return sum;
 }
 
-static bool is_usual(const struct delay_search *search, const struct time_use *use)
+static bool is_other(const struct delay_search *search, const struct time_use *use, int rank)
 {
-    return use->is_examined && use->has_sums && !delays_is_suspect(search, use->rank);
+    return use->is_examined && use->has_sums && use->rank != rank &&
+           !delays_is_suspect(search, use->rank);
 }
 
-void delays_add_others(const struct delay_search *search, struct breakdown *breakdown,
+void delays_add_others(const struct delay_search *search, int rank, struct breakdown *breakdown,
                        enum spot_kind kind, struct time_window window)
 {
     double count = 0;
     for (size_t i = 0; i < time_uses_count(search->uses); i++)
-        count += is_usual(search, time_uses_at(search->uses, i));
+        count += is_other(search, time_uses_at(search->uses, i), rank);
     for (size_t i = 0; i < time_uses_count(search->uses); i++)
-        if (is_usual(search, time_uses_at(search->uses, i)))
+        if (is_other(search, time_uses_at(search->uses, i), rank))
             breakdown_add_rank(breakdown, time_uses_at(search->uses, i), kind, window, 1 / count);
 }

@@ -16,8 +16,9 @@ struct delay {
     bool in_turn;
     bool is_lateness; /* it is why stragglers are late */
     double cost;
-    double since;         /* or FROM_THE_START */
-    struct excess excess; /* its places may be NULL */
+    double since;                  /* or FROM_THE_START */
+    struct excess excess;          /* its places may be NULL */
+    const struct work_place *call; /* the one call for which its ranks are late, or NULL */
 };
 
 struct delay_search {
@@ -27,7 +28,8 @@ struct delay_search {
     struct time_window window; /* from the start */
     double least_waiting;      /* of any rank: what no steady straggler explains */
     double ready_explained; /* for how long a straggler's extra work had to wait for a processor */
-    struct buffer *delays;  /* of struct delay */
+    double waiting_explained; /* how much of `least_waiting` the findings so far account for */
+    struct buffer *delays;    /* of struct delay */
     int error;
 };
 
@@ -40,8 +42,8 @@ double delays_onset(const struct delay_search *search, const struct series *seri
 /* How much longer than `rank` the examined ranks that are no suspects waited; -1 is no rank. */
 struct series delays_waiting_beyond(const struct delay_search *search, int rank);
 
-/* Adds the mean of the examined ranks that are no suspects. */
-void delays_add_others(const struct delay_search *search, struct breakdown *breakdown,
+/* Adds the mean of the examined ranks that are no suspects, without `rank`; -1 is no rank. */
+void delays_add_others(const struct delay_search *search, int rank, struct breakdown *breakdown,
                        enum spot_kind kind, struct time_window window);
 
 static inline double delays_waiting_of(const struct delay_search *search, int rank)

@@ -1,7 +1,7 @@
 #include "diagnosis/solve/shortages.h"
 
 /* Memory that has grown by less, or by less of what there was, is no leak to speak of. */
-#define LEAST_GROWTH (64 << 20)
+#define LEAST_GROWTH (128 << 20)
 #define LEAST_GROWTH_SHARE 0.2
 
 static double lack_of(const struct time_use *use, enum cause cause, bool counts_calls)

@@ -49,7 +49,7 @@ static void find_wait(struct slowness *slowness, struct delay_search *search)
 static void find_stretch(struct slowness *slowness, struct delay_search *search)
 {
     struct breakdown stretches = {0};
-    delays_add_others(search, &stretches, SPOT_STRETCH, search->window);
+    delays_add_others(search, -1, &stretches, SPOT_STRETCH, search->window);
     slowness->stretch = excess_find(&stretches, &(struct breakdown){0}, CAUSE_NONE);
     delays_note_error(search, breakdown_free(&stretches));
 }
@@ -118,6 +118,7 @@ int slowness_find(struct slowness *slowness, struct job *job, struct diagnosis *
     shortages_find(&search);
     late_work_in_turn(&search);
     late_work_with_held_sends(&search);
+    late_work_before_one_call(&search);
     sorted_sort(&slowness->delays, sizeof(struct delay), compare_delays);
     if (!has_failed)
         give_verdict(slowness, diagnosis);

@@ -85,6 +85,23 @@ def test_a_slow_rank_is_named_with_its_line_and_where_the_others_wait(source, pa
     assert "; the others wait in MPI_" in Cat(source).text("diagnosis")
 
 
+def blocked_findings(source):
+    found = Cat(source).json("diagnosis.json")
+    assert (found["verdict"], found["suspects"]) == ("slow", []), Cat(source).text("diagnosis")
+    return sorted((each["ranks"], each["site"], each["in_turn"]) for each in found["findings"] if each["cause"] == "blocked")
+
+
+def test_ranks_that_are_late_in_turn_make_the_job_slow(source):
+    OPEN_MPI.run(source, 3, "patterns", "sleeps_in_turn")
+    assert blocked_findings(source) == [([0, 1, 2], site_of("patterns.c", "in turn"), True)]
+
+
+def test_ranks_that_are_each_late_for_another_call_have_a_finding_each(source):
+    OPEN_MPI.run(source, 2, "patterns", "uneven_phases")
+    first, second = site_of("patterns.c", "first phase"), site_of("patterns.c", "second phase")
+    assert blocked_findings(source) == [([0], first, True), ([1], second, True)]
+
+
 def test_ranks_that_are_bound_to_one_processor_are_told_so(source):
     MPICH.run(source, 2, "slow", "one-core", 120, flags=["-O2"])
     found = finding_with(source, "shared-processor")

@@ -39,6 +39,11 @@ def test_ranks_that_wait_at_different_lines(source):
     check(source, [1])
 
 
+def test_a_rank_in_another_role_does_not_hide_a_straggler(source):
+    OPEN_MPI.run(source, 5, "patterns", "slow_worker_beside_a_busy_master")
+    check(source, [2])
+
+
 @pytest.mark.parametrize("mpi", [pytest.param(MPICH, marks=pytest.mark.slow), OPEN_MPI], ids=lambda mpi: mpi.name)
 @pytest.mark.parametrize("name", BY_DESIGN)
 def test_waiting_by_design_raises_no_alarm(mpi, source, name):

@@ -1,5 +1,5 @@
 /*
- * Jobs whose ranks wait unequally. In some there is a straggler, and in the rest it is by design.
+ * Jobs whose ranks wait unequally. In some that is a fault, and in the rest it is by design.
  */
 #include "scenario.h"
 
@@ -41,6 +41,42 @@ static void slow_among_odd_and_even(void)
             MPI_Recv(SMALL, previous_rank(), step, WORLD, MPI_STATUS_IGNORE);
             MPI_Ssend(SMALL, next_rank(), step, WORLD);
         }
+    }
+}
+
+/* All ranks wait alike in sum, but for rank 0 in one call and for rank 1 in the other. */
+static void uneven_phases(void)
+{
+    for (int step = 0; step < 30; step++) {
+        MILLISECONDS(rank == 0 ? 45 : 0); /* first phase */
+        MPI_Barrier(WORLD);
+        MILLISECONDS(rank == 1 ? 45 : 0); /* second phase */
+        MPI_Allreduce(&word, &total, 1, MPI_INT, MPI_SUM, WORLD);
+    }
+}
+
+static void sleeps_in_turn(void)
+{
+    for (int step = 0; step < 40; step++) {
+        MILLISECONDS(rank == step % size ? 50 : 0); /* in turn */
+        MPI_Barrier(WORLD);
+    }
+}
+
+/* Rank 0 has a job of its own, and hardly waits. Of the workers, rank 2 is slow. */
+static void slow_worker_beside_a_busy_master(void)
+{
+    MPI_Comm workers = split(rank > 0, rank);
+    for (int step = 0; step < 30; step++) {
+        if (rank == 0) {
+            MILLISECONDS(48);
+            MPI_Recv(SMALL, 1, 0, WORLD, MPI_STATUS_IGNORE);
+            continue;
+        }
+        MILLISECONDS(rank == 2 ? 50 : 5);
+        MPI_Barrier(workers);
+        if (rank == 1)
+            MPI_Send(SMALL, 0, 0, WORLD);
     }
 }
 
@@ -133,7 +169,7 @@ static void filling_pipeline(void)
 static void separate_ways(void)
 {
     MPI_Comm part = split(rank > 0, rank);
-    for (int step = 0; step < 30; step++) {
+    for (int step = 0; step < 15; step++) {
         MILLISECONDS(rank == 0 || rank == 1 + step % (size - 1) ? 40 : 0);
         MPI_Barrier(part);
     }
@@ -144,6 +180,9 @@ int main(int argc, char **argv)
     const struct scenario scenarios[] = {
         SCENARIO(turns_slow_late),
         SCENARIO(slow_among_odd_and_even),
+        SCENARIO(uneven_phases),
+        SCENARIO(sleeps_in_turn),
+        SCENARIO(slow_worker_beside_a_busy_master),
         SCENARIO(reads_the_input),
         SCENARIO(reads_the_input_in_parts),
         SCENARIO(writes_the_output),
