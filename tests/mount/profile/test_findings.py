@@ -13,6 +13,7 @@ from verdicts import verdict
 
 ADVANCE, REFINE, INPUT, SUM = (site_of("slow.c", mark) for mark in ("advance", "refine", "input", "sum"))
 SLEEP = site_matching(SOURCES / "uneven.c", r"usleep\(10000")
+SHARING = f"ranks 0 and 1 share processor {min(os.sched_getaffinity(0))} of {os.uname().nodename}"
 PATTERNS = ["halo", "persistent", "polling"]
 
 # A rank that gives its processor up at each poll would hide that it has to share it.
@@ -28,7 +29,7 @@ CASES = {
     "neighbour": (120, Answer("straggler", "shared-processor", [1], phrases=["with another process, slow "])),
     "in-turn": (120, Answer("slow", "compute", [0, 1], REFINE, in_turn=True, share=(0.5, 0.8))),
     "each-for-half": (120, Answer("slow", "compute", [0, 1], REFINE, in_turn=True, share=(0.5, 0.8))),
-    "one-core": (200, Answer("slow", "shared-processor", [0, 1], phrases=["ranks 0 and 1 share processor 0 "])),
+    "one-core": (200, Answer("slow", "shared-processor", [0, 1], phrases=[SHARING])),
     "leak": (200, Answer("ok", "memory-growth", [1], share=(0, 0))),
 }
 
@@ -106,7 +107,7 @@ def test_ranks_that_are_bound_to_one_processor_are_told_so(source):
     MPICH.run(source, 2, "slow", "one-core", 120, flags=["-O2"])
     found = finding_with(source, "shared-processor")
     assert found["ranks"] == [0, 1]
-    assert found["summary"].startswith(f"ranks 0 and 1 share processor 0 of {os.uname().nodename}")
+    assert found["summary"].startswith(SHARING)
 
 
 def run_unsampled(source, case, steps):

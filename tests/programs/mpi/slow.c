@@ -31,9 +31,14 @@ __attribute__((noinline)) static void refine(void)
 }
 /* clang-format on */
 
-static void bind_to(int processor)
+/* Binds the rank to the first or the second of the processors that it may use. */
+static void bind_to(int number)
 {
     cpu_set_t set;
+    sched_getaffinity(0, sizeof set, &set);
+    int processor = -1;
+    for (number %= CPU_COUNT(&set); number >= 0; number -= CPU_ISSET(processor, &set))
+        processor++;
     CPU_ZERO(&set);
     CPU_SET(processor, &set);
     sched_setaffinity(0, sizeof set, &set);
@@ -59,7 +64,7 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    bind_to(CASE("one-core") ? 0 : rank % sysconf(_SC_NPROCESSORS_ONLN));
+    bind_to(CASE("one-core") ? 0 : rank % 2);
     if (CASE("neighbour") && rank == 1)
         start_busy_neighbour();
     FILE *feed = CASE("input") && rank == 1 ? popen("while sleep 0.03; do echo; done", "r") : NULL;
@@ -69,6 +74,7 @@ int main(int argc, char **argv)
         if (CASE("everyone") || (CASE("compute") && rank == 1) ||
             (CASE("in-turn") && rank == step % size) ||
             (CASE("half-way") && rank == 1 && step >= STEPS / 2) ||
+            (CASE("now-and-then") && rank == 1 && step % 2) ||
             (CASE("each-for-half") && rank == step * size / STEPS))
             refine();
         if (feed && !fgets(line, sizeof line, feed)) /* input */
