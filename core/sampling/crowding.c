@@ -203,7 +203,7 @@ static void describe_processors(const struct crowding *crowding, struct snapshot
             resources->own_busy += MAX(last[i].busy - first[i].busy, 0);
             resources->own_idle += MAX(last[i].idle - first[i].idle, 0);
             resources->own_stolen += MAX(last[i].stolen - first[i].stolen, 0);
-        } else if (last[i].idle - first[i].idle > resources->watched / 10 * 9) {
+        } else if (last[i].idle - first[i].idle > resources->watched / 4 * 3) {
             CPU_SET_S(i, sizeof(idle), idle.parts);
         }
     }

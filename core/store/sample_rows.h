@@ -59,7 +59,7 @@ struct resources {
     int64_t watched;                        /* the time that the next five cover */
     int64_t own_busy, own_idle, own_stolen; /* summed over `processors`; the last by a hypervisor */
     int64_t throttled;                      /* its control group had used up its quota */
-    uint32_t idle_processors; /* text: the host's others that were idle for nine tenths of it */
+    uint32_t idle_processors; /* text: the host's others that were idle for 3/4 of it */
     uint32_t quota;           /* of its control group, in thousandths of a processor; 0 is none */
     uint32_t neighbour;       /* text: the name of the busiest other process on its processors */
     int32_t neighbour_pid;

@@ -212,13 +212,15 @@ failed, findings cover the time up to its last calls, and the text has only
 	was ready to run with no processor. These count even if all ranks are alike. The
 	cost is the most that one rank lost, less the time for which it waited longer
 	than the rank that waits least. Lacking a processor inside a call counts only
-	if no rank sleeps outside calls for a tenth of the run.
+	if no rank sleeps outside calls for a tenth of the run. Where waits were not
+	timed, as at trace level 0, the cost is the least that any rank lost.
 
 *late-send*
 	A rank worked between starting a send and waiting for it, the message moved only
 	in that wait, and the receiver was blocked on that rank for half as long or more.
 	The cost is at most what every rank has waited, other than for ranks that are
-	late in turn.
+	late in turn. A straggler's sends do not count, nor does the time for which the
+	sender had no processor.
 
 *memory-growth*
 	Resident memory has grown by 128 MiB and by a fifth, over at least the last three

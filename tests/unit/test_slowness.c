@@ -498,6 +498,37 @@ START_TEST(a_held_send_counts_only_if_its_receiver_waits)
 }
 END_TEST
 
+static double both_wait_unequally(int rank, int period)
+{
+    (void)period;
+    return rank ? 0.25 : 0.8;
+}
+
+START_TEST(a_send_is_not_why_a_straggler_is_awaited)
+{
+    make_sampled_job(2, both_wait_unequally);
+    use_of(1)->send = (struct held_send){&start_send, 0, RUN_TIME * 0.75, RUN_TIME * 0.8};
+    ck_assert_ptr_nonnull(strstr(conclude(), "straggler: rank 1 keeps"));
+}
+END_TEST
+
+/* Rank 1 is late for the sum. That is its own doing only if it has more work than rank 0. */
+START_TEST(a_rank_that_is_late_for_one_call_is_named_only_for_work_of_its_own)
+{
+    make_sampled_job(2, half_waiting);
+    spend(0, &advance, 0.5);
+    spend(1, _i ? &refine : &advance, 0.5);
+    spend(0, &sum, 0.5);
+    spend(1, &sum, 0.01);
+    spend(1, &serve, 0.49);
+    ck_assert_str_eq(conclude(),
+                     _i ? "slow compute: rank 1 computes 29 s longer than the others in refine at "
+                          "a.c:20\nthat has cost the job 29 s, or 49% of its 60 s; the others wait "
+                          "in MPI_Allreduce at a.c:40\n"
+                        : "ok: ");
+}
+END_TEST
+
 START_TEST(only_steady_growth_of_memory_is_a_finding)
 {
     make_sampled_job(4, never);
@@ -537,5 +568,8 @@ void tests_add(TCase *tests)
     tcase_add_test(tests, a_job_that_has_failed_keeps_its_verdict_and_has_its_findings);
     tcase_add_test(tests, ranks_are_late_in_turn_only_if_work_explains_their_waits);
     tcase_add_loop_test(tests, a_held_send_counts_only_if_its_receiver_waits, 0, 2);
+    tcase_add_test(tests, a_send_is_not_why_a_straggler_is_awaited);
+    tcase_add_loop_test(tests, a_rank_that_is_late_for_one_call_is_named_only_for_work_of_its_own,
+                        0, 2);
     tcase_add_test(tests, only_steady_growth_of_memory_is_a_finding);
 }

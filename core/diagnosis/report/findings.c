@@ -382,7 +382,7 @@ int findings_say_overview(const struct slowness *slowness, const struct job *job
     if (job->uses.first_hotspot) {
         buffer_printf(&line, "%s%s", line.size ? "; " : "", job->uses.first_hotspot);
     } else if (slowness->stretch.place) {
-        buffer_printf(&line, "; %.0f%% of the time is spent",
+        buffer_printf(&line, "%s%.0f%% of the time is spent", line.size ? "; " : "",
                       MIN(100 * slowness->stretch.at_place / MAX(slowness->window.until, 1), 100));
         put_place(&line, slowness->stretch.place);
     }

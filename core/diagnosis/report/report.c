@@ -131,6 +131,7 @@ static void put_no_finding(struct buffer *out, struct report_draft *report)
         is_incomplete |= job_member_at(job, i)->incomplete;
     }
     int64_t quiet = time_without_calls(job);
+    bool were_compared = report->findings->slowness.waiting >= 0;
     if (job->live > 0 && is_incomplete) {
         report->diagnosis->verdict = VERDICT_UNKNOWN;
         buffer_puts(out, "no rank is seen to be stalled, but not all waits can be seen");
@@ -138,9 +139,11 @@ static void put_no_finding(struct buffer *out, struct report_draft *report)
         buffer_printf(out, "no rank has made a call for %s, but the job uses the processor",
                       duration_text(quiet).text);
     } else if (job->live > 0) {
-        buffer_puts(out, "no rank is stalled, and none keeps arriving last");
+        buffer_printf(out, "no rank is stalled%s",
+                      were_compared ? ", and none keeps arriving last" : "");
     } else if (finished == job->size && finished > 0) {
-        buffer_puts(out, "every rank finished, and none kept arriving last");
+        buffer_printf(out, "every rank finished%s",
+                      were_compared ? ", and none kept arriving last" : "");
     } else {
         report->diagnosis->verdict = VERDICT_UNKNOWN;
         report->has_told_end = endings_put_why(out, report);

@@ -205,8 +205,11 @@ void late_work_with_held_sends(struct delay_search *search)
     for (size_t i = 0; i < time_uses_count(search->uses); i++) {
         const struct time_use *use = time_uses_at(search->uses, i);
         const struct held_send *send = &use->send;
-        double cost = MIN(MIN(send->held, send->awaited), waiting_left(search));
+
+        /* A receiver waits all the same for a sender that is slow, or that has no processor. */
+        double cost = MIN(MIN(send->held, send->awaited - use->ready), waiting_left(search));
         if (!send->place || send->awaited < send->held / 2 ||
+            delays_is_suspect(search, use->rank) ||
             !delays_is_costly(search, cost, DELAY_LEAST_SHARE))
             continue;
         most = MAX(most, cost);

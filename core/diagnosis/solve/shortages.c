@@ -44,21 +44,42 @@ static void place_lack(struct delay_search *search, struct delay *delay)
 }
 
 /* What a rank lacks costs the job only as far as the rank had no time to spare. */
+static void weigh_lack(const struct delay_search *search, struct delay *delay, bool counts_calls)
+{
+    for (size_t i = 0; i < time_uses_count(search->uses); i++) {
+        const struct time_use *use = time_uses_at(search->uses, i);
+        double lack = lack_of(use, delay->cause, counts_calls);
+        if (lack <= delay->cost || !timings_history(search->timings, use->rank))
+            continue;
+        double cost = lack - (delays_waiting_of(search, use->rank) - search->least_waiting);
+        if (delay->cause == CAUSE_SHARED_PROCESSOR && delays_is_suspect(search, use->rank))
+            cost -= search->ready_explained;
+        delay->worst = cost > delay->cost ? use->rank : delay->worst;
+        delay->cost = MIN(MAX(cost, delay->cost), search->window.until);
+    }
+}
+
+/* With no times of waits, any rank may have time to spare. What all lack is lost for certain. */
+static void weigh_untimed_lack(const struct delay_search *search, struct delay *delay)
+{
+    for (size_t i = 0; i < time_uses_count(search->uses); i++) {
+        const struct time_use *use = time_uses_at(search->uses, i);
+        double lack = lack_of(use, delay->cause, false);
+        if (!i || lack < delay->cost) {
+            delay->cost = lack;
+            delay->worst = use->rank;
+        }
+    }
+}
+
 static void find_lack(struct delay_search *search, enum cause cause)
 {
     bool counts_calls = does_ready_count_in_calls(search);
     struct delay delay = {.cause = cause};
-    for (size_t i = 0; i < time_uses_count(search->uses); i++) {
-        const struct time_use *use = time_uses_at(search->uses, i);
-        double lack = lack_of(use, cause, counts_calls);
-        if (lack <= delay.cost || !timings_history(search->timings, use->rank))
-            continue;
-        double cost = lack - (delays_waiting_of(search, use->rank) - search->least_waiting);
-        if (cause == CAUSE_SHARED_PROCESSOR && delays_is_suspect(search, use->rank))
-            cost -= search->ready_explained;
-        delay.worst = cost > delay.cost ? use->rank : delay.worst;
-        delay.cost = MIN(MAX(cost, delay.cost), search->window.until);
-    }
+    if (search->timings->histories.size)
+        weigh_lack(search, &delay, counts_calls);
+    else
+        weigh_untimed_lack(search, &delay);
     if (!delays_is_costly(search, delay.cost, DELAY_LEAST_SHARE))
         return;
     for (size_t i = 0; i < time_uses_count(search->uses); i++) {

@@ -1,5 +1,7 @@
 #include "diagnosis/solve/slowness.h"
 
+#include <math.h>
+
 #include "base/sorted.h"
 #include "diagnosis/solve/late_work.h"
 #include "diagnosis/solve/shortages.h"
@@ -61,18 +63,36 @@ static size_t spread_evenly(size_t k, size_t count)
     return first + table_key(&k, sizeof(k), 0) % MAX(count / EXAMINED_LIMIT, 1);
 }
 
+/* Where waits were not timed, as a GPU's may not be, only the samples tell how long the run is. */
+static int read_untimed_uses(struct slowness *slowness, struct job *job, struct ranks *examined)
+{
+    struct timings *timings = &job->timings;
+    int error = job->read_uses(job, examined, (struct time_window){0, INFINITY});
+    for (size_t i = 0; i < time_uses_count(&job->uses); i++)
+        timings->length = MAX(timings->length, time_uses_at(&job->uses, i)->time);
+    timings->period = timings->length / HISTORY_PERIODS;
+    slowness->window.until = timings->length;
+    for (size_t i = 0; i < stragglers_count(&slowness->stragglers); i++) {
+        struct late_rank *late = stragglers_at(&slowness->stragglers, i);
+        late->window =
+            (struct time_window){MAX(timings->length - late->sums.time, 0), timings->length};
+    }
+    return error;
+}
+
 static int read_uses(struct slowness *slowness, struct job *job)
 {
-    const struct buffer *histories = &job->timings.histories;
-    size_t count = BUFFER_COUNT(histories, struct timings_history);
-    size_t late = stragglers_count(&slowness->stragglers);
+    size_t count = job_member_count(job), late = stragglers_count(&slowness->stragglers);
     struct ranks examined = {0};
     for (size_t k = 0; k < MIN(count, EXAMINED_LIMIT); k++)
-        ranks_add(&examined,
-                  BUFFER_ITEMS(histories, struct timings_history)[spread_evenly(k, count)].rank);
+        ranks_add(&examined, job_member_at(job, spread_evenly(k, count))->rank);
     for (size_t k = 0; k < MIN(late, EXAMINED_LIMIT); k++)
         ranks_add(&examined, stragglers_at(&slowness->stragglers, spread_evenly(k, late))->rank);
-    int error = buffer_error(&examined.ranges) ?: job->read_uses(job, &examined, slowness->window);
+    int error = buffer_error(&examined.ranges);
+    if (!error && !job->timings.histories.size && !slowness->has_failed)
+        error = read_untimed_uses(slowness, job, &examined);
+    else if (!error)
+        error = job->read_uses(job, &examined, slowness->window);
     ranks_free(&examined);
     return error;
 }
@@ -102,8 +122,6 @@ int slowness_find(struct slowness *slowness, struct job *job, struct diagnosis *
     bool has_failed = diagnosis->verdict != VERDICT_OK;
     double time = has_failed ? job->timings.last_call : job->timings.length;
     *slowness = (struct slowness){.has_failed = has_failed, .window = {0, time}};
-    struct delay_search search = {&job->timings, &job->uses, &slowness->stragglers,
-                                  slowness->window, .delays = &slowness->delays};
     int error = stragglers_list(&slowness->stragglers, &job->timings);
     if (!error && job->read_uses)
         error = read_uses(slowness, job);
@@ -111,6 +129,8 @@ int slowness_find(struct slowness *slowness, struct job *job, struct diagnosis *
     if (error)
         return error;
 
+    struct delay_search search = {&job->timings, &job->uses, &slowness->stragglers,
+                                  slowness->window, .delays = &slowness->delays};
     measure_waiting(slowness, &search);
     find_wait(slowness, &search);
     find_stretch(slowness, &search);

@@ -70,6 +70,13 @@ def test_a_longer_sleep_is_a_finding_and_an_equal_one_is_none(mpi, pattern, fact
     count_answers(answer, tmp_path, lambda source: mpi.run(source, 4, "uneven", pattern, factor), capsys)
 
 
+@pytest.mark.slow
+def test_extra_work_is_named_on_a_host_that_is_short_of_processors(tmp_path, capsys):
+    """Four ranks share two processors, and rank 1 costs them a third of their time."""
+    answer = Answer("straggler", "compute", [1], REFINE, share=(0.2, 0.45), beside="shared-processor")
+    count_answers(answer, tmp_path, lambda source: OPEN_MPI.run(source, 4, "slow", "now-and-then", 100, flags=["-O2"]), capsys)
+
+
 def finding_with(source, cause):
     found = Cat(source).json("diagnosis.json")["findings"]
     return next((each for each in found if each["cause"] == cause), None) or pytest.fail(Cat(source).text("diagnosis"))
@@ -103,8 +110,9 @@ def test_ranks_that_are_each_late_for_another_call_have_a_finding_each(source):
     assert blocked_findings(source) == [([0], first, True), ([1], second, True)]
 
 
-def test_ranks_that_are_bound_to_one_processor_are_told_so(source):
-    MPICH.run(source, 2, "slow", "one-core", 120, flags=["-O2"])
+@pytest.mark.parametrize("level", [0, 1])
+def test_ranks_that_are_bound_to_one_processor_are_told_so_even_if_waits_are_not_timed(source, level):
+    OPEN_MPI.run(source, 2, "slow", "one-core", 120, flags=["-O2"], options=["-l", level])
     found = finding_with(source, "shared-processor")
     assert found["ranks"] == [0, 1]
     assert found["summary"].startswith(SHARING)
