@@ -97,6 +97,10 @@ struct snapshot_thread {
     uint32_t runtime; /* enum snapshot_runtime_kind: the one that it waits in */
 };
 
+/* In the number of a stream that is no GPU's, but the queue of a backend that runs on processors.
+ */
+#define SNAPSHOT_HOST_STREAM (1U << 31)
+
 enum snapshot_kind {
     SNAPSHOT_OTHER, /* known only by `text`; nothing says who would complete it */
     SNAPSHOT_SEND,
@@ -119,6 +123,7 @@ enum snapshot_request_flag {
     SNAPSHOT_EXCLUSIVE = 1 << 7, /* a lock that is not shared */
     SNAPSHOT_HELD = 1 << 8,      /* a lock whose call has returned; without this, it is asked for */
     SNAPSHOT_QUEUED = 1 << 9,    /* a GPU will not begin it until an earlier operation has ended */
+    SNAPSHOT_UNWATCHED = 1 << 10, /* it is on a stream, and may have ended unnoticed */
 };
 
 /*

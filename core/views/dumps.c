@@ -69,7 +69,7 @@ static void put_threads(struct printer *printer)
             text_put_printable(printer->out, place.function);
         }
         if (thread->stream)
-            buffer_printf(printer->out, " (stream %u)", thread->stream);
+            buffer_printf(printer->out, " (stream %u)", thread->stream & ~SNAPSHOT_HOST_STREAM);
         else if (several)
             buffer_printf(printer->out, " (thread %d)", thread->tid);
         buffer_putc(printer->out, '\n');
@@ -93,15 +93,11 @@ static void put_flags(struct buffer *out, uint32_t flags)
         uint32_t flag;
         const char *word;
     } words[] = {
-        {SNAPSHOT_SYNCHRONOUS, "synchronous"},
-        {SNAPSHOT_BUFFERED, "buffered"},
-        {SNAPSHOT_CANCELLED, "cancelled"},
-        {SNAPSHOT_FREED, "freed"},
-        {SNAPSHOT_MATCHED, "matched"},
-        {SNAPSHOT_FAILED, "failed"},
-        {SNAPSHOT_QUEUED, "queued"},
-        {SNAPSHOT_EXCLUSIVE, "exclusive"},
-        {SNAPSHOT_HELD, "held"},
+        {SNAPSHOT_SYNCHRONOUS, "synchronous"}, {SNAPSHOT_BUFFERED, "buffered"},
+        {SNAPSHOT_CANCELLED, "cancelled"},     {SNAPSHOT_FREED, "freed"},
+        {SNAPSHOT_MATCHED, "matched"},         {SNAPSHOT_FAILED, "failed"},
+        {SNAPSHOT_QUEUED, "queued"},           {SNAPSHOT_UNWATCHED, "unwatched"},
+        {SNAPSHOT_EXCLUSIVE, "exclusive"},     {SNAPSHOT_HELD, "held"},
     };
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (flags & words[i].flag)

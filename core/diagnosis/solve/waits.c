@@ -121,6 +121,31 @@ static bool add_wait_if_behind(struct waits *waits, const struct job_member *mem
 }
 
 /*
+ * Nothing tells a rank when an unwatched operation ends, so the rank never says that it is stalled
+ * in one. But one that a peer has not issued cannot have ended, and its threads wait for that.
+ */
+static void find_unwatched_stall(struct waits *waits, struct job_member *member)
+{
+    for (uint32_t i = 0; i < member->operations.count && member_makes_no_calls(member); i++) {
+        const struct job_operation *operation = job_operation(waits->job, member->operations, i);
+        if (!(operation->flags & SNAPSHOT_UNWATCHED) || !operation->waiter ||
+            operation->waiter > member->waiters.count)
+            continue;
+        struct need need = need_of_operation(&waits->needs, member, i);
+        if (need.firmness < NEED_FIRM ||
+            (need.awaited && need.awaited->kind != AWAITED_ABSENT && !need.mismatched))
+            continue;
+        struct job_waiter *waiters =
+            BUFFER_ITEMS(&waits->job->waiters, struct job_waiter) + member->waiters.first;
+        for (uint32_t each = 0; each < member->waiters.count; each++)
+            waiters[each].activity =
+                each + 1 == operation->waiter ? SNAPSHOT_BLOCKED : SNAPSHOT_PARKED;
+        member->stalled = true;
+        member->waited = member->since_call;
+    }
+}
+
+/*
  * Ranks queue ahead by different amounts. So behind a collective that every member is in, it means
  * nothing that others have not issued what this rank has. And a stream that has not begun a
  * collective, which others have, waits for something that no trace shows.
@@ -215,6 +240,8 @@ int waits_build(struct waits *waits, struct job *job)
     *waits = (struct waits){.job = job};
     waits->by_member = calloc(job_member_count(job) + 1, sizeof(struct slice));
     int error = waits->by_member ? needs_init(&waits->needs, job) : -ENOMEM;
+    for (size_t i = 0; i < job_member_count(job) && !error; i++)
+        find_unwatched_stall(waits, job_member_at(job, i));
     for (size_t i = 0; i < job_member_count(job) && !error; i++)
         add_waits(waits, job_member_at(job, i));
     if (error || waits->needs.failed || waits->list.failed || waits->need_list.failed ||

@@ -266,6 +266,8 @@ static void add_requests(struct described_waits *all)
         if (!request->active)
             continue;
         uint32_t flags = is_held_up(all, request) ? SNAPSHOT_QUEUED : 0;
+        if (request->stream && !streams_are_watched(all->description->scale))
+            flags = SNAPSHOT_UNWATCHED;
         if (!waiter && !flags && request->stream)
             waiter = add_stream(all, *request);
         add_operation(all, request->operation, request->start, waiter, flags);

@@ -79,6 +79,7 @@ struct tracker_state {
     bool untimed;          /* the rank has waited for a time that the runtime could not measure */
     bool timed_afterwards; /* it has learnt how long a wait took only when that was over */
     uint64_t tick_rate;    /* the helper's latest, as in struct tick_scale */
+    uint64_t last_poll;    /* in ticks, while only a poll can end what is on a stream; else 0 */
     enum snapshot_phase phase;
     enum other_threads other_threads;
     int rank;
@@ -138,6 +139,13 @@ static ALWAYS_INLINE void state_end(void)
 static ALWAYS_INLINE void state_touch(void)
 {
     state_advance(2);
+}
+
+/* Not while what polls them is kept from running, as by a thread that holds the GIL. */
+static inline bool streams_are_watched(const struct tick_scale *scale)
+{
+    uint64_t last = READ_ONCE(state.last_poll);
+    return !last || ticks_between(scale, last, scale->ticks) < SECOND / 2;
 }
 
 /* Enough for an age, at the cost of a load. */

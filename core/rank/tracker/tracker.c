@@ -22,7 +22,7 @@ static uint64_t unannounced; /* how many changes it has found that did not move 
 static uint64_t last_version;
 static uint64_t listed_version, listed_ticks;
 static uint64_t last_progress, progress_ticks;
-static bool brief;
+static bool brief, awaits_stream;
 
 static void list_threads(const struct tick_scale *scale)
 {
@@ -60,9 +60,12 @@ static struct activity look(const struct tick_scale *scale)
     polling_set_scale(scale);
     WRITE_ONCE(state.tick_rate, scale->rate);
     uint64_t version = state_version();
+    bool awaited_stream = awaits_stream;
+    awaits_stream = READ_ONCE(requests_queued) && streams_are_watched(scale);
+    unannounced += awaits_stream != awaited_stream;
     struct activity activity = {
-        .waiting = any_thread_waits(scale) || READ_ONCE(requests_queued),
-        .awaits_device = READ_ONCE(requests_queued),
+        .waiting = any_thread_waits(scale) || awaits_stream,
+        .awaits_device = awaits_stream,
         .progress = READ_ONCE(state.progress),
         .untimed = READ_ONCE(state.untimed),
         .timed_afterwards = READ_ONCE(state.timed_afterwards),

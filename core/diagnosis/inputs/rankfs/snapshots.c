@@ -158,7 +158,7 @@ static void read_waiters(struct snapshot_reading *reading)
                            .tid = thread->tid,
                            .activity = thread->activity ?: outside,
                            .is_stream = thread->stream,
-                           .is_on_gpu = thread->stream,
+                           .is_on_gpu = thread->stream && !(thread->stream & SNAPSHOT_HOST_STREAM),
                            .needs_any = thread->needs_any,
                            .call = read_type(reading, thread->call)->name,
                            .site = read_site(reading, thread->site),
@@ -183,6 +183,17 @@ static void give_up(struct snapshot_reading *reading, struct job_operation *oper
     if (!reading->has_failed_operation && !operation->waiter)
         operation->waiter = job_add_waiter(reading->job, member, &waiter);
     member->gave_up = reading->has_failed_operation = true;
+}
+
+/* Its stream is parked, unless the solver can prove that the operation has not ended. */
+static void add_unwatched_stream(struct snapshot_reading *reading, struct job_operation *operation)
+{
+    struct job_waiter waiter = {.activity = SNAPSHOT_PARKED,
+                                .is_stream = true,
+                                .call = operation->type->name,
+                                .site = operation->site};
+    if (!operation->waiter && member_makes_no_calls(reading->member))
+        operation->waiter = job_add_waiter(reading->job, reading->member, &waiter);
 }
 
 static void read_operations(struct snapshot_reading *reading)
@@ -211,6 +222,8 @@ static void read_operations(struct snapshot_reading *reading)
         };
         if (request->flags & SNAPSHOT_FAILED && failure_may_follow_wait(reading->member))
             give_up(reading, &operation);
+        else if (request->flags & SNAPSHOT_UNWATCHED)
+            add_unwatched_stream(reading, &operation);
         job_add_operation(reading->job, &reading->member->operations, &operation);
     }
 }
