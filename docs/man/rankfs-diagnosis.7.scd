@@ -158,6 +158,19 @@ attempts of one launch. The verdict and *--check* are of the attempt that is sho
 first failure is sought in the first eight earlier runs that are still there, with the same
 owner, group and mode.
 
+# GPUS
+
+NCCL's support has not run on a GPU. A stream waits in the first of its operations that
+PyTorch has not seen end. Where nothing watches them, as with *TORCH_NCCL_BLOCKING_WAIT=1*,
+they end when a thread has waited for the GPU. A rank that makes no call for the timeout
+then waits in the first one that a peer has not issued. Operations that are 2 seconds old
+when the program aborts its groups count as given up. The launch of a CUDA graph is
+progress.
+
+A rank's waiting time is that of its waits for the GPU, which *rankfs-events*(7) lists. If
+one lasts a millisecond, the time since the last operation was issued counts too, as the
+GPU was busy meanwhile. Where PyTorch times NCCL's kernels, their times are used instead.
+
 # STRAGGLERS
 
 The rank that the others wait for is the one that waits least. rankfs compares

@@ -61,20 +61,23 @@ adds every argument to *B* by name, with the suffix *\_arg* where the name is ta
 *cat* is *torch*. An operation's lines bracket the call that issues it, also within DDP
 and FSDP.
 
-*init_process_group*, *new_group*, *split_group*
+*init_process_group*, *new_group*, *split_group*, *shrink_group*
 	Have *group*, which is *default* or the group's description or name.
 
-*gloo:*_OPERATION_, *nccl:*_OPERATION_
+_BACKEND_*:*_OPERATION_, such as *nccl:all_reduce*
 	The operations are *barrier*, *monitored_barrier*, *all_reduce*, *all_gather*,
 	*reduce_scatter*, *all_to_all*, *broadcast*, *reduce*, *gather*, *scatter*, *send*
 	and *recv*. Each has *group*, *sequence* and *request*, and where they apply
 	*bytes*, *dtype*, *root*, *peer* and *tag*. Messages are numbered apart from
 	collectives. Ranks are global. *bytes* is what the rank gives, or in a receive or
-	scatter what it gets.
+	scatter what it gets. *tag* is 0 unless gloo is followed in libtorch.
 
 *wait*
 	The time for which a thread blocks on operations. It has their number as
-	*requests*, and the oldest one's *call* and *request*.
+	*requests*, and the oldest one's *call* and *request*. A wait for a GPU that has
+	been given an operation or a graph has CUDA's function as its *call*:
+	cudaDeviceSynchronize, cudaStreamSynchronize, cudaEventSynchronize, cudaMemcpy,
+	cudaMemcpyAsync or cudaGraphLaunch.
 
 *unseen*
 	An instant, with a *call* on a backend that is not traced and its *count* so far.

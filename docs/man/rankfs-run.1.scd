@@ -234,6 +234,13 @@ together can mix their ranks, so give each its own *RANKFS_RUN*.
 	A folder on this host for events on their way to _SOURCE_. The default is
 	_/dev/shm_, or _/var/tmp_ if that would be left with under 32 MiB.
 
+*RANKFS_TORCH_SYMBOLS*
+	With *no*, none of libtorch's functions is redirected, and every backend is followed
+	through the hooks that PyTorch has from 2.14. DDP's waits on processors are then
+	not timed. By default gloo and NCCL are followed in libtorch, if it has every
+	function that this needs and no operation that rankfs does not know. The
+	version number decides nothing.
+
 *rankfs-run* adds to *LD_PRELOAD* and *ASAN_OPTIONS*, and sets
 *RANKFS_NOTIFY*, *RANKFS_QUIET* and *RANKFS_STAND_IN* for its own use. With those, a rank
 on another host starts *rankfs-run --stand-in*, which serves that host's ranks and ends

@@ -88,6 +88,10 @@ extern struct step_log rankfs_runtime_steps;
 int rankfs_runtime_open(int rank, int size, const struct observer *observer);
 int rankfs_runtime_close(void);
 
+/* A closed trace follows the process to its exit. This ends it now, for a runtime that starts anew.
+ */
+void rankfs_runtime_end_run(void);
+
 /* The rank and size that mpirun or srun gives. False if neither started the process. */
 bool rankfs_runtime_launcher(int *rank, int *size);
 

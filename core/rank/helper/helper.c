@@ -359,6 +359,15 @@ int rankfs_runtime_close(void)
     return close_for(OWNER_RUNTIME);
 }
 
+void rankfs_runtime_end_run(void)
+{
+    AS_GUEST;
+    pthread_mutex_lock(&mutex);
+    if (owners == OWNER_PROCESS)
+        stop_trace();
+    pthread_mutex_unlock(&mutex);
+}
+
 void rankfs_runtime_publish(void)
 {
     if (!recorder_is_open())

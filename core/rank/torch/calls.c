@@ -1,8 +1,8 @@
 #include "rank/torch/calls.h"
 
-#include <stdio.h>
 #include <sys/prctl.h>
-#include <unistd.h>
+
+_Atomic bool calls_are_followed;
 
 /* PyTorch's own threads are told from the program's by the names that it gives them. */
 static bool thread_name_begins(const char *prefix)
@@ -44,39 +44,10 @@ static struct site *python_site(void)
     return site;
 }
 
-#define TYPE(title, mode, form)                                                               \
-    {                                                                                         \
-        .call = {title, mode, (mode) == CALL_BLOCKING}, .wait = {title, CALL_BLOCKING, true}, \
-        .event = {title, form, 0, 0, 0},                                                      \
-    }
-#define TYPES_OF(backend)                                                                    \
-    {                                                                                        \
-        [TORCH_SEND] = TYPE(backend ":send", CALL_NONBLOCKING, FORM_MESSAGE),                \
-        [TORCH_RECV] = TYPE(backend ":recv", CALL_NONBLOCKING, FORM_MESSAGE),                \
-        [TORCH_BARRIER] = TYPE(backend ":barrier", CALL_NONBLOCKING, FORM_BARRIER),          \
-        [TORCH_MONITORED_BARRIER] =                                                          \
-            TYPE(backend ":monitored_barrier", CALL_BLOCKING, FORM_BARRIER),                 \
-        [TORCH_BROADCAST] = TYPE(backend ":broadcast", CALL_NONBLOCKING, FORM_ROOTED),       \
-        [TORCH_REDUCE] = TYPE(backend ":reduce", CALL_NONBLOCKING, FORM_ROOTED),             \
-        [TORCH_ALL_REDUCE] = TYPE(backend ":all_reduce", CALL_NONBLOCKING, FORM_COLLECTIVE), \
-        [TORCH_GATHER] = TYPE(backend ":gather", CALL_NONBLOCKING, FORM_ROOTED),             \
-        [TORCH_ALL_GATHER] = TYPE(backend ":all_gather", CALL_NONBLOCKING, FORM_COLLECTIVE), \
-        [TORCH_SCATTER] = TYPE(backend ":scatter", CALL_NONBLOCKING, FORM_ROOTED),           \
-        [TORCH_REDUCE_SCATTER] =                                                             \
-            TYPE(backend ":reduce_scatter", CALL_NONBLOCKING, FORM_COLLECTIVE),              \
-        [TORCH_ALL_TO_ALL] = TYPE(backend ":all_to_all", CALL_NONBLOCKING, FORM_COLLECTIVE), \
-    }
-
-static struct torch_type method_types[BACKEND_KIND_COUNT][TORCH_CALL_COUNT] = {
-    [BACKEND_GLOO] = TYPES_OF("gloo"),
-    [BACKEND_NCCL] = TYPES_OF("nccl"),
-};
-
-static struct torch_type new_group_types[] = {
-    TYPE("init_process_group", CALL_BLOCKING, FORM_NEW_GROUP),
-    TYPE("new_group", CALL_BLOCKING, FORM_NEW_GROUP),
-    TYPE("split_group", CALL_BLOCKING, FORM_NEW_GROUP),
-};
+struct site *python_own_site(void)
+{
+    return python_callers_find(&own_thread->callers.sites, NULL, python_own_thread());
+}
 
 struct torch_thread *torch_thread_join(void)
 {
@@ -110,7 +81,7 @@ static struct request *start(const struct open_call *open)
 }
 
 /* After a failure the process may be killed at any moment, so the reader is told at once. */
-static void finish(struct open_call *open, enum outcome outcome, bool has_issued_all)
+void open_call_end(struct open_call *open, enum outcome outcome, bool has_issued_all)
 {
     struct call *call = open->call;
     if (call)
@@ -147,41 +118,49 @@ static struct operation *add_operation(struct call *call, const struct method_ca
     operation->datatype = asked->size.dtype;
     if (kind == SNAPSHOT_COLLECTIVE && !asked->size_is_common)
         operation->flags |= OPERATION_SIZE_VARIES;
-    /* Gloo sends nothing until the receiver is ready. */
-    if (kind == SNAPSHOT_SEND && asked->backend_kind == BACKEND_GLOO)
+    if (kind == SNAPSHOT_SEND && asked->backend_type->sends_when_received)
         operation->flags |= SNAPSHOT_SYNCHRONOUS;
     return operation;
 }
 
-void method_begin(const struct method_call *asked)
+void operation_begin(struct open_call *open, const struct method_call *asked,
+                     struct pending **batch)
 {
-    struct torch_thread *thread = torch_thread();
-    struct open_call *open = &thread->method;
-    bool on_gpu = asked->backend_kind == BACKEND_NCCL;
-    thread->work_depth = 0;
-    open->type = &method_types[asked->backend_kind][asked->call];
+    bool on_gpu = asked->backend_type->manner == RUNS_ON_GPU;
+    open->type = &asked->backend_type->calls[asked->call];
     if (!(open->call = call_enter(&open->type->call, python_site())))
         return;
 
     state_begin();
     struct backend *backend = backend_find(asked->backend);
     struct operation *operation = add_operation(open->call, asked, backend ? backend->comm : NULL);
-    if (on_gpu)
-        open->pending = thread->batch =
-            thread->batch ?: pending_create(&open->type->wait, NULL, true);
-    else
-        open->pending = pending_create(&open->type->wait, thread->reducer, false);
+    open->pending =
+        batch && *batch
+            ? *batch
+            : pending_create(&open->type->wait, on_gpu ? NULL : torch_thread()->reducer, on_gpu);
+    if (batch)
+        *batch = open->pending;
     struct request *request = start(open);
     uint64_t sequence = operation->kind == SNAPSHOT_COLLECTIVE ? operation->sequence
                         : backend                              ? ++backend->messages
                                                                : 0;
     if (request && backend && on_gpu)
-        request_queue(request, backend->number);
+        pending_queue(open->pending, request, backend->number);
     state.incomplete |= !operation->comm;
     state_end();
 
+    if (on_gpu)
+        gpu_note_operation();
     event_begin_operation(&open->type->event, open->call, operation, sequence,
                           request ? request->number : 0);
+}
+
+void method_begin(const struct method_call *asked)
+{
+    struct torch_thread *thread = torch_thread();
+    thread->work_depth = 0;
+    operation_begin(&thread->method, asked,
+                    asked->backend_type->manner == RUNS_ON_GPU ? &thread->batch : NULL);
 }
 
 void coalescing_begin_launch(void)
@@ -201,7 +180,11 @@ void method_end(bool returned)
         thread->batch = NULL;
     /* Gloo checks its arguments before it makes a Work. NCCL first waits for its connections. */
     bool refused = !on_gpu && !thread->work_depth;
-    finish(open, returned ? OUTCOME_DONE : refused ? OUTCOME_REFUSED : OUTCOME_FAILED, !goes_on);
+    open_call_end(open,
+                  returned  ? OUTCOME_DONE
+                  : refused ? OUTCOME_REFUSED
+                            : OUTCOME_FAILED,
+                  !goes_on);
 }
 
 void new_group_begin(const char *call, const struct group_name *name)
@@ -209,10 +192,7 @@ void new_group_begin(const char *call, const struct group_name *name)
     struct open_call *open = torch_thread_join() ? &torch_thread()->new_group : NULL;
     if (!open || open->call)
         return;
-    open->type = new_group_types;
-    while (open->type < &new_group_types[COUNT_OF(new_group_types) - 1] &&
-           strcmp(open->type->call.name, call))
-        open->type++;
+    open->type = new_group_type_find(call);
     if (!(open->call = call_enter(&open->type->call, python_site())))
         return;
 
@@ -231,7 +211,7 @@ void new_group_begin(const char *call, const struct group_name *name)
 void new_group_end(bool returned)
 {
     if (torch_thread())
-        finish(&torch_thread()->new_group, returned ? OUTCOME_DONE : OUTCOME_FAILED, true);
+        open_call_end(&torch_thread()->new_group, returned ? OUTCOME_DONE : OUTCOME_FAILED, true);
 }
 
 /* Gloo's barrier has a thread of gloo's wait for the operations before it. */
@@ -240,33 +220,55 @@ static bool is_programs_thread(void)
     return (own_thread || !thread_name_begins("pt_gloo")) && torch_thread_join();
 }
 
+size_t call_await_all_of(struct call *call, const void *awaiter)
+{
+    size_t count = 0;
+    for (struct pending *each = NULL; (each = pending_next_of(awaiter, each));)
+        count++;
+    uint64_t *handles = count ? name_handles(call, count) : NULL;
+    for (struct pending *each = NULL; handles && (each = pending_next_of(awaiter, each));)
+        *handles++ = (uintptr_t)each;
+    if (handles)
+        WRITE_ONCE(call->blocked, true);
+    return count;
+}
+
 /* Between state_begin and state_end. The wait has the site of the oldest operation. */
-static uint64_t *enter_wait(struct torch_wait *wait, struct pending *oldest, size_t count)
+static bool enter_wait(struct torch_wait *wait, struct pending *oldest)
 {
     /* A wait inside another call is part of that call. */
-    if (!oldest || !oldest->first || oldest->on_gpu || call_current())
-        return NULL;
+    if (!oldest || !oldest->first || call_current())
+        return false;
     if (!(wait->call = call_enter_uncounted(oldest->wait, oldest->first->start.site)))
-        return NULL;
+        return false;
     if (oldest->first->operation.bytes != NO_BYTES) /* or the sum of the two would be unknown */
         total_add_bytes(wait->call->total, 0);
     wait->pending = oldest;
+    oldest->lacks_time = false;
     pending_hold(oldest);
-    uint64_t *handles = name_handles(wait->call, count);
     call_start(wait->call);
-    return handles;
+    return true;
 }
 
+/* For a GPU's operation, wait() only makes a stream wait, unless there is no watchdog. */
 struct torch_wait wait_begin_for_work(const void *work)
 {
     struct torch_wait wait = {.work = work, .source = -1};
     if (!is_programs_thread())
         return wait;
     state_begin();
-    uint64_t *handle = enter_wait(&wait, work_find(work), 1);
+    struct pending *pending = work_find(work);
+    bool on_gpu = pending && pending->on_gpu;
+    if (on_gpu)
+        work_awaited_on_gpu(work);
+    if (on_gpu && gpu_has_watchdog)
+        wait.work = NULL;
+    uint64_t *handle = wait.work && enter_wait(&wait, pending) ? name_handles(wait.call, 1) : NULL;
     if (handle)
-        *handle = (uintptr_t)wait.pending;
+        *handle = (uintptr_t)pending;
     state_end();
+    if (on_gpu)
+        gpu_note_operation();
     if (wait.call)
         event_begin_wait(wait.call, wait.pending->first, 1);
     return wait;
@@ -274,16 +276,13 @@ struct torch_wait wait_begin_for_work(const void *work)
 
 struct torch_wait wait_begin_for_reducer(const void *reducer)
 {
-    struct torch_wait wait = {.source = -1};
+    struct torch_wait wait = {.reducer = reducer, .source = -1};
     if (!is_programs_thread())
         return wait;
-    size_t count = 0;
     state_begin();
-    for (struct pending *each = NULL; (each = pending_next_of(reducer, each));)
-        count++;
-    uint64_t *handles = enter_wait(&wait, pending_next_of(reducer, NULL), count);
-    for (struct pending *each = NULL; handles && (each = pending_next_of(reducer, each));)
-        *handles++ = (uintptr_t)each;
+    size_t count = enter_wait(&wait, pending_next_of(reducer, NULL))
+                       ? call_await_all_of(wait.call, reducer)
+                       : 0;
     state_end();
     if (wait.call)
         event_begin_wait(wait.call, wait.pending->first, count);
@@ -306,6 +305,8 @@ void wait_end(struct torch_wait *wait)
     }
     if (pending)
         work_finished(wait->work, outcome);
+    if (wait->reducer && wait->returned)
+        pending_end_all_of(wait->reducer);
     if (wait->call) {
         pending_note_wait(wait->pending, call_blocked_ticks(wait->call));
         call_stop(wait->call, outcome, NULL);
@@ -321,26 +322,42 @@ void wait_end(struct torch_wait *wait)
         rankfs_runtime_publish();
 }
 
+void work_note_finished(const void *work, bool succeeded)
+{
+    if (!calls_are_followed)
+        return;
+    state_begin();
+    bool is_news = work_find(work);
+    work_finished(work, succeeded ? OUTCOME_DONE : OUTCOME_FAILED);
+    state_end();
+    /* PyTorch may be about to abort the process. */
+    if (is_news && !succeeded)
+        rankfs_runtime_publish();
+}
+
+void work_note_destroyed(const void *work)
+{
+    if (!calls_are_followed)
+        return;
+    state_begin();
+    work_destroyed(work);
+    state_end();
+}
+
 static _Atomic bool expects_unseen;
 static _Atomic uint64_t unseen_total;
 
-void unseen_expect(const char *backend)
+void unseen_expect(void)
 {
-    if (atomic_exchange(&expects_unseen, true))
-        return;
+    expects_unseen = true;
     state_begin();
     state.incomplete = true;
+    WRITE_ONCE(state.untimed, true);
     state_end();
-    if (state.rank == 0)
-        dprintf(STDERR_FILENO, "rankfs: operations of %.64s are counted, but not traced\n",
-                backend);
 }
 
-/* Works with no title also stand for Python's futures, and for what torch.compile only traces. */
 void unseen_count(const char *title)
 {
-    if (title)
-        unseen_expect(title);
     if (expects_unseen)
         event_unseen(title ?: "", ++unseen_total);
 }

@@ -62,3 +62,12 @@ void *entry_address(unsigned number)
     return reinterpret_cast<void *>(
         pick(number, std::make_integer_sequence<unsigned, ENTRY_LIMIT>()));
 }
+
+float entry_try_duration(void *method, const void *work)
+{
+    try {
+        return reinterpret_cast<float (*)(const void *)>(method)(work);
+    } catch (...) {
+        return -1;
+    }
+}

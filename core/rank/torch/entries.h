@@ -19,6 +19,9 @@ extern "C" {
 /* The entry point with this number, which is below ENTRY_LIMIT. */
 void *entry_address(unsigned number);
 
+/* Calls Work::getDuration, which is `method`. Negative if that throws. */
+float entry_try_duration(void *method, const void *work);
+
 /* Entry points call these around the method, which the first returns. hooks.c has them. */
 void *entry_begin(unsigned number, const void *backend, const uintptr_t arguments[ENTRY_ARGUMENTS]);
 void entry_end(bool returned);

@@ -58,7 +58,7 @@ void event_end_operation(struct event_type *type, const struct call *call, bool 
 void event_begin_wait(struct call *call, const struct request *first, size_t count)
 {
     const rankfs_value values[] = {
-        {.s = call->type->name}, {.i = first->number}, {.i = (int64_t)count}};
+        {.s = call->type->name}, {.i = first ? first->number : 0}, {.i = (int64_t)count}};
     begin(&wait, call, values);
 }
 

@@ -24,7 +24,7 @@ void event_begin_operation(struct event_type *type, struct call *call,
                            const struct operation *operation, uint64_t sequence, int64_t request);
 void event_end_operation(struct event_type *type, const struct call *call, bool failed);
 
-/* A wait for `count` requests, of which `first` is the oldest. */
+/* A wait for `count` requests, of which `first` is the oldest. It is NULL for a GPU's. */
 void event_begin_wait(struct call *call, const struct request *first, size_t count);
 
 /* `source` is the rank that a receive from any rank has heard from, or negative. */

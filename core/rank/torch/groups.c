@@ -1,5 +1,7 @@
 #include "rank/torch/groups.h"
 
+#include "rank/tracker/operation.h"
+
 static struct map backends = MAP_EMPTY(backends);
 static struct entry_pool pool = {.size = sizeof(struct backend), .limit = COMM_LIMIT};
 static struct list_link unnamed = LINK_ALONE(unnamed);
@@ -53,6 +55,24 @@ static struct comm *add_group(const struct group_name *name, uint64_t place)
     return comm;
 }
 
+/* By the C++ ABI, the word before an object's virtual functions points at its std::type_info. */
+static const char *class_symbol_of(const void *object)
+{
+    const char *const *const *functions = *(const char *const *const *const *)object;
+    return functions[-1] ? functions[-1][1] : "";
+}
+
+bool backends_include(const void *maker, const char *class_symbol)
+{
+    for (struct list_link *link = link_next(&unnamed); link != &unnamed; link = link_next(link)) {
+        const struct backend *backend = CONTAINER_OF(link, struct backend, link);
+        if (backend->maker == maker && !backend->is_reported &&
+            !strcmp(class_symbol_of((const void *)backend->entry.key), class_symbol))
+            return true;
+    }
+    return false;
+}
+
 void backends_name(const void *maker, const struct group_name *name)
 {
     uint64_t place = 0;
@@ -79,4 +99,10 @@ struct comm *groups_add_founders(const struct group_name *name)
 void groups_start_again(void)
 {
     generation++;
+    for (size_t i = 0; i < HISTORY_LENGTH; i++)
+        history.collectives[i].sequence = 0;
+    pthread_mutex_lock(&state.memory_lock);
+    for (struct list_link *link; (link = link_next(&comms)) != &comms; link_init(link))
+        link_remove(link);
+    pthread_mutex_unlock(&state.memory_lock);
 }

@@ -5,6 +5,7 @@
 #include "rank/guest/rebind.h"
 #include "rank/torch/calls.h"
 #include "rank/torch/entries.h"
+#include "rank/torch/gpu.h"
 
 #define GLOO "_ZN4c10d16ProcessGroupGloo"
 #define NCCL "_ZN4c10d16ProcessGroupNCCL"
@@ -14,7 +15,10 @@
 #define ORIGINAL(hook, function) ((__typeof__(function) *)rebindings[hook].original)
 
 enum hook {
-    /* Without one of these, nothing is traced. */
+    /* Without one of these, DDP's waits are not seen. */
+    HOOK_REDUCE_BUCKET,
+    HOOK_FINALIZE_BACKWARD,
+    /* Without one of these, no backend is followed. */
     HOOK_BACKEND_CREATED,
     HOOK_BACKEND_DESTROYED,
     HOOK_WORK_CREATED,
@@ -27,8 +31,6 @@ enum hook {
     HOOK_RECV_WAIT,
     HOOK_RECV_SOURCE,
     HOOK_MONITORED_BARRIER,
-    HOOK_REDUCE_BUCKET,
-    HOOK_FINALIZE_BACKWARD,
     /* Without one of these, NCCL is not. */
     HOOK_START_COALESCING,
     HOOK_END_COALESCING,
@@ -36,27 +38,33 @@ enum hook {
     HOOK_IS_COMPLETED,
     HOOK_SET_EXCEPTION,
     HOOK_STREAM_WAIT,
-    /* Without this one, NCCL's operations have no times. */
+    /* Without this one, NCCL's kernels have no times. */
     HOOK_DURATION,
     /* Then come gloo's methods and NCCL's, in the order of their entry points. */
     HOOK_FIRST_METHOD,
 };
 
 static struct rebinding rebindings[HOOK_FIRST_METHOD + ENTRY_LIMIT];
-static _Atomic bool enabled;
 
-/* The Work that NCCL last found complete on this thread. */
-static __thread const void *completed_work;
+static const struct {
+    const char *name, *prefix, *class_symbol;
+    enum backend_manner manner;
+    enum hook first, end; /* what it needs besides its methods */
+} classes[BACKEND_KIND_COUNT] = {
+    [BACKEND_GLOO] = {"gloo", GLOO, "N4c10d16ProcessGroupGlooE", RUNS_ON_THREADS, HOOK_SEND_WAIT,
+                      HOOK_START_COALESCING},
+    [BACKEND_NCCL] = {"nccl", NCCL, "N4c10d16ProcessGroupNCCLE", RUNS_ON_GPU, HOOK_START_COALESCING,
+                      HOOK_DURATION},
+};
 
-void hooks_enable(bool on)
-{
-    enabled = on;
-}
+/* NULL for a class that is not followed. */
+static struct backend_type *followed[BACKEND_KIND_COUNT];
+static bool has_failed; /* to write some slot */
 
 static void backend_created_hook(void *backend, int rank, int size)
 {
     ORIGINAL(HOOK_BACKEND_CREATED, backend_created_hook)(backend, rank, size);
-    if (!enabled)
+    if (!calls_are_followed)
         return;
     state_begin();
     backend_created(backend, torch_thread() && torch_thread()->new_group.call ? own_thread : NULL);
@@ -65,7 +73,7 @@ static void backend_created_hook(void *backend, int rank, int size)
 
 static void backend_destroyed_hook(void *backend)
 {
-    if (enabled) {
+    if (calls_are_followed) {
         state_begin();
         backend_destroyed(backend);
         state_end();
@@ -93,10 +101,11 @@ static void work_created_hook(void *work, int rank, uint8_t type, const char *ti
 {
     ORIGINAL(HOOK_WORK_CREATED, work_created_hook)(work, rank, type, title, inputs);
     struct torch_thread *thread = torch_thread();
-    if (!enabled)
+    if (!calls_are_followed)
         return;
     if (!thread || !thread->depth) {
-        unseen_count(title);
+        if (!thread || !thread->reported.pending)
+            unseen_count(title);
     } else if (counts_for_method(thread)) {
         state_begin();
         work_attach(work, thread->method.pending);
@@ -106,31 +115,14 @@ static void work_created_hook(void *work, int rank, uint8_t type, const char *ti
 
 static void work_destroyed_hook(void *work)
 {
-    if (enabled) {
-        state_begin();
-        work_destroyed(work);
-        state_end();
-    }
+    work_note_destroyed(work);
     ORIGINAL(HOOK_WORK_DESTROYED, work_destroyed_hook)(work);
-}
-
-static void note_finished(const void *work, bool succeeded)
-{
-    if (!enabled)
-        return;
-    state_begin();
-    bool is_news = work_find(work);
-    work_finished(work, succeeded ? OUTCOME_DONE : OUTCOME_FAILED);
-    state_end();
-    /* PyTorch may be about to abort the process. */
-    if (is_news && !succeeded)
-        rankfs_runtime_publish();
 }
 
 /* A std::exception_ptr is passed by its address, and holds one pointer. */
 static void work_finish_hook(void *work, void *const *error)
 {
-    note_finished(work, !*error);
+    work_note_finished(work, !*error);
     ORIGINAL(HOOK_WORK_FINISH, work_finish_hook)(work, error);
 }
 
@@ -138,7 +130,7 @@ static bool wait_for_work(enum hook hook, void *work, int64_t timeout)
 {
     bool (*original)(void *, int64_t) = rebindings[hook].original;
     int (*source_of)(void *) = rebindings[HOOK_RECV_SOURCE].original;
-    if (!enabled)
+    if (!calls_are_followed)
         return original(work, timeout);
     __attribute__((cleanup(wait_end))) struct torch_wait wait = wait_begin_for_work(work);
     wait.returned = original(work, timeout);
@@ -150,6 +142,11 @@ static bool wait_for_work(enum hook hook, void *work, int64_t timeout)
 static bool work_wait_hook(void *work, int64_t timeout)
 {
     return wait_for_work(HOOK_WORK_WAIT, work, timeout);
+}
+
+static bool stream_wait_hook(void *work, int64_t timeout)
+{
+    return wait_for_work(HOOK_STREAM_WAIT, work, timeout);
 }
 
 static bool send_wait_hook(void *work, int64_t timeout)
@@ -165,13 +162,13 @@ static bool recv_wait_hook(void *work, int64_t timeout)
 /* Whether the method is the outermost that the thread is in, and is to be followed. */
 static bool enter_method(void)
 {
-    return enabled && torch_thread_join() && torch_thread()->depth++ == 0;
+    return calls_are_followed && torch_thread_join() && torch_thread()->depth++ == 0;
 }
 
 void entry_end(bool returned)
 {
     struct torch_thread *thread = torch_thread();
-    if (enabled && thread && thread->depth && --thread->depth == 0)
+    if (calls_are_followed && thread && thread->depth && --thread->depth == 0)
         method_end(returned);
 }
 
@@ -184,7 +181,7 @@ void *entry_begin(unsigned number, const void *backend, const uintptr_t argument
     }
     if (enter_method()) {
         struct method_call asked =
-            method_read(number % method_count, number / method_count, backend, arguments);
+            method_read(number % method_count, followed[number / method_count], backend, arguments);
         method_begin(&asked);
     }
     return rebindings[HOOK_FIRST_METHOD + number].original;
@@ -199,7 +196,7 @@ static void monitored_barrier_hook(void *backend, const void *options, bool wait
 {
     if (enter_method())
         method_begin(&(struct method_call){
-            .backend_kind = BACKEND_GLOO,
+            .backend_type = followed[BACKEND_GLOO],
             .call = TORCH_MONITORED_BARRIER,
             .backend = backend,
             .peer = SNAPSHOT_NONE,
@@ -220,7 +217,7 @@ static void forget_reducer(struct torch_thread *const *thread)
 static void reduce_bucket_hook(void *reducer, void *bucket)
 {
     __attribute__((cleanup(forget_reducer))) struct torch_thread *thread =
-        enabled ? torch_thread_join() : NULL;
+        calls_are_followed ? torch_thread_join() : NULL;
     if (thread)
         thread->reducer = reducer;
     ORIGINAL(HOOK_REDUCE_BUCKET, reduce_bucket_hook)(reducer, bucket);
@@ -230,7 +227,7 @@ static void reduce_bucket_hook(void *reducer, void *bucket)
 static void finalize_backward_hook(void *reducer)
 {
     __typeof__(finalize_backward_hook) *original = rebindings[HOOK_FINALIZE_BACKWARD].original;
-    if (!enabled) {
+    if (!calls_are_followed) {
         original(reducer);
         return;
     }
@@ -242,18 +239,20 @@ static void finalize_backward_hook(void *reducer)
 static void start_coalescing_hook(void *backend)
 {
     ORIGINAL(HOOK_START_COALESCING, start_coalescing_hook)(backend);
-    if (enabled && torch_thread_join() && !torch_thread()->depth)
+    if (calls_are_followed && torch_thread_join() && !torch_thread()->depth)
         torch_thread()->is_coalescing = true;
 }
 
 /* NCCL calls it for each launch, but not while a CUDA graph is being captured. */
 static void enqueue_hook(void *backend, void *const *work)
 {
-    struct torch_thread *thread = enabled ? torch_thread() : NULL;
+    struct torch_thread *thread = calls_are_followed ? torch_thread() : NULL;
     if (thread && thread->method.pending) {
-        thread->is_launching = true;
+        thread->is_launching = gpu_has_watchdog;
         state_begin();
         work_attach(*work, thread->method.pending);
+        if (!gpu_has_watchdog)
+            pending_unwatch(thread->method.pending);
         state_end();
     }
     ORIGINAL(HOOK_ENQUEUE, enqueue_hook)(backend, work);
@@ -261,47 +260,35 @@ static void enqueue_hook(void *backend, void *const *work)
         thread->is_launching = false;
 }
 
+/* PyTorch asks for it in the same place, but only for its Flight Recorder. */
+static void time_kernel(const void *work)
+{
+    float milliseconds = entry_try_duration(rebindings[HOOK_DURATION].original, work);
+    if (milliseconds < 0 || !torch_thread_join())
+        return;
+    state_begin();
+    work_timed(work, (int64_t)((double)milliseconds * MILLISECOND));
+    state_end();
+}
+
 static bool is_completed_hook(void *work)
 {
     /* Work's own, which only looks at the stored exception. */
     bool (*is_success)(void *) = rebindings[HOOK_WORK_IS_SUCCESS].original;
-    bool completed = ORIGINAL(HOOK_IS_COMPLETED, is_completed_hook)(work);
-    completed_work = completed ? work : NULL;
-    if (completed)
-        note_finished(work, is_success(work));
-    return completed;
-}
-
-static bool stream_wait_hook(void *work, int64_t timeout)
-{
-    if (enabled) {
-        state_begin();
-        work_awaited_on_gpu(work);
-        state_end();
-    }
-    return ORIGINAL(HOOK_STREAM_WAIT, stream_wait_hook)(work, timeout);
-}
-
-/*
- * With TORCH_NCCL_ENABLE_TIMING=1 and Flight Recorder on, the watchdog times each Work that it has
- * found complete. From PyTorch 2.12 that function has another symbol, so this is never called.
- */
-static float duration_hook(void *start_event, void *end_event)
-{
-    float milliseconds = ORIGINAL(HOOK_DURATION, duration_hook)(start_event, end_event);
-    if (enabled && completed_work && milliseconds >= 0 && torch_thread_join()) {
-        state_begin();
-        work_timed(completed_work, (int64_t)((double)milliseconds * MILLISECOND));
-        state_end();
-    }
-    completed_work = NULL;
-    return milliseconds;
+    if (!ORIGINAL(HOOK_IS_COMPLETED, is_completed_hook)(work))
+        return false;
+    bool succeeded = is_success(work);
+    if (succeeded && calls_are_followed && gpu_times_kernels() &&
+        rebindings[HOOK_DURATION].original)
+        time_kernel(work);
+    work_note_finished(work, succeeded);
+    return true;
 }
 
 static void set_exception_hook(void *work, void *const *error)
 {
     if (*error)
-        note_finished(work, false);
+        work_note_finished(work, false);
     ORIGINAL(HOOK_SET_EXCEPTION, set_exception_hook)(work, error);
 }
 
@@ -337,16 +324,25 @@ static const struct rebinding hooks[HOOK_FIRST_METHOD] = {
     [HOOK_IS_COMPLETED] = HOOK(NCCL "8WorkNCCL11isCompletedEv", is_completed_hook),
     [HOOK_SET_EXCEPTION] = HOOK(NCCL "8WorkNCCL12setException" EXCEPTION, set_exception_hook),
     [HOOK_STREAM_WAIT] = HOOK(NCCL "8WorkNCCL" WAIT, stream_wait_hook),
-    [HOOK_DURATION] =
-        HOOK("_ZN4c10d20getDurationFromEventIN2at4cuda9CUDAEventEEEfRT_S5_", duration_hook),
+    [HOOK_DURATION] = HOOK("_ZNK4c10d16ProcessGroupNCCL8WorkNCCL11getDurationEv", NULL),
 };
 
-static bool is_in_c10d(const char *symbol)
+/* Whether a class has an operation that is not among the methods, and would be missed. */
+static bool has_unknown_method[BACKEND_KIND_COUNT];
+
+static bool note_symbol(const char *symbol)
 {
-    return !strncmp(symbol, "_ZN4c10d", 8) || !strncmp(symbol, "_ZNK4c10d", 9);
+    if (strncmp(symbol, "_ZN4c10d", 8) != 0)
+        return !strncmp(symbol, "_ZNK4c10d", 9);
+    for (enum backend_kind kind = 0; kind < BACKEND_KIND_COUNT; kind++) {
+        size_t length = strlen(classes[kind].prefix);
+        if (!strncmp(symbol, classes[kind].prefix, length))
+            has_unknown_method[kind] |= !method_is_known(symbol + length);
+    }
+    return true;
 }
 
-static const struct rebind_scope libtorch = {.soname = "libtorch_cpu.so", .may_match = is_in_c10d};
+static const struct rebind_scope libtorch = {.soname = "libtorch_cpu.so", .may_match = note_symbol};
 
 static size_t list_rebindings(void)
 {
@@ -355,8 +351,8 @@ static size_t list_rebindings(void)
     memcpy(rebindings, hooks, sizeof(hooks));
     rebindings[HOOK_END_COALESCING].replacement = entry_address(count);
     for (unsigned i = 0; i < count; i++) {
-        snprintf(symbols[i], sizeof(symbols[i]), "%s%s",
-                 i / method_count == BACKEND_GLOO ? GLOO : NCCL, method_symbol(i % method_count));
+        snprintf(symbols[i], sizeof(symbols[i]), "%s%s", classes[i / method_count].prefix,
+                 method_symbol(i % method_count));
         rebindings[HOOK_FIRST_METHOD + i] =
             (struct rebinding){.symbol = symbols[i], .replacement = entry_address(i)};
     }
@@ -369,29 +365,65 @@ static void want(size_t first, size_t end)
         rebindings[i].wanted = rebindings[i].original && rebindings[i].replacement;
 }
 
-static bool want_all_or_none(enum hook first, enum hook end)
+static bool has_all(enum hook first, enum hook end)
 {
     for (enum hook hook = first; hook < end; hook++)
         if (!rebindings[hook].original)
             return false;
-    want(first, end);
     return true;
 }
 
-const char *hooks_install(void)
+/* Which of the methods a class has differs between releases, but each call needs at least one. */
+static bool has_every_call(size_t first_method)
+{
+    unsigned calls = 1U << TORCH_MONITORED_BARRIER;
+    for (unsigned i = 0; i < method_count; i++)
+        if (rebindings[first_method + i].original)
+            calls |= 1U << method_call_of(i);
+    return calls == (1U << TORCH_CALL_COUNT) - 1;
+}
+
+static void want_class(enum backend_kind kind)
+{
+    size_t first_method = HOOK_FIRST_METHOD + kind * method_count;
+    if (!has_all(classes[kind].first, classes[kind].end) || !has_every_call(first_method))
+        return;
+    state_begin();
+    followed[kind] = backend_type_find(classes[kind].name, classes[kind].manner);
+    state_end();
+    if (followed[kind]) {
+        want(classes[kind].first, classes[kind].end);
+        want(first_method, first_method + method_count);
+    }
+}
+
+void hooks_install(bool has_own_hooks)
 {
     size_t count = list_rebindings();
-    size_t first_of_nccl = HOOK_FIRST_METHOD + method_count;
     rebind_find(&libtorch, rebindings, count);
-    if (!tensors_prepare() || !want_all_or_none(HOOK_BACKEND_CREATED, HOOK_SEND_WAIT))
-        return "its libtorch lacks a function that rankfs follows, or was linked with -Bsymbolic";
-    if (want_all_or_none(HOOK_SEND_WAIT, HOOK_START_COALESCING))
-        want(HOOK_FIRST_METHOD, first_of_nccl);
-    if (want_all_or_none(HOOK_START_COALESCING, HOOK_DURATION)) {
-        want(HOOK_DURATION, HOOK_FIRST_METHOD);
-        want(first_of_nccl, count);
+    if (has_all(HOOK_REDUCE_BUCKET, HOOK_BACKEND_CREATED))
+        want(HOOK_REDUCE_BUCKET, HOOK_BACKEND_CREATED);
+    if (tensors_prepare() && has_all(HOOK_BACKEND_CREATED, HOOK_SEND_WAIT)) {
+        want(HOOK_BACKEND_CREATED, HOOK_SEND_WAIT);
+        for (enum backend_kind kind = 0; kind < BACKEND_KIND_COUNT; kind++)
+            if (!has_unknown_method[kind] || !has_own_hooks)
+                want_class(kind);
     }
-    return rebind_apply(&libtorch, rebindings, count)
-               ? "libtorch's tables of functions cannot be written"
-               : NULL;
+    has_failed = rebind_apply(&libtorch, rebindings, count);
+}
+
+bool hooks_follow(const char *name)
+{
+    bool follows = false;
+    state_begin();
+    for (enum backend_kind kind = 0; kind < BACKEND_KIND_COUNT; kind++)
+        follows |= followed[kind] && !strcmp(name, classes[kind].name) &&
+                   backends_include(own_thread, classes[kind].class_symbol);
+    state_end();
+    return follows && !has_failed;
+}
+
+bool hooks_see_reducers(void)
+{
+    return rebindings[HOOK_FINALIZE_BACKWARD].wanted && !has_failed;
 }

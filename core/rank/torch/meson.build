@@ -5,14 +5,17 @@ python_preload_sources = files('preload.c')
 if add_languages('cpp', native: false, required: get_option('pytorch'))
   rank_modules += {'torch': {
     'sources': tracker_sources + files(
+      'call_types.c',
       'calls.c',
       'entries.cpp',
       'events.c',
+      'gpu.c',
       'groups.c',
       'hooks.c',
       'lifecycle.c',
       'methods.c',
       'pending.c',
+      'reported.c',
       'tensors.c',
     ),
     'dependencies': [rankfs, store, own_heap, dependency('dl')],

@@ -1,6 +1,7 @@
 #include "rank/torch/methods.h"
 
 #include <limits.h>
+#include <stdlib.h>
 
 #include "rank/torch/entries.h"
 
@@ -92,18 +93,45 @@ const char *method_symbol(unsigned number)
     return methods[number].symbol;
 }
 
+enum torch_call method_call_of(unsigned number)
+{
+    return methods[number].call;
+}
+
+static bool begins(const char *text, const char *prefix)
+{
+    return !strncmp(text, prefix, strlen(prefix));
+}
+
+/*
+ * Every operation but the barriers first takes tensors that it may change. So do some of NCCL's
+ * private methods, which only operations call.
+ */
+bool method_is_known(const char *symbol)
+{
+    char *name;
+    size_t length = strtoul(symbol, &name, 10);
+    const char *parameters = name + strnlen(name, length);
+    bool is_known = !strstr(parameters, "2at6Tensor") || strstr(name, "_oopE") ||
+                    strstr(name, "_implE") ||
+                    !(begins(parameters, "ERSt6vector") || begins(parameters, "ERN2at6Tensor"));
+    for (size_t i = 0; i < COUNT_OF(methods) && !is_known; i++)
+        is_known = !strcmp(symbol, methods[i].symbol);
+    return is_known;
+}
+
 static int valid_rank(int64_t rank)
 {
     return rank >= 0 && rank <= INT_MAX ? (int)rank : SNAPSHOT_UNKNOWN;
 }
 
-struct method_call method_read(unsigned number, enum backend_kind backend_kind, const void *backend,
-                               const uintptr_t *arguments)
+struct method_call method_read(unsigned number, struct backend_type *backend_type,
+                               const void *backend, const uintptr_t *arguments)
 {
     const struct method_form *method = &methods[number];
     const uintptr_t *rest = arguments + method->peer_argument;
     struct method_call asked = {
-        .backend_kind = backend_kind,
+        .backend_type = backend_type,
         .call = method->call,
         .backend = backend,
         .peer = SNAPSHOT_NONE,
@@ -121,7 +149,7 @@ struct method_call method_read(unsigned number, enum backend_kind backend_kind, 
     case PEER_AND_TAG:
         asked.peer = valid_rank((int)rest[0]);
         /* NCCL matches messages by their order alone. */
-        asked.tag = backend_kind == BACKEND_NCCL ? 0 : (int)rest[1];
+        asked.tag = backend_type->manner == RUNS_ON_GPU ? 0 : (int)rest[1];
         break;
     case TAG_ONLY:
         asked.peer = SNAPSHOT_ANY;

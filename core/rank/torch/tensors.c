@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <string.h>
 
 #define DTYPE_LIMIT 64
 
@@ -49,6 +50,14 @@ bool tensors_prepare(void)
             dtypes[dtype] = dtype_names[i];
     }
     return true;
+}
+
+const char *tensors_find_dtype(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(dtype_names); i++)
+        if (!strcmp(dtype_names[i], name))
+            return dtype_names[i];
+    return NULL;
 }
 
 static void add_tensor(struct tensor_size *size, const void *tensor)

@@ -19,5 +19,8 @@ struct tensor_size {
 /* False if libtorch lacks a function that tensors_measure needs. */
 bool tensors_prepare(void);
 
+/* The text that lasts for a type's name, such as "float32". NULL if it is not known. */
+const char *tensors_find_dtype(const char *name);
+
 /* Reads only what the host knows of them: it makes no call to a GPU's driver. */
 struct tensor_size tensors_measure(const void *tensors, enum tensor_form form);

@@ -3,16 +3,17 @@
 import pytest
 from harness import Cat, mentions_rankfs
 from mpi_jobs import Job
-from pytorch_jobs import ENVIRONMENT, SCRIPTS, finish, python_command, pytorch_prefix
+from pytorch_jobs import ENVIRONMENT, GLOO, SCRIPTS, each_backend, finish, python_command, pytorch_prefix
 from verdicts import verdict
 
 KINDS = ["ddp", "compiled", "fsdp", "mesh", "pipeline"]
 
 
 @pytest.mark.slow
-def test_healthy_jobs_end_with_the_same_weights_and_raise_no_alarm(source):
+@pytest.mark.parametrize("backend", ["gloo", "gloo-by-hooks"])
+def test_healthy_jobs_end_with_the_same_weights_and_raise_no_alarm(source, backend):
     bare = finish(None, 4, "healthy.py", *KINDS)
-    traced = finish(source, 4, "healthy.py", *KINDS, options=[])
+    traced = finish(source, 4, "healthy.py", *KINDS, options=[], backend=backend)
     assert len(bare.stdout.splitlines()) == 4 * len(KINDS)
     assert sorted(traced.stdout.splitlines()) == sorted(bare.stdout.splitlines())
     view = Cat(source)
@@ -30,12 +31,12 @@ def test_healthy_jobs_end_with_the_same_weights_and_raise_no_alarm(source):
     assert ("unseen", None) not in seen
 
 
-@pytest.mark.parametrize("release", ["pytorch", pytest.param("pytorch-2.8", marks=pytest.mark.slow)])
-def test_a_rank_may_fork_start_again_and_exit_with_work_under_way(source, release):
+@each_backend(*GLOO)
+def test_a_rank_may_fork_start_again_and_exit_with_work_under_way(source, backend):
     env = {"TORCH_FR_BUFFER_SIZE": "3"}
-    result = finish(source, 2, "lifecycle.py", env=env, release=release)
+    result = finish(source, 2, "lifecycle.py", env=env, backend=backend)
     assert result.stdout.count("recorder 3 True\n") == 2
-    assert not mentions_rankfs(result.stderr)
+    assert mentions_rankfs(result.stderr) == (backend == "gloo-by-hooks")
     runs = [each["run"] for each in Cat(source).json("runs.json")["runs"]]
     views = [Cat(source, f"run={name}") for name in runs]
     assert [len(view.ranks()) for view in views] == [2, 2]
@@ -59,8 +60,9 @@ def test_mpi4py_beside_torch_is_one_rank(source):
 
 
 @pytest.mark.slow
-def test_another_backends_operations_are_counted(source):
-    result = finish(source, 2, "other_backend.py")
-    assert result.stderr.count("rankfs: operations of fake are counted, but not traced\n") == 1
+def test_before_pytorch_has_hooks_another_backends_operations_are_counted(source):
+    result = finish(source, 2, "other_backend.py", release="pytorch-2.10")
+    assert result.stderr.count("rankfs: ") == 1
+    assert "rankfs: PyTorch 2.10.0: cannot see the operations of fake; " in result.stderr
     view = Cat(source)
     assert [each["args"]["count"] for each in view.events(1) if each["name"] == "unseen"] == [1, 2, 3]

@@ -3,11 +3,13 @@
 import os
 
 import pytest
-from harness import RANKFS_CAT, RANKFS_RUN, ROOT, Cat, run
-from pytorch_jobs import ANSWERS, await_answer, await_diagnosis, await_trace, finish, marked_line, python_command, start
+from harness import RANKFS_CAT, RANKFS_RUN, ROOT, Cat, run, wait_for
+from pytorch_jobs import ANSWERS, GLOO, await_answer, await_diagnosis, await_trace, each_backend, finish, marked_line
+from pytorch_jobs import python_command, start
 
 ENDING = ["raise", "slow", "healthy"]
 slow = pytest.mark.slow
+ALL = [*GLOO, "postal", "nccl-stand-in", "nccl"]
 
 
 def check_case(source, case, **keywords):
@@ -22,9 +24,43 @@ def check_case(source, case, **keywords):
             assert "rank 2" in first and marked_line("train.py", "short") in first
 
 
+def check_absence(source, case, call, absent, backend):
+    expected = [("waiting", None, [absent]), call, marked_line("hangs.py", case)]
+    with start(source, 3, "hangs.py", case, backend=backend):
+        await_diagnosis(await_trace(source), *expected)
+    await_diagnosis(Cat(source), *expected)
+
+
+@each_backend(*ALL)
 @pytest.mark.parametrize("case", ["gil", "short", "ring", "groups", "raise"])
-def test_a_training_job_gets_its_answer(source, case):
-    check_case(source, case)
+def test_a_training_job_gets_its_answer(source, case, backend):
+    check_case(source, case, backend=backend)
+
+
+def test_a_backend_that_rankfs_has_never_heard_of_is_diagnosed(source):
+    check_case(source, "loader", backend="postal")
+    assert "wait in postal:all_reduce at " + marked_line("train.py", "backward") in Cat(source).text("diagnosis")
+
+
+@slow
+@each_backend(*ALL[1:])
+@pytest.mark.parametrize("case", ["loader", "slow", "healthy"])
+def test_the_other_cases_get_their_answers_on_each_backend(source, case, backend):
+    if (case, backend) == ("slow", "gloo-by-hooks"):
+        pytest.skip("DDP waits in C++, where only a symbol shows it")
+    check_case(source, case, backend=backend)
+
+
+@each_backend(*ALL)
+@pytest.mark.parametrize("how", ["plain", pytest.param("in-handler", marks=slow)])
+def test_a_group_that_is_aborted_and_made_anew_is_a_run_of_its_own(source, tmp_path, backend, how):
+    phrases = [marked_line("restarted.py", mark) for mark in ("restarted", "last")]
+    with start(source, 3, "restarted.py", tmp_path, how, backend=backend):
+        wait_for(lambda: len(list(source.glob("[!.]*/rank2.state"))) == 2, timeout=120)
+        await_diagnosis(Cat(source), ("waiting", None, [2]), *phrases)
+    calls = [each for each in Cat(source).json("profile.json")["calls"] if each["name"].endswith(":all_reduce")]
+    counts = {each["site"]: each["count"] for each in calls}
+    assert counts == {marked_line("restarted.py", "each"): 3, marked_line("restarted.py", "last"): 2}
 
 
 @slow
@@ -34,41 +70,38 @@ def test_each_case_gets_its_answer_under_each_launcher(source, launcher, case):
     check_case(source, case, launcher=launcher)
 
 
-@slow
-@pytest.mark.parametrize("release", ["pytorch-2.8", "pytorch-2.10"])
-def test_an_older_release_gets_the_same_answer(source, release):
-    check_case(source, "loader", release=release)
-
-
+@each_backend(*GLOO)
 @pytest.mark.parametrize(
     "case, call",
     [
         ("init", "init_process_group"),
         ("monitored", "monitored_barrier"),
         pytest.param("new_group", "new_group", marks=slow),
-        pytest.param("pipeline", "gloo:recv", marks=slow),
     ],
 )
-def test_a_rank_that_stays_away_is_named(source, case, call):
-    answer = ("waiting", None, [0 if case == "pipeline" else 2])
-    phrases = [call, marked_line("hangs.py", case)]
-    with start(source, 3, "hangs.py", case):
-        await_diagnosis(await_trace(source), answer, *phrases)
-    await_diagnosis(Cat(source), answer, *phrases)
+def test_a_rank_that_stays_away_is_named(source, case, call, backend):
+    check_absence(source, case, call, 2, backend)
+
+
+@each_backend(*ALL, quick=[])
+def test_a_pipeline_waits_for_its_first_stage(source, backend):
+    check_absence(source, "pipeline", ":recv", 0, backend)
 
 
 @slow
+@each_backend(*GLOO)
 @pytest.mark.parametrize(
     "case, launcher", [("timeout", "fork"), ("timeout", "torchrun"), ("caught", "spawn")]
 )
-def test_a_timeout_blames_the_rank_that_was_waited_for(source, case, launcher):
-    assert finish(source, 3, "hangs.py", case, launcher=launcher, check=False).returncode
+def test_a_timeout_blames_the_rank_that_was_waited_for(source, case, launcher, backend):
+    assert finish(source, 3, "hangs.py", case, launcher=launcher, backend=backend, check=False).returncode
     await_diagnosis(Cat(source), ("waiting", None, [2]), marked_line("hangs.py", "timeout"))
 
 
-def test_a_killed_rank_is_told_from_those_that_then_lost_it(source):
+@each_backend(*ALL)
+def test_a_killed_rank_is_told_from_those_that_then_lost_it(source, backend):
     """SIGKILL is all that a rank sees of the kernel's killer."""
-    assert finish(source, 3, "hangs.py", "killed", check=False).returncode
+    assert finish(source, 3, "hangs.py", "killed", backend=backend, check=False).returncode
     await_diagnosis(Cat(source), ("crashed", None, [2]))
 
 

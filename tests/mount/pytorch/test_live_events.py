@@ -2,14 +2,8 @@
 
 import pytest
 from harness import Cat, mentions_rankfs, run_files, wait_for
-from pytorch_jobs import finish, marked_line, start
+from pytorch_jobs import GLOO, each_backend, finish, marked_line, start
 from verdicts import verdict
-
-RELEASES = [
-    "pytorch",
-    pytest.param("pytorch-2.8", marks=pytest.mark.slow),
-    pytest.param("pytorch-2.10", marks=pytest.mark.slow),
-]
 
 # What every_call.py does on the default group: name, bytes, dtype and root.
 COLLECTIVES = [
@@ -41,11 +35,15 @@ def operations(view, rank, group, *keys):
     ]
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_every_call_has_its_group_number_size_and_type(source, release):
-    result = finish(source, 3, "every_call.py", release=release)
+@each_backend(*GLOO, quick=["gloo", "gloo-by-hooks"])
+def test_every_call_has_its_group_number_size_and_type(source, backend):
+    result = finish(source, 3, "every_call.py", backend=backend)
     view = Cat(source)
-    assert not mentions_rankfs(result.stderr)
+    if backend != "gloo-by-hooks":
+        assert not mentions_rankfs(result.stderr)
+    else:
+        assert result.stderr.count("rankfs: ") == 1
+        assert "rankfs: PyTorch 2.99.0: cannot see all waits for gloo" in result.stderr
     assert view.states() == ["complete"] * 3
     assert len(view.json("runs.json")["runs"]) == 1
     for rank in range(3):
@@ -55,10 +53,11 @@ def test_every_call_has_its_group_number_size_and_type(source, release):
         assert not [each for each in view.events(rank) if each["name"] == "unseen"]
 
     keys = ['pair "b"', "sequence", "bytes", "peer", "tag", "root"]
+    tag = 5 if backend != "gloo-by-hooks" else 0  # PyTorch's own hooks give none
     broadcast = ("broadcast", 1, 64, None, None, 2)
     assert operations(view, 0, *keys) == []
-    assert operations(view, 1, *keys) == [("send", 1, 56, 2, 5, None), ("send", 2, 60, 2, 0, None), broadcast]
-    assert operations(view, 2, *keys) == [("recv", 1, 56, 1, 5, None), ("recv", 2, 60, -1, 0, None), broadcast]
+    assert operations(view, 1, *keys) == [("send", 1, 56, 2, tag, None), ("send", 2, 60, 2, 0, None), broadcast]
+    assert operations(view, 2, *keys) == [("recv", 1, 56, 1, tag, None), ("recv", 2, 60, -1, 0, None), broadcast]
     waits = [each.get("args") for each in view.events(2) if (each["name"], each["ph"]) == ("wait", "E")]
     assert {"peer": 1} in waits
 
@@ -69,9 +68,9 @@ def test_every_call_has_its_group_number_size_and_type(source, release):
     assert verdict(view)[0] == "ok"
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_a_call_counts_at_the_users_line_whoever_makes_it(source, tmp_path, release):
-    finish(source, 1, "sites.py", tmp_path / "site-packages", release=release)
+@each_backend(*GLOO)
+def test_a_call_counts_at_the_users_line_whoever_makes_it(source, tmp_path, backend):
+    finish(source, 1, "sites.py", tmp_path / "site-packages", backend=backend)
     calls = Cat(source).json("profile.json")["calls"]
     assert {each["bytes"]: each["site"] for each in calls if each["name"] == "gloo:all_reduce"} == {
         4: marked_line("sites.py", "deep"),

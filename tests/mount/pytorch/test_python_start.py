@@ -1,12 +1,13 @@
-"""What rankfs-run does to any Python, and to one whose PyTorch it does not know."""
+"""What rankfs-run does to any Python, and to one whose PyTorch lacks what it needs."""
 
 import importlib.util
 import json
-import re
 import sys
 
 import pytest
-from harness import RANKFS_RUN, missing, run
+from harness import RANKFS_RUN, Cat, missing, run
+from mpi_jobs import Job
+from pytorch_jobs import await_diagnosis, await_trace
 
 SHOW_STATE = """
 import json, os, sys
@@ -14,12 +15,18 @@ hidden = getattr(sys.modules.get("sitecustomize"), "MARK", None)
 print(json.dumps([sys.path, os.environ.get("PYTHONPATH"), hidden, sorted({*sys.modules} - {"sitecustomize"})]))
 """
 
-# The parts of an old or future release that rankfs looks at before it declines.
+# A release that has no libtorch, no hooks, and none of the private names that rankfs knows.
 OTHER_C10D = """
+groups = []
+
 def is_initialized():
-    return False
+    return bool(groups)
+
+def _abort_process_group(renamed=None):
+    print("aborted")
 
 def init_process_group(backend, init_method=None, world_size=-1, rank=-1, store=None):
+    groups.append(backend)
     print("joined", rank)
 """
 
@@ -56,24 +63,49 @@ def test_other_programs_get_no_pythonpath(source):
     assert "PYTHONPATH" not in run(RANKFS_RUN, "-d", source, "env").stdout
 
 
-@pytest.mark.parametrize("release", ["1.13.0a0", "2.7.1+cu126", "2.99.0", "3.0.0"])
-def test_an_unknown_release_runs_untraced_with_one_line(source, tmp_path, release):
-    package = tmp_path / "torch/distributed"
+def make_other_release(folder):
+    package = folder / "torch/distributed"
     package.mkdir(parents=True)
-    (package.parent / "__init__.py").write_text(f"__version__ = {release!r}")
+    (package.parent / "__init__.py").write_text("__version__ = '3.0.0'")
     (package / "__init__.py").write_text("from .distributed_c10d import *")
     (package / "distributed_c10d.py").write_text(OTHER_C10D)
-    script = "import sys, torch.distributed as d; d.init_process_group('gloo', 'file:///none', 2, int(sys.argv[1]))"
+
+
+def two_ranks(source, folder, work, *options):
+    """The command of a job on that release."""
+    make_other_release(folder)
+    script = folder / "job.py"
+    script.write_text(
+        "import sys, time, torch.distributed as dist\n"
+        f"dist.init_process_group('gloo', 'file:///none', 2, int(sys.argv[1]))\n{work}\n"
+    )
     # The job's script sets PYTHONPATH anew, as many do.
-    job = f'export PYTHONPATH={tmp_path}; for rank in 0 1; do "$0" -c "$1" $rank; done'
-    result = run(RANKFS_RUN, "-d", source, "sh", "-c", job, sys.executable, script)
-    assert result.stdout == "joined 0\njoined 1\n"
-    assert result.stderr == f"rankfs: no trace: this rankfs knows PyTorch 2.8 to 2.14, not {release}\n"
-    assert not list(source.iterdir())
+    job = f'export PYTHONPATH={folder}; "$0" "$1" 1 & "$0" "$1" 0 && wait $!'
+    return [RANKFS_RUN, "-d", source, *options, "sh", "-c", job, sys.executable, script]
+
+
+def test_a_release_that_lacks_everything_runs_with_one_line(source, tmp_path):
+    result = run(*two_ranks(source, tmp_path, "dist.distributed_c10d._abort_process_group()"))
+    assert sorted(result.stdout.splitlines()) == ["aborted", "aborted", "joined 0", "joined 1"]
+    assert result.stderr == (
+        "rankfs: PyTorch 3.0.0: cannot see the operations of its backends; "
+        "stacks, crashes, samples and resources are recorded\n"
+    )
+    assert Cat(source).states() == ["complete"] * 2
+
+
+def test_its_ranks_still_get_their_stacks(source, tmp_path):
+    with Job(two_ranks(source, tmp_path, "time.sleep(1000)", "-t", "0.5"), {}, None):
+        await_diagnosis(await_trace(source), ("stuck", None, [0, 1]), "job.py:3")
+
+
+def test_its_ranks_still_get_their_crashes(source, tmp_path):
+    assert run(*two_ranks(source, tmp_path, "assert sys.argv[1] == '0', 'no data'"), check=False).returncode
+    await_diagnosis(Cat(source), ("crashed", None, [1]), "job.py:3", "AssertionError: no data")
 
 
 @pytest.mark.slow
-def test_debians_old_pytorch_runs_untraced_with_one_line(source, tmp_path):
+def test_debians_old_pytorch_runs_with_one_line(source, tmp_path):
     if not importlib.util.find_spec("torch"):
         missing("python3-torch is not installed")
     script = f"""
@@ -83,4 +115,6 @@ dist.barrier(dist.new_group([0]))
 dist.destroy_process_group()
 """
     result = run(RANKFS_RUN, "-d", source, sys.executable, "-c", script, env={"GLOO_SOCKET_IFNAME": "lo"})
-    assert re.fullmatch(r"rankfs: no trace: this rankfs knows PyTorch .*, not 1\.13.*\n", result.stderr)
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("rankfs: PyTorch 1.13") and "cannot see the operations" in line
+    assert Cat(source).states() == ["complete"]

@@ -4,16 +4,36 @@
         await_answer(Cat(source), "loader")
 
 Importing torch takes seconds of processor, so the default launcher forks its ranks from one import.
+
+`backend` is one of BACKENDS. Wherever there is a GPU, "nccl" runs on it, with the Python that
+GPU_PYTHON names or else with conda-forge's.
 """
+
+import os
+import tempfile
 
 import pytest
 from conda import conda_environment
+from gpu_stand_in import stand_in_folder
 from harness import RANKFS_RUN, ROOT, Cat, site_matching, wait_for
 from mpi_jobs import Job, sanitizer_environment
 from verdicts import watch
 
 SCRIPTS = ROOT / "tests/mount/pytorch/programs"
 ENVIRONMENT = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+
+# For each: its name in PyTorch, the release, and what else the job is told. programs/chosen.py obeys.
+BACKENDS = {
+    "gloo": ("gloo", "pytorch", {}),
+    "gloo-2.8": ("gloo", "pytorch-2.8", {}),
+    "gloo-2.10": ("gloo", "pytorch-2.10", {}),
+    "gloo-by-hooks": ("gloo", "pytorch", {"RANKFS_TORCH_SYMBOLS": "no", "TEST_RELEASE": "2.99.0"}),
+    "postal": ("postal", "pytorch", {}),
+    "nccl": ("nccl", "gpu", {}),
+    "nccl-stand-in": ("nccl", "pytorch-cuda", {}),
+    "nccl-stand-in-by-hooks": ("nccl", "pytorch-cuda", {"RANKFS_TORCH_SYMBOLS": "no", "TEST_LENDS_HOOKS": "1"}),
+}
+GLOO = [name for name in BACKENDS if name.startswith("gloo")]
 
 # For each case of train.py on four ranks: the verdict, the cause if it matters, and the suspects.
 ANSWERS = {
@@ -28,9 +48,23 @@ ANSWERS = {
 }
 
 
+def each_backend(*names, quick=("gloo",)):
+    """Runs a test on these backends. All but the `quick` ones are slow tests."""
+    marked = [pytest.param(name, marks=[] if name in quick else pytest.mark.slow) for name in names]
+    return pytest.mark.parametrize("backend", marked)
+
+
 def pytorch_prefix(release="pytorch"):
     """The folder of an installation, by default of the newest release."""
     return conda_environment(release)
+
+
+def find_python(release):
+    if release != "gpu":
+        return pytorch_prefix(release) / "bin/python"
+    if not os.path.exists("/dev/nvidiactl"):
+        pytest.skip("there is no GPU")
+    return os.environ.get("GPU_PYTHON") or conda_environment("pytorch-gpu", "pytorch-gpu", "numpy") / "bin/python"
 
 
 def python_command(source, release="pytorch", options=("-t", "1")):
@@ -38,18 +72,24 @@ def python_command(source, release="pytorch", options=("-t", "1")):
     if sanitizer_environment():
         pytest.skip("PyTorch is not run under the sanitizers")
     tracer = [RANKFS_RUN, "-d", source, *options] if source else []
-    return [*tracer, pytorch_prefix(release) / "bin/python"]
+    return [*tracer, find_python(release)]
 
 
-def start(source, size, script, *arguments, launcher="fork", flags=(), env=None, **keywords):
+def start(source, size, script, *arguments, launcher="fork", flags=(), env=None, backend="gloo", **keywords):
     """`launcher` is torchrun, which takes `flags`; or spawn or fork, for torch.multiprocessing."""
+    name, release, told = BACKENDS[backend]
+    keywords.setdefault("release", release)
+    env = {**ENVIRONMENT, "TEST_BACKEND": name, **told, **(env or {})}
+    if release == "gpu" and launcher == "fork":
+        launcher = "spawn"  # CUDA does not survive a fork
+    if release == "pytorch-cuda":
+        env |= {"LD_LIBRARY_PATH": str(stand_in_folder()), "STAND_IN_FOLDER": tempfile.mkdtemp(dir=source.parent)}
     if launcher == "torchrun":
         words = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
         words += [f"--nproc-per-node={size}", *flags]
     else:
         words = [SCRIPTS / "spawn.py", launcher, size]
-    command = [*python_command(source, **keywords), *words, SCRIPTS / script, *arguments]
-    return Job(command, {**ENVIRONMENT, **(env or {})}, None)
+    return Job([*python_command(source, **keywords), *words, SCRIPTS / script, *arguments], env, None)
 
 
 def finish(*arguments, check=True, **keywords):
@@ -82,7 +122,7 @@ def await_diagnosis(view, answer, *phrases):
         text = view.text("diagnosis")
         return all(phrase in text for phrase in phrases)
 
-    watch(view, is_reached, patience=60)
+    watch(view, is_reached, patience=25)
     return text
 
 

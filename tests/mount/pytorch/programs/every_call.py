@@ -4,10 +4,10 @@ import warnings
 
 import torch
 import torch.distributed as dist
+from chosen import init
 
 warnings.simplefilter("ignore", FutureWarning)  # some calls have had two names
-dist.init_process_group("gloo")
-rank = dist.get_rank()
+rank, _ = init()
 
 
 def floats(count):

@@ -1,4 +1,4 @@
-"""hangs.py CASE: a gloo job of three ranks that goes wrong at the line marked CASE."""
+"""hangs.py CASE: a job of three ranks that goes wrong at the line marked CASE."""
 
 import datetime
 import os
@@ -6,15 +6,16 @@ import signal
 import sys
 import time
 
-import torch
 import torch.distributed as dist
+from chosen import BACKEND, ones, settle
 
 case, rank = sys.argv[1], int(os.environ["RANK"])
 if case == "init" and rank == 2:
     time.sleep(1000)
-dist.init_process_group("gloo")  # init
-x = torch.ones(8)
+dist.init_process_group(BACKEND)  # init
+x = ones(8)
 dist.all_reduce(x)
+settle()
 
 if case == "new_group":
     if rank == 2:
@@ -31,6 +32,7 @@ if case == "pipeline":
         time.sleep(1000)  # pipeline
     if rank < 2:
         dist.send(x, rank + 1)
+    settle()
     dist.destroy_process_group()
     sys.exit()
 if case in ("timeout", "caught"):
@@ -39,6 +41,7 @@ if case in ("timeout", "caught"):
         time.sleep(1000)  # timeout
     try:
         dist.all_reduce(x, group=brief)
+        settle()
     except RuntimeError if case == "caught" else ():
         sys.exit(1)
 if case == "killed" and rank == 2:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+from chosen import init
 
 PR_SET_NAME = 15
 TRAINER = """import torch.distributed as dist
@@ -31,7 +32,7 @@ packages.mkdir()
 sys.path.append(str(packages))
 import trainer
 
-dist.init_process_group("gloo")
+init()
 trainer.fit(torch.ones(1), 100)  # deep
 in_thread(b"loader", trainer.fit, torch.ones(2), 0)
 in_thread(b"pt_autograd_0", reduce_own)
