@@ -11,12 +11,12 @@ case = sys.argv[1]
 dist.init_process_group("gloo")
 rank, size = dist.get_rank(), dist.get_world_size()
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(512, 512))
-cache = [[n] for n in range(1_000_000 if case == "collect" else 0)]
+cache = [[n] for n in range(100_000 if case == "collect" else 0)]
 
 
 class Samples(torch.utils.data.Dataset):
     def __len__(self):
-        return 120
+        return 48 if case in ("input", "collect") else 120
 
     def __getitem__(self, index):
         if case == "starved" or (case == "input" and rank == 1):
