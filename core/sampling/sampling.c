@@ -350,7 +350,7 @@ int sampling_open(struct sampling *sampling, const struct sampling_target *targe
         .settled_at = now,
         .code_cleared_at = now,
     };
-    naming_open(&sampling->code.naming, target->names_folder, target->host);
+    naming_open(&sampling->code.naming, target->run, target->names_folder, target->host);
     tally_begin_periods(&sampling->tally, now);
     int error = family_open(&sampling->family, target->pid);
     if (error)

@@ -13,6 +13,7 @@ struct sampling_target {
     pid_t pid;
     int rank;
     const char *host; /* it must last until the close */
+    int run;          /* the run's folder */
     int names_folder; /* where the host's ranks share the names of addresses, or -1 */
 
     /* Else its calls are told by their names, and keep their stacks. */

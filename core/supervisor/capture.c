@@ -207,7 +207,7 @@ int capture_stacks(const struct capture_request *request)
     struct buffer snapshot = {0};
     int error = state_load_latest(request->run, request->rank, &state, &snapshot);
     if (!error) {
-        naming_open(&capture.naming, request->run, state.file.identity.host);
+        naming_open(&capture.naming, request->run, request->run, state.file.identity.host);
         put_process(&capture, &capture.inspection, 0, has_crashed);
         for (size_t i = 0; i < capture.children.count; i++)
             put_child(&capture, capture.children.views[i]);
@@ -233,7 +233,7 @@ int capture_site_names(const struct capture_request *request)
     int error = state_load_latest(request->run, request->rank, &state, &snapshot);
     if (!error && snapshot.size) {
         struct naming naming;
-        naming_open(&naming, request->run, state.file.identity.host);
+        naming_open(&naming, request->run, request->run, state.file.identity.host);
         name_sites(&naming, request, &snapshot);
         error = naming_close(&naming);
     }

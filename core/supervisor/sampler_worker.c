@@ -110,6 +110,7 @@ static int sample_rank(void *context)
         .pid = rank->pid,
         .rank = rank->number,
         .host = state.file.identity.host,
+        .run = rank->run,
         .names_folder = posts.folder,
         .is_traced = true,
     };

@@ -7,11 +7,11 @@
 /* A rank that has waited this long names for itself, and stores nothing. */
 #define LOCK_PATIENCE (4 * SECOND)
 
-void naming_open(struct naming *naming, int folder, const char *host)
+void naming_open(struct naming *naming, int run, int folder, const char *host)
 {
     *naming = (struct naming){.folder = folder, .host = host};
     struct manifest manifest = {0};
-    manifest_read(folder, ".", &manifest);
+    manifest_read(run, ".", &manifest);
     memcpy(naming->names.own, manifest.own, sizeof(manifest.own));
     naming->fd = run_file_open(folder, run_file_of_names(host), O_RDWR, NULL);
     if (naming->fd >= 0)

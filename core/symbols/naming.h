@@ -12,8 +12,8 @@ struct naming {
     bool locked;
 };
 
-/* The file is in `folder`. With -1 there is none, and nothing is shared. */
-void naming_open(struct naming *naming, int folder, const char *host);
+/* `run` says whose code is the user's. The file is in `folder`; with -1, nothing is shared. */
+void naming_open(struct naming *naming, int run, int folder, const char *host);
 
 /*
  * Whether the caller is to look the address up with names_learn. The first time that it is, this

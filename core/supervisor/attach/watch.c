@@ -49,7 +49,12 @@ static int watch_rank(void *context)
     stopper_enable(self->rank.pid);
     struct progress progress = {0};
     struct sampling_target target = {
-        .pid = self->rank.pid, .rank = self->rank.number, .host = host.name, .names_folder = run};
+        .pid = self->rank.pid,
+        .rank = self->rank.number,
+        .host = host.name,
+        .run = run,
+        .names_folder = run,
+    };
     if (sampling_open(&sampling, &target))
         return EXIT_FAILURE;
     progress_watch(&progress, &sampling.family.rank->home.inspection);

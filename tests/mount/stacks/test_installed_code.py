@@ -34,6 +34,8 @@ def sites_of_hang(source, job):
     with job:
         await_verdict(Cat(source), ("waiting", None, [1]), busy=[1])
         live = wait_for(sites)
+        if ":" in live[0]:  # without lines, a row of hotspots is a whole function
+            wait_for(lambda: live[0] in Cat(source).text("hotspots"))
     assert sites() == live
     assert live[1] in Cat(source).text("profile")
     return live
@@ -106,12 +108,14 @@ STARTS = {  # the script, Python's arguments, and rankfs-run's
 
 
 def start_python(source, folder, script, arguments, options):
+    """With no `source` it runs bare."""
     OPEN_MPI.require()
     (folder / "site-packages/model").mkdir(parents=True)
     shutil.copy(SOURCES / "installed_package.py", folder / "site-packages/model")
     (folder / "site-packages/helper.py").write_text("def call(function):\n    function()\n")
     (folder / "start").write_text(script)
-    command = [*OPEN_MPI.launcher, "-np", 2, *traced(source, *TIMEOUT_OPTION, *options), "/usr/bin/python3", *arguments]
+    tracer = traced(source, *TIMEOUT_OPTION, *options) if source else []
+    command = [*OPEN_MPI.launcher, "-np", 2, *tracer, "/usr/bin/python3", *arguments]
     return Job(command, {**OPEN_MPI.environment, "PYTHONPATH": str(folder / "site-packages")}, folder)
 
 
@@ -119,6 +123,15 @@ def start_python(source, folder, script, arguments, options):
 def test_a_package_in_site_packages(source, tmp_path, start):
     sites = sites_of_hang(source, start_python(source, tmp_path, *STARTS[start]))
     assert sites == tuple(site_matching(SOURCES / "installed_package.py", f"# {mark}$") for mark in ("sleeps", "waits"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("start", ["console script", "--own name"])
+def test_attaching_gives_the_package_s_line_too(source, tmp_path, start):
+    script, arguments, options = STARTS[start]
+    site = site_matching(SOURCES / "installed_package.py", "# sleeps$")
+    with start_python(None, tmp_path, script, arguments, []) as job:
+        wait_for(lambda: site in run(RANKFS_RUN, "-d", source, *options, "--attach", job.process.pid, check=False).stdout)
 
 
 def test_a_script_that_does_more_than_launch_keeps_its_lines(source, tmp_path):
