@@ -57,10 +57,10 @@ watches such ranks until each has beaten, for six seconds at most.
 # EXAMPLES
 
 ```
-rankfs-cat traces status diagnosis
-rankfs-cat --check traces diagnosis || echo 'the job failed'
+rankfs-cat status diagnosis
+rankfs-cat --check diagnosis || echo 'the job failed'
 rankfs-cat -o run=slurm-4711.0 traces rank3.jsonl | tail -n1
-rankfs-cat --set dump=all --set abort_after=600 traces
+rankfs-cat --set dump=all --set abort_after=600
 rankfs-cat traces export/timeline.json > timeline.json
 ```
 

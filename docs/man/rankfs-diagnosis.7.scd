@@ -66,7 +66,8 @@ rankfs-diagnosis - the verdicts of rankfs, and their rules
 	itself. Lack of memory is given if the kernel killed a process of the rank's
 	control group in the 2 seconds before its death. A failure is no crash if the
 	rank's launcher has gone, or in the 30 seconds after SIGHUP, SIGINT, SIGQUIT or
-	SIGTERM has reached its *rankfs-run*. A rank whose init_process_group fails has
+	SIGTERM has reached its *rankfs-run*. Nor is an MPI error or an exception that Slurm's
+	signal follows within 1.5 seconds, before the rank has gone on to die of it. A rank whose init_process_group fails has
 	crashed if every rank has come, and has otherwise waited for those that have not.
 
 *failed*
@@ -310,7 +311,7 @@ such as HDF5 or PETSc.
 A site is the innermost frame of the user's own code. Failing that it is in a Python
 package, or else in an installed library or PyTorch, or else in MPI, the C library or
 the interpreter. Debug information may be in the binary, in a *.gnu_debuglink* file
-or in _/usr/lib/debug_.
+or in _/usr/lib/debug_. The text gives a site that has no line with its function.
 
 Lines are looked up on the rank's host and stored in the run: 10 seconds after the
 start, with each set of stacks, and at the end. They therefore survive a rebuild. A

@@ -199,7 +199,8 @@ The innermost launcher gives the rank, the job's size and the run's name:
 
 torchrun and other PyTorch launchers
 	*RANK* and *WORLD_SIZE*; *torchrun-*_HASH_ or *run-*_HASH_. All ranks must spell the
-	master's address alike. Ray Train and Kubeflow's PyTorchJob are of this kind.
+	master's address alike. Kubeflow's PyTorchJob and Ray Train are of this kind. Ray's
+	workers descend from *ray start --block*, so put *rankfs-run* before that on each host.
 
 Open MPI
 	*OMPI_COMM_WORLD_RANK* and *OMPI_COMM_WORLD_SIZE*; *mpi-*_HASH_.
@@ -259,11 +260,11 @@ rank, may not look, or cannot store the run.
 # EXAMPLES
 
 ```
-mpirun -np 4 rankfs-run -d traces ./solver input.dat
-rankfs-run -d traces torchrun --nproc-per-node 8 train.py
-srun rankfs-run -d traces --record recent --abort-after 600 ./solver
+mpirun -np 4 rankfs-run ./solver input.dat
+rankfs-run --own mymodel torchrun --nproc-per-node 8 train.py
+srun rankfs-run -d /scratch/me/traces --record recent --abort-after 600 ./solver
 srun --overlap --jobid 1234 rankfs-run --attach all
-rankfs-cat traces diagnosis
+rankfs-cat diagnosis
 ```
 
 # SEE ALSO
