@@ -105,6 +105,7 @@ STARTS = {  # the script, Python's arguments, and rankfs-run's
     "--own name": (LONGER_SCRIPT, ["start"], ["--own", "model"]),
     "--own path": (LONGER_SCRIPT, ["start"], ["--own", "site-packages/model"]),
 }
+QUICK_STARTS = ["console script", "two lines", "-m", "--own name"]
 
 
 def start_python(source, folder, script, arguments, options):
@@ -119,7 +120,9 @@ def start_python(source, folder, script, arguments, options):
     return Job(command, {**OPEN_MPI.environment, "PYTHONPATH": str(folder / "site-packages")}, folder)
 
 
-@pytest.mark.parametrize("start", STARTS)
+@pytest.mark.parametrize(
+    "start", [pytest.param(name, marks=[] if name in QUICK_STARTS else pytest.mark.slow) for name in STARTS]
+)
 def test_a_package_in_site_packages(source, tmp_path, start):
     sites = sites_of_hang(source, start_python(source, tmp_path, *STARTS[start]))
     assert sites == tuple(site_matching(SOURCES / "installed_package.py", f"# {mark}$") for mark in ("sleeps", "waits"))
