@@ -13,6 +13,7 @@ from stacks_rows import GDB
 RANKS = 64
 ROUNDS = 3
 MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+NO_SOURCE = ["-iex", "set print frame-info location"]
 SHARED_MEMORY = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader"}
 
 
@@ -30,7 +31,7 @@ def rows(scratch: Path) -> Iterator[Row]:
             if len(group["ranks"]) != RANKS:
                 raise RuntimeError("some ranks have no stacks")
             pids = [rank["pid"] for rank in json.loads(run(RANKFS_CAT, source, "status.json"))["ranks"]]
-            gdb = sum(timed(*GDB, "-p", pid, env={"DEBUGINFOD_URLS": ""}) for pid in pids)
+            gdb = sum(timed(*GDB, *NO_SOURCE, "-p", pid, env={"DEBUGINFOD_URLS": ""}) for pid in pids)
         finally:
             job.terminate()
     watched = json.loads(run(RANKFS_CAT, source, "runs.json"))["runs"][0]["seconds"]
