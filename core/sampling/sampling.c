@@ -87,7 +87,7 @@ static void count_sample(struct sampling *sampling, struct taken_sample *sample)
     const struct snapshot *names = &sampling->code.named;
     struct gathered_stack stack;
     gather(&sampling->code, sample, &stack);
-    if (!sampling->target.is_traced &&
+    if (!sampling->target.is_traced && weight->state != SAMPLE_STOPPED &&
         call_of_frames(names, stack.frames, stack.depth).kind >= CALL_POLLS)
         weight->state = SAMPLE_IN_CALL;
 

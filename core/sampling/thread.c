@@ -284,12 +284,14 @@ static bool is_always_wanted(const struct sampled_thread *thread)
 static enum sample_state state_of_sleeper(const struct sampled_thread *thread, int64_t system_call)
 {
     struct proc_stat stat;
-    if (system_call >= 0)
+    if (system_call >= 0 && !strchr("Tt", thread->view.thread.state))
         return SAMPLE_BLOCKED;
     if (proc_stat(thread->home->inspection.process.pid, thread->view.thread.tid, &stat) ||
         !stat.address_space)
         return 0; /* it is ending, and has no stack any more */
-    return stat.state == 'T' || stat.state == 't' ? SAMPLE_STOPPED : SAMPLE_PAGING;
+    if (stat.state == 'T' || stat.state == 't')
+        return SAMPLE_STOPPED;
+    return system_call >= 0 ? SAMPLE_BLOCKED : SAMPLE_PAGING;
 }
 
 /* Sets `sleep`. The thread's own view may be waiting for a sample, so this uses another. */

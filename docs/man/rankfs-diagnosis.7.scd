@@ -265,9 +265,10 @@ suspects. Otherwise it is *unknown*. The *on* of its waits is empty.
 A rank _stayed in a call_ if all its samples are in one call at one site, or if it spent
 three quarters of its time in polls and in sleeps, and showed no progress. Progress is a
 change in the frames or registers of the code that called MPI, or the waking of a main
-thread that sleeps on a futex. A rank _stayed outside_ if no sample is in a call.
+thread that sleeps on a futex. A rank _stayed outside_ if no sample is in a call, or if it is
+stopped.
 
-A rank counts neither way if it has under 8 samples, if a third of its time has no native
+A rank counts neither way if it ended meanwhile, if it has under 8 samples, if a third of its time has no native
 frames, or if it was seen in a GPU's driver.
 
 # FLIGHT RECORDER

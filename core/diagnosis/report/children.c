@@ -17,8 +17,8 @@ static void put_identity(struct buffer *out, const struct child_place *child)
     buffer_printf(out, " (pid %d%s%s)", child->pid, tells ? ": " : "", tells ? child->command : "");
 }
 
-static void describe_awaited(struct report_draft *report, const struct job_member *member,
-                             const struct child_place *child)
+void children_describe_awaited(struct report_draft *report, const struct job_member *member,
+                               const struct child_place *child)
 {
     const struct place *place = &child->place;
     const struct job_site *site = job_site(report->job, place);
@@ -81,6 +81,6 @@ void children_describe(struct report_draft *report)
             !waits_member_is_active(&report->findings->waits, member))
             continue;
         for (size_t i = 0; i < children.awaited_count; i++)
-            describe_awaited(report, member, &children.awaited[i]);
+            children_describe_awaited(report, member, &children.awaited[i]);
     }
 }

@@ -1,6 +1,6 @@
 #include "diagnosis/report/stays.h"
 
-#include "diagnosis/report/wording.h"
+#include "diagnosis/report/children.h"
 
 struct stays_draft {
     struct report_draft report;
@@ -8,7 +8,6 @@ struct stays_draft {
     struct ranks waiting;
     struct table edges; /* of struct stay_edge */
     size_t looks;       /* at ranks' stacks */
-    bool suspect_computes;
 };
 
 struct stay_edge {
@@ -165,23 +164,40 @@ static void describe_unseen(struct stays_draft *draft, const struct job_member *
     statements_add(&draft->report.statements, member->rank);
 }
 
-/* The stacks of a rank that is held show more than its samples, such as who has its lock. */
-static void describe_member(struct stays_draft *draft, const struct job_member *member,
-                            struct job_stay stay)
+/* Its stacks show more than its samples: who has its lock, and the children that it waits for. */
+static void describe_held(struct stays_draft *draft, const struct job_member *member,
+                          struct job_stay stay)
 {
     struct job *job = draft->report.job;
     struct place place;
-    bool is_held = stay.kind == STAY_OUTSIDE && stay.is_steady && stay.state != SAMPLE_RUNNING;
-    draft->suspect_computes |= stay.kind == STAY_OUTSIDE && !is_held;
-    if (is_held && draft->looks++ < STACKS_READ && job->locate(job, member, 0, &place) &&
-        place.state == STACK_BLOCKED && !strcmp(place.site, stay.site->text))
+    struct child_places children = {0};
+    if (draft->looks++ < STACKS_READ && job->locate(job, member, 0, &place) &&
+        place.state == STACK_BLOCKED && !strcmp(place.site, stay.site->text)) {
         stay.doing = texts_keep(job->texts, place.doing);
-    if (stay_is_waiting(&stay))
-        describe_wait(draft, member->rank, &stay);
-    else if (stay.kind == STAY_UNSEEN)
+        job->find_children(job, member, &children);
+    }
+    for (size_t i = 0; i < children.awaited_count; i++)
+        children_describe_awaited(&draft->report, member, &children.awaited[i]);
+    describe_samples(draft, member, &stay);
+}
+
+static void describe_member(struct stays_draft *draft, const struct job_member *member,
+                            const struct job_stay *stay)
+{
+    struct statements *statements = &draft->report.statements;
+    if (stay_is_waiting(stay)) {
+        describe_wait(draft, member->rank, stay);
+    } else if (stay->kind == STAY_UNSEEN) {
         describe_unseen(draft, member);
-    else
-        describe_samples(draft, member, &stay);
+    } else if (stay->kind == STAY_ENDED) {
+        buffer_puts(&statements_draft(statements, SECTION_ASIDES, "ended", "ended")->gist,
+                    " during the watch");
+        statements_add(statements, member->rank);
+    } else if (stay->kind == STAY_OUTSIDE && stay->is_steady && stay->state == SAMPLE_BLOCKED) {
+        describe_held(draft, member, *stay);
+    } else {
+        describe_samples(draft, member, stay);
+    }
 }
 
 static void say_limits(struct stays_draft *draft)
@@ -192,7 +208,7 @@ static void say_limits(struct stays_draft *draft)
         diagnosis_say_of(diagnosis, &job->absent,
                          "%s not watched: on another host, ended, or not below the process given",
                          ranks_word(&job->absent, "was", "were"));
-    if (diagnosis->verdict == VERDICT_WAITING && draft->suspect_computes)
+    if (diagnosis->verdict == VERDICT_WAITING)
         diagnosis_say(diagnosis, "a long step looks the same as a hang; attach again to tell");
     else if (ranks_count(&draft->waiting) == (size_t)job->size && job->size > 0)
         diagnosis_say(diagnosis, "to see who waits for whom, start the job under rankfs-run");
@@ -207,7 +223,7 @@ int stays_report(struct job *job, struct diagnosis *diagnosis)
     judge(&draft);
     say_headline(&draft);
     for (size_t i = 0; i < job_member_count(job); i++)
-        describe_member(&draft, job_member_at(job, i), job->stays[i]);
+        describe_member(&draft, job_member_at(job, i), &job->stays[i]);
     int error = statements_say(&draft.report.statements, diagnosis);
     say_limits(&draft);
 

@@ -75,7 +75,7 @@ static int watch_rank(void *context)
                                              .rank = self->rank.number,
                                              .cause = STACKS_REQUEST,
                                              .uptime = WATCH_TIME});
-    return progress.is_seen ? EXIT_PROGRESS : EXIT_SUCCESS;
+    return progress.is_seen || proc_is_gone(self->rank.pid) ? EXIT_PROGRESS : EXIT_SUCCESS;
 }
 
 /* Takes over `fd`, the rank's empty state file. */

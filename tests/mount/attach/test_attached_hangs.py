@@ -1,11 +1,14 @@
 """What rankfs-run --attach says of MPI jobs that were started without rankfs, and that they go on."""
 
 import os
+import signal
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
 from attaching import attach, site, untraced
-from harness import PROGRAMS, RANKFS_CAT, Cat, run, wait_for
+from harness import PROGRAMS, RANKFS_CAT, RANKFS_RUN, Cat, run, wait_for
 from mpi_jobs import MPICH, OPEN_MPI, each_mpi
 
 WITHOUT_PERF = [PROGRAMS / "without_perf"]
@@ -95,6 +98,33 @@ def test_ranks_that_are_all_in_one_state_are_grouped_and_none_is_blamed(source, 
         found = attach(source, job.process.pid)
     assert found.answer == (0, "unknown", [])
     assert words in found.text
+
+
+@slow
+@each_mpi
+def test_a_rank_that_is_stopped_inside_a_call_is_the_suspect(source, tmp_path, mpi):
+    with untraced(mpi, tmp_path, "deadlock") as job:
+        os.kill(attach(source, job.process.pid).pids[1], signal.SIGSTOP)
+        found = attach(source, job.process.pid)
+    assert found.answer == (3, "waiting", [1])
+    assert f"rank 1 is stopped at {site('receive')}" in found.text
+
+
+@slow
+@pytest.mark.parametrize("victim", ["job", "rankfs-run"])
+def test_a_watch_that_is_cut_short_blames_nobody(source, tmp_path, spawn, victim):
+    with untraced(OPEN_MPI, tmp_path, "fifo") as job:
+        watcher = spawn(RANKFS_RUN, "--attach", job.process.pid, "-d", source, stdout=subprocess.PIPE)
+        wait_for(lambda: list(source.glob("*/rank1.state")))
+        time.sleep(1)  # for samples that look like a hang
+        if victim == "job":
+            job.kill()
+            assert b"ranks 0 and 1 ended during the watch" in watcher.stdout.read()
+        else:
+            watcher.kill()
+            os.close(os.open(tmp_path / "input.fifo", os.O_WRONLY))
+            assert job.wait().returncode == 0
+    assert [row["verdict"] for row in Cat(source).json("runs.json")["runs"]] == ["unknown"]
 
 
 def stops_of(pid):

@@ -1,6 +1,7 @@
 """Which processes rankfs-run --attach takes for ranks, and what it says where it may not look."""
 
 import os
+import re
 import shlex
 import subprocess
 
@@ -78,9 +79,11 @@ def test_pytorchs_ranks_are_found_without_their_launcher_or_their_loaders(source
     with pytorch_jobs.start(None, 2, "untraced.py", launcher=launcher, release=release) as job:
         await_ready(job, 2)
         found = attach(source, job.process.pid)
-        assert sorted(job.output().splitlines()) == [f"ready {r} {pid}" for r, pid in enumerate(found.pids)]
+        assert sorted(re.findall(r"ready \d+ \d+", job.output())) == [f"ready {r} {pid}" for r, pid in enumerate(found.pids)]
     assert found.answer == (3, "waiting", [1])
     assert pytorch_jobs.marked_line("untraced.py", "loader") in found.text
+    worker = pytorch_jobs.marked_line("untraced.py", "worker")
+    assert f"rank 1 waits for its DataLoader's worker, which is at {worker}" in found.text
     assert f"rank 0 waits in all_reduce at {pytorch_jobs.marked_line('untraced.py', 'sum')}" in found.text
 
 

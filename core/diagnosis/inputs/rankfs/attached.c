@@ -57,6 +57,7 @@ static void add_stack(struct attached_reading *reading, struct stay_sums *sums,
     if (!count || (row->role == SAMPLE_THREAD && !place.is_users))
         return;
 
+    call.kind = row->state == SAMPLE_STOPPED ? CALL_NONE : call.kind;
     bool is_in_call = call.kind >= CALL_POLLS;
     struct stay_place found = {
         .site = job_site(reading->job, &place),
@@ -174,6 +175,8 @@ static int read_samples(struct rank_samples *samples, void *context)
     *stay = choose_stay(&main, &threads);
     if (stay_is_waiting(stay) && !member->since_progress)
         stay->kind = STAY_MOVING;
+    if (samples_resources(samples)->elapsed < job->watched)
+        stay->kind = STAY_ENDED;
     int error = buffer_error(&main.places.slots) ?: buffer_error(&threads.places.slots);
     table_free(&main.places);
     table_free(&threads.places);
@@ -189,6 +192,15 @@ static bool locate(const struct job *job, const struct job_member *member, int t
                  rank_stacks_place(&stacks, tid, place);
     snapshot_free(&stacks);
     return found;
+}
+
+static void find_children(const struct job *job, const struct job_member *member,
+                          struct child_places *children)
+{
+    struct snapshot stacks = {0};
+    if (!rank_stacks_latest(job->run, member->rank, &stacks))
+        children_find_awaited(&stacks, children);
+    snapshot_free(&stacks);
 }
 
 static int add_members(struct job *job, struct run *run)
@@ -217,6 +229,7 @@ int attached_read(struct job *job, struct run *run)
 {
     job->run = run;
     job->locate = locate;
+    job->find_children = find_children;
     int error = add_members(job, run);
     job->stays = job_allocate(job, (job_member_count(job) + 1) * sizeof(*job->stays));
     struct attached_reading *reading = job_allocate(job, sizeof(*reading));
