@@ -130,6 +130,8 @@ Only one process reads the ranks. After a crash or a signal, the job's end waits
 a fraction of a second, a few seconds on a shared filesystem, and 20 at most. Nobody reads
 a healthy job, except that rank 0's *rankfs-run* does so once at the end of one that took
 over a minute. Nothing is printed if SIGKILL ends every *rankfs-run* without warning.
+At a time limit Slurm waits only for the tasks of a step, so count on the diagnosis there
+only with *rankfs-run* after *srun*. *rankfs-cat*(1) has it in any case.
 
 # ENDING A JOB
 
