@@ -282,5 +282,8 @@ enum line_fit line_fit_of_frame(const struct snapshot *names, const struct stack
         fit = FIT_SYSTEM;
     if (fit == FIT_LIBRARY && is_body_of_program(names, frames, count))
         fit = FIT_USER;
-    return fit == FIT_USER || frames->function || has_line(frames) ? fit : FIT_NONE;
+    if (fit == FIT_USER || frames->function || has_line(frames))
+        return fit;
+    /* A library's thread may have no name but that of the C library's function that started it. */
+    return fit == FIT_LIBRARY ? FIT_SYSTEM : FIT_NONE;
 }

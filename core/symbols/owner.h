@@ -31,8 +31,8 @@ const char *owner_name(uint32_t owner); /* "user", "package", "mpi" and so on */
 
 /* How well a frame would serve as the user's line. Each is better than the one before. */
 enum line_fit {
-    FIT_NONE,           /* it has no name, or is rankfs's own */
-    FIT_SYSTEM,         /* it is in MPI, the C library or the interpreter */
+    FIT_NONE,           /* it is rankfs's own, or the system's and has no name */
+    FIT_SYSTEM,         /* in MPI, libc or the interpreter, or in a library and has no name */
     FIT_LIBRARY,        /* in an installed library, in PyTorch itself, or in generated code */
     FIT_PYTHON_PACKAGE, /* where only Python's frames are known, nothing less is worth showing */
     FIT_USER,
