@@ -15,6 +15,7 @@
 #define PLACES 60
 #define STACKS_OF_A_PLACE 4
 #define SAMPLES 12000
+#define BEGAN (1700000000 * SECOND)
 
 static NEVER_INLINE uint32_t add_caller(struct snapshot *snapshot)
 {
@@ -204,7 +205,8 @@ static void add_resources(struct snapshot *summary, struct simulated_rank self, 
 
     struct resources resources = {
         .rank = self.rank,
-        .taken = elapsed,
+        .began = BEGAN,
+        .taken = BEGAN + elapsed,
         .elapsed = elapsed,
         .samples = SAMPLES,
         .period = period,
