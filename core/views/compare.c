@@ -227,8 +227,8 @@ static void put_lack(struct buffer *out, struct compared_run *side)
 static void put_text(struct buffer *out, struct run_comparison *comparison)
 {
     static const struct column columns[] = {
-        {"change", true},      {"seconds", true},   {"other", true},  {"site", false},
-        {"other_site", false}, {"function", false}, {"spent", false},
+        {"change", true},      {"seconds", true},   {"other", true}, {"site", false},
+        {"other_site", false}, {"function", false}, {"who", false},  {"spent", false},
     };
     put_lengths(out, comparison->runs);
     put_setups(out, comparison->runs);
@@ -249,6 +249,7 @@ static void put_text(struct buffer *out, struct run_comparison *comparison)
         columns_add_text(&table, row->site);
         columns_add_text(&table, both->other_site);
         columns_add_text(&table, row->function);
+        columns_add_text(&table, row->role);
         columns_add_text(&table, *row->call ? row->call : *row->doing ? row->doing : row->state);
     }
     columns_finish(&table, out);
@@ -299,6 +300,7 @@ static void put_json(struct buffer *out, struct run_comparison *comparison)
         write_times(out, both->times[0], both->times[1]);
         json_write_text_if_any(out, "state", both->row->state);
         json_write_text_if_any(out, "doing", both->row->doing);
+        json_write_text_if_any(out, "who", both->row->role);
         json_write_text_if_any(out, "other_site", both->other_site);
         json_end_object(out);
     }

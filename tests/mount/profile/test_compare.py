@@ -50,7 +50,7 @@ def test_the_greatest_change_is_first_although_lines_have_moved(source, mount, t
 
     lines = view.text("compare/before").splitlines()
     assert lines[0].startswith("# after ran for ") and "# ranks: 2; the other had 1" in lines
-    assert [line for line in lines if line[0] != "#"][1].split()[3:] == [*moved("small", 7), "small", "running"]
+    assert [line for line in lines if line[0] != "#"][1].split()[3:] == [*moved("small", 7), "small", "main", "running"]
 
 
 def test_each_other_run_has_its_files_and_they_follow_the_run_that_is_shown(source, mount):
