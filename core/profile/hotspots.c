@@ -392,20 +392,25 @@ void hotspots_put_summary(struct buffer *out, struct hotspots *hotspots)
     text_put_printable(out, hotspots->why);
 }
 
+/* The job need not have waited for a child process, or for a thread that slept. */
+static const struct hotspot *find_ranks_first(const struct hotspots *hotspots)
+{
+    for (size_t i = 0; i < hotspots_count(hotspots); i++) {
+        const struct hotspot *place = hotspots_at(hotspots, i);
+        if (place->role == SAMPLE_MAIN ||
+            (place->role == SAMPLE_THREAD && place->state == SAMPLE_RUNNING))
+            return place;
+    }
+    return NULL;
+}
+
 bool hotspots_put_first(struct buffer *out, const struct hotspots *hotspots)
 {
-    const struct hotspot *place = hotspots_count(hotspots) ? hotspots_at(hotspots, 0) : NULL;
+    const struct hotspot *place = find_ranks_first(hotspots);
     if (!place || hotspots_share(hotspots, place) < 0 || !(*place->site || *place->function))
         return false;
-    /* The job need not have waited for what ran beside it. */
-    if (place->role == SAMPLE_MAIN)
-        buffer_printf(out, "%.0f%% of the time goes to ", hotspots_share(hotspots, place));
-    else
-        buffer_printf(out, "%s spend %.0f%% of the time in ",
-                      place->role == SAMPLE_CHILD ? "child processes" : "other threads",
-                      hotspots_share(hotspots, place));
-    buffer_printf(out, "%s%s%s%s%s", place->function,
-                  *place->function && *place->site ? " at " : "", place->site,
+    buffer_printf(out, "%.0f%% of the time goes to %s%s%s%s%s", hotspots_share(hotspots, place),
+                  place->function, *place->function && *place->site ? " at " : "", place->site,
                   *place->doing ? ", " : "", place->doing);
     return true;
 }

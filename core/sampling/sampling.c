@@ -63,13 +63,15 @@ static void gather(const struct sampled_code *code, const struct taken_sample *s
 }
 
 /* Whether a thread that is not the main one only waits for work, or serves the runtime. */
-static bool is_idle(const struct weighed_sample *sample, const struct gathered_stack *stack)
+static bool is_idle(const struct weighed_sample *sample, const struct gathered_stack *stack,
+                    const char *doing)
 {
     if (sample->state == SAMPLE_RUNNING)
         return stack->depth && (stack->spins_idle || !(stack->traits & TRAIT_WORK));
     if (stack->traits & TRAIT_LOADER_WORKER)
         return !(stack->traits & TRAIT_LOADER_FETCH);
-    return sample->state != SAMPLE_IN_CALL && !(stack->traits & TRAIT_USER);
+    bool awaits_other_end = strstr(doing, "(\"pipe\")") || strstr(doing, "(standard input)");
+    return sample->state != SAMPLE_IN_CALL && (awaits_other_end || !(stack->traits & TRAIT_USER));
 }
 
 static enum sample_activity activity_of(const struct taken_sample *sample, uint32_t traits)
@@ -91,7 +93,8 @@ static void count_sample(struct sampling *sampling, struct taken_sample *sample)
         call_of_frames(names, stack.frames, stack.depth).kind >= CALL_POLLS)
         weight->state = SAMPLE_IN_CALL;
 
-    bool is_main = weight->role == SAMPLE_MAIN, is_work = is_main || !is_idle(weight, &stack);
+    bool is_main = weight->role == SAMPLE_MAIN;
+    bool is_work = is_main || !is_idle(weight, &stack, sample->stack.doing);
     if (stack.traits & TRAIT_LOADER_WORKER) {
         sampling->loader_time += weight->time;
         sampling->loader_busy += is_work ? weight->time : 0;

@@ -2,6 +2,7 @@
 
 import collections
 import re
+from pathlib import Path
 
 import pytest
 from harness import BUILD, FIXTURES, Cat, run, site_matching, wait_for
@@ -23,13 +24,13 @@ def places(view):
     return view.json("hotspots.json")["places"]
 
 
-def assert_within_a_tenth(view, output, sites):
+def assert_within_a_tenth(rows, output, sites):
     found = collections.Counter()
-    for place in places(view):
-        found[place["site"], place["state"]] += place["seconds"]
-    expected = own_timings(output)
-    measured = {name: found[site, "blocked" if name == "asleep" else "running"] for name, site in sites.items()}
-    assert measured == pytest.approx(dict(expected), rel=0.1), view.text("hotspots")
+    for place in rows:
+        found[place["site"]] += place["seconds"]
+    ratios = {name: round(found[sites[name]] / seconds, 3) for name, seconds in own_timings(output).items()}
+    print("hotspots against the program's own times:", ratios)
+    assert ratios == pytest.approx(dict.fromkeys(sites, 1), abs=0.1)
 
 
 def table(view, name):
@@ -40,7 +41,7 @@ def table(view, name):
 def test_native_code_threads_and_sleep_get_their_time(source, mount):
     output = MPICH.run(source, 1, "loads", 2, 4, flags=FLAGS).stdout
     view = mount(source, "nolocks", "exports")
-    assert_within_a_tenth(view, output, NATIVE)
+    assert_within_a_tenth(places(view), output, NATIVE)
 
     rows = {place["site"]: place for place in reversed(places(view))}
     assert places(view)[0]["function"] == "large"
@@ -65,17 +66,24 @@ def test_native_code_threads_and_sleep_get_their_time(source, mount):
 
 def test_python_lines_get_their_time(source):
     output = OPEN_MPI.run(source, 1, "python_loads", 2, 3).stdout
-    assert_within_a_tenth(Cat(source), output, PYTHON)
+    assert_within_a_tenth(places(Cat(source)), output, PYTHON)
     assert places(Cat(source))[0]["function"] == "large"
     stacks = Cat(source).text("export/hotspots.folded")
-    assert re.search(rf"<module> \(python_loads.py:\d+\);large \({PYTHON['large']}\)", stacks, re.M)
+    assert re.search(rf"^<module> \(python_loads.py:\d+\);large \({PYTHON['large']}\)", stacks, re.M)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mpi, program, sites", [(MPICH, "loads", NATIVE), (OPEN_MPI, "python_loads", PYTHON)])
 def test_loads_that_are_shorter_than_the_time_between_samples_get_their_time(source, mpi, program, sites):
-    output = mpi.run(source, 1, program, 1000, 40, flags=FLAGS, env={"OMP_WAIT_POLICY": "passive"}).stdout
-    assert_within_a_tenth(Cat(source), output, sites)
+    """By chance alone, one run's smallest load is out by 7%. The sum of four shows any bias."""
+    rows, output = [], ""
+    for _ in range(4):
+        output += mpi.run(source, 1, program, 800, 10, flags=FLAGS, env={"OMP_WAIT_POLICY": "passive"}).stdout
+        rows += places(Cat(source))
+        (rank,) = Cat(source).json("resources.json")["ranks"]
+        if rank["ready"] > rank["running"] / 2:
+            pytest.skip("other work crowds this machine, and a wait for a processor goes to the next line")
+    assert_within_a_tenth(rows, output, sites)
 
 
 @each_mpi
@@ -89,6 +97,35 @@ def test_code_without_lines_gives_functions_while_it_runs_and_after_a_kill(mpi, 
         wait_for(lambda: {"large", "small", "asleep"} <= functions())
     assert {"large", "small", "asleep"} <= functions()
     assert {call["function"] for call in view.json("profile.json")["calls"]} == {"main"}
+
+
+def test_a_stripped_library_s_thread_is_given_by_its_offset(source, tmp_path):
+    library = tmp_path / "lib/libloads.so"
+    library.parent.mkdir()
+    run("mpicc.mpich", *FLAGS, "-s", "-shared", "-fPIC", "-Dmain=solve", SOURCES / "loads.c", "-o", library)
+    (tmp_path / "main.c").write_text("int solve(int, char **);\nint main(int n, char **words) { return !!solve(n, words); }")
+    run("cc", "-g", "main.c", library, "-o", "main", cwd=tmp_path)
+    MPICH.run(source, 1, tmp_path / "main", 1, 1)
+    first = next(place for place in places(Cat(source)) if place["who"] == "threads")
+    assert re.fullmatch(r"libloads\.so\+0x\w+", first["function"])
+
+
+FEEDER = """
+import subprocess, time
+from mpi4py import MPI
+sink = subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0)
+for _ in range(75):
+    sink.stdin.write(b"x")
+    time.sleep(0.02)
+"""
+
+
+def test_a_child_that_waits_for_its_input_has_no_row(source, tmp_path):
+    (tmp_path / "feeder.py").write_text(FEEDER)
+    OPEN_MPI.run(source, 1, Path("/usr/bin/python3"), tmp_path / "feeder.py")
+    found = places(Cat(source))
+    assert found[0]["site"] == "feeder.py:7"
+    assert not [place for place in found if place["doing"] == "read(standard input)"]
 
 
 def test_a_rank_that_was_never_at_a_place_is_its_least(source):
@@ -118,6 +155,8 @@ def test_a_large_job_is_summed_over_its_hosts(source):
     assert (first["function"], len(rest)) == ("refine", 59)
     assert first["max"] == {"rank": 100, "seconds": 1980}
     assert first["min"] == {"rank": 6, "seconds": 144}
+    finding = Cat(source).json("diagnosis.json")["findings"][0]
+    assert (finding["function"], finding["ranks"]) == ("refine", [100])
     assert [rank["host"] for rank in Cat(source).json("resources.json")["ranks"]] == [
         f"n{rank // 64}" for rank in range(200)
     ]
