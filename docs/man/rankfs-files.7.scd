@@ -142,17 +142,18 @@ _dumps/rank0.txt_ has a rank's dumps, oldest first. It is absent until the first
 # PROFILE AND TRAFFIC
 
 _profile_ has a row for each *call* at each *site*, with the *function* that holds
-the site, and its *seconds*, *count* and *bytes* over all ranks. *min* and *max* are the seconds of *min_rank* and
-*max_rank*, among the ranks that made the call. *share* is of the ranks' time with
-their start-up and finalizing, or of the sum of their calls where those overlap.
-A call that has not returned counts with its time so far.
+the site, and its *seconds*, *count* and *bytes* over all ranks. Only a binary that
+is stripped of its names gives no function. *min* and *max* are the seconds of
+*min_rank* and *max_rank*, among the ranks that made the call. *share* is of the
+ranks' time with their start-up and finalizing, or of the sum of their calls where
+those overlap. A call that has not returned counts with its time so far.
 
 _profile.json_ has:
 
 *calls*
-	Each has *name*, *site*, *function*, *count*, *bytes*, *seconds*, *min* and *max* (each a
-	*rank* and *seconds*), *ranks* (how many made it) and *waits* (whether its time
-	counts as waiting).
+	Each has *name*, *site*, *function*, *count*, *bytes*, *seconds*, *min* and
+	*max* (each a *rank* and *seconds*), *ranks* (how many made it) and *waits*
+	(whether its time counts as waiting).
 
 *ranks*
 	Each has *rank*, *seconds* (from the end of MPI_Init or init_process_group to
@@ -228,8 +229,8 @@ For each other rankfs run, _compare/RUN_ sets the run that is shown against it. 
 that begin with *#* give their lengths, what differs in their set-up, and what
 either lacks. Then come the rows of _profile_ and _hotspots_, with the greatest
 *change* first. *seconds* is the shown run's and *other* the other's, both for a
-mean rank. *spent* is the call, the system call or the state. If only one run has
-samples, all the time outside calls is one row.
+mean rank. *who* is as in _hotspots_, and *spent* is the call, what was being done,
+or the state. If only one run has samples, all the time outside calls is one row.
 
 Rows are matched within a function by the shift of lines that pairs the most, so
 they match after an edit or a renamed file. *other_site* then has the other run's
@@ -245,7 +246,7 @@ In _compare/RUN.json_, the shown run comes first in each pair:
 	and *runtime*, and the names of those that are known to differ.
 
 *rows*
-	Each has *site*, *function*, *call*, *seconds*, *state*, *doing* and
+	Each has *site*, *function*, *call*, *seconds*, *state*, *doing*, *who* and
 	*other_site*.
 
 # EXPORTS
