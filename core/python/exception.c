@@ -33,6 +33,7 @@ enum type_flag {
 };
 
 #define CHAIN_LIMIT 1024
+#define CAUSE_LIMIT 4
 #define ARGUMENT_LIMIT 4
 #define MESSAGE_LIMIT (32 << 10)
 
@@ -147,11 +148,10 @@ static void put_arguments(struct objects objects, uint64_t exception, struct buf
                   python_read_word(objects.memory, items + i * sizeof(uint64_t)), out);
 }
 
-void python_exception_put_text(const struct python_memory *memory,
-                               const struct python_layout *layout, uint64_t exception,
-                               struct buffer *out)
+static void put_exception(struct objects objects, const char *before, uint64_t exception,
+                          struct buffer *out)
 {
-    struct objects objects = {memory, layout};
+    buffer_puts(out, before);
     buffer_puts(out, name_of(objects, field(objects, exception, OBJECT_TYPE)).text);
     put_arguments(objects, exception, out);
     uint64_t file_name = derives_from(objects, exception, "OSError")
@@ -159,9 +159,23 @@ void python_exception_put_text(const struct python_memory *memory,
                              : 0;
     if (file_name)
         put_value(objects, ": ", file_name, out);
-    uint64_t cause = exception_field(objects, exception, FIELD_CAUSE);
-    if (strstr(name_of(objects, field(objects, cause, OBJECT_TYPE)).text, "RemoteTraceback"))
-        put_arguments(objects, cause, out);
+}
+
+void python_exception_put_text(const struct python_memory *memory,
+                               const struct python_layout *layout, uint64_t exception,
+                               struct buffer *out)
+{
+    struct objects objects = {memory, layout};
+    put_exception(objects, "", exception, out);
+    for (int i = 0; i < CAUSE_LIMIT; i++) {
+        exception = exception_field(objects, exception, FIELD_CAUSE);
+        if (!is_a(objects, exception, TYPE_IS_EXCEPTION))
+            break;
+        if (strstr(name_of(objects, field(objects, exception, OBJECT_TYPE)).text, "RemoteTraceback"))
+            put_arguments(objects, exception, out);
+        else
+            put_exception(objects, ", caused by ", exception, out);
+    }
 }
 
 void python_exception_visit_frames(

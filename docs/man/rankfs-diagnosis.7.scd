@@ -133,12 +133,13 @@ during it that rank:
 
 - made a collective call that no other rank made, or entered a cycle of waits, within
   its first five calls;
-- finalized, destroyed its process group, aborted or exited.
+- finalized, destroyed its process group, aborted or exited, within 64 calls.
 
 That does not apply where all the ranks involved have one under way in their calls.
 KeyboardInterrupt is none, nor is an exception that follows a failed operation. A C++
 exception whose handler ended just before the rank left is told as "just handled". Of an
 exception that a DataLoader's or a pool's worker has sent, the text and line are the worker's.
+The text goes on with up to four exceptions that it was raised *from*.
 
 # CHILD PROCESSES
 

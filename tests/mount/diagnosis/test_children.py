@@ -86,7 +86,7 @@ def test_a_childs_crash_is_told_beside_the_abort_that_follows(source):
     "case, death, end",
     [
         ("pool_crash", "SIGSEGV", ")"),
-        ("process_raise", "an uncaught exception", "KeyError: 'corrupt sample'"),
+        ("process_raise", "an uncaught exception", "'corrupt sample', caused by OSError: short read"),
     ],
 )
 def test_a_rank_that_waits_for_a_dead_child_is_told_how_that_died(source, case, death, end):

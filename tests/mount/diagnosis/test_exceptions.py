@@ -27,6 +27,7 @@ PYTHON_HANGS = {
     "exit_in_handler": NAN,
     "file": "FileNotFoundError: 2, No such file or directory: /no/such/input",
     "arguments": "LookupError: größe, -7, 0, <list>",
+    "wrapped": f"RuntimeError: step failed, caused by {NAN}",
     "pool": "ValueError: invalid literal for int() with base 10: 'x' (in a worker process)",
 }
 
@@ -54,7 +55,7 @@ def assert_blamed_live_and_after(job, view, site, words):
 @pytest.mark.parametrize(
     "mpi, once, case",
     [(MPICH, False, case) for case in CXX_HANGS]
-    + [(OPEN_MPI, True, "barrier")]
+    + [(OPEN_MPI, True, "barrier"), pytest.param(MPICH, True, "barrier", marks=slow)]
     + [pytest.param(OPEN_MPI, False, case, marks=slow) for case in CXX_HANGS],
 )
 def test_a_destructor_that_makes_a_call_is_blamed_on_its_exception(mpi, once, case, source):

@@ -37,6 +37,14 @@ def test_the_first_failure_is_given_live_and_after_the_job(source, launcher, cas
 
 
 @slow
+@pytest.mark.parametrize("launcher", ["fork", "torchrun"])
+def test_an_exception_whose_handler_has_long_gone_on_with_the_work_is_no_cause(source, launcher):
+    finish(source, 2, "failing.py", "long-ago", launcher=launcher, check=False)
+    answer = ("crashed", None, [1]), "status 4", marked_line("failing.py", "long-ago")
+    assert "checkpoint" not in await_diagnosis(Cat(source), *answer)
+
+
+@slow
 def test_a_rank_that_unwinds_because_its_peer_was_killed_is_not_blamed(source):
     finish(source, 2, "failing.py", "killed", launcher="torchrun", check=False)
     assert "raised" not in await_diagnosis(Cat(source), ("crashed", None, [1]), "SIGKILL")

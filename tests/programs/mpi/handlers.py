@@ -31,6 +31,8 @@ def fail():
         open("/no/such/input")  # file
     if case == "arguments":
         raise LookupError(Message("größe"), -7, 0, [])  # arguments
+    if case == "wrapped":
+        raise RuntimeError("step failed") from ValueError("loss is NaN")  # wrapped
     if case == "pool":
         with multiprocessing.get_context("fork").Pool(1) as pool:
             pool.map(parse, ["x"])

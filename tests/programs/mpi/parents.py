@@ -14,7 +14,7 @@ def work(item):
     if item == "crash":
         ctypes.string_at(0)  # pool_crash
     if item == "raise":
-        raise KeyError("corrupt sample")  # pool_raise process_raise
+        raise KeyError("corrupt sample") from OSError("short read")  # pool_raise process_raise
 
 
 def hand_over(case):
