@@ -171,7 +171,8 @@ void python_exception_put_text(const struct python_memory *memory,
         exception = exception_field(objects, exception, FIELD_CAUSE);
         if (!is_a(objects, exception, TYPE_IS_EXCEPTION))
             break;
-        if (strstr(name_of(objects, field(objects, exception, OBJECT_TYPE)).text, "RemoteTraceback"))
+        if (strstr(name_of(objects, field(objects, exception, OBJECT_TYPE)).text,
+                   "RemoteTraceback"))
             put_arguments(objects, exception, out);
         else
             put_exception(objects, ", caused by ", exception, out);

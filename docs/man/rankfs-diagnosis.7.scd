@@ -67,8 +67,9 @@ rankfs-diagnosis - the verdicts of rankfs, and their rules
 	control group in the 2 seconds before its death. A failure is no crash if the
 	rank's launcher has gone, or in the 30 seconds after SIGHUP, SIGINT, SIGQUIT or
 	SIGTERM has reached its *rankfs-run*. Nor is an MPI error or an exception that Slurm's
-	signal follows within 1.5 seconds, before the rank has gone on to die of it. A rank whose init_process_group fails has
-	crashed if every rank has come, and has otherwise waited for those that have not.
+	signal follows within 1.5 seconds, before the rank has gone on to die of it.
+	A rank whose init_process_group fails has crashed if its connection was refused or
+	every rank has come. Otherwise it has waited for those that have not.
 
 *failed*
 	The suspects finished, and then exited with a status other than 0. No rank had

@@ -365,6 +365,12 @@ START_TEST(ranks_that_fail_to_join_do_not_wait_for_each_other)
 
     start_refused_job();
     scene[2].seen.state = RANK_MISSING;
+    EXPECT("crashed null [1]");
+
+    start_refused_job();
+    scene[2].seen.state = RANK_MISSING;
+    for (int rank = 0; rank < 2; rank++)
+        strcpy(crash_of(rank)->text, "DistStoreError: Timed out waiting for clients");
     EXPECT("waiting null [2]");
 
     start_refused_job();

@@ -162,19 +162,22 @@ static void leave_out_effects(struct buffer *list, struct buffer *gave_up)
     list->size = kept * sizeof(*records);
 }
 
-/* Whether every rank came to start, and those that gave up did so there. */
+/* Whether those that gave up did so as they started, and not for lack of a rank that never came. */
 static bool failed_to_connect(const struct job *job)
 {
+    bool all_came = !job->absent.ranges.size, was_refused = false;
     for (size_t i = 0; i < job_member_count(job); i++) {
         const struct job_member *member = job_member_at(job, i);
-        if (!member->runtime || (job_has_lost(job, member) && member->state != RANK_DEAD) ||
-            (member->gave_up && member->phase != SNAPSHOT_STARTING))
+        if (member->gave_up && member->phase != SNAPSHOT_STARTING)
             return false;
+        all_came &= member->runtime && (!job_has_lost(job, member) || member->state == RANK_DEAD);
+        was_refused |= member->gave_up && member->failure &&
+                       strstr(member->failure->text, "Connection refused");
     }
-    return !job->absent.ranges.size;
+    return all_came || was_refused;
 }
 
-/* With nobody left to wait for, a start that fails, as by a refused connection, is the cause. */
+/* A start that fails though it waited for nobody is a failure of its own. */
 static void choose_failed_start(struct deaths *deaths, const struct job *job,
                                 struct buffer *gave_up)
 {

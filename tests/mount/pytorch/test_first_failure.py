@@ -54,7 +54,7 @@ def test_a_rank_that_unwinds_because_its_peer_was_killed_is_not_blamed(source):
 def test_an_attempt_that_is_refused_while_joining_gives_the_first_ones_failure(source):
     flags = ["--max-restarts=1"]
     finish(source, 2, "failing.py", "refused", launcher="torchrun", flags=flags, check=False)
-    first = f"attempt 1 .* crashed: rank 1 .* at {marked_line('failing.py', 'raise')} .*: {NAN}"
+    first = f"attempt 1, .*\n  crashed: rank 1 .* at {marked_line('failing.py', 'raise')} .*: {NAN}"
     text = await_diagnosis(Cat(source), ("crashed", None, None), "Connection refused")
     assert re.search(first, text), text
 
