@@ -31,9 +31,12 @@ uint32_t wakeup_count(void)
     return wakeups;
 }
 
+/* A sampler's request for a timer ends the wait too, and is no reason to wake. */
 void wakeup_sleep(uint32_t count, int64_t duration)
 {
-    futex_wait(&wakeups, count, duration);
+    int64_t until = time_now(CLOCK_MONOTONIC) + duration;
+    for (; duration > 0 && wakeups == count; duration = until - time_now(CLOCK_MONOTONIC))
+        futex_wait(&wakeups, count, duration);
 }
 
 void wakeup_program(void)
