@@ -8,8 +8,13 @@
 #define FIRST_DOUBLING (4 * SECOND)
 
 /* It doubles also if a tick costs more than this for each busy thread, and again at twice that. */
-#define CHEAP_TICK (MILLISECOND / 16)
-#define SHORT_RUN (10 * SECOND) /* which needs its samples, and is spared the second */
+#define CHEAP_TICK (MILLISECOND / 24)
+
+/* A run this short needs its samples, and is spared one of those doublings. */
+#define SHORT_RUN (10 * SECOND)
+
+/* What a sample by a timer costs inside the rank, where it cannot be measured. */
+#define TIMER_COST (MILLISECOND / 32)
 
 /* A median leaves out the work that fewer ticks would not spare, as naming and storing. */
 static void measure(struct pace *pace)
@@ -28,9 +33,11 @@ static int64_t choose_interval(const struct pace *pace, const struct sampling *s
     int64_t interval = SHORTEST_INTERVAL, elapsed = sampling->ticked_at - sampling->opened_at;
     for (int64_t at = FIRST_DOUBLING; at < elapsed && interval < LONGEST_INTERVAL; at += at * 3 / 2)
         interval *= 2;
-    int64_t cost = pace->tick_cost / MAX(family->most_busy_threads, 1);
-    if (cost > CHEAP_TICK)
-        interval *= cost > 2 * CHEAP_TICK && elapsed > SHORT_RUN ? 4 : 2;
+    bool uses_timer = family->rank->home.inspection.sampler.slots[0].request.tid;
+    int64_t cost =
+        pace->tick_cost / MAX(family->most_busy_threads, 1) + (uses_timer ? TIMER_COST : 0);
+    interval *= cost > CHEAP_TICK && elapsed > SHORT_RUN ? 2 : 1;
+    interval *= cost > 2 * CHEAP_TICK ? 2 : 1;
     return family->intake.is_paused ? LONGEST_INTERVAL : MIN(interval, LONGEST_INTERVAL);
 }
 

@@ -103,7 +103,7 @@ of the runtime, those that wait for work, and children that are ranks themselves
 
 Ticks are 5 ms apart on average for the first 4 seconds. The interval then doubles, and
 again each time that the run has become 2.5 times as long, up to 640 ms. It is two or four
-times that for a rank whose ticks are costly, as with PyTorch's deep stacks. Their moments
+times that for a rank whose ticks are costly, as with a timer or PyTorch's deep stacks. Their moments
 are random, but the same on all hosts whose clocks agree.
 
 A rank keeps its 512 costliest stacks and 256 costliest lines, and sums the rest. They are
