@@ -12,7 +12,7 @@ static const struct trait_rule {
     enum code_trait trait;
     const char *file, *function;
 } trait_rules[] = {
-    {TRAIT_LOADER, "*/torch/utils/data/*", NULL},
+    {TRAIT_LOADER, "*/torch/utils/data/*", "[!<]*"}, /* but not <module>, which imports it */
     {TRAIT_LOADER_WORKER, "*/torch/utils/data/_utils/worker.py", "_worker_loop"},
     {TRAIT_LOADER_FETCH, "*/torch/utils/data/_utils/fetch.py", NULL},
     {TRAIT_FORK_START, "*/multiprocessing/process.py", "_bootstrap"},
