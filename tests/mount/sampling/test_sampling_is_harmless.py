@@ -86,7 +86,7 @@ def test_where_locked_memory_is_short_it_is_left_to_other_profilers(source):
         assert "perf_event" not in Path(f"/proc/{sampler}/maps").read_text()
 
 
-@pytest.mark.parametrize("way", ["perf", "no-perf"])
+@pytest.mark.parametrize("way", ["perf", pytest.param("no-perf", marks=pytest.mark.slow)])
 def test_gprof_and_rankfs_both_find_the_function(source, tmp_path, way):
     with start(source, "compute", way=way, flags=["-pg"]) as job:
         await_place(source, "compute", samples=100)
