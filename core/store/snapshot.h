@@ -245,10 +245,12 @@ struct snapshot_runtime {
     struct snapshot_unfreed comms, requests;
 };
 
-/* One row, once the program has asked to exit. A return from main has none. */
+/* One row, once the program has asked to exit. */
 struct snapshot_exit {
     int32_t status;
     uint32_t site;
+    uint32_t is_inside_libc; /* 1 if libc called exit, as in err or after a return from main */
+    uint32_t unused;
 };
 
 enum snapshot_exception_flag {

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/proc.h"
 
@@ -12,23 +13,54 @@
 #define EXIT_DEPTH 40 /* frames, with a few of rankfs's own */
 
 static _Atomic enum rank_stage stage;
-static _Atomic pid_t launcher;
+static _Atomic pid_t launcher, followed;
 static _Atomic int exit_status = DEATH_STATUS_UNKNOWN;
 
 /* The thread that takes it fills it in. The helper reads it once `is_whole` is set. */
 static struct exit_note {
     atomic_bool is_taken, is_whole;
     int status;
+    bool is_inside_libc;
     void *addresses[EXIT_DEPTH]; /* innermost first */
     int first, end;
     char frames[4096]; /* as in struct exit_call */
 } note;
 
-/* A rankfs-run that stands before the launcher is not the rank's parent, and gets no status. */
+/* Of too many frames, the innermost say most. */
+static void keep_frames(const char *frames)
+{
+    size_t length = strlen(frames);
+    if (length >= sizeof(note.frames))
+        frames = strchrnul(frames + length - sizeof(note.frames) + 1, '\n');
+    memcpy(note.frames, frames, strlen(frames));
+}
+
+static void take_note(const struct exit_call *call, bool is_inside_libc)
+{
+    if (atomic_exchange(&note.is_taken, true))
+        return;
+    note.status = call->status;
+    note.is_inside_libc = is_inside_libc;
+    if (call->frames)
+        keep_frames(call->frames);
+    else
+        note.end = backtrace(note.addresses, EXIT_DEPTH);
+    while (note.first < note.end && note.addresses[note.first] != call->site)
+        note.first++;
+    note.is_whole = true;
+}
+
+/*
+ * A rankfs-run that stands before the launcher is not the rank's parent, and gets no status. And no
+ * listener hears of libc's own calls of exit.
+ */
 static void note_status(int status, void *unused)
 {
     (void)unused;
-    exit_status = status & 0xff;
+    status &= 0xff;
+    if (followed == getpid() && (status || stage == STAGE_WORKING))
+        take_note(&(struct exit_call){.status = status, .site = __builtin_return_address(0)}, true);
+    exit_status = status;
 }
 
 static void watch_for_status(void)
@@ -60,33 +92,16 @@ bool lifetime_follow_exit(exit_listener *listener)
     if (!rankfs_listen_for_exit)
         return false;
     backtrace(&(void *){NULL}, 1); /* the first call loads the unwinder, which a handler may not */
+    followed = getpid();
     rankfs_listen_for_exit(listener);
     return true;
-}
-
-/* Of too many frames, the innermost say most. */
-static void keep_frames(const char *frames)
-{
-    size_t length = strlen(frames);
-    if (length >= sizeof(note.frames))
-        frames = strchrnul(frames + length - sizeof(note.frames) + 1, '\n');
-    memcpy(note.frames, frames, strlen(frames));
 }
 
 void lifetime_note_exit(const struct exit_call *call)
 {
     if (call->is_immediate)
         exit_status = call->status;
-    if (atomic_exchange(&note.is_taken, true))
-        return;
-    note.status = call->status;
-    if (call->frames)
-        keep_frames(call->frames);
-    else
-        note.end = backtrace(note.addresses, EXIT_DEPTH);
-    while (note.first < note.end && note.addresses[note.first] != call->site)
-        note.first++;
-    note.is_whole = true;
+    take_note(call, false);
 }
 
 int lifetime_exit_status(void)
@@ -141,7 +156,8 @@ static bool describe(struct snapshot *snapshot, const struct tick_scale *scale)
     (void)scale;
     if (!note.is_whole)
         return true;
-    struct snapshot_exit row = {note.status, add_python_frames(snapshot)};
+    struct snapshot_exit row = {note.status, add_python_frames(snapshot),
+                                .is_inside_libc = note.is_inside_libc};
     for (int depth = note.end; depth-- > note.first;)
         row.site = snapshot_add_frame(snapshot, note.addresses[depth], row.site);
     snapshot_add(snapshot, SNAPSHOT_EXIT, &row);

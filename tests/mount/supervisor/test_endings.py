@@ -59,9 +59,11 @@ def test_a_bad_status_after_mpi_finalize_is_a_failure(mpi, once, case, source):
 EXITS = {  # the program with its arguments, the verdict with its suspects, and words before the line
     "exit": (["endings", "exit"], "crashed", [1], "status 0 without MPI_Finalize at", "exit"),
     "quick_exit": (["lifetimes", "quick_exit"], "crashed", [1], "6 without MPI_Finalize at", "quick_exit"),
+    "libc_exits": (["lifetimes", "libc_exits"], "crashed", [1], "8 without MPI_Finalize at", "libc_exits"),
     "quick_end": (["lifetimes", "quick_end", "3"], "failed", [1], "with status 3 at", "quick_end"),
     "late_call": (["lifetimes", "late_call"], "failed", [1], "with status 1 at", "late_call"),
     "early_call": (["lifetimes", "early_call"], "crashed", [1], "with status 1 at", "early_call"),
+    "early_abort": (["lifetimes", "early_abort"], "crashed", [1], "with code 9 at", "early_abort"),
     "early_exit": (["lifetimes", "early_exit"], "crashed", [1], "with status 4 at", "early_exit"),
 }
 

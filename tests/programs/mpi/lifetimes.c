@@ -1,5 +1,6 @@
 /* lifetimes CASE: a job in which something happens before MPI_Init, at an exit, or after
  * MPI_Finalize. */
+#include <err.h>
 #include <fcntl.h>
 #include <mpi.h>
 #include <signal.h>
@@ -59,6 +60,8 @@ static void before_start(char **argv, int rank)
     }
     if (CASE("early_call") && rank == 1)
         MPI_Comm_rank(WORLD, &rank); /* early_call */
+    if (CASE("early_abort") && rank == 1)
+        MPI_Abort(WORLD, 9); /* early_abort */
     if (CASE("early_exit") && rank == 1)
         exit(4); /* early_exit */
 }
@@ -77,6 +80,8 @@ static void at_work(char **argv, int rank)
     int value = 0;
     if (CASE("quick_exit") && rank == 1)
         _exit(6); /* quick_exit */
+    if (CASE("libc_exits") && rank == 1)
+        errx(8, "no input"); /* libc_exits */
     if (CASE("exit_finalizes") && rank == 1 && !atexit(finalize))
         give_up(0);
     if (CASE("child_exits") && fork() == 0)

@@ -130,7 +130,8 @@ static const struct job_site *read_exit_site(const struct job_member *member,
     const struct snapshot_exit *exit = snapshot_row(records->snapshot, SNAPSHOT_EXIT, 1);
     bool has_status = member->exited || member->state == RANK_COMPLETE;
     bool is_real = exit && (!has_status || exit->status == member->death.exit_code);
-    return read_site(records, is_real && !member->orphaned ? exit->site : 0);
+    const struct job_site *site = read_site(records, is_real && !member->orphaned ? exit->site : 0);
+    return is_real && exit->is_inside_libc && !site->is_users ? read_site(records, 0) : site;
 }
 
 static const struct job_unfreed *read_unfreed(struct job *job, const struct ending_records *records,
