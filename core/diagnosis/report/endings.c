@@ -13,8 +13,7 @@ static void put_exit(struct buffer *out, const struct job_member *member)
     if (!member->runtime || member->phase != SNAPSHOT_FINALIZED)
         return;
     buffer_printf(out, ", after %s", member->runtime->finish_call);
-    if (!strcmp(ending->last_call, member->runtime->finish_call) &&
-        (ending->last_site->is_users || !*ending->exit_site->text))
+    if (!strcmp(ending->last_call, member->runtime->finish_call) && ending->last_site->is_users)
         wording_put_site(out, ending->last_site);
 }
 
