@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/ioctl.h>
 
 #include "formats/native/native.h"
 #include "formats/source.h"
@@ -35,6 +36,9 @@
 /* Those that wait for the reader look about a thousand times a second, however many they are. */
 #define LOOK_INTERVAL (10 * MILLISECOND)
 #define LOOK_INTERVAL_PER_RANK MILLISECOND
+
+/* For so long a launcher that is short of the processor is given to read what was printed. */
+#define READING_PATIENCE (300 * MILLISECOND)
 
 bool job_log_is_on(void)
 {
@@ -168,11 +172,23 @@ static void put_slowness(struct buffer *out, int folder, struct diagnosis *diagn
     put_command(out, folder, "diagnosis hotspots");
 }
 
+/* MPICH's launcher drops what is still in the pipe when a rank aborts. */
+static void await_reading(void)
+{
+    struct stat status;
+    if (fstat(STDERR_FILENO, &status) || !S_ISFIFO(status.st_mode))
+        return;
+    int unread;
+    for (int64_t left = READING_PATIENCE;
+         left > 0 && !ioctl(STDERR_FILENO, FIONREAD, &unread) && unread; left -= LOOK_INTERVAL)
+        poll(NULL, 0, LOOK_INTERVAL / MILLISECOND);
+}
+
 /* In one write, so that no rank's lines come between. Frees `text`. */
 static void print(struct buffer *text)
 {
-    if (text->size)
-        fwrite(text->data, 1, text->size, stderr);
+    if (text->size && fwrite(text->data, 1, text->size, stderr))
+        await_reading();
     buffer_free(text);
 }
 
