@@ -59,6 +59,8 @@ def main(work: str, store: str, rank: int) -> None:
             time.sleep(600)
         print("since", time.time(), flush=True)
         dist.all_reduce(one)
+    elif work == "alone":
+        print("alone", seconds_alone(rank))
     elif work == "profiled":
         with torch.profiler.profile():
             print("alone", seconds_alone(rank))

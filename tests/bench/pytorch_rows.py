@@ -71,6 +71,7 @@ def rows(scratch: Path) -> Iterator[Row]:
             "bare": lambda: figures(scratch, bare, batch),
             "traced": lambda: figures(scratch, traced, batch),
             "profiled": lambda: figures(scratch, bare, "profiled"),
+            "hooked": lambda: figures(scratch, ["env", "RANKFS_TORCH_SYMBOLS=no", *traced], "alone"),
         },
         ROUNDS,
     )
@@ -96,7 +97,7 @@ def rows(scratch: Path) -> Iterator[Row]:
         f"{ours:.1f} us against {untraced:.1f} us",
         at_most=1.1,
     )
-    untraced, ours, theirs = (typical(rival, "alone") * 1e6 for rival in results)
+    untraced, ours, theirs, hooked = (typical(rival, "alone") * 1e6 for rival in results)
     yield Row(
         "What tracing adds to one of a single rank, over what torch.profiler adds",
         (ours - untraced) / (theirs - untraced),
@@ -104,6 +105,7 @@ def rows(scratch: Path) -> Iterator[Row]:
         f"{ours - untraced:.1f} us against {theirs - untraced:.1f} us, on {untraced:.1f} us",
         at_most=0.1,
     )
+    yield Row("What it adds through PyTorch's own hooks", hooked - untraced, "us", f"on {untraced:.1f} us")
 
     memory = typical("traced", "memory"), typical("bare", "memory")
     detail = f"{memory[0]:.1f} MB against {memory[1]:.1f} MB, without libraries' pages"

@@ -214,10 +214,12 @@ void new_group_end(bool returned)
         open_call_end(&torch_thread()->new_group, returned ? OUTCOME_DONE : OUTCOME_FAILED, true);
 }
 
-/* Gloo's barrier has a thread of gloo's wait for the operations before it. */
+/* Gloo's barrier has a thread of gloo's wait for the operations before it. Not all releases name
+ * it. */
 static bool is_programs_thread(void)
 {
-    return (own_thread || !thread_name_begins("pt_gloo")) && torch_thread_join();
+    return (own_thread || (python_own_thread() && !thread_name_begins("pt_gloo"))) &&
+           torch_thread_join();
 }
 
 size_t call_await_all_of(struct call *call, const void *awaiter)

@@ -17,6 +17,15 @@ CPU_RELEASES = ["pytorch-2.8", "pytorch-2.10", "pytorch-2.14"]
 CLASSES = ["_ZN4c10d16ProcessGroupGloo", "_ZN4c10d16ProcessGroupNCCL"]
 OPERATION = re.compile(r"\d+[a-z_]\w*?(?<!_oop)(?<!_impl)E(?:RSt6vectorI(?:S1_I)?N|RN)2at6Tensor\w*")
 
+# PyTorch's headers name these, which come with gigabytes of libraries and which rankfs does not rely on.
+MATH_HEADERS = {
+    "cublas_v2.h": "using cublasHandle_t = void *; using cublasStatus_t = int;",
+    "cublasLt.h": "using cublasLtHandle_t = void *;",
+    "cusparse.h": "using cusparseHandle_t = void *; using cusparseStatus_t = int;",
+    "cusolverDn.h": "using cusolverDnHandle_t = void *;",
+    "cusolver_common.h": "using cusolverStatus_t = int;",
+}
+
 
 def texts_in(path, pattern):
     return set(re.findall(pattern, run("strings", "-n5", path, timeout=300).stdout, re.MULTILINE))
@@ -76,10 +85,12 @@ def test_the_cuda_build_waits_through_cudas_own_library():
 
 
 @pytest.mark.parametrize("release", CPU_RELEASES)
-def test_the_headers_give_the_same_symbols_layouts_and_variables(release):
+def test_the_headers_give_the_same_symbols_layouts_and_variables(release, tmp_path):
+    for name, text in MATH_HEADERS.items():
+        (tmp_path / name).write_text(text)
     headers = conda_environment(release) / "include"
     flags = ["-std=c++20", "-c", "-fno-access-control", "-Wno-invalid-offsetof", "-isystem", headers]
-    flags += ["-isystem", headers / "torch/csrc/api/include", *cuda_includes()]
+    flags += ["-isystem", headers / "torch/csrc/api/include", "-isystem", tmp_path, *cuda_includes()]
     flags += ["-DUSE_C10D_NCCL", "-DUSE_DISTRIBUTED", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"]
     flags += [constant("methods.c", "REDUCE_OP_SIZE"), constant("gpu.c", "COPY_WITHIN_DEVICE")]
     found = symbols("nm", compiled("g++", SCRIPTS / "interface.cpp", *flags, timeout=600))

@@ -83,6 +83,12 @@ def test_a_rank_that_stays_away_is_named(source, case, call, backend):
     check_absence(source, case, call, 2, backend)
 
 
+@each_backend(*GLOO, quick=[])
+def test_a_thread_of_gloos_that_has_waited_in_a_barrier_hides_no_deadlock(source, backend):
+    with start(source, 3, "hangs.py", "ring", backend=backend):
+        await_diagnosis(await_trace(source), ("deadlock", "cycle", [0, 1, 2]), marked_line("hangs.py", "ring"))
+
+
 @each_backend(*ALL, quick=[])
 def test_a_pipeline_waits_for_its_first_stage(source, backend):
     check_absence(source, "pipeline", ":recv", 0, backend)

@@ -25,6 +25,11 @@ if case == "monitored":
     if rank == 2:
         time.sleep(1000)  # monitored
     dist.monitored_barrier()
+if case == "ring":
+    time.sleep(rank / 4)
+    dist.all_reduce(x, async_op=True)
+    dist.barrier()
+    dist.recv(x, (rank + 1) % 3)  # ring
 if case == "pipeline":
     if rank > 0:
         dist.recv(x, rank - 1)

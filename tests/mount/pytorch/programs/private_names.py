@@ -41,5 +41,6 @@ for owner, wanted in NAMES:
 
 dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
 dist.barrier()
-assert any(name.read_text().startswith("pt_gloo") for name in Path("/proc/self/task").glob("*/comm"))
+threads = [name.read_text() for name in Path("/proc/self/task").glob("*/comm")]
+assert release < (2, 14) or any(name.startswith("pt_gloo") for name in threads)
 dist.destroy_process_group()
