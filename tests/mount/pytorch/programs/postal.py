@@ -23,6 +23,8 @@ class Delivery(dist.Work):
 
 
 class Postal(torch._C._distributed_c10d.Backend):
+    supports_coalescing = False  # PyTorch 2.14's own default for this calls itself for ever
+
     def __init__(self, store, rank, size, timeout):
         super().__init__(rank, size)
         self.store, self.patience = store, timeout.total_seconds()
