@@ -222,6 +222,15 @@ void late_work_with_held_sends(struct delay_search *search)
     search->waiting_explained += most;
 }
 
+/* What a rank does while its GPU is busy makes it late for nothing, and counts as its waiting. */
+static double hidden_work(struct delay_search *search, const struct time_use *use)
+{
+    double outside_calls = delays_waiting_of(search, use->rank);
+    for (const struct spot *spot = NULL; (spot = time_use_next(use, SPOT_WAIT, spot));)
+        outside_calls -= spot->time;
+    return MAX(outside_calls, 0);
+}
+
 /*
  * Stretches cannot stand in for samples here. Ranks that make other calls have other stretches,
  * though they do the same work.
@@ -233,7 +242,7 @@ static void explain_late_call(struct delay_search *search, const struct time_use
     delays_add_others(search, use->rank, &samples, SPOT_MAIN, search->window);
     delays_add_others(search, use->rank, &waits, SPOT_WAIT, search->window);
     breakdown_add_rank(&waits, use, SPOT_WAIT, search->window, -1);
-    double lateness = breakdown_time(&waits, call);
+    double lateness = breakdown_time(&waits, call) - hidden_work(search, use);
 
     /* Unless every rank waits about as long as that, this one is simply the slowest. */
     for (size_t i = 0; i < COUNT_OF(place_causes) && lateness <= 2 * waiting_left(search); i++) {
