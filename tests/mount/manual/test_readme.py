@@ -12,10 +12,10 @@ def without_durations(text):
     return re.sub(r"for [\d.]+ m?s", "for a while", text)
 
 
-def test_the_first_screen_ends_on_the_diagnosis_that_it_shows(fuse, tmp_path, monkeypatch):
+def test_the_hung_job_ends_on_the_diagnosis_that_it_shows(fuse, tmp_path, monkeypatch):
     MPICH.require("mpicc.mpich")
     blocks = re.findall(r"^```\w*\n(.*?)^```", README, re.M | re.S)
-    commands, shown = blocks[1:3]
+    commands, shown = blocks[2:4]
     prepare, mount, start, follow, set_timeout, diagnose, unmount = (
         line.split("#")[0].strip() for line in commands.splitlines()
     )
