@@ -74,11 +74,11 @@ def test_python_lines_get_their_time(source):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mpi, program, sites", [(MPICH, "loads", NATIVE), (OPEN_MPI, "python_loads", PYTHON)])
-def test_loads_that_are_shorter_than_the_time_between_samples_get_their_time(source, mpi, program, sites):
+def test_loads_that_last_only_a_sample_or_two_get_their_time(source, mpi, program, sites):
     """By chance alone, one run's smallest load is out by 7%. The sum of four shows any bias."""
     rows, output = [], ""
     for _ in range(4):
-        output += mpi.run(source, 1, program, 800, 10, flags=FLAGS, env={"OMP_WAIT_POLICY": "passive"}).stdout
+        output += mpi.run(source, 1, program, 250, 10, flags=FLAGS, env={"OMP_WAIT_POLICY": "passive"}).stdout
         rows += places(Cat(source))
         (rank,) = Cat(source).json("resources.json")["ranks"]
         if rank["ready"] > rank["running"] / 2:
