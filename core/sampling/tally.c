@@ -11,7 +11,7 @@
 #define KEPT_LINKS 4096
 
 /* It is trimmed at this many times what is kept. */
-#define GROWTH 4
+#define GROWTH 2
 
 /* A line that blocks on more files than this has one place for all the others. */
 #define FILES_OF_A_LINE 4
