@@ -101,7 +101,7 @@ def family(pid: int) -> Iterator[Path]:
 
 def footprint(processor: int, program: Path, seconds: float, scratch: Path) -> Footprint:
     folder, peaks = Path(tempfile.mkdtemp(dir=scratch)), {}
-    job = start(processor, [*MPICH, RANKFS_RUN, program, seconds, STEPS], folder)
+    job = start(processor, [*MPICH, RANKFS_RUN, "--record", "recent", program, seconds, STEPS], folder)
     while job.poll() is None:
         with suppress(OSError, StopIteration):  # a process may end at any moment
             for process in family(job.pid):
@@ -116,7 +116,7 @@ def footprint(processor: int, program: Path, seconds: float, scratch: Path) -> F
 
 
 def growth_rows(scratch: Path, program: Path) -> Iterator[Row]:
-    """Both runs make the same calls, since it is --record and --max-size that bound the events."""
+    """A log of all events grows with any run, so these keep the recent ones, of as many calls."""
     short, long = (footprint(PROCESSORS[0], program, SECONDS * each, scratch) for each in (0.2, 2))
     for work, field in [
         ("Memory of a rank and its rankfs-run", "memory"),
