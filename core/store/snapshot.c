@@ -46,8 +46,13 @@ static const uint32_t row_sizes[SNAPSHOT_TABLE_COUNT] = {
     [SNAPSHOT_SAMPLES] = sizeof(struct sampled_stack),
 };
 
-/* No row has ever been shorter, so filling rows with zeros takes at most a few times their room. */
-#define SHORTEST_ROW(size) MAX(MIN(size, 8), (size) / 8)
+/*
+ * No row has ever been shorter, and none that comes in numbers has grown by more. So filling rows
+ * with zeros takes at most a few times their room.
+ */
+#define SHORTEST_ROW 8
+#define MOST_GROWTH 8
+#define FEW_ROWS 16
 
 void snapshot_free(struct snapshot *snapshot)
 {
@@ -272,7 +277,8 @@ static int decode_table(struct snapshot *snapshot, struct table_header header, c
         return 0;
     struct buffer *table = &snapshot->tables[header.table];
     size_t row_size = row_sizes[header.table];
-    if (header.row_size < SHORTEST_ROW(row_size))
+    if (header.row_size < MIN(row_size, SHORTEST_ROW) ||
+        (header.rows > FEW_ROWS && header.row_size < row_size / MOST_GROWTH))
         return -EBADMSG;
     if (header.row_size == row_size)
         buffer_append(table, rows, header.rows * row_size);
