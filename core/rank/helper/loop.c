@@ -7,6 +7,7 @@
 #include "rank/log/rings.h"
 #include "rank/watch/lifetime.h"
 #include "rank/watch/notices.h"
+#include "rank/watch/runtimes.h"
 
 #define BUSY_SLEEP (20 * MILLISECOND)
 #define SHARED_BUSY_SLEEP (60 * MILLISECOND)
@@ -228,6 +229,7 @@ static int announce(struct helper_loop *loop)
     struct trace *trace = &loop->trace;
     relay_join(&loop->relay, trace);
     take_settings(loop, NULL);
+    runtimes_note_level(trace->state.heartbeat.trace_level);
     lifetime_publish(&trace->state.heartbeat);
     trace->state.heartbeat.time = loop->scale.time;
     return trace_announce(trace);

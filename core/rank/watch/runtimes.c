@@ -56,13 +56,19 @@ void runtimes_note_exit(void)
             observers[i]->note_exit();
 }
 
+void runtimes_note_level(int level)
+{
+    rankfs_runtime_steps.trace.is_at_level_0 = !level;
+}
+
 struct activity runtimes_look(const struct tick_scale *scale)
 {
     /* The level is 0 while a trace closes, whatever it was. */
-    static bool at_level_0;
-    at_level_0 = recorder_is_open() ? !RANKFS_LEVEL() : at_level_0;
+    if (recorder_is_open())
+        runtimes_note_level(RANKFS_LEVEL());
 
-    struct activity all = {.untimed = at_level_0};
+    struct step_log_trace *trace = &rankfs_runtime_steps.trace;
+    struct activity all = {.untimed = trace->is_at_level_0};
     bool working = false;
     for (size_t i = 0; i < observer_count; i++) {
         struct activity one = observers[i]->look(scale);
@@ -86,8 +92,6 @@ struct activity runtimes_look(const struct tick_scale *scale)
         all.working_until = 0;
     periods_advance(&periods, &all, scale);
 
-    struct step_log_trace *trace = &rankfs_runtime_steps.trace;
-    trace->is_at_level_0 = at_level_0;
     if (all.working_since && !trace->began)
         trace->began = time_now(CLOCK_MONOTONIC) - periods.times.elapsed;
     return all;

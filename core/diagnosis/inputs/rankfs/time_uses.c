@@ -130,7 +130,7 @@ static void read_periods(struct use_reading *reading, struct time_use *use,
     use->ready = series_sum(&ready, reading->window);
     use->outside_ready = series_sum(&outside_ready, reading->window);
     use->asleep = series_sum(&asleep, reading->window);
-    if (!all->samples) {
+    if (!all->samples || all->unsampled > all->elapsed / 2) {
         estimate_outside(reading, use, series_sum(&running, reading->window));
         for (size_t i = 0; i < HISTORY_PERIODS; i++)
             outside_ready.shares[i] =
