@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <link.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -197,6 +198,16 @@ void child_take_signals(struct child *child)
             child->asked_to_stop = false;
             raise(SIGSTOP);
         }
+    }
+}
+
+void child_await_end_of_job(struct child *child, int64_t patience)
+{
+    int64_t deadline = time_now(CLOCK_MONOTONIC) + patience;
+    for (; !child->told_to_end && patience > 0; patience = deadline - time_now(CLOCK_MONOTONIC)) {
+        struct timespec left = time_to_timespec(patience);
+        ppoll(&(struct pollfd){.fd = child->signals, .events = POLLIN}, 1, &left, NULL);
+        child_take_signals(child);
     }
 }
 

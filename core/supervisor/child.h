@@ -37,6 +37,9 @@ bool signal_ends_job(int number);
 /* Passes on the signals that have come, and notes whether the child has ended. */
 void child_take_signals(struct child *child);
 
+/* The same, but first waits until the job is told to end, for at most `patience`. */
+void child_await_end_of_job(struct child *child, int64_t patience);
+
 /*
  * A thread that is inside a filesystem that hangs cannot be killed, and until it is gone nobody can
  * wait for its process. If such threads of rankfs's are all that is left of the child, this gives

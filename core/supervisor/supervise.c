@@ -31,6 +31,9 @@
 /* A failure so soon after the job was told to end is taken for the answer to that. */
 #define AFTERMATH (30 * SECOND)
 
+/* A program that aborts when it is told to end may do so before this process is told. */
+#define ABORT_PATIENCE (150 * MILLISECOND)
+
 /* The rank that starts a stand-in connects within this long. */
 #define FIRST_CONNECTION_PATIENCE (5 * SECOND)
 
@@ -64,6 +67,7 @@ struct supervisor {
     struct late_starts late_starts;
     struct watchdogs watchdogs;
     struct job_ending ending;
+    bool has_seen_abort;
 
     int64_t woke_at; /* in Unix time; the ends that one wake-up shows are in no order */
     int64_t look_at;
@@ -178,6 +182,10 @@ static void take_crash(struct supervisor *supervisor, struct connection *connect
     while (rank && (rank->pid != connection->pid || rank->gone || rank->is_withdrawn))
         rank = LIST_NEXT(rank, link);
     send(connection->fd, "", 1, MSG_NOSIGNAL);
+    if (notice->notice.crash.record.cause == CRASH_ABORT_CALL && !supervisor->has_seen_abort) {
+        supervisor->has_seen_abort = true;
+        child_await_end_of_job(&supervisor->child, ABORT_PATIENCE);
+    }
 
     struct worker early = {0};
     bool is_exit = notice->notice.crash.record.cause == CRASH_EXIT;
