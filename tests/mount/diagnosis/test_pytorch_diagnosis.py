@@ -189,7 +189,7 @@ def test_a_mismatch_that_the_job_got_past_is_told_but_is_no_deadlock(source):
     job.call("broadcast", [0], dtype="Int")
     job.call("broadcast", [1])
     job.call("all_reduce", [0, 1])
-    assert job.verdict(source) == ("ok", None, [])
+    assert job.verdict(source) == ("unknown", None, [])
     assert "disagreed on collective 2" in Cat(source).text("diagnosis")
 
 

@@ -61,7 +61,8 @@ def test_native_code_threads_and_sleep_get_their_time(source, mount):
     large = sum(int(count) for stack, count in stacks if re.search(r"^main \(.*;large \(loads", stack))
     assert large / 1000 == pytest.approx(own_timings(output)["large"], rel=0.1)
     assert any(stack.endswith(";[nanosleep]") and f"({NATIVE['asleep']})" in stack for stack, _ in stacks)
-    assert not any("MPI_Barrier" in stack for stack, _ in stacks)
+    # A sample may fall on the jump that leads into a call.
+    assert sum(int(count) for stack, count in stacks if "MPI_Barrier" in stack) < large / 20
 
 
 def test_python_lines_get_their_time(source):

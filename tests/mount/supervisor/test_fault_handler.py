@@ -166,4 +166,4 @@ def test_memory_is_blamed_only_where_the_kernel_s_count_has_risen(source, kills,
         mkdir -p "$(dirname "$counter")"; printf 'oom 9\\noom_kill 3\\n' >"$counter"
         timeout 50 "$1" -d {source} -t 0.1 sh -c "$0" """
     run("unshare", "-rm", "sh", "-ec", script, rank, RANKFS_RUN)
-    assert ("memory" in Cat(source).text("diagnosis")) == is_blamed
+    assert ("for lack of memory" in Cat(source).text("diagnosis")) == is_blamed
