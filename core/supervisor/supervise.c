@@ -267,7 +267,8 @@ static void read_connection(struct supervisor *supervisor, struct connection *co
         return;
     file_close(&connection->fd);
     if (connection->rank)
-        supervised_note_disconnected(connection->rank, &supervisor->child, supervisor->woke_at);
+        supervised_note_disconnected(connection->rank, &supervisor->child, &supervisor->ranks,
+                                     supervisor->woke_at);
 }
 
 /* `polled` has an entry for each connection that there was before the wait. */

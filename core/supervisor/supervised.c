@@ -189,17 +189,30 @@ void supervised_note_closed(struct supervised *rank, const struct notice *notice
     rank->death.exit_code = notice->closed.exit_code;
 }
 
+/*
+ * A killed rank's connection ends only when its helper thread next gets a processor. By then the
+ * launcher may have killed the others, and theirs may have ended first.
+ */
+static void date_deaths_under_way(struct supervised_list *ranks, int64_t unix_time)
+{
+    for (struct supervised *rank = LIST_FIRST(ranks); rank; rank = LIST_NEXT(rank, link))
+        if (!rank->death.time && proc_fatal_signal(rank->pid))
+            rank->death.time = unix_time;
+}
+
 void supervised_note_disconnected(struct supervised *rank, const struct child *child,
-                                  int64_t unix_time)
+                                  struct supervised_list *others, int64_t unix_time)
 {
     rank->disconnected_at = rank->name_sites_at = time_now(CLOCK_MONOTONIC);
     rank->wanted.cause = 0;
-    rank->death.time = unix_time;
+    rank->death.time = rank->death.time ?: unix_time;
     if (!rank->lost_sampler)
         sampler_worker_finish(&rank->sampler, rank->needs_seal && rank->death.exit_code);
     rank->death.forwarded = child->death.forwarded;
     if (rank->pid != child->pid && rank->death.exit_code == DEATH_STATUS_UNKNOWN)
         rank->death.signal = proc_fatal_signal(rank->pid);
+    if (rank->needs_seal && rank->death.exit_code == DEATH_STATUS_UNKNOWN)
+        date_deaths_under_way(others, unix_time);
 }
 
 static int take_stacks(void *request)

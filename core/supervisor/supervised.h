@@ -76,7 +76,7 @@ void supervised_note_childs_crash(struct supervised_list *ranks, pid_t pid,
 
 /* Its connection has ended, so its trace is closed or the process is ending. */
 void supervised_note_disconnected(struct supervised *rank, const struct child *child,
-                                  int64_t unix_time);
+                                  struct supervised_list *others, int64_t unix_time);
 
 /*
  * Reaps its workers, and starts the work that is due. Returns the time at which to call it again,
