@@ -67,7 +67,8 @@ rankfs-diagnosis - the verdicts of rankfs, and their rules
 	control group in the 2 seconds before its death. A failure is no crash if the
 	rank's launcher has gone, or in the 30 seconds after SIGHUP, SIGINT, SIGQUIT or
 	SIGTERM has reached its *rankfs-run*. Nor is an MPI error or an exception that Slurm's
-	signal follows within 1.5 seconds, before the rank has gone on to die of it.
+	signal follows within 1.5 seconds, before the rank has gone on to die of it, nor an
+	MPI_Abort that any such signal follows within 0.15 seconds.
 	A rank whose init_process_group fails has crashed if its connection was refused or
 	every rank has come. Otherwise it has waited for those that have not.
 

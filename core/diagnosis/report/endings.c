@@ -116,8 +116,8 @@ static void describe_last_place(struct report_draft *report, const struct job_me
         statements_add(statements, member->rank);
     }
     if (*ending->last_call) {
-        struct statement *draft =
-            statements_draft(statements, section, "last called", "last called");
+        struct statement *draft = statements_draft(statements, section, "was last seen to call",
+                                                   "were last seen to call");
         buffer_printf(&draft->gist, " %s", ending->last_call);
         wording_put_site(&draft->gist, ending->last_site);
         statements_add(statements, member->rank);

@@ -248,7 +248,7 @@ def test_a_job_that_a_signal_ends_says_so_and_where_its_ranks_were(mpi, once, ca
         wait_for(lambda: site_of("endings.c", case) in view.text("hotspots"))
         signal_all(job, signal.SIGTERM)
         job.wait()
-    last_call = "last called MPI_Barrier at endings.c:"
+    last_call = "last seen to call MPI_Barrier at endings.c:"
     await_text(view, ("unknown", None, []), "ended by SIGTERM", last_call, site_of("endings.c", case))
     found = view.json("diagnosis.json")
     assert (found["ended_by"], found["signal"]) == ("signal", signal.SIGTERM)
