@@ -47,7 +47,8 @@ def test_an_exception_whose_handler_has_long_gone_on_with_the_work_is_no_cause(s
 @slow
 def test_a_rank_that_unwinds_because_its_peer_was_killed_is_not_blamed(source):
     finish(source, 2, "failing.py", "killed", launcher="torchrun", check=False)
-    assert "raised" not in await_diagnosis(Cat(source), ("crashed", None, [1]), "SIGKILL")
+    # The signal is not known if torchrun reaps the rank before rankfs-run has looked.
+    assert "raised" not in await_diagnosis(Cat(source), ("crashed", None, [1]), "rank 1 last had")
 
 
 @slow
