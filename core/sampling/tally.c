@@ -108,7 +108,8 @@ static uint32_t add_stack(struct tally *tally, uint32_t link, uint32_t place)
 static void set_doing(struct tally *tally, struct sampled_place *key, const char *doing)
 {
     char any_file[64];
-    snprintf(any_file, sizeof(any_file), "%.*s(...)", (int)strcspn(doing, "("), doing);
+    size_t name = MIN(strcspn(doing, "("), sizeof(any_file) - sizeof("(...)"));
+    memcpy(mempcpy(any_file, doing, name), "(...)", sizeof("(...)"));
     key->doing = add_text(tally, INDEX_PLACE_TEXT, doing);
     if (!strchr(doing, '"') || *look_up(tally, INDEX_PLACE, key, PLACE_KEY_SIZE))
         return;
