@@ -56,7 +56,7 @@ struct job_ending {
 struct supervisor {
     struct child child;
     int listener;
-    bool has_had_connection;
+    bool was_needed; /* by a trace or a crash: any process may say that it has started */
     struct buffer connections; /* of struct connection */
     struct supervised_list ranks;
     struct binaries binaries;
@@ -229,6 +229,7 @@ static void take_notice(struct supervisor *supervisor, struct connection *connec
 {
     const struct notice *notice = &received->notice;
     struct supervised *rank = connection->rank;
+    supervisor->was_needed |= notice->kind == NOTICE_OPENED || notice->kind == NOTICE_CRASH;
     if (notice->kind == NOTICE_OPENED)
         add_rank(supervisor, connection, received);
     else if (notice->kind == NOTICE_NO_TRACE)
@@ -280,7 +281,6 @@ static void read_channel(struct supervisor *supervisor, const struct pollfd *pol
          (new.fd = channel_accept(supervisor->listener, &new.pid)) >= 0;)
         buffer_append(list, &new, sizeof(new));
 
-    supervisor->has_had_connection |= list->size > 0;
     struct connection *connections = BUFFER_ITEMS(list, struct connection);
     for (size_t i = 0; i < BUFFER_COUNT(list, struct connection); i++) {
         if (i >= old || polled[i].revents)
@@ -480,7 +480,7 @@ void supervise_as_stand_in(const char *name)
         exit(EXIT_SUCCESS);
     raise_descriptor_limit();
     int64_t deadline = time_now(CLOCK_MONOTONIC) + FIRST_CONNECTION_PATIENCE;
-    while (!supervisor.has_had_connection && time_now(CLOCK_MONOTONIC) < deadline)
+    while (!supervisor.was_needed && time_now(CLOCK_MONOTONIC) < deadline)
         take_events(&supervisor, deadline);
     for (int64_t next = work(&supervisor); has_work(&supervisor); next = work(&supervisor))
         take_events(&supervisor, next);
