@@ -134,7 +134,7 @@ static bool mend_emptied_files(struct helper_loop *loop)
     struct trace *trace = &loop->trace;
     loop->checked_at = loop->clock.uptime;
     loop->checked_events = loop->log.checkpoint.events;
-    if (!trace_exists(trace))
+    if (trace_is_provisional(trace) || !trace_exists(trace))
         return false;
     bool lost_state = header_is_gone(trace->fd), lost_log = header_is_gone(loop->log.segment.fd);
     if (lost_state) {

@@ -139,7 +139,7 @@ static int write_state(struct trace *trace)
 int trace_beat(struct trace *trace)
 {
     int error = write_state(trace);
-    if (error) {
+    if (error && !trace_is_provisional(trace)) {
         reopen_state(trace);
         error = write_state(trace);
     }

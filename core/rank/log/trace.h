@@ -21,6 +21,12 @@ struct trace {
     int lock_holder;
 };
 
+/* The names of its files may at any moment become those of the rank's own trace. */
+static inline bool trace_is_provisional(const struct trace *trace)
+{
+    return trace->state.heartbeat.stage == STAGE_EARLY;
+}
+
 /* Claims the rank, which readers do not see until trace_announce. */
 int trace_claim(struct trace *trace, const struct launch *launch);
 
