@@ -2,7 +2,7 @@
 
 import pytest
 from cluster import SOURCE
-from harness import RANKFS_RUN, TIMEOUT, run
+from harness import RANKFS_RUN, TIMEOUT, Cat, run
 from tracer import TRACER
 
 # Rank 3 fails the first time, once every rank has opened its trace.
@@ -45,7 +45,7 @@ def test_torchrun_gives_each_rank_its_place_and_a_restart_is_a_new_run(cluster, 
     assert [job.ticks(rank) for rank in range(4)] == [list(range(10))] * 4
 
 
-def test_a_release_of_pytorch_that_is_too_old_runs_untraced_with_one_line(tmp_path):
+def test_a_release_of_pytorch_that_is_too_old_runs_and_says_in_one_line_what_is_not_seen(tmp_path):
     """Debian's is 1.13."""
     script = f"""
 import torch, torch.distributed as dist
@@ -56,5 +56,5 @@ print("done")
     traced = [RANKFS_RUN, "-d", tmp_path / "source", "/usr/bin/python3", "-c", script]
     result = run(*traced, env={"GLOO_SOCKET_IFNAME": "lo"})
     (line,) = result.stderr.splitlines()
-    assert result.stdout == "done\n" and "no trace" in line and "1.13" in line
-    assert not list(tmp_path.glob("source/*"))
+    assert result.stdout == "done\n" and "cannot see the operations" in line and "1.13" in line
+    assert Cat(tmp_path / "source").states() == ["complete"]
