@@ -68,7 +68,8 @@ static bool read_crash(struct job *job, struct job_failure *failure,
  */
 static void restore_wait(struct job_member *member, struct job_failure *failure, int64_t waited)
 {
-    if (waited < JOB_HOLD_TIME && !(waited > 0 && member->stalled))
+    bool was_stalled = member->stalled || (member->timeout && waited >= member->timeout);
+    if (waited < JOB_HOLD_TIME && !(waited > 0 && was_stalled))
         return;
     failure->ended_wait = true;
     member->waited = MAX(member->waited, waited);
