@@ -14,6 +14,9 @@
 #define HOST_PREFIX "host-"
 #define DRAFT_SUFFIX ".new"
 
+#define TURN_PATIENCE (3 * SECOND)
+#define TURN_INTERVAL (20 * MILLISECOND)
+
 enum file_scope {
     OF_RUN, /* its name is the whole name */
     OF_RANK,
@@ -161,6 +164,25 @@ int run_folder_create(int source, const char *name, uint64_t random,
     }
     file_close(&run);
     return error;
+}
+
+/* The turn is an empty draft whose name follows from the run's, so pruning removes a lost one. */
+int run_folder_create_in_turn(int source, const char *name, uint64_t random,
+                              int (*fill)(int run, void *context), void *context)
+{
+    char turn[64];
+    snprintf(turn, sizeof(turn), RUN_DRAFT_PREFIX "%016" PRIx64, checksum(name, strlen(name), 0));
+    for (int64_t deadline = time_now(CLOCK_MONOTONIC) + TURN_PATIENCE;;) {
+        bool has_turn = !mkdirat(source, turn, S_IRWXU), is_taken = !has_turn && errno == EEXIST;
+        bool exists = !faccessat(source, name, F_OK, AT_SYMLINK_NOFOLLOW);
+        if (exists || !is_taken || time_now(CLOCK_MONOTONIC) >= deadline) {
+            int error = exists ? -EEXIST : run_folder_create(source, name, random, fill, context);
+            if (has_turn || !exists)
+                unlinkat(source, turn, AT_REMOVEDIR);
+            return error;
+        }
+        nanosleep(&(struct timespec){.tv_nsec = TURN_INTERVAL}, NULL);
+    }
 }
 
 bool run_folder_is_run(int folder)

@@ -82,6 +82,13 @@ bool run_folders_have_same_rights(int source, const char *one, const char *other
 int run_folder_create(int source, const char *name, uint64_t random,
                       int (*fill)(int run, void *context), void *context);
 
+/*
+ * The same on a shared filesystem, where callers take turns: GlusterFS can lose a name to which two
+ * hosts rename their folders at once. One that gets no turn for seconds goes on without.
+ */
+int run_folder_create_in_turn(int source, const char *name, uint64_t random,
+                              int (*fill)(int run, void *context), void *context);
+
 /* Whether `folder` is itself a run. */
 bool run_folder_is_run(int folder);
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from cluster import SOLVER_DIAGNOSIS, SOURCE, RemoteCat, RemoteMount
 from filesystems import FILESYSTEMS
-from harness import RANKFS, RANKFS_RUN, wait_for
+from harness import RANKFS, RANKFS_RUN, TIMEOUT, wait_for
+from tracer import TRACER
 
 HOUR = 3600
 LIBFAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
@@ -261,3 +262,20 @@ def test_clocks_hours_apart_change_no_verdict(cluster, job, solver, spawn):
     assert not verdicts & {"straggler", "crashed"}
     assert job.await_verdict("deadlock") == SOLVER_DIAGNOSIS
     assert round((job.events(0)[0]["ts"] - job.events(3)[0]["ts"]) / 1e9 / HOUR) == 2
+
+
+@pytest.mark.slow
+@on_every_filesystem
+def test_ranks_that_start_at_the_same_instant_make_one_run(cluster, spawn):
+    """Of the races between two hosts to make a run, only one in some dozens is close enough."""
+    jobs, start = 200, time.time() + 2
+    script = f"""for job in $(seq {jobs}); do
+        (/usr/bin/python3 -Sc "import time; time.sleep(max(0, {start} + $job / 4 - time.time()))"
+            echo 'open {SOURCE} -1 -1'; sleep 3; echo close) |
+            MASTER_ADDR=n0 MASTER_PORT=$((30000 + job)) RANK=$0 WORLD_SIZE=4 {TRACER} >/dev/null &
+        sleep 0.2
+    done; wait"""
+    for rank in [spawn(*cluster.nodes[rank // 2].prefix, "sh", "-c", script, rank) for rank in range(4)]:
+        rank.wait(4 * TIMEOUT)
+    names = cluster.login.run("ls", "-A", SOURCE).stdout.split()
+    assert ([name for name in names if "~" in name or name[0] == "."], len(names)) == ([], jobs)

@@ -148,7 +148,9 @@ static void use_up_kept_settings(int source)
 /* It is no error if another rank gets there first. */
 static int create_run(struct membership_claim *claim, const char *name)
 {
-    int error = run_folder_create(claim->source, name, claim->random, fill_run, claim);
+    bool is_shared = host_filesystem(claim->source) == FILESYSTEM_SHARED;
+    int error = (is_shared ? run_folder_create_in_turn : run_folder_create)(
+        claim->source, name, claim->random, fill_run, claim);
     if (!error && !claim->launch->is_attached)
         use_up_kept_settings(claim->source);
     if (!error)
