@@ -49,8 +49,7 @@ void tally_begin_periods(struct tally *tally, int64_t began);
 uint32_t tally_add(struct tally *tally, const struct weighed_sample *sample,
                    const struct named_stack *stack);
 
-void tally_add_outcome(struct tally *tally, uint32_t row, enum step_outcome outcome,
-                       int64_t time);
+void tally_add_outcome(struct tally *tally, uint32_t row, enum step_outcome outcome, int64_t time);
 
 /* `used` has what was added in the span, and the memory at its end. */
 void tally_add_usage(struct tally *tally, struct time_span span, const struct usage *used);

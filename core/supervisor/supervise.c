@@ -56,7 +56,7 @@ struct job_ending {
 struct supervisor {
     struct child child;
     int listener;
-    bool was_needed; /* by a trace or a crash: any process may say that it has started */
+    bool was_needed;           /* by a trace or a crash: any process may say that it has started */
     struct buffer connections; /* of struct connection */
     struct supervised_list ranks;
     struct binaries binaries;

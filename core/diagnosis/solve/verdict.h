@@ -10,7 +10,7 @@ struct findings {
     struct waits waits;
     struct deaths deaths;
     struct ranks stalled;
-    struct ranks raisers; /* the suspects whose exceptions are the cause */
+    struct ranks raisers;  /* the suspects whose exceptions are the cause */
     bool rests_on_pollers; /* it would be a deadlock, if the ranks that poll never gave up */
     struct slowness slowness;
 };
