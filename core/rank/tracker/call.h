@@ -34,8 +34,8 @@ static ALWAYS_INLINE void call_fill(struct call *call, const struct call_type *t
     int level = READ_ONCE(rankfs_trace_level);
     WRITE_ONCE(call->type, type);
     WRITE_ONCE(call->total, total);
-    call->start.call = type->name;
-    call->start.site = site;
+    WRITE_ONCE(call->start.call, type->name);
+    WRITE_ONCE(call->start.site, site);
     WRITE_ONCE(call->start.ticks, level ? runtime_ticks() : ticks_at_last_look());
     WRITE_ONCE(call->level, (uint8_t)level);
     call->timed = level != 0;

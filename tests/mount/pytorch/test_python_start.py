@@ -23,11 +23,11 @@ def is_initialized():
     return bool(groups)
 
 def _abort_process_group(renamed=None):
-    print("aborted")
+    print("aborted\\n", end="")
 
 def init_process_group(backend, init_method=None, world_size=-1, rank=-1, store=None):
     groups.append(backend)
-    print("joined", rank)
+    print(f"joined {rank}\\n", end="")
 """
 
 
