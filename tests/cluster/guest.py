@@ -27,7 +27,7 @@ hostname {name}
 ip link set lo up
 ip address add {address}/24 dev eth0
 ip link set eth0 up
-dropbear -s -r {keys}/server
+dropbear -e -s -r {keys}/server
 while :; do sleep 3600; done
 """
 
