@@ -190,7 +190,7 @@ int file_write_within_limit(int fd, const void *data, size_t size, uint64_t offs
 {
     struct rlimit limit;
     if (size && !getrlimit(RLIMIT_FSIZE, &limit) && offset + size > limit.rlim_cur)
-        return -EFBIG;
+        return file_write(fd, data, limit.rlim_cur - MIN(offset, limit.rlim_cur), offset) ?: -EFBIG;
     return file_write(fd, data, size, offset);
 }
 

@@ -32,7 +32,7 @@ ssize_t file_read(int fd, void *data, size_t size, uint64_t offset);
 
 int file_write(int fd, const void *data, size_t size, uint64_t offset);
 
-/* The same, but past `ulimit -f` it fails with -EFBIG, where the kernel would raise SIGXFSZ. */
+/* The same, but at `ulimit -f` it stops with -EFBIG, where the kernel would raise SIGXFSZ. */
 int file_write_within_limit(int fd, const void *data, size_t size, uint64_t offset);
 
 /* Waits until the file's data is on disk. */

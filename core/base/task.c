@@ -2,12 +2,19 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 #define ASK_INTERVAL (20 * MILLISECOND)
 #define WAIT_INTERVAL (100 * MILLISECOND) /* between questions while it waits */
 #define TURN (5 * MILLISECOND)
 #define SLOWDOWN_LIMIT 16
+
+#define LEAST_THREADS 16
+#define MOST_THREADS 64
+#define THREAD_STACK_SIZE (1 << 20)
+
+void (*task_show_progress)(size_t done, size_t count);
 
 static _Thread_local struct task *current;
 
@@ -40,6 +47,13 @@ static int ask(struct task *task)
     return task->abandoned ? -EINTR : 0;
 }
 
+static int count_processors(void)
+{
+    cpu_set_t processors;
+    return sched_getaffinity(0, sizeof(processors), &processors) ? CPU_SETSIZE
+                                                                 : CPU_COUNT(&processors);
+}
+
 /*
  * Enters `length`, a time for which the thread has just worked, in a timetable that all processors
  * share, and returns when the thread may go on. Nothing is held meanwhile, so a thread that blocks
@@ -48,9 +62,7 @@ static int ask(struct task *task)
 static int64_t book_turn(int64_t length)
 {
     static _Atomic int64_t next_turn;
-    cpu_set_t processors;
-    int count = sched_getaffinity(0, sizeof(processors), &processors) ? CPU_SETSIZE
-                                                                      : CPU_COUNT(&processors);
+    int count = count_processors();
     int64_t now = time_now(CLOCK_MONOTONIC), booked = next_turn, start;
     do
         start = MAX(booked, now - length);
@@ -91,6 +103,50 @@ int task_check(void)
     if (current && current->bulk && !current->abandoned)
         await_turn(current);
     return current ? ask(current) : 0;
+}
+
+int task_start_thread(pthread_t *thread, void *(*run)(void *context), void *context)
+{
+    pthread_attr_t attributes;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(thread, &attributes, run, context);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    return -error;
+}
+
+struct spread_work {
+    size_t count;
+    void (*work)(size_t number, void *context);
+    void *context;
+    atomic_size_t next;
+};
+
+static void *do_spread_work(void *context)
+{
+    struct spread_work *spread = context;
+    for (size_t number; (number = spread->next++) < spread->count;)
+        spread->work(number, spread->context);
+    return NULL;
+}
+
+/* The caller works too, so threads that cannot be had only make it slower. */
+void task_spread(size_t count, void (*work)(size_t number, void *context), void *context)
+{
+    struct spread_work spread = {count, work, context, 0};
+    pthread_t threads[MOST_THREADS];
+    int processors = count > 1 ? count_processors() : 1;
+    size_t wanted = MIN(count, (size_t)MIN(MAX(processors, LEAST_THREADS), MOST_THREADS)),
+           started = 0;
+    while (started + 1 < wanted && !task_start_thread(&threads[started], do_spread_work, &spread))
+        started++;
+    do_spread_work(&spread);
+    while (started)
+        pthread_join(threads[--started], NULL);
 }
 
 int task_lock(pthread_mutex_t *mutex)

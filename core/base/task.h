@@ -33,5 +33,17 @@ void task_end(void);
 /* Returns -EINTR if the thread's task is abandoned. A bulk task may wait here for its turn. */
 int task_check(void);
 
+/* Starts a thread that has no task and takes no signals. */
+int task_start_thread(pthread_t *thread, void *(*run)(void *context), void *context);
+
+/*
+ * Calls `work` with each number below `count`, on several threads at once. There are more of them
+ * than processors, since a file server answers many requests as soon as one.
+ */
+void task_spread(size_t count, void (*work)(size_t number, void *context), void *context);
+
+/* A command may set this, to be told how far a long read of ranks has come. */
+extern void (*task_show_progress)(size_t done, size_t count);
+
 /* Locks a mutex that may be held for long, unless the task is abandoned while it waits. */
 int task_lock(pthread_mutex_t *mutex);

@@ -5,14 +5,19 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/task.h"
 #include "diagnosis/diagnosis.h"
-#include "formats/native/native.h"
+#include "formats/native/pass.h"
 #include "formats/summary.h"
 #include "setup/options.h"
 
 #define EXIT_JOB_FAILED 3
 #define OPTION_CHECK 256
 #define OPTION_SET 257
+
+/* At a terminal, a read shows its progress if it has so many ranks, or has taken so long. */
+#define MANY_RANKS 10000
+#define PROGRESS_DELAY (500 * MILLISECOND)
 
 #define LINE_LIMIT 10 /* of warnings of one kind */
 #define CHUNK (256 << 10)
@@ -131,28 +136,28 @@ static bool log_forbidden_run(struct source *source)
     return i < count;
 }
 
-static size_t keep_unproven(struct run *run, int *ranks, size_t count)
+static void keep_unproven(struct run *run, struct buffer *ranks)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct observation observation;
-        native_observe(run, ranks[i], &observation, NULL, NULL);
-        if (observation.unproven)
-            ranks[kept++] = ranks[i];
-    }
-    return kept;
+    struct buffer kept = {0};
+    struct rank_pass pass = rank_pass_begin(run, ranks, 0);
+    for (const struct rank_look *look; (look = rank_pass_next(&pass));)
+        if (look->seen.unproven)
+            buffer_append(&kept, &look->rank, sizeof(look->rank));
+    rank_pass_end(&pass);
+    buffer_free(ranks);
+    *ranks = kept;
 }
 
 /* Only watching its heartbeat tells whether another host's rank is running or silent. */
 static void await_liveness(struct run *run)
 {
     struct buffer ranks = {0};
-    size_t count = run_ranks(run, &ranks) < 0 ? 0 : BUFFER_COUNT(&ranks, int);
-    count = keep_unproven(run, BUFFER_ITEMS(&ranks, int), count);
-    for (int64_t waited = 0; count && waited <= NATIVE_SETTLE_TIME; waited += SETTLE_PAUSE) {
+    run_ranks(run, &ranks);
+    keep_unproven(run, &ranks);
+    for (int64_t waited = 0; ranks.size && waited <= NATIVE_SETTLE_TIME; waited += SETTLE_PAUSE) {
         struct timespec pause = time_to_timespec(SETTLE_PAUSE);
         nanosleep(&pause, NULL);
-        count = keep_unproven(run, BUFFER_ITEMS(&ranks, int), count);
+        keep_unproven(run, &ranks);
     }
     buffer_free(&ranks);
 }
@@ -359,9 +364,25 @@ static int run_command(struct cat_request *request, int argc, char **argv)
     return options_apply(&request->options) ?: carry_out(request);
 }
 
+/* Nothing else is printed during a read of ranks, so the line can be taken back. */
+static void show_progress(size_t done, size_t count)
+{
+    static int64_t began;
+    static int width;
+    int64_t now = time_now(CLOCK_MONOTONIC);
+    began = done ? began : now;
+    if (done < count && (count >= MANY_RANKS || now - began >= PROGRESS_DELAY)) {
+        width = fprintf(stderr, "\rreading %zu ranks: %zu%%", count, done * 100 / count);
+    } else if (done == count && width > 0) {
+        fprintf(stderr, "\r%*s\r", width, "");
+        width = 0;
+    }
+}
+
 int main(int argc, char **argv)
 {
     log_color = log_color_default();
+    task_show_progress = isatty(STDERR_FILENO) ? show_progress : NULL;
     struct cat_request request = {.options.tree.exports = true};
     int status = run_command(&request, argc, argv);
     options_free(&request.options);

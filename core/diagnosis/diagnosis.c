@@ -36,7 +36,8 @@ static const struct diagnosis_input no_run = {.lack = "there is no trace here ye
 
 static const struct diagnosis_input attached = {.read = attached_read};
 
-int diagnosis_make(struct run *run, struct diagnosis *diagnosis)
+/* `*is_final` is false if the job was wrongly presumed to have hung. */
+static int make(struct run *run, struct diagnosis *diagnosis, bool wants_timings, bool *is_final)
 {
     const struct diagnosis_input *input = !run                      ? &no_run
                                           : native_is_attached(run) ? &attached
@@ -44,12 +45,24 @@ int diagnosis_make(struct run *run, struct diagnosis *diagnosis)
     *diagnosis = (struct diagnosis){0};
     struct job job;
     job_init(&job, &diagnosis->texts);
+    job.wants_timings = wants_timings;
     if (!input->read)
         job.otherwise = (struct conclusion){VERDICT_UNKNOWN, input->lack, input->advice};
     int error = input->read ? input->read(&job, run) : 0;
     error = error ?: job_finish(&job) ?: (job.stays ? stays_report : report_make)(&job, diagnosis);
+    *is_final = error || !job.is_presumed_hung || diagnosis->verdict == VERDICT_DEADLOCK;
     job_free(&job);
     return error;
+}
+
+int diagnosis_make(struct run *run, struct diagnosis *diagnosis)
+{
+    bool is_final;
+    int error = make(run, diagnosis, false, &is_final);
+    if (is_final)
+        return error;
+    diagnosis_free(diagnosis);
+    return make(run, diagnosis, true, &is_final);
 }
 
 static int put_file(struct buffer *out, struct run *run,

@@ -2,6 +2,7 @@
 
 #include "base/task.h"
 #include "formats/native/native_run.h"
+#include "formats/native/pass.h"
 
 /* A run whose ranks have all ended for good changes only when its folder does. */
 struct kept_summary {
@@ -60,20 +61,21 @@ static bool look_at_ranks(struct run *run, struct run_summary *summary)
     uint32_t states_seen = ended ? 0 : 1U << RANK_ERROR;
     summary->started = native_run_of(run)->manifest.started;
     summary->command = native_run_of(run)->manifest.command;
-    for (size_t i = 0; i < BUFFER_COUNT(&ranks, int) && !task_check(); i++) {
-        struct observation seen;
-        native_observe(run, BUFFER_ITEMS(&ranks, int)[i], &seen, NULL, NULL);
-        states_seen |= 1U << seen.state;
-        ended &= seen.state == RANK_COMPLETE || seen.sealed;
-        if (seen.error)
+    struct rank_pass pass = rank_pass_begin(run, &ranks, 0);
+    for (const struct rank_look *look; (look = rank_pass_next(&pass));) {
+        const struct observation *seen = &look->seen;
+        states_seen |= 1U << seen->state;
+        ended &= seen->state == RANK_COMPLETE || seen->sealed;
+        if (seen->error)
             continue;
-        summary->is_alive_here |= seen.liveness == LIVENESS_ALIVE;
-        const struct heartbeat *heartbeat = &seen.heartbeat;
+        summary->is_alive_here |= seen->liveness == LIVENESS_ALIVE;
+        const struct heartbeat *heartbeat = &seen->heartbeat;
         summary->duration = MAX(summary->duration, heartbeat->uptime);
         /* The manifests of format 1 have no start. */
         if (!summary->started && heartbeat->uptime >= 0 && heartbeat->time > heartbeat->uptime)
             summary->started = heartbeat->time - heartbeat->uptime;
     }
+    ended &= !rank_pass_end(&pass) && !native_run_is_changing(native_run_of(run));
     summary->has_state = true;
     summary->state = choose_state(states_seen, summary->lacks_ranks);
     buffer_free(&ranks);

@@ -1,1 +1,1 @@
-host_sources = files('host.c', 'provisional.c', 'sample_posts.c', 'seal.c', 'spools.c')
+host_sources = files('host.c', 'sample_posts.c', 'seal.c', 'slots.c', 'spools.c')

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "host/host.h"
 #include "host/sample_posts.h"
+#include "host/slots.h"
 #include "store/run_folder.h"
 
 #define DAY (86400 * SECOND)
@@ -21,32 +22,34 @@
 #define NAMES_SEARCHED 1024
 
 /* Appends what the spool has left to the log, and describes the result in `seal`. */
-static int append_leftovers(int run, int spool, const struct state_file *file, struct seal *seal)
+static int append_leftovers(struct rank_store *store, int spool, const struct state_file *file,
+                            struct seal *seal)
 {
     struct leftovers leftovers = {0};
     struct header header;
-    int log =
-        run_file_open(run, LOG_FILE(file->header.rank, file->heartbeat.segment), O_RDWR, NULL);
-    int error = log < 0 ? log : header_read(log, FILE_LOG, &header);
+    struct stored_file log;
+    int error = stored_file_open(&log, store, FILE_LOG, file->heartbeat.segment, NULL)
+                    ?: stored_file_read_header(&log, FILE_LOG, &header);
     if (!error && header.trace != file->header.trace)
         error = -EBADMSG;
     if (!error)
-        error = spool_recover(spool, log, &header, &leftovers);
+        error = spool_recover(spool, &log, &header, &leftovers);
     if (!error)
-        error = file_write_within_limit(log, leftovers.blocks.data, leftovers.blocks.size,
-                                        leftovers.offset);
+        error =
+            stored_file_write(&log, leftovers.blocks.data, leftovers.blocks.size, leftovers.offset);
     if (!error)
-        error = file_sync(log);
+        error = file_sync(log.fd);
 
     seal->written = MAX(seal->written, leftovers.offset + leftovers.blocks.size);
     seal->dropped = MAX(seal->dropped, leftovers.dropped);
     seal->lost = leftovers.lost;
     buffer_free(&leftovers.blocks);
-    file_close(&log);
+    stored_file_close(&log);
     return error;
 }
 
-static int write_seal(int run, int fd, int spool, struct state *state, const struct death *death)
+static int write_seal(struct rank_store *store, int spool, struct state *state,
+                      const struct death *death)
 {
     struct state_file *file = &state->file;
     int error = 0;
@@ -57,13 +60,13 @@ static int write_seal(int run, int fd, int spool, struct state *state, const str
             .lost = !state_is_settled(state),
         };
         if (spool >= 0)
-            error = append_leftovers(run, spool, file, &file->seal);
+            error = append_leftovers(store, spool, file, &file->seal);
     }
     if (death)
         file->seal.death = *death;
     if (!error)
-        error = state_write_seal(fd, file);
-    return error ? error : state_finish(fd);
+        error = state_write_seal(store, file);
+    return error ? error : state_finish(store);
 }
 
 /* Whoever saw the death may come second to a sealer that did not. */
@@ -73,15 +76,20 @@ static bool needs_seal(const struct state *state, const struct death *death)
            (death && !state->file.seal.death.time && state->file.heartbeat.phase != WRITER_CLOSED);
 }
 
+static struct rank_slot slot_of(const struct spool_head *spool)
+{
+    return spool->header.version < 3 ? SLOT_OF_OLD_RANK(spool->header.rank) : spool->slot;
+}
+
 /* Opens the run at `path` if it has the spool's trace; else gives -ENOENT. */
-static int open_run_of(const struct header *spool, int dir, const char *path)
+static int open_run_of(const struct spool_head *spool, int dir, const char *path)
 {
     struct state state = {0};
     int run = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (run < 0)
         return errno == ENOTDIR ? -ENOENT : -errno;
-    int error = state_load(run, spool->rank, &state);
-    if (error == -EAGAIN || (!error && state.file.header.trace != spool->trace))
+    int error = state_load(run, slot_of(spool), &state);
+    if (error == -EAGAIN || (!error && state.file.header.trace != spool->header.trace))
         error = -ENOENT;
     if (error)
         close(run);
@@ -91,52 +99,47 @@ static int open_run_of(const struct header *spool, int dir, const char *path)
 /* Sealing a copy of a run must not take the spool from the run itself. */
 static bool is_still_needed(int spool, const struct state_file *file)
 {
-    struct spool_head head = {0};
+    struct spool_head head;
     struct state state;
-    if (file->identity.spool_home != SPOOL_ON_HOST ||
-        file_read(spool, &head, sizeof(head) - 1, 0) < 0)
+    if (file->identity.spool_home != SPOOL_ON_HOST || spool_read_head(spool, &head))
         return false;
-    int run = open_run_of(&file->header, AT_FDCWD, head.run_path);
-    bool needed =
-        run >= 0 && !state_load(run, file->header.rank, &state) && !state_is_settled(&state);
+    int run = open_run_of(&head, AT_FDCWD, head.run_path);
+    bool needed = run >= 0 && !state_load(run, slot_of(&head), &state) && !state_is_settled(&state);
     file_close(&run);
     return needed;
 }
 
-static int seal_ended(int run, int rank, int spool, const struct death *death)
+static int seal_ended(int run, struct rank_slot slot, int spool, const struct death *death)
 {
+    struct rank_store store;
     struct state state;
     int result = spool < 0 ? 0 : spool_claim_for_sealing(spool);
     if (result)
         return result;
-    int fd = state_open(run, rank, O_RDWR, NULL);
-    result = fd < 0 ? fd : state_read(fd, &state);
-    if (!result && needs_seal(&state, death)) {
-        int error = write_seal(run, fd, spool, &state, death);
-        result = error ? error : 1;
-    }
+    result = slot_open(&store, &state, run, slot);
+    if (!result && needs_seal(&state, death))
+        result = write_seal(&store, spool, &state, death) ?: 1;
     if (result >= 0 && spool >= 0 && !is_still_needed(spool, &state.file))
         spool_remove(run, &state.file);
-    if (result >= 0 && spool >= 0 && state.file.identity.relay)
-        post_file_remove_if_unused(AT_FDCWD, post_file_path(&state.file.identity).text);
-    file_close(&fd);
+    slot_close(&store, &state.file.identity);
     return result;
 }
 
-int seal_rank(int run, int rank, const struct death *death)
+int seal_rank(int run, struct rank_slot slot, const struct death *death)
 {
+    struct rank_store store = rank_store_of(run, slot, O_RDONLY);
     struct state state;
-    int result = state_load(run, rank, &state);
+    int spool, result = state_read(&store, &state);
+    enum liveness liveness = result ? LIVENESS_UNKNOWN : spool_probe(&store, &state, &spool);
+    rank_store_close(&store);
     if (result)
         return result == -EAGAIN ? 0 : result;
 
-    int spool;
-    enum liveness liveness = spool_probe(run, &state, &spool);
     bool usable = spool >= 0 || spool == -ENOENT || state_is_settled(&state);
     bool due =
         (liveness == LIVENESS_ENDED || state.sealed) && (spool >= 0 || needs_seal(&state, death));
     if (due && usable)
-        result = seal_ended(run, rank, spool, death);
+        result = seal_ended(run, slot, spool, death);
     else if (due && spool != -EREMOTE)
         result = spool;
     if (liveness == LIVENESS_ENDED && state.file.identity.spool_home == SPOOL_ON_HOST)
@@ -165,17 +168,17 @@ static int finish_sweep(struct sweep *sweep, int listing_error)
     return sweep->error ? sweep->error : sweep->sealed;
 }
 
-static int visit_rank(int rank, void *context)
+static int visit_rank(struct rank_slot slot, void *context)
 {
     struct sweep *sweep = context;
-    count_result(sweep, seal_rank(sweep->dir, rank, NULL));
+    count_result(sweep, seal_rank(sweep->dir, slot, NULL));
     return 0;
 }
 
 static int seal_run(int run)
 {
     struct sweep sweep = {.dir = run};
-    return finish_sweep(&sweep, run_folder_each_rank(run, visit_rank, &sweep));
+    return finish_sweep(&sweep, run_folder_each_slot(run, visit_rank, &sweep));
 }
 
 static int visit_run(const char *name, void *context)
@@ -197,7 +200,7 @@ int seal_source(int source)
 
 /* A search among the names in one folder, for the one under which a run now lies. */
 struct run_search {
-    const struct header *spool;
+    const struct spool_head *spool;
     int dir;
     const char *rest; /* of the run's path, after that name */
     int names_left;
@@ -217,7 +220,7 @@ static int try_name(const char *name, void *context)
 static int find_run(const struct spool_head *head)
 {
     const char *path = head->run_path, *rest = path + strlen(path);
-    int run = open_run_of(&head->header, AT_FDCWD, path);
+    int run = open_run_of(head, AT_FDCWD, path);
     for (int level = 0; run == -ENOENT && level < 2; level++) {
         const char *slash = memrchr(path, '/', (size_t)(rest - path));
         if (!slash)
@@ -225,7 +228,7 @@ static int find_run(const struct spool_head *head)
         char parent[PATH_MAX];
         snprintf(parent, sizeof(parent), "%.*s", (int)(slash + 1 - path), path);
         struct run_search search = {
-            .spool = &head->header,
+            .spool = head,
             .dir = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
             .rest = rest,
             .names_left = NAMES_SEARCHED,
@@ -243,9 +246,9 @@ static int find_run(const struct spool_head *head)
 /* `spool` is this user's, its writer has ended, and it has not changed for `age`. */
 static void settle_orphan(struct sweep *sweep, const char *name, int spool, int64_t age)
 {
-    struct spool_head head = {0};
+    struct spool_head head;
     bool is_kept = spool_name_is(name, KEPT_SUFFIX);
-    if ((is_kept && age < KEEPING_TIME) || file_read(spool, &head, sizeof(head) - 1, 0) < 0)
+    if ((is_kept && age < KEEPING_TIME) || spool_read_head(spool, &head))
         return;
     int error = header_check(&head.header, FILE_SPOOL);
     if (error == -EAGAIN && age > MAKING_TIME)
@@ -256,7 +259,7 @@ static void settle_orphan(struct sweep *sweep, const char *name, int spool, int6
 
     int run = find_run(&head);
     if (run >= 0)
-        count_result(sweep, seal_rank(run, head.header.rank, NULL));
+        count_result(sweep, seal_rank(run, slot_of(&head), NULL));
     if (is_kept)
         unlinkat(sweep->dir, name, 0);
     else if ((run == -ENOENT && ran_here) || age > RETRY_TIME)
@@ -278,7 +281,7 @@ static int visit_spool(const char *name, void *context)
     struct stat status;
     bool is_spool = spool_name_is(name, SPOOL_SUFFIX) || spool_name_is(name, KEPT_SUFFIX);
     int fd = is_spool ? file_open(sweep->dir, name, O_RDONLY, &status) : -1;
-    if (fd >= 0 && status.st_uid == geteuid() && writer_lock_test(fd) == LIVENESS_ENDED)
+    if (fd >= 0 && status.st_uid == geteuid() && writer_lock_test(fd, 0) == LIVENESS_ENDED)
         settle_orphan(sweep, name, fd,
                       time_now(CLOCK_REALTIME) - time_from_timespec(status.st_mtim));
     file_close(&fd);

@@ -7,7 +7,7 @@
  * Seals one rank of the run in the folder `run`. `death` may be NULL. Returns 1 if it did, 0 if the
  * rank needs none or is alive or another host's, or a negative errno. It prints nothing.
  */
-int seal_rank(int run, int rank, const struct death *death);
+int seal_rank(int run, struct rank_slot slot, const struct death *death);
 
 /* Seals what this host can in every run of the folder `source`. Returns how many ranks. */
 int seal_source(int source);

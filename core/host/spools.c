@@ -93,7 +93,9 @@ struct spool_path post_file_path(const struct identity *identity)
 {
     struct spool_path path;
     snprintf(path.text, sizeof(path.text), "%s/" SPOOL_PREFIX "%016" PRIx64 POST_FILE_SUFFIX,
-             identity->spool_folder, identity->relay);
+             identity->lock_home == LOCKS_IN_DEFAULT_FOLDER ? DEFAULT_SPOOL_FOLDER
+                                                            : identity->spool_folder,
+             identity->relay);
     return path;
 }
 
@@ -107,17 +109,21 @@ void post_file_remove_if_unused(int dir, const char *name)
     file_close(&fd);
 }
 
-static const struct flock writer_lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
-
-int writer_lock_take(int fd)
+static struct flock writer_lock(uint64_t byte)
 {
-    struct flock lock = writer_lock;
+    return (struct flock){
+        .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = (off_t)byte, .l_len = 1};
+}
+
+int writer_lock_take(int fd, uint64_t byte)
+{
+    struct flock lock = writer_lock(byte);
     return TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLK, &lock)) ? -errno : 0;
 }
 
-enum liveness writer_lock_test(int fd)
+enum liveness writer_lock_test(int fd, uint64_t byte)
 {
-    struct flock lock = writer_lock;
+    struct flock lock = writer_lock(byte);
     if (fcntl(fd, F_OFD_GETLK, &lock))
         return LIVENESS_UNKNOWN;
     return lock.l_type == F_UNLCK ? LIVENESS_ENDED : LIVENESS_ALIVE;
@@ -130,18 +136,18 @@ int spool_claim_for_sealing(int spool)
 }
 
 /*
- * The state file names the spool's folder, so it may lead only to what its own owner made. Where a
+ * The state names the spool's folder, so it may lead only to what its own owner made. Where a
  * file server maps owners, the spool itself must name this rank and run instead.
  */
 static bool belongs_to(int spool, const struct stat *status, int run, const struct state *state)
 {
     if (status->st_uid == state->status.st_uid)
         return true;
-    struct spool_head head = {0};
+    struct spool_head head;
     struct stat named, actual;
-    return file_read(spool, &head, sizeof(head) - 1, 0) > 0 &&
-           head.header.rank == state->file.header.rank && !stat(head.run_path, &named) &&
-           !fstat(run, &actual) && named.st_dev == actual.st_dev && named.st_ino == actual.st_ino;
+    return !spool_read_head(spool, &head) && head.header.rank == state->file.header.rank &&
+           !stat(head.run_path, &named) && !fstat(run, &actual) && named.st_dev == actual.st_dev &&
+           named.st_ino == actual.st_ino;
 }
 
 static int open_wherever_it_is(int run, const struct state_file *file, struct stat *status)
@@ -181,15 +187,13 @@ static int open_trusted(int run, const struct state *state, const struct host *h
     return error ? error : fd;
 }
 
-/* The state file's lock serves other users too, and the host of a container. */
-static enum liveness probe_without_spool(int run, const struct state_file *file, bool same_host)
+/* The state's lock serves other users too, and the host of a container. */
+static enum liveness probe_without_spool(struct rank_store *store, const struct state_file *file,
+                                         bool same_host)
 {
     enum liveness liveness = LIVENESS_UNKNOWN;
-    if (file->identity.locked && host_filesystem(run) == FILESYSTEM_LOCAL) {
-        int fd = state_open(run, file->header.rank, O_RDONLY, NULL);
-        liveness = writer_lock_test(fd);
-        file_close(&fd);
-    }
+    if (file->identity.locked && host_filesystem(store->run) == FILESYSTEM_LOCAL)
+        liveness = writer_lock_test(rank_store_fd(store), rank_slot_offset(store->slot));
     if (liveness == LIVENESS_UNKNOWN && same_host && !proc_state(file->identity.pid))
         return LIVENESS_ENDED;
     return liveness;
@@ -199,29 +203,30 @@ static enum liveness probe_without_spool(int run, const struct state_file *file,
  * Whether the rank ran on this host before it was last started. Two hosts can have one name, so the
  * rank must also be known to have ended, or have been still ever since the boot.
  */
-static bool ran_before_reboot(int run, struct state state, const struct host *host, bool has_ended)
+static bool ran_before_reboot(struct rank_store *store, struct state state, const struct host *host,
+                              bool has_ended)
 {
     const struct identity *identity = &state.file.identity;
     if (identity->host_id == host->id || identity->boot == host->boot ||
         strcmp(identity->host, host->name))
         return false;
-    state_read_relayed(run, &state);
+    state_read_relayed(store, &state);
     return (has_ended && identity->boot) || state.file.heartbeat.time < host_boot_time();
 }
 
-enum liveness spool_probe(int run, const struct state *state, int *spool)
+enum liveness spool_probe(struct rank_store *store, const struct state *state, int *spool)
 {
     struct host host = host_describe();
     enum liveness liveness = LIVENESS_ENDED;
-    *spool = open_trusted(run, state, &host);
+    *spool = open_trusted(store->run, state, &host);
     if (state->file.heartbeat.phase == WRITER_OPEN)
-        liveness = *spool >= 0 ? writer_lock_test(*spool)
-                               : probe_without_spool(run, &state->file,
+        liveness = *spool >= 0 ? writer_lock_test(*spool, 0)
+                               : probe_without_spool(store, &state->file,
                                                      state->file.identity.host_id == host.id);
     if (*spool >= 0 && liveness != LIVENESS_ENDED) {
         file_close(spool);
     } else if ((*spool == -EREMOTE || *spool == -ENOENT) && liveness != LIVENESS_ALIVE &&
-               ran_before_reboot(run, *state, &host, liveness == LIVENESS_ENDED)) {
+               ran_before_reboot(store, *state, &host, liveness == LIVENESS_ENDED)) {
         liveness = LIVENESS_ENDED;
         if (state->file.identity.spool_home == SPOOL_ON_HOST)
             *spool = -ENOENT;

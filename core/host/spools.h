@@ -35,7 +35,7 @@ void spool_remove(int run, const struct state_file *file);
 /* Keeps the spool `name` of the folder `dir`. It is open as `spool`, and begins with `head`. */
 void spool_keep(int dir, const char *name, int spool, const struct spool_head *head);
 
-/* Where the ranks of one run and host leave their heartbeats to be relayed. */
+/* Where the ranks that share a host's file take their locks, and leave heartbeats to be relayed. */
 #define POST_FILE_SUFFIX ".board"
 struct spool_path post_file_path(const struct identity *identity);
 
@@ -43,10 +43,10 @@ struct spool_path post_file_path(const struct identity *identity);
 void post_file_remove_if_unused(int dir, const char *name);
 
 /*
- * Takes the lock that shows a writer to be alive, on its spool or its state file. It lasts until
- * the last descriptor or mapping made from `fd` is gone.
+ * Takes the lock that shows a writer to be alive, on the first `byte` of its spool or its state. It
+ * lasts until the last descriptor or mapping made from `fd` is gone.
  */
-int writer_lock_take(int fd);
+int writer_lock_take(int fd, uint64_t byte);
 
 enum liveness {
     LIVENESS_UNKNOWN, /* only its heartbeat can tell */
@@ -55,14 +55,14 @@ enum liveness {
 };
 
 /* What that lock says. */
-enum liveness writer_lock_test(int fd);
+enum liveness writer_lock_test(int fd, uint64_t byte);
 
 /*
  * Finds out what this host can about a writer whose state is not settled. If it has ended and left
  * a spool, opens that as `*spool`; else that is negative, and -ENOENT only if no host has one.
  * After LIVENESS_ENDED read `state` again, as the writer may have ended since.
  */
-enum liveness spool_probe(int run, const struct state *state, int *spool);
+enum liveness spool_probe(struct rank_store *store, const struct state *state, int *spool);
 
 /* Keeps other sealers out until `spool` is closed. */
 int spool_claim_for_sealing(int spool);

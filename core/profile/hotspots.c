@@ -6,6 +6,7 @@
 #include "base/sorted.h"
 #include "base/task.h"
 #include "base/text.h"
+#include "formats/native/pass.h"
 #include "profile/take.h"
 #include "stacks/sites.h"
 
@@ -236,29 +237,25 @@ static void add_stretch(struct hotspots *hotspots, const struct snapshot *totals
     buffer_free(&doing);
 }
 
-static int add_stretches(struct hotspots *hotspots, struct run *run, int rank,
-                         struct site_finder *finder)
+static void add_stretches(struct hotspots *hotspots, struct run *run, const struct rank_look *look,
+                          struct site_finder *finder)
 {
-    struct observation seen;
-    struct snapshot snapshot = {0}, totals = {0};
-    int error = native_observe(run, rank, &seen, &snapshot, &totals);
-    const struct snapshot_times *times = snapshot_row(&snapshot, SNAPSHOT_TIMES, 1);
-    uint32_t count = snapshot_count(&totals, SNAPSHOT_STRETCHES);
-    if (!error && times && count) {
-        struct site_origin origin = {run, seen.host, seen.owner, seen.group};
-        int64_t since_taken = bounded(profile_time_since_taken(&seen, times));
-        for (uint32_t i = 1; i <= count; i++) {
-            const struct snapshot_stretch *row = snapshot_row(&totals, SNAPSHOT_STRETCHES, i);
-            bool is_under_way = row->from_call && !row->to_call;
-            add_stretch(hotspots, &totals, row,
-                        bounded(row->time) + (is_under_way ? since_taken : 0), finder, &origin);
-        }
-        add_rank(hotspots, rank, bounded(times->elapsed) + since_taken);
-        ranks_add(&hotspots->unsampled, rank);
+    const struct observation *seen = &look->seen;
+    const struct snapshot_times *times = snapshot_row(&look->snapshot, SNAPSHOT_TIMES, 1);
+    uint32_t count = snapshot_count(&look->profile, SNAPSHOT_STRETCHES);
+    hotspots->failed |= look->error == -ENOMEM;
+    if (look->error || !times || !count)
+        return;
+    struct site_origin origin = {run, seen->host, seen->owner, seen->group};
+    int64_t since_taken = bounded(profile_time_since_taken(seen, times));
+    for (uint32_t i = 1; i <= count; i++) {
+        const struct snapshot_stretch *row = snapshot_row(&look->profile, SNAPSHOT_STRETCHES, i);
+        bool is_under_way = row->from_call && !row->to_call;
+        add_stretch(hotspots, &look->profile, row,
+                    bounded(row->time) + (is_under_way ? since_taken : 0), finder, &origin);
     }
-    snapshot_free(&snapshot);
-    snapshot_free(&totals);
-    return error == -ENOMEM ? error : 0;
+    add_rank(hotspots, look->rank, bounded(times->elapsed) + since_taken);
+    ranks_add(&hotspots->unsampled, look->rank);
 }
 
 static int compare_places(const void *left, const void *right)
@@ -293,16 +290,18 @@ static void add_ranks_to_set(struct ranks *set, const struct buffer *list)
 
 static int add_ranks_without_samples(struct hotspots *hotspots, struct run *run)
 {
-    struct buffer list = {0};
+    struct buffer list = {0}, unsampled = {0};
     struct ranks all = {0}, added = {0};
     struct site_finder finder = {0};
     int size = run_ranks(run, &list), error = MIN(size, 0);
     add_ranks_to_set(&added, &hotspots->ranks);
-    for (size_t i = 0; i < BUFFER_COUNT(&list, int) && !error; i++) {
-        int rank = BUFFER_ITEMS(&list, int)[i];
-        if (!ranks_contain(&added, rank))
-            error = add_stretches(hotspots, run, rank, &finder) ?: task_check();
-    }
+    for (size_t i = 0; i < BUFFER_COUNT(&list, int) && !error; i++)
+        if (!ranks_contain(&added, BUFFER_ITEMS(&list, int)[i]))
+            buffer_append(&unsampled, &BUFFER_ITEMS(&list, int)[i], sizeof(int));
+    struct rank_pass pass = rank_pass_begin(run, &unsampled, LOOK_AT_PROFILE);
+    for (const struct rank_look *look; (look = rank_pass_next(&pass));)
+        add_stretches(hotspots, run, look, &finder);
+    error = rank_pass_end(&pass) ?: buffer_error(&unsampled) ?: error;
     if (size > 0)
         ranks_add_range(&all, (struct rank_range){0, size - 1});
     add_ranks_to_set(&all, &list);
@@ -313,6 +312,7 @@ static int add_ranks_without_samples(struct hotspots *hotspots, struct run *run)
     ranks_free(&all);
     ranks_free(&added);
     buffer_free(&list);
+    buffer_free(&unsampled);
     return error;
 }
 

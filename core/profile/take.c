@@ -1,6 +1,6 @@
 #include "profile/take.h"
 
-#include "base/task.h"
+#include "formats/native/pass.h"
 #include "profile/from_events.h"
 #include "stacks/sites.h"
 
@@ -68,36 +68,31 @@ static void add_traffic(struct profile *profile, int rank, const struct snapshot
 }
 
 /* Returns -ENODATA, adding nothing, if it has no totals. One `finder` names each site once. */
-static int add_from_snapshot(struct profile *profile, struct run *run, int rank, unsigned parts,
-                             struct site_finder *finder)
+static int add_from_snapshot(struct profile *profile, struct run *run, const struct rank_look *look,
+                             unsigned parts, struct site_finder *finder)
 {
-    struct observation seen;
-    struct snapshot snapshot = {0};
-    struct snapshot totals = {0};
-    int error = native_observe(run, rank, &seen, &snapshot, &totals);
-    const struct snapshot_times *times = snapshot_row(&snapshot, SNAPSHOT_TIMES, 1);
+    const struct observation *seen = &look->seen;
+    const struct snapshot_times *times = snapshot_row(&look->snapshot, SNAPSHOT_TIMES, 1);
 
     /* A rank with spans of its own, and no runtime, has totals but does not time its waits. */
-    const struct snapshot_times whole_trace = {.elapsed = seen.heartbeat.uptime, .untimed = 1};
-    if (!times && snapshot_count(&totals, SNAPSHOT_TOTALS))
+    const struct snapshot_times whole_trace = {.elapsed = seen->heartbeat.uptime, .untimed = 1};
+    if (!times && snapshot_count(&look->profile, SNAPSHOT_TOTALS))
         times = &whole_trace;
-    if (!error && times) {
-        int64_t since_taken = profile_time_since_taken(&seen, times);
-        struct site_origin origin = {run, seen.host, seen.owner, seen.group};
-        if (parts & PROFILE_CALLS)
-            add_totals(profile, &totals, since_taken, finder, &origin);
-        if (parts & PROFILE_PAIRS)
-            add_traffic(profile, rank, &totals);
-        int64_t waiting = sum_times(times->waiting, times->waiting_now ? since_taken : 0);
-        profile_add_rank(profile, &(struct profile_rank){
-                                      .rank = rank,
-                                      .time = sum_times(times->elapsed, since_taken),
-                                      .waiting = times->untimed ? PROFILE_UNKNOWN : waiting,
-                                  });
-    }
-    snapshot_free(&snapshot);
-    snapshot_free(&totals);
-    return error ?: times ? 0 : -ENODATA;
+    if (look->error || !times)
+        return look->error ?: -ENODATA;
+    int64_t since_taken = profile_time_since_taken(seen, times);
+    struct site_origin origin = {run, seen->host, seen->owner, seen->group};
+    if (parts & PROFILE_CALLS)
+        add_totals(profile, &look->profile, since_taken, finder, &origin);
+    if (parts & PROFILE_PAIRS)
+        add_traffic(profile, look->rank, &look->profile);
+    int64_t waiting = sum_times(times->waiting, times->waiting_now ? since_taken : 0);
+    profile_add_rank(profile, &(struct profile_rank){
+                                  .rank = look->rank,
+                                  .time = sum_times(times->elapsed, since_taken),
+                                  .waiting = times->untimed ? PROFILE_UNKNOWN : waiting,
+                              });
+    return 0;
 }
 
 static int add_ranks(struct profile *profile, struct run *run, unsigned parts)
@@ -106,11 +101,12 @@ static int add_ranks(struct profile *profile, struct run *run, unsigned parts)
     struct ranks all = {0}, added = {0};
     struct site_finder finder = {0};
     int size = run_ranks(run, &list), error = MIN(size, 0);
-    for (size_t i = 0; i < BUFFER_COUNT(&list, int) && !error; i++) {
-        int rank = BUFFER_ITEMS(&list, int)[i];
+    struct rank_pass pass = rank_pass_begin(run, &list, LOOK_AT_PROFILE);
+    for (const struct rank_look *look; !error && (look = rank_pass_next(&pass));) {
+        int rank = look->rank;
         size = MAX(size, rank + 1);
         if (run->format == FORMAT_RANKFS)
-            error = add_from_snapshot(profile, run, rank, parts, &finder);
+            error = add_from_snapshot(profile, run, look, parts, &finder);
         else
             error = profile_add_from_events(profile, run, rank, parts);
         if (!error)
@@ -118,8 +114,9 @@ static int add_ranks(struct profile *profile, struct run *run, unsigned parts)
 
         /* A rank that cannot be read is left out, and `status` says why. */
         if (error != -ENOMEM)
-            error = task_check();
+            error = 0;
     }
+    error = rank_pass_end(&pass) ?: error;
     if (size > 0)
         ranks_add_range(&all, (struct rank_range){0, size - 1});
     ranks_add_difference(&profile->left_out, &all, &added);

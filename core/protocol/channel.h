@@ -67,7 +67,7 @@ struct notice {
     enum notice_kind kind;
     union {
         struct {
-            int rank;
+            struct rank_slot slot;
             pid_t late_process; /* for a provisional trace, the process that it is for; else 0 */
         } opened;
         struct overdue_limits limits; /* NOTICE_OVERDUE */

@@ -5,7 +5,7 @@
 #include "base/sorted.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "formats/native/native.h"
+#include "formats/native/pass.h"
 #include "stacks/text.h"
 
 /* Stacks count as new for so long, which is more than the time between two heartbeats. */
@@ -80,27 +80,25 @@ static int add_absence(struct stack_groups *groups, struct table *index, struct 
 }
 
 /* Both times are from the rank's own host. Only the three fields on age are set. */
-static struct stack_group measure_age(struct run *run, int rank, const struct snapshot *stacks)
+static struct stack_group measure_age(const struct observation *seen, const struct snapshot *stacks)
 {
-    struct observation seen;
-    native_observe(run, rank, &seen, NULL, NULL);
     int64_t taken = stacks_capture(stacks)->time;
-    int64_t age = taken > 0 && seen.heartbeat.time > taken ? seen.heartbeat.time - taken : 0;
-    int64_t unmoved =
-        seen.heartbeat.since_call > 0 ? seen.heartbeat.since_call : seen.heartbeat.since_progress;
+    int64_t age = taken > 0 && seen->heartbeat.time > taken ? seen->heartbeat.time - taken : 0;
+    int64_t unmoved = seen->heartbeat.since_call > 0 ? seen->heartbeat.since_call
+                                                     : seen->heartbeat.since_progress;
     return (struct stack_group){
         .age = age,
-        .ended = !rank_state_is_beating(seen.state),
+        .ended = !rank_state_is_beating(seen->state),
         .moved_on = age >= NEW_AGE && age > unmoved,
     };
 }
 
 /* The first rank of a group gives it its stacks. */
-static int add_to_group(struct stack_groups *groups, struct table *index, struct run *run, int rank,
-                        struct snapshot *stacks)
+static int add_to_group(struct stack_groups *groups, struct table *index, struct rank_look *look)
 {
+    struct snapshot *stacks = &look->stacks;
     struct likeness likeness = likeness_of(stacks);
-    struct stack_group own = measure_age(run, rank, stacks);
+    struct stack_group own = measure_age(&look->seen, stacks);
     struct index_entry *entry =
         TABLE_ADD(index, struct index_entry, (likeness.places + own.moved_on) ?: 1);
     if (!entry || !buffer_reserve(&groups->groups, sizeof(struct stack_group)))
@@ -114,7 +112,7 @@ static int add_to_group(struct stack_groups *groups, struct table *index, struct
     }
     struct stack_group *group =
         &BUFFER_ITEMS(&groups->groups, struct stack_group)[entry->number - 1];
-    ranks_add(&group->ranks, rank);
+    ranks_add(&group->ranks, look->rank);
     if (own.age > group->age) {
         group->age = own.age;
         group->ended = own.ended;
@@ -139,22 +137,18 @@ static const char *explain_error(int error)
     }
 }
 
-static int add_rank(struct stack_groups *groups, struct table *index, struct run *run, int rank)
+static int add_rank(struct stack_groups *groups, struct table *index, struct rank_look *look)
 {
-    struct rank_range alone = {rank, rank};
-    struct snapshot stacks = {0};
-    int error = rank_stacks_latest(run, rank, &stacks);
-    if (error == -ENOMEM || error == -EINTR)
-        return error;
-    if (error)
-        error = add_absence(groups, index, alone, explain_error(error));
-    else if (!stacks_thread(&stacks, 1))
-        error = add_absence(groups, index, alone,
-                            snapshot_text(&stacks, stacks_capture(&stacks)->missing));
-    else
-        error = add_to_group(groups, index, run, rank, &stacks);
-    snapshot_free(&stacks);
-    return error;
+    struct rank_range alone = {look->rank, look->rank};
+    const struct snapshot *stacks = &look->stacks;
+    if (look->error == -ENOMEM)
+        return look->error;
+    if (look->error)
+        return add_absence(groups, index, alone, explain_error(look->error));
+    if (!stacks_thread(stacks, 1))
+        return add_absence(groups, index, alone,
+                           snapshot_text(stacks, stacks_capture(stacks)->missing));
+    return add_to_group(groups, index, look);
 }
 
 /* Both kinds of item begin with their ranks, which were added in order. */
@@ -171,17 +165,19 @@ int stack_groups_take(struct stack_groups *groups, struct run *run)
     struct table index = {0};
     int size = run ? run_ranks(run, &list) : 0;
     int error = MIN(size, 0), next = 0;
-    for (size_t i = 0; i < BUFFER_COUNT(&list, int) && !error; i++) {
-        int rank = BUFFER_ITEMS(&list, int)[i];
+    struct rank_pass pass = rank_pass_begin(run, &list, LOOK_AT_STACKS);
+    for (struct rank_look *look; !error && (look = rank_pass_next(&pass));) {
+        int rank = look->rank;
         if (rank > next)
             error = add_absence(groups, &index, (struct rank_range){next, rank - 1}, no_files);
         if (!error && run->format != FORMAT_RANKFS)
             error = add_absence(groups, &index, (struct rank_range){rank, rank},
                                 "another tool wrote this run, and only rankfs-run takes stacks");
         else if (!error)
-            error = add_rank(groups, &index, run, rank);
+            error = add_rank(groups, &index, look);
         next = rank + 1;
     }
+    error = rank_pass_end(&pass) ?: error;
     if (!error && size > next)
         error = add_absence(groups, &index, (struct rank_range){next, size - 1}, no_files);
     sorted_sort(&groups->groups, sizeof(struct stack_group), compare_sizes);

@@ -10,22 +10,18 @@ int rank_stacks_visit(struct run *run, int rank, int (*visit)(struct snapshot *,
     return run && run->format == FORMAT_RANKFS ? native_stacks(run, rank, visit, context) : -ENOENT;
 }
 
-static int take_first(struct snapshot *stacks, void *taken)
-{
-    *(struct snapshot *)taken = *stacks;
-    *stacks = (struct snapshot){0};
-    return 1;
-}
-
 int rank_stacks_latest(struct run *run, int rank, struct snapshot *stacks)
 {
-    int result = rank_stacks_visit(run, rank, take_first, stacks);
-    return result > 0 ? 0 : result ?: -EBADMSG;
+    return run && run->format == FORMAT_RANKFS ? native_latest_stacks(run, rank, stacks) : -ENOENT;
 }
 
 static int take_crash(struct snapshot *stacks, void *taken)
 {
-    return stacks_capture(stacks)->cause == STACKS_CRASH ? take_first(stacks, taken) : 0;
+    if (stacks_capture(stacks)->cause != STACKS_CRASH)
+        return 0;
+    *(struct snapshot *)taken = *stacks;
+    *stacks = (struct snapshot){0};
+    return 1;
 }
 
 int rank_stacks_of_crash(struct run *run, int rank, struct snapshot *stacks)

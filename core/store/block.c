@@ -1,6 +1,5 @@
 #include "store/block.h"
 
-#include "base/file.h"
 #include "store/checksum.h"
 
 /* Payloads are never larger. A damaged size therefore costs little memory. */
@@ -45,9 +44,10 @@ static ssize_t read_with_tail(const struct block_reader *reader, char *data, siz
                               uint64_t offset)
 {
     if (!reader->tail || !reader->tail->size)
-        return file_read(reader->fd, data, size, offset);
+        return stored_file_read(reader->from, data, size, offset);
     if (offset < reader->tail_offset)
-        return file_read(reader->fd, data, MIN(size, reader->tail_offset - offset), offset);
+        return stored_file_read(reader->from, data, MIN(size, reader->tail_offset - offset),
+                                offset);
     size_t skip = MIN(offset - reader->tail_offset, reader->tail->size);
     size = MIN(size, reader->tail->size - skip);
     memcpy(data, reader->tail->data + skip, size);

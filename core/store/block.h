@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "store/header.h"
+#include "store/stored_file.h"
 
 #define BLOCK_MARK 0xb10c
 
@@ -47,7 +47,7 @@ void block_finish(struct buffer *out, size_t start, enum block_kind kind, const 
 
 /* Reads the blocks of a file in order. Set the first group of fields, and zero the rest. */
 struct block_reader {
-    int fd;
+    const struct stored_file *from;
     const struct header *file;
     uint64_t offset;           /* of the next block */
     const struct buffer *tail; /* optional: stands in for the file from `tail_offset` on */

@@ -1,54 +1,40 @@
 #include "store/crash.h"
 
-#include "base/file.h"
 #include "store/part.h"
-#include "store/run_folder.h"
-#include "store/state.h"
+#include "store/stored_file.h"
 
-#define FILE_SIZE_LIMIT (64 << 10)
+#define FILE_SIZE_LIMIT (8 << 10)
 
-static const struct part_place place = {.offset = sizeof(struct header)};
-
-int crash_write(int run, int rank, struct crash crash)
+int crash_write(struct rank_store *store, struct header header, struct crash crash)
 {
-    struct header header;
-    int fd = state_open(run, rank, O_RDONLY, NULL);
-    int error = fd < 0 ? fd : header_read(fd, FILE_STATE, &header);
-    file_close(&fd);
-    if (error)
-        return error;
+    char stored[PART_PREFIX + sizeof(crash)];
     header.kind = FILE_CRASH;
-    fd = run_file_open(run, RANK_FILE(FILE_CRASH, rank), O_WRONLY | O_CREAT, NULL);
-    error = fd < 0 ? fd : part_write(fd, place, &crash, sizeof(crash), header.trace);
-    if (!error)
-        error = header_commit(fd, header);
-    file_close(&fd);
-    return error;
+    part_store(stored, 0, &crash, sizeof(crash), header.trace);
+    return stored_file_replace(store, header, &(struct buffer){stored, .size = sizeof(stored)});
 }
 
-static int decode(const struct buffer *file, struct crash *crash)
+static int read_file(const struct stored_file *file, struct crash *crash)
 {
     struct header header;
-    part_copy(&header, sizeof(header), file->size ? file->data : "", file->size);
-    return header_check(&header, FILE_CRASH)
-               ?: part_decode(file->data, file->size, place, crash, sizeof(*crash), header.trace);
+    char stored[FILE_SIZE_LIMIT];
+    ssize_t count = stored_file_read_header(file, FILE_CRASH, &header)
+                        ?: stored_file_read(file, stored, sizeof(stored), sizeof(header));
+    return count < 0 ? (int)count
+                     : part_decode(stored, (size_t)count, (struct part_place){0}, crash,
+                                   sizeof(*crash), header.trace);
 }
 
-int crash_read(int run, int rank, struct crash *crash)
+int crash_read(struct rank_store *store, struct crash *crash)
 {
-    struct buffer file = {0};
+    struct stored_file file;
     *crash = (struct crash){0};
-    int fd = run_file_open(run, RANK_FILE(FILE_CRASH, rank), O_RDONLY, NULL);
-    int error = fd < 0 ? fd : file_read_rest(fd, 0, FILE_SIZE_LIMIT, &file);
-    if (!error)
-        error = decode(&file, crash);
+    int error = stored_file_open(&file, store, FILE_CRASH, 0, NULL) ?: read_file(&file, crash);
     crash->text[sizeof(crash->text) - 1] = '\0';
-    file_close(&fd);
-    buffer_free(&file);
+    stored_file_close(&file);
     return error;
 }
 
-void crash_remove(int run, int rank)
+void crash_remove(struct rank_store *store)
 {
-    run_file_remove(run, RANK_FILE(FILE_CRASH, rank));
+    stored_file_remove(store, FILE_CRASH, 0);
 }

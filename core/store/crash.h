@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "store/header.h"
+#include "store/rank_store.h"
 
 #define CRASH_TEXT_LIMIT 1024 /* bytes, with the NUL */
 
@@ -48,10 +48,10 @@ static inline bool crash_is_fatal(const struct crash *crash)
     return crash->cause && !(crash->flags & CRASH_MAY_RECOVER);
 }
 
-/* Stores it for a rank that has a state, in the place of any earlier one. */
-int crash_write(int run, int rank, struct crash crash);
+/* Stores it in the place of any earlier one. `header` is that of the rank's state. */
+int crash_write(struct rank_store *store, struct header header, struct crash crash);
 
 /* On any error `crash` is zeros. */
-int crash_read(int run, int rank, struct crash *crash);
+int crash_read(struct rank_store *store, struct crash *crash);
 
-void crash_remove(int run, int rank);
+void crash_remove(struct rank_store *store);

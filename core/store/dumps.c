@@ -1,17 +1,14 @@
 #include "store/dumps.h"
 
-#include "store/run_folder.h"
-
 /* Appends to `blocks`, as the start of a new file, the dumps in the newer half of the old one. */
-static void keep_newer_half(const struct dump_file *file, int run, const struct header *header,
-                            struct buffer *blocks)
+static void keep_newer_half(const struct dump_file *file, struct rank_store *store,
+                            const struct header *header, struct buffer *blocks)
 {
-    struct block_reader reader = {
-        .fd = run_file_open(run, RANK_FILE(FILE_DUMPS, header->rank), O_RDONLY, NULL),
-        .file = header,
-        .offset = sizeof(*header),
-    };
-    for (struct block block; reader.fd >= 0 && block_read(&reader, &block) > 0;) {
+    struct stored_file old;
+    if (stored_file_open(&old, store, FILE_DUMPS, 0, NULL))
+        return;
+    struct block_reader reader = {.from = &old, .file = header, .offset = sizeof(*header)};
+    for (struct block block; block_read(&reader, &block) > 0;) {
         if (block.offset + file->limit / 2 < file->size)
             continue;
         size_t start = block_start(blocks);
@@ -19,32 +16,17 @@ static void keep_newer_half(const struct dump_file *file, int run, const struct 
         block_finish(blocks, start, BLOCK_DUMP, header, sizeof(*header));
     }
     block_reader_free(&reader);
-    file_close(&reader.fd);
+    stored_file_close(&old);
 }
 
-/* Returns -ENOENT if someone has deleted or emptied the file. */
-static int extend(int run, int rank, const struct buffer *blocks, uint64_t offset, bool sync)
-{
-    struct stat status;
-    int fd =
-        buffer_error(blocks) ?: run_file_open(run, RANK_FILE(FILE_DUMPS, rank), O_WRONLY, &status);
-    int error = fd >= 0 && (uint64_t)status.st_size < offset ? -ENOENT : MIN(fd, 0);
-    if (!error)
-        error = file_write(fd, blocks->data, blocks->size, offset);
-    if (!error && sync)
-        error = file_sync(fd);
-    file_close(&fd);
-    return error;
-}
-
-int dumps_append(struct dump_file *file, int run, struct header header, bool sync,
+int dumps_append(struct dump_file *file, struct rank_store *store, struct header header,
                  const struct dump_header *dump, const struct buffer *snapshot)
 {
     struct buffer blocks = {0};
     uint64_t offset = MAX(file->size, sizeof(header));
     header.kind = FILE_DUMPS;
     if (file->size + snapshot->size > file->limit) {
-        keep_newer_half(file, run, &header, &blocks);
+        keep_newer_half(file, store, &header, &blocks);
         offset = sizeof(header);
     }
     size_t start = block_start(&blocks);
@@ -53,15 +35,15 @@ int dumps_append(struct dump_file *file, int run, struct header header, bool syn
     block_finish(&blocks, start, BLOCK_DUMP, &header, offset);
 
     bool anew = offset == sizeof(header);
-    int error = anew ? run_file_replace(run, header, &blocks, sync)
-                     : extend(run, header.rank, &blocks, offset, sync);
+    int error = anew ? stored_file_replace(store, header, &blocks)
+                     : stored_file_append(store, FILE_DUMPS, &blocks, offset);
     if (!error)
         file->size = offset + blocks.size;
     buffer_free(&blocks);
     if (error != -ENOENT || anew)
         return error;
     file->size = 0;
-    return dumps_append(file, run, header, sync, dump, snapshot);
+    return dumps_append(file, store, header, dump, snapshot);
 }
 
 /* A dump that cannot be decoded is passed over. */
@@ -85,24 +67,22 @@ static int visit_block(struct block *block, struct stored_dump dump, dump_visito
     return result;
 }
 
-int dumps_visit(int run, int rank, struct stored_dump dump, dump_visitor *visit, void *context)
+int dumps_visit(struct rank_store *store, struct stored_dump dump, dump_visitor *visit,
+                void *context)
 {
     struct header header;
     struct stat status;
-    struct block_reader reader = {
-        .fd = run_file_open(run, RANK_FILE(FILE_DUMPS, rank), O_RDONLY, &status),
-        .file = &header,
-        .offset = sizeof(header),
-    };
-    if (reader.fd < 0)
-        return reader.fd;
+    struct stored_file file;
+    int result = stored_file_open(&file, store, FILE_DUMPS, 0, &status);
+    if (result)
+        return result;
     dump.owner = status.st_uid;
     dump.group = status.st_gid;
-    int result = 0;
-    if (!header_read(reader.fd, FILE_DUMPS, &header))
+    struct block_reader reader = {.from = &file, .file = &header, .offset = sizeof(header)};
+    if (!stored_file_read_header(&file, FILE_DUMPS, &header))
         for (struct block block; !result && (result = block_read(&reader, &block)) > 0;)
             result = visit_block(&block, dump, visit, context);
     block_reader_free(&reader);
-    close(reader.fd);
+    stored_file_close(&file);
     return result;
 }

@@ -41,8 +41,8 @@ struct dump_file {
     uint64_t size;  /* 0 until the file exists */
 };
 
-/* `header` is that of the rank's state. With `sync`, other hosts have the dump when it returns. */
-int dumps_append(struct dump_file *file, int run, struct header header, bool sync,
+/* `header` is that of the rank's state. Other hosts have the dump when it returns. */
+int dumps_append(struct dump_file *file, struct rank_store *store, struct header header,
                  const struct dump_header *dump, const struct buffer *snapshot);
 
 struct stored_dump {
@@ -62,4 +62,5 @@ typedef int dump_visitor(const struct stored_dump *dump, void *context);
  * Visits the rank's dumps, oldest first, until `visit` returns other than 0. Each has the host and
  * the pid of `dump`. As with a log, what precedes any damage is shown.
  */
-int dumps_visit(int run, int rank, struct stored_dump dump, dump_visitor *visit, void *context);
+int dumps_visit(struct rank_store *store, struct stored_dump dump, dump_visitor *visit,
+                void *context);

@@ -11,14 +11,19 @@
 /* The line ending shows up a transfer in text mode. */
 static const char magic[8] = {'r', 'a', 'n', 'k', 'f', 's', '\r', '\n'};
 
-int header_commit(int fd, struct header header)
+struct header header_finished(struct header header)
 {
     header.version = FORMAT_VERSION;
     checksum_set((char *)&header + sizeof(magic), CHECKED_SIZE, 0);
-    int error = file_write(fd, &header, sizeof(header), 0);
-    if (!error)
-        error = file_sync(fd);
-    return error ? error : file_write(fd, magic, sizeof(magic), 0);
+    memcpy(header.magic, magic, sizeof(magic));
+    return header;
+}
+
+int header_commit_at(int fd, uint64_t offset, struct header header)
+{
+    header = header_finished(header);
+    memset(header.magic, 0, sizeof(magic));
+    return file_write(fd, &header, sizeof(header), offset) ?: file_sync(fd) ?: file_write(fd, magic, sizeof(magic), offset);
 }
 
 int header_check(const struct header *header, enum file_kind kind)
@@ -36,10 +41,10 @@ int header_check(const struct header *header, enum file_kind kind)
     return header->kind == kind ? 0 : -EBADMSG;
 }
 
-int header_read(int fd, enum file_kind kind, struct header *header)
+int header_read_at(int fd, uint64_t offset, enum file_kind kind, struct header *header)
 {
     *header = (struct header){0};
-    ssize_t count = file_read(fd, header, sizeof(*header), 0);
+    ssize_t count = file_read(fd, header, sizeof(*header), offset);
     return count < 0 ? (int)count : header_check(header, kind);
 }
 
@@ -49,11 +54,11 @@ bool header_is_recognized(const struct header *header)
            checksum_holds((const char *)header + sizeof(magic), CHECKED_SIZE, 0);
 }
 
-bool header_is_gone(int fd)
+bool header_is_gone(int fd, uint64_t offset)
 {
     struct stat status;
     char first = 0;
-    return (file_read(fd, &first, 1, 0) >= 0 && first != *magic) ||
+    return (file_read(fd, &first, 1, offset) >= 0 && first != *magic) ||
            (!fstat(fd, &status) && status.st_nlink == 0);
 }
 
@@ -64,6 +69,8 @@ void header_explain(char *note, size_t size, const char *name, int error, uint32
                  name, version, FORMAT_VERSION);
     else if (error == -EBADMSG)
         snprintf(note, size, "%s is damaged", name);
+    else if (error == -ENOTUNIQ)
+        snprintf(note, size, "several traces claim to be this rank");
     else if (error == -EAGAIN)
         snprintf(note, size, "%s has no header", name);
     else if (error == -EINVAL || error == -ELOOP)

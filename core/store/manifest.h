@@ -42,6 +42,8 @@ struct manifest {
 
     /* Where not every host counts them: how long that launcher and this attempt had run. */
     int64_t launcher_age, attempt_age;
+
+    uint64_t is_by_host; /* 1 from format 3, where a host's ranks share a file */
 };
 
 void manifest_keep_settings(struct manifest *manifest, struct settings kept);

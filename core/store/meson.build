@@ -5,8 +5,10 @@ store_sources = files(
   'dumps.c',
   'events.c',
   'header.c',
+  'host_file.c',
   'manifest.c',
   'part.c',
+  'rank_store.c',
   'run_folder.c',
   'samples.c',
   'settings.c',
@@ -14,5 +16,6 @@ store_sources = files(
   'spool.c',
   'stacks.c',
   'state.c',
+  'stored_file.c',
   'type.c',
 )

@@ -13,7 +13,7 @@
 
 /* Where a part lies in its file. */
 struct part_place {
-    uint32_t offset;
+    uint64_t offset;
     uint32_t unstated_size; /* in format version 1, which stores no size; else 0 */
 };
 

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <sys/xattr.h>
 
-#include "base/sorted.h"
 #include "store/checksum.h"
 
 #define MANIFEST_NAME "rankfs.run"
@@ -37,7 +36,9 @@ static const struct file_naming {
     [FILE_STACKS] = {"stacks", OF_RANK, true},
     [FILE_NAMES] = {"names", OF_HOST, false},
     [FILE_SAMPLES] = {"samples", OF_HOST, true},
+    [FILE_RANKS] = {"ranks", OF_HOST, false},
     [FILE_BEATS] = {"beats", OF_HOST, false},
+    [FILE_CLAIM] = {"claim", OF_RANK, true},
     [FILE_CONTROL] = {"control", OF_RUN, false},
     [FILE_LEASE] = {"rankfs.lease", OF_RUN, false},
     [FILE_ENDED] = {"rankfs.ended", OF_RUN, false},
@@ -48,6 +49,11 @@ static const struct file_naming {
 struct run_file run_file_of_names(const char *host)
 {
     return HOST_FILE(FILE_NAMES, checksum(host, strlen(host), 0));
+}
+
+struct run_file run_file_of_state(struct rank_slot slot)
+{
+    return slot.host ? HOST_FILE(FILE_RANKS, slot.host) : RANK_FILE(FILE_STATE, slot.rank);
 }
 
 struct run_file_name run_file_name(struct run_file file)
@@ -102,19 +108,14 @@ void run_file_remove(int run, struct run_file file)
     unlinkat(run, run_file_name(file).text, 0);
 }
 
-int run_file_replace(int run, struct header header, const struct buffer *blocks, bool sync)
+int run_file_replace(int run, struct header header, const struct buffer *blocks)
 {
-    struct run_file file = namings[header.kind].scope == OF_HOST
-                               ? HOST_FILE(header.kind, header.trace)
-                               : RANK_FILE(header.kind, header.rank);
-    struct run_file draft = file;
+    struct run_file file = HOST_FILE(header.kind, header.trace), draft = file;
     draft.is_draft = true;
     int fd = buffer_error(blocks) ?: run_file_open(run, draft, O_WRONLY | O_CREAT | O_TRUNC, NULL);
     int error = fd < 0 ? fd : file_write(fd, blocks->data, blocks->size, sizeof(header));
     if (!error)
         error = header_commit(fd, header);
-    if (!error && sync)
-        error = file_sync(fd);
     file_close(&fd);
     if (!error && renameat(run, run_file_name(draft).text, run, run_file_name(file).text))
         error = -errno;
@@ -199,46 +200,27 @@ bool run_folder_is_ours(int source, const char *name)
            !faccessat(source, manifest, F_OK, 0);
 }
 
-struct rank_visitor {
-    int (*visit)(int rank, void *context);
+struct slot_search {
+    int run;
+    slot_visitor *visit;
     void *context;
 };
 
-static int visit_state(const char *name, void *context)
+static int visit_slots_in(const char *name, void *context)
 {
-    const struct rank_visitor *visitor = context;
+    const struct slot_search *search = context;
     struct run_file file;
-    return run_file_parse(name, &file) && file.kind == FILE_STATE
-               ? visitor->visit(file.rank, visitor->context)
-               : 0;
+    if (!run_file_parse(name, &file))
+        return 0;
+    if (file.kind == FILE_RANKS && file.number)
+        return host_file_visit(search->run, file.number, search->visit, search->context);
+    return file.kind == FILE_STATE ? search->visit(SLOT_OF_OLD_RANK(file.rank), search->context)
+                                   : 0;
 }
 
-int run_folder_each_rank(int run, int (*visit)(int rank, void *context), void *context)
+int run_folder_each_slot(int run, slot_visitor *visit, void *context)
 {
-    return file_list(run, visit_state, &(struct rank_visitor){visit, context});
-}
-
-/* A log counts too, so that a rank that has lost its state file is an error and not a gap. */
-static int note_rank(const char *name, void *ranks)
-{
-    struct run_file file;
-    if (run_file_parse(name, &file) &&
-        (file.kind == FILE_STATE || (file.kind == FILE_LOG && file.number == 0)))
-        buffer_append(ranks, &file.rank, sizeof(file.rank));
-    return buffer_error(ranks);
-}
-
-int run_folder_list_ranks(int run, struct buffer *ranks)
-{
-    int error = file_list(run, note_rank, ranks);
-    int *items = BUFFER_ITEMS(ranks, int);
-    size_t count = BUFFER_COUNT(ranks, int), kept = 0;
-    sorted_sort(ranks, sizeof(int), sorted_by_int);
-    for (size_t i = 0; i < count; i++)
-        if (kept == 0 || items[i] != items[kept - 1])
-            items[kept++] = items[i];
-    ranks->size = kept * sizeof(int);
-    return error;
+    return file_list(run, visit_slots_in, &(struct slot_search){run, visit, context});
 }
 
 static int note_segment(const char *name, void *context)
@@ -256,13 +238,15 @@ uint32_t run_folder_last_segment(int run, int rank)
     return (uint32_t)last.number;
 }
 
-int run_folder_each_file_of(int rank, uint32_t last_segment,
+int run_folder_each_file_of(struct rank_slot slot, uint32_t last_segment,
                             int (*visit)(struct run_file file, void *context), void *context)
 {
-    int result = last_segment ? visit(LOG_FILE(rank, last_segment - 1), context) : 0;
-    for (enum file_kind kind = FILE_MANIFEST; !result && kind < FILE_KIND_COUNT; kind++)
-        if (namings[kind].scope == OF_RANK)
-            result = visit((struct run_file){kind, rank, last_segment, false}, context);
+    static const enum file_kind old_kinds[] = {FILE_SPOOL, FILE_DUMPS, FILE_CRASH, FILE_STACKS};
+    int result = visit(run_file_of_state(slot), context);
+    for (uint32_t back = 0; !result && slot.has_own_logs && back <= MIN(last_segment, 1); back++)
+        result = visit(LOG_FILE(slot.rank, last_segment - back), context);
+    for (size_t i = 0; !result && !slot.host && i < COUNT_OF(old_kinds); i++)
+        result = visit(RANK_FILE(old_kinds[i], slot.rank), context);
     return result;
 }
 

@@ -4,12 +4,9 @@
  *     rankfs.next          settings kept for the next run
  *     RUN/rankfs.run       the run's manifest, which marks the folder as a run
  *     RUN/control          settings for its ranks
- *     RUN/rank0.state      who the rank is, its heartbeat and its last snapshot
- *     RUN/rank0.N.log      its events: segment N, of which the last two are kept
- *     RUN/rank0.spool      only in format version 1: its rings while it lives
- *     RUN/rank0.dumps      its dumps, once it has any
- *     RUN/rank0.crash      why it failed, if it did
- *     RUN/rank0.stacks     its stacks, once any have been taken
+ *     RUN/host-ID.ranks    all that one host's ranks store but for the next, as host_file.h says
+ *     RUN/rank0.N.log      segment N of the events of a rank that began by recording them all
+ *     RUN/rank0.claim      for a moment, while the rank finds out whether the run has its place
  *     RUN/host-ID.beats    on a network filesystem, the latest heartbeats of one host's ranks
  *     RUN/host-ID.names    the names of the addresses that one host's ranks have met
  *     RUN/host-ID.samples  the samples and resources of one host's ranks
@@ -17,8 +14,9 @@
  *     RUN/rankfs.ended     made by the one that ends it, or reads it when a rank has failed
  *     RUN/rankfs.told      the verdicts that have been printed in the job's log
  *
- * Others ask state.h, dumps.h, stacks.h and crash.h for what a rank has stored, by the run and the
- * rank's number. `run` is always a descriptor of the run's folder, and `source` of its parent.
+ * Before format 3 a rank has rank0.state, .dumps, .stacks and .crash instead, and in format 1 a
+ * rank0.spool. rank_store.h reads all alike. `run` is always a descriptor of the run's folder, and
+ * `source` of its parent.
  */
 #pragma once
 
@@ -26,7 +24,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "store/header.h"
+#include "store/host_file.h"
 
 struct run_file {
     enum file_kind kind;
@@ -41,6 +39,7 @@ struct run_file {
 #define HOST_FILE(kind_, id) ((struct run_file){.kind = (kind_), .number = (id)})
 
 struct run_file run_file_of_names(const char *host);
+struct run_file run_file_of_state(struct rank_slot slot);
 
 struct run_file_name {
     char text[48];
@@ -56,11 +55,10 @@ int run_file_open(int run, struct run_file file, int flags, struct stat *status)
 void run_file_remove(int run, struct run_file file);
 
 /*
- * Puts a file of `header` and `blocks` in the place of the one that the header describes, so that
- * a reader finds either whole. With `sync`, other hosts can read all of it before it has its name.
- * A host's file has its number in `header.trace`.
+ * Puts a file of `header` and `blocks` in the place of the one of that kind whose host has the
+ * number `header.trace`, so that a reader finds either whole.
  */
-int run_file_replace(int run, struct header header, const struct buffer *blocks, bool sync);
+int run_file_replace(int run, struct header header, const struct buffer *blocks);
 
 /* Begins the name of what is made in a source only for a moment, and is no part of it. */
 #define RUN_DRAFT_PREFIX ".rankfs-"
@@ -95,18 +93,15 @@ bool run_folder_is_run(int folder);
 /* Whether `name` in `source` is a run, or another file of rankfs's. */
 bool run_folder_is_ours(int source, const char *name);
 
-/* Calls `visit` with each rank that has a state, in no order, until it returns other than 0. */
-int run_folder_each_rank(int run, int (*visit)(int rank, void *context), void *context);
+/* Calls `visit` with the slot of each trace, in no order, until it returns other than 0. */
+int run_folder_each_slot(int run, slot_visitor *visit, void *context);
 
-/* Fills an empty buffer with ints in rising order: the ranks that have a state or a first log. */
-int run_folder_list_ranks(int run, struct buffer *ranks);
-
-/* The highest number that any of the rank's logs has, for a rank whose state does not tell. */
+/* The highest number that any log of the rank's own has. */
 uint32_t run_folder_last_segment(int run, int rank);
 
 /* Calls `visit` with each file that may hold something of the rank, until it returns other than 0.
  */
-int run_folder_each_file_of(int rank, uint32_t last_segment,
+int run_folder_each_file_of(struct rank_slot slot, uint32_t last_segment,
                             int (*visit)(struct run_file file, void *context), void *context);
 
 /*

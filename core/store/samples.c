@@ -114,7 +114,8 @@ static void read_next_stacks(struct block_reader *reader, struct rank_samples *s
 
 static int visit_host(struct samples_reading *reading, int fd, const struct header *header)
 {
-    struct block_reader summaries = {.fd = fd, .file = header, .offset = sizeof(*header)};
+    struct block_reader summaries = {
+        .from = WHOLE_FILE(fd), .file = header, .offset = sizeof(*header)};
     struct block_reader stacks = summaries;
     struct block block;
     int result = 0;
@@ -199,7 +200,7 @@ int samples_store(int run, uint64_t id, const struct buffer *encoded)
     struct buffer blocks = {0};
     add_blocks(&blocks, &header, BLOCK_SUMMARY, encoded);
     add_blocks(&blocks, &header, BLOCK_SAMPLES, encoded);
-    int error = buffer_error(encoded) ?: run_file_replace(run, header, &blocks, false);
+    int error = buffer_error(encoded) ?: run_file_replace(run, header, &blocks);
     buffer_free(&blocks);
     return error;
 }

@@ -69,14 +69,22 @@ static int read_padded(int fd, void *data, size_t size, uint64_t offset)
     return 0;
 }
 
+int spool_read_head(int spool, struct spool_head *head)
+{
+    int error = read_padded(spool, head, sizeof(*head), 0);
+    head->run_path[sizeof(head->run_path) - 1] = '\0';
+    return error;
+}
+
 static struct part_place place_in_first_version(const char *spool, uint64_t sequence)
 {
     uint32_t rings;
-    size_t offset = sizeof(struct spool_head) + sequence % 2 * offsetof(struct checkpoint, lap);
+    size_t offset =
+        offsetof(struct spool_head, slot) + sequence % 2 * offsetof(struct checkpoint, lap);
     memcpy(&rings, spool + offset + offsetof(struct checkpoint, rings), sizeof(rings));
     size_t size =
         offsetof(struct checkpoint, cursors) + MIN(rings, RING_LIMIT) * sizeof(struct ring_cursor);
-    return (struct part_place){(uint32_t)offset, (uint32_t)size};
+    return (struct part_place){offset, (uint32_t)size};
 }
 
 static int find_checkpoint(struct recovery *recovery)
@@ -100,21 +108,20 @@ static int find_checkpoint(struct recovery *recovery)
 }
 
 /* Moves the cursors past the blocks that reached the log after the checkpoint. */
-static int follow_log(struct recovery *recovery, int log)
+static int follow_log(struct recovery *recovery, const struct stored_file *log)
 {
     const struct header *header = recovery->log_header;
     struct checkpoint *checkpoint = &recovery->checkpoint;
-    struct block_reader reader = {.fd = log, .file = header, .offset = checkpoint->written};
+    struct block_reader reader = {.from = log, .file = header, .offset = checkpoint->written};
     bool just_rotated =
         checkpoint->segment + 1 == header->segment && checkpoint->events == header->first_event;
     if (just_rotated)
         reader.offset = sizeof(*header);
 
-    struct stat status;
-    if (fstat(log, &status))
-        return -errno;
-    if ((checkpoint->segment != header->segment && !just_rotated) ||
-        (uint64_t)status.st_size < reader.offset)
+    int64_t size = stored_file_size(log);
+    if (size < 0)
+        return (int)size;
+    if ((checkpoint->segment != header->segment && !just_rotated) || (uint64_t)size < reader.offset)
         return -EBADMSG;
 
     struct block block;
@@ -206,7 +213,7 @@ static int recover_ring(struct recovery *recovery, uint32_t ring)
     return span.end < recovery->ring->head ? -EBADMSG : 0;
 }
 
-static int recover(struct recovery *recovery, int log)
+static int recover(struct recovery *recovery, const struct stored_file *log)
 {
     int error = read_padded(recovery->spool, &recovery->start, sizeof(recovery->start), 0);
     if (!error)
@@ -225,7 +232,8 @@ static int recover(struct recovery *recovery, int log)
     return error;
 }
 
-int spool_recover(int spool, int log, const struct header *log_header, struct leftovers *leftovers)
+int spool_recover(int spool, const struct stored_file *log, const struct header *log_header,
+                  struct leftovers *leftovers)
 {
     struct recovery *recovery = malloc(sizeof(*recovery));
     if (!recovery)

@@ -40,7 +40,11 @@ struct spool_head {
     uint64_t host_id;
     _Atomic uint64_t sequence; /* of the checkpoint in force; two places take them in turn */
     char run_path[PATH_MAX];
+    struct rank_slot slot; /* from format 3 */
 };
+
+/* Checks nothing. What the file lacks is zeros, and the path always ends. */
+int spool_read_head(int spool, struct spool_head *head);
 
 /* The stretch of a ring from its cursor to `end`. */
 struct ring_span checkpoint_span(const struct checkpoint *checkpoint, uint32_t ring,
@@ -62,4 +66,5 @@ struct leftovers {
 };
 
 /* Fills zeroed `leftovers` for the last segment, which is open as `log`. */
-int spool_recover(int spool, int log, const struct header *log_header, struct leftovers *leftovers);
+int spool_recover(int spool, const struct stored_file *log, const struct header *log_header,
+                  struct leftovers *leftovers);

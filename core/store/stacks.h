@@ -5,11 +5,11 @@
  * rankfs-run takes them and stores every frame with its name and line, which therefore outlast the
  * program's files.
  *
- * RUN/rankN.stacks has one BLOCK_STACKS for each capture, the newest first. It is replaced whole.
+ * The file has one BLOCK_STACKS for each capture, the newest first. It is replaced whole.
  */
 #pragma once
 
-#include "store/header.h"
+#include "store/rank_store.h"
 #include "store/snapshot.h"
 #include "store/stack_rows.h"
 
@@ -42,14 +42,17 @@ static inline const struct stack_frame *stacks_frame(const struct snapshot *stac
 
 const char *stack_state_name(uint32_t state); /* "running", "blocked", "stopped", "crashed" */
 
-/* Puts a capture first in the file of the rank whose state file has `header`. The oldest may go. */
-int stacks_store(int run, struct header header, const struct snapshot *stacks);
+/* Puts a capture first in the file of the rank whose state has `header`. The oldest may go. */
+int stacks_store(struct rank_store *store, struct header header, const struct snapshot *stacks);
 
-bool stacks_exist(int run, int rank);
+bool stacks_exist(struct rank_store *store);
+
+/* Fills zeroed `stacks` with the newest capture. */
+int stacks_read_latest(struct rank_store *store, struct snapshot *stacks);
 
 /*
  * Calls `visit` with each of the rank's captures, newest first, until it returns other than 0.
  * It may take the capture for itself, leaving zeros. What precedes any damage is visited.
  */
-int stacks_visit(int run, int rank, int (*visit)(struct snapshot *stacks, void *context),
+int stacks_visit(struct rank_store *store, int (*visit)(struct snapshot *stacks, void *context),
                  void *context);

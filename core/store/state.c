@@ -9,12 +9,10 @@
 #include "store/checksum.h"
 #include "store/part.h"
 #include "store/run_folder.h"
+#include "store/stored_file.h"
 
 /* A read that overlaps a write can see half of it, so one bad checksum is not yet damage. */
 #define READ_TRIES 8
-
-/* Set aside for snapshots, so that a job which hangs on a full disk can still be diagnosed. */
-#define RESERVE (32 << 10)
 
 #define SECTOR 512
 
@@ -22,24 +20,40 @@ struct places {
     struct part_place identity, heartbeat, seal;
 };
 
-static const struct places first_version = {{64, 448}, {512, 112}, {624, 56}};
-static const struct places later_versions = {{.offset = 64}, {.offset = 1024}, {.offset = 1536}};
+#define IDENTITY_AT 64
+#define HEARTBEAT_AT 704
+#define SEAL_AT 1024
 
-static_assert(PART_PREFIX + sizeof(struct identity) <= 1024 - 64, "the heartbeat follows");
-static_assert(PART_PREFIX + sizeof(struct heartbeat) <= SECTOR, "it is written at once");
-static_assert(PART_PREFIX + sizeof(struct seal) <= SECTOR, "it is written at once");
+static const struct places places_by_version[FORMAT_VERSION] = {
+    {{64, 448}, {512, 112}, {624, 56}},
+    {{.offset = 64}, {.offset = 1024}, {.offset = 1536}},
+    {{.offset = IDENTITY_AT}, {.offset = HEARTBEAT_AT}, {.offset = SEAL_AT}},
+};
+
+static_assert(IDENTITY_AT + PART_PREFIX + sizeof(struct identity) <= HEARTBEAT_AT, "it fits");
+static_assert(HEARTBEAT_AT + PART_PREFIX + sizeof(struct heartbeat) <= SEAL_AT, "it fits");
+static_assert(SEAL_AT + PART_PREFIX + sizeof(struct seal) <= SLOT_TABLES, "it fits");
+static_assert(HEARTBEAT_AT >= SECTOR && SEAL_AT == 2 * SECTOR, "each is written at once");
 
 /* A rank that an older release traced is sealed in that release's format. */
 static const struct places *places_of(const struct state_file *file)
 {
-    return file->header.version == 1 ? &first_version : &later_versions;
+    return &places_by_version[(file->header.version ?: FORMAT_VERSION) - 1];
+}
+
+static int write_part(struct rank_store *store, struct part_place place, void *part, size_t size,
+                      uint64_t seed)
+{
+    place.offset += rank_slot_offset(store->slot);
+    return rank_store_fd(store) < 0 ? store->fd : part_write(store->fd, place, part, size, seed);
 }
 
 #define DECODE_PART(stored, size, file, part)                                             \
     part_decode(stored, size, places_of(file)->part, &(file)->part, sizeof((file)->part), \
                 (file)->header.trace)
-#define WRITE_PART(fd, file, part) \
-    part_write(fd, places_of(file)->part, &(file)->part, sizeof((file)->part), (file)->header.trace)
+#define WRITE_PART(store, file, part)                                             \
+    write_part(store, places_of(file)->part, &(file)->part, sizeof((file)->part), \
+               (file)->header.trace)
 
 struct settings heartbeat_settings(const struct heartbeat *heartbeat)
 {
@@ -73,12 +87,11 @@ int64_t heartbeat_timeout(const struct heartbeat *heartbeat)
     return limit > 0 && (timeout <= 0 || limit < timeout) ? limit : timeout;
 }
 
-static int read_once(int fd, struct state *state)
+static int read_once(const struct rank_store *store, struct state *state)
 {
     struct state_file *file = &state->file;
-    char stored[STATE_SNAPSHOTS];
-    *file = (struct state_file){0};
-    ssize_t count = file_read(fd, stored, sizeof(stored), 0);
+    char stored[RANK_SLOT_SIZE];
+    ssize_t count = file_read(store->fd, stored, sizeof(stored), rank_slot_offset(store->slot));
     if (count < 0)
         return (int)count;
     size_t size = (size_t)count;
@@ -86,6 +99,8 @@ static int read_once(int fd, struct state *state)
     int error = header_check(&file->header, FILE_STATE);
     if (error)
         return error;
+    if (file->header.rank != store->slot.rank)
+        return -EBADMSG;
 
     error = DECODE_PART(stored, size, file, seal);
     state->sealed = !error;
@@ -97,46 +112,44 @@ static int read_once(int fd, struct state *state)
     return 0;
 }
 
-int state_read(int fd, struct state *state)
+int state_read(struct rank_store *store, struct state *state)
 {
-    if (fstat(fd, &state->status))
-        return -errno;
-    int error = read_once(fd, state);
+    *state = (struct state){.slot = store->slot};
+    if (rank_store_fd(store) < 0)
+        return store->fd;
+    state->status = store->status;
+    if (store->slot.state >= SLOT_DAMAGED)
+        return store->slot.state == SLOT_DAMAGED ? -EBADMSG : -ENOTUNIQ;
+    int error = read_once(store, state);
     for (int tries = 1; error == -EBADMSG && tries < READ_TRIES; tries++) {
         sched_yield();
-        error = read_once(fd, state);
+        error = read_once(store, state);
     }
     return error;
 }
 
-int state_open(int run, int rank, int flags, struct stat *status)
+int state_load(int run, struct rank_slot slot, struct state *state)
 {
-    return run_file_open(run, RANK_FILE(FILE_STATE, rank), flags, status);
-}
-
-int state_load(int run, int rank, struct state *state)
-{
-    int fd = state_open(run, rank, O_RDONLY, NULL);
-    int error = fd < 0 ? fd : state_read(fd, state);
-    file_close(&fd);
+    struct rank_store store = rank_store_of(run, slot, O_RDONLY);
+    int error = state_read(&store, state);
+    rank_store_close(&store);
     return error;
 }
 
-static int open_host_file(int run, const struct state_file *file)
-{
-    if (!file->identity.relay || file->heartbeat.phase != WRITER_OPEN)
-        return -ENOENT;
-    return run_file_open(run, HOST_FILE(FILE_BEATS, file->identity.relay), O_RDONLY, NULL);
-}
-
-static void read_relayed(int host_file, struct state *state)
+void state_read_relayed(struct rank_store *store, struct state *state)
 {
     struct state_file *file = &state->file;
+    if (!file->identity.relay || file->heartbeat.phase != WRITER_OPEN)
+        return;
+    if (store->beats == -1)
+        store->beats =
+            run_file_open(store->run, HOST_FILE(FILE_BEATS, file->identity.relay), O_RDONLY, NULL);
     struct heartbeat relayed;
     char stored[SECTOR];
-    int error = host_file < 0 || file->heartbeat.phase != WRITER_OPEN ? -ENOENT : -EBADMSG;
+    int error = store->beats < 0 ? -ENOENT : -EBADMSG;
     for (int tries = 0; error == -EBADMSG && tries < READ_TRIES; tries++) {
-        ssize_t count = file_read(host_file, stored, sizeof(stored), file->identity.relay_offset);
+        ssize_t count =
+            file_read(store->beats, stored, sizeof(stored), file->identity.relay_offset);
         error = part_decode(stored, (size_t)MAX(count, 0), (struct part_place){0}, &relayed,
                             sizeof(relayed), file->header.trace);
     }
@@ -144,25 +157,19 @@ static void read_relayed(int host_file, struct state *state)
         file->heartbeat = relayed;
 }
 
-void state_read_relayed(int run, struct state *state)
-{
-    int host_file = open_host_file(run, &state->file);
-    read_relayed(host_file, state);
-    file_close(&host_file);
-}
-
-static int read_snapshot(int fd, int host_file, struct state *state, struct buffer *snapshot)
+int state_read_snapshot(struct rank_store *store, struct state *state, struct buffer *snapshot)
 {
     const struct heartbeat *heartbeat = &state->file.heartbeat;
     int error = 0;
     for (int tries = 0; !error && tries < READ_TRIES; tries++) {
+        state_read_relayed(store, state);
         size_t size = heartbeat->snapshot_size;
         if (size == 0)
             return 0;
         if (size > SNAPSHOT_SIZE_LIMIT)
             return -EBADMSG;
         char *data = buffer_reserve(snapshot, size);
-        int holder = heartbeat->snapshot_relayed ? host_file : fd;
+        int holder = heartbeat->snapshot_relayed ? store->beats : store->fd;
         ssize_t count = data ? file_read(holder, data, size, heartbeat->snapshot_offset) : -ENOMEM;
         if (count < 0)
             return (int)count;
@@ -171,70 +178,67 @@ static int read_snapshot(int fd, int host_file, struct state *state, struct buff
             snapshot->size += (size_t)count;
             return 0;
         }
-        error = state_read(fd, state);
-        if (!error)
-            read_relayed(host_file, state);
+        error = state_read(store, state);
     }
     return error ? error : -EBADMSG;
 }
 
-int state_read_snapshot(int run, int fd, struct state *state, struct buffer *snapshot)
+int state_create(struct rank_store *store, struct state_file *file)
 {
-    int host_file = open_host_file(run, &state->file);
-    read_relayed(host_file, state);
-    int error = read_snapshot(fd, host_file, state, snapshot);
-    file_close(&host_file);
-    return error;
+    return WRITE_PART(store, file, identity) ?: state_write_heartbeat(store, file)
+               ?: header_commit_at(store->fd, rank_slot_offset(store->slot), file->header)
+               ?: rank_store_set_state(store, SLOT_ANNOUNCED);
 }
 
-int state_load_latest(int run, int rank, struct state *state, struct buffer *snapshot)
+int state_write_heartbeat(struct rank_store *store, struct state_file *file)
 {
-    int fd = state_open(run, rank, O_RDONLY, NULL);
-    int error = fd < 0 ? fd : state_read(fd, state);
-    if (!error && state_read_snapshot(run, fd, state, snapshot))
-        snapshot->size = 0;
-    file_close(&fd);
-    return error;
+    return WRITE_PART(store, file, heartbeat);
 }
 
-int state_create(int fd, struct state_file *file)
+int state_write_seal(struct rank_store *store, struct state_file *file)
 {
-    fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, RESERVE);
-    int error = WRITE_PART(fd, file, identity);
-    if (!error)
-        error = state_write_heartbeat(fd, file);
-    return error ? error : header_commit(fd, file->header);
+    return WRITE_PART(store, file, seal);
 }
 
-int state_write_heartbeat(int fd, struct state_file *file)
+int state_finish(struct rank_store *store)
 {
-    return WRITE_PART(fd, file, heartbeat);
+    host_file_trim(store->fd, &store->share);
+    return file_sync(store->fd);
 }
 
-int state_write_seal(int fd, struct state_file *file)
+static uint64_t room_offset(const struct snapshot_room *room)
 {
-    return WRITE_PART(fd, file, seal);
+    return (uint64_t)room->unit * HOST_FILE_UNIT;
 }
 
-int state_finish(int fd)
+/* Where the filesystem can, it gets back the disk space of the room that is left. */
+static int enlarge(struct rank_store *store, struct snapshot_room *room, size_t needed)
 {
-    /* Cutting a file at its own size gives back the reserve. It does no harm if that fails. */
-    struct stat status;
-    int unused __attribute__((unused)) = fstat(fd, &status) || ftruncate(fd, status.st_size);
-    return file_sync(fd);
+    struct snapshot_room larger = {
+        .size = (uint32_t)roundup(MAX(needed, 2 * room->size), HOST_FILE_UNIT)};
+    int error = host_file_take_room(store->fd, &store->share, larger.size, &larger.unit);
+    if (error)
+        return error;
+    if (room->size)
+        fallocate(store->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)room_offset(room),
+                  room->size);
+    *room = larger;
+    return 0;
 }
 
-int state_write_snapshot(int fd, struct state_file *file, const struct buffer *snapshot)
+int state_write_snapshot(struct rank_store *store, struct state_file *file,
+                         const struct buffer *snapshot)
 {
     struct heartbeat *heartbeat = &file->heartbeat;
+    struct snapshot_room *room = store->snapshots;
     if (snapshot->size > SNAPSHOT_SIZE_LIMIT)
         return -EFBIG;
-    uint64_t offset = STATE_SNAPSHOTS;
-    if (heartbeat->snapshot_size && offset + snapshot->size > heartbeat->snapshot_offset)
-        offset = heartbeat->snapshot_offset + heartbeat->snapshot_size;
-    int error = file_write(fd, snapshot->data, snapshot->size, offset);
+    room += heartbeat->snapshot_size && heartbeat->snapshot_offset == room_offset(room);
+    int error = snapshot->size > room->size ? enlarge(store, room, snapshot->size) : 0;
+    if (!error)
+        error = file_write(store->fd, snapshot->data, snapshot->size, room_offset(room));
     if (!error) {
-        heartbeat->snapshot_offset = offset;
+        heartbeat->snapshot_offset = room_offset(room);
         heartbeat->snapshot_size = (uint32_t)snapshot->size;
         heartbeat->snapshot_checksum = checksum(snapshot->data, snapshot->size, file->header.trace);
     }

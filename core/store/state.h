@@ -1,8 +1,8 @@
 /*
- * A rank's state file: who its writer is, its heartbeat, and its last snapshot.
+ * A rank's state: who its writer is, its heartbeat, and its last snapshot.
  *
- * It is rewritten in place, since parallel filesystems charge most for new files. The identity, the
- * heartbeat and the seal are parts, which grow as part.h says. The last two lie within a sector
+ * It begins the rank's slot, or before format 3 is a file, and is rewritten in place. The identity,
+ * the heartbeat and the seal are parts, which grow as part.h says. The last two lie within a sector
  * each. A new snapshot never overlaps the one that the heartbeat points to, so a writer may die at
  * any moment.
  */
@@ -11,16 +11,23 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
-#include "store/header.h"
+#include "store/rank_store.h"
 #include "store/settings.h"
 
-#define STATE_SNAPSHOTS 2048 /* the offset from which snapshots lie */
 #define SNAPSHOT_SIZE_LIMIT (64 << 20)
 
 enum spool_home {
     SPOOL_IN_SOURCE, /* only in format version 1 */
     SPOOL_ON_HOST,
     SPOOL_IN_MEMORY, /* no file could be made, so a kill loses the last few milliseconds */
+};
+
+/* The file on which the writers of a host's file take their locks. */
+enum lock_home {
+    LOCKS_ON_HOST_FILE,
+    LOCKS_BESIDE_SPOOL,      /* on the post file that `relay` names */
+    LOCKS_IN_DEFAULT_FOLDER, /* the same, where the spool itself found no room there */
+    LOCKS_ON_PROCESS,        /* on a file of its own in /proc, so no other rank shares its file */
 };
 
 /* Written once. */
@@ -33,13 +40,17 @@ struct identity {
     char spool_folder[352]; /* for SPOOL_ON_HOST */
 
     /* Version 1 ends here. */
-    uint32_t locked; /* 1 if SOURCE is local, and the writer holds a lock on its state file */
+    uint32_t locked; /* 1 if SOURCE is local, and the writer holds a lock on its state */
 
-    /* Unless `relay` is 0, its host's file may have a newer heartbeat, at `relay_offset`. */
+    /* Unless `relay` is 0, the beats of that number may have a newer one, at `relay_offset`. */
     uint32_t relay_offset;
     uint64_t relay;
 
     uint64_t boot; /* of its host */
+
+    /* Version 2 ends here. */
+    uint32_t lock_home; /* enum lock_home */
+    uint32_t unused;
 };
 
 enum writer_phase {
@@ -92,7 +103,7 @@ struct heartbeat {
     /* Version 1 ends here. */
     int64_t abort_after;
     uint32_t record;          /* enum record_mode */
-    uint8_t snapshot_relayed; /* 1 if the snapshot is in the host's file */
+    uint8_t snapshot_relayed; /* 1 if the snapshot is with the host's beats */
     uint8_t emptied;          /* 1 if someone has emptied the log, and its events are lost */
     uint8_t stage;            /* enum rank_stage */
     uint8_t orphaned;         /* 1 if its launcher had gone when it came to exit */
@@ -163,41 +174,39 @@ struct state_file {
     struct seal seal;
 };
 
-/* A state file as read. */
+/* A state as read. */
 struct state {
     struct state_file file;
     bool sealed;
-    struct stat status;
+    struct rank_slot slot;
+    struct stat status; /* of the file that it is in */
 };
 
-/* Both fail as header_check does. The second is for whoever holds the state open. */
-int state_load(int run, int rank, struct state *state);
-int state_read(int fd, struct state *state);
-
-/* The same with the latest heartbeat, and fills an empty `snapshot` if one goes with that. */
-int state_load_latest(int run, int rank, struct state *state, struct buffer *snapshot);
-
-/* For the rank's writer and its sealer, as file_open. With O_EXCL it takes the rank's place. */
-int state_open(int run, int rank, int flags, struct stat *status);
+/* Both fail as header_check does, or with -ENOTUNIQ for a slot that is contested. */
+int state_read(struct rank_store *store, struct state *state);
+int state_load(int run, struct rank_slot slot, struct state *state);
 
 /*
- * On a network filesystem, the latest heartbeat of a live rank is in its host's file in the folder
- * `run`. This takes it from there, if it is newer than the one in `state`.
+ * On a network filesystem, the latest heartbeat of a live rank is in its host's beats. This takes
+ * it from there, if it is newer than the one in `state`.
  */
-void state_read_relayed(int run, struct state *state);
+void state_read_relayed(struct rank_store *store, struct state *state);
 
 /* Does the same, and reads the snapshot that goes with `state`, renewing that if need be. */
-int state_read_snapshot(int run, int fd, struct state *state, struct buffer *snapshot);
+int state_read_snapshot(struct rank_store *store, struct state *state, struct buffer *snapshot);
 
-int state_create(int fd, struct state_file *file);
-int state_write_heartbeat(int fd, struct state_file *file);
-int state_write_seal(int fd, struct state_file *file);
+/* Writes all but the seal, and announces the slot. */
+int state_create(struct rank_store *store, struct state_file *file);
+
+int state_write_heartbeat(struct rank_store *store, struct state_file *file);
+int state_write_seal(struct rank_store *store, struct state_file *file);
 
 /* After the last heartbeat or a seal: syncs the file. */
-int state_finish(int fd);
+int state_finish(struct rank_store *store);
 
 /* Writes the snapshot and points the heartbeat at it. The caller writes the heartbeat next. */
-int state_write_snapshot(int fd, struct state_file *file, const struct buffer *snapshot);
+int state_write_snapshot(struct rank_store *store, struct state_file *file,
+                         const struct buffer *snapshot);
 
 /* Whether the log holds all that it ever will, so that the spool has nothing to add. */
 static inline bool state_is_settled(const struct state *state)

@@ -1,11 +1,12 @@
 #include "supervisor/capture.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "host/slots.h"
 #include "inspect/children.h"
 #include "store/run_folder.h"
-#include "store/state.h"
 #include "symbols/naming.h"
 
 struct opened_binary {
@@ -187,6 +188,13 @@ static void name_sites(struct naming *naming, const struct capture_request *requ
     snapshot_free(&profile);
 }
 
+/* Fills an empty `snapshot` if one goes with the latest heartbeat. */
+static void read_snapshot(struct rank_store *store, struct state state, struct buffer *snapshot)
+{
+    if (state_read_snapshot(store, &state, snapshot))
+        snapshot->size = 0;
+}
+
 int capture_stacks(const struct capture_request *request)
 {
     struct capture capture = {.request = request};
@@ -203,10 +211,12 @@ int capture_stacks(const struct capture_request *request)
     if (!refusal && request->cause != STACKS_STALL && request->cause != STACKS_CRASH)
         child_views_take(&capture.children, &capture.inspection, request->crashed_child, &crashed);
 
-    struct state state = {0};
+    struct rank_store store;
+    struct state state;
     struct buffer snapshot = {0};
-    int error = state_load_latest(request->run, request->rank, &state, &snapshot);
+    int error = slot_open(&store, &state, request->run, request->slot);
     if (!error) {
+        read_snapshot(&store, state, &snapshot);
         naming_open(&capture.naming, request->run, request->run, state.file.identity.host);
         put_process(&capture, &capture.inspection, 0, has_crashed);
         for (size_t i = 0; i < capture.children.count; i++)
@@ -216,9 +226,10 @@ int capture_stacks(const struct capture_request *request)
         row.missing = snapshot_add_text(&capture.stacks, capture.inspection.missing);
         snapshot_add(&capture.stacks, SNAPSHOT_CAPTURE, &row);
         /* One that comes too late must not take the place of the last that was in time. */
-        if (refusal != -ESRCH || has_crashed || !stacks_exist(request->run, request->rank))
-            error = stacks_store(request->run, state.file.header, &capture.stacks);
+        if (refusal != -ESRCH || has_crashed || !stacks_exist(&store))
+            error = stacks_store(&store, state.file.header, &capture.stacks);
     }
+    slot_close(&store, &state.file.identity);
     buffer_free(&snapshot);
     child_views_free(&capture.children);
     inspection_close(&capture.inspection);
@@ -228,10 +239,14 @@ int capture_stacks(const struct capture_request *request)
 
 int capture_site_names(const struct capture_request *request)
 {
-    struct state state = {0};
+    struct rank_store store = rank_store_of(request->run, request->slot, O_RDONLY);
+    struct state state;
     struct buffer snapshot = {0};
-    int error = state_load_latest(request->run, request->rank, &state, &snapshot);
-    if (!error && snapshot.size) {
+    int error = state_read(&store, &state);
+    if (!error)
+        read_snapshot(&store, state, &snapshot);
+    rank_store_close(&store);
+    if (snapshot.size) {
         struct naming naming;
         naming_open(&naming, request->run, request->run, state.file.identity.host);
         name_sites(&naming, request, &snapshot);

@@ -15,8 +15,8 @@
 
 struct capture_request {
     pid_t pid; /* 0 once the process is gone */
-    int run;   /* the run's folder, which has the rank's state file */
-    int rank;
+    int run;   /* the run's folder */
+    struct rank_slot slot;
     const struct binaries *binaries; /* optional */
 
     enum stacks_cause cause;

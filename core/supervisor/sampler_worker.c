@@ -102,13 +102,13 @@ static int sample_rank(void *context)
     struct manifest manifest = {0};
     struct sample_posts posts;
     catch_end();
-    if (state_load(rank->run, rank->number, &state))
+    if (state_load(rank->run, rank->slot, &state))
         return 1;
     manifest_read(rank->run, ".", &manifest);
     sample_posts_join(&posts, rank->run, rank->path, &state.file, manifest.size);
     struct sampling_target target = {
         .pid = rank->pid,
-        .rank = rank->number,
+        .rank = rank->slot.rank,
         .host = state.file.identity.host,
         .run = rank->run,
         .names_folder = posts.folder,
@@ -124,7 +124,7 @@ static int settle_posts(void *context)
 {
     const struct sampled_rank *rank = context;
     struct state state;
-    if (!state_load(rank->run, rank->number, &state))
+    if (!state_load(rank->run, rank->slot, &state))
         sample_posts_settle(rank->run, &state.file.identity);
     return 0;
 }

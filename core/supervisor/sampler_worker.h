@@ -6,11 +6,12 @@
  */
 #pragma once
 
+#include "store/host_file.h"
 #include "supervisor/worker.h"
 
 struct sampled_rank {
     pid_t pid;
-    int number;
+    struct rank_slot slot;
     int run; /* the run's folder */
     const char *path;
 };

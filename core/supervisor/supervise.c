@@ -140,11 +140,11 @@ static int64_t ending_work(struct job_ending *ending, struct child *child,
 static void note_own_trace(struct supervisor *supervisor, pid_t pid, const struct received *opened)
 {
     supervisor->heard = true;
-    ranks_add(&supervisor->known.numbers, opened->notice.opened.rank);
+    ranks_add(&supervisor->known.numbers, opened->notice.opened.slot.rank);
     known_ranks_rule_out(&supervisor->known, pid);
     for (struct supervised *rank = LIST_FIRST(&supervisor->ranks); rank;
          rank = LIST_NEXT(rank, link))
-        if (rank->is_provisional && rank->number == opened->notice.opened.rank &&
+        if (rank->slot.is_provisional && rank->slot.rank == opened->notice.opened.slot.rank &&
             !strcmp(rank->path, opened->text))
             late_starts_drop(&supervisor->late_starts, rank->pid);
 }
@@ -153,7 +153,7 @@ static void add_rank(struct supervisor *supervisor, struct connection *connectio
                      struct received *opened)
 {
     pid_t late_process = opened->notice.opened.late_process;
-    if (connection->rank || opened->passed < 0 || opened->notice.opened.rank < 0)
+    if (connection->rank || opened->passed < 0 || opened->notice.opened.slot.rank < 0)
         return;
     if (!late_process)
         note_own_trace(supervisor, connection->pid, opened);
@@ -196,7 +196,7 @@ static void take_crash(struct supervisor *supervisor, struct connection *connect
         rank->death.flags |= DEATH_FAILED_LATER;
     if (is_aftermath)
         ; /* it has only lost its peers, or does as it was told */
-    else if (rank && (rank->is_provisional || !is_exit))
+    else if (rank && (rank->slot.is_provisional || !is_exit))
         supervised_note_crash(rank, notice);
     else if (!rank)
         early_crash_take(&early, connection->pid, notice, &supervisor->known,
@@ -248,7 +248,7 @@ static void take_notice(struct supervisor *supervisor, struct connection *connec
         supervised_note_closed(rank, notice);
     else if (notice->kind == NOTICE_OVERDUE)
         watchdogs_note_overdue(&supervisor->watchdogs,
-                               (struct overdue_rank){rank->number, rank->run, rank->path},
+                               (struct overdue_rank){rank->slot.rank, rank->run, rank->path},
                                notice->limits);
     else if (notice->kind == NOTICE_ENDED)
         ending_begin(&supervisor->ending, notice->delay);
@@ -388,7 +388,7 @@ static int64_t work(struct supervisor *supervisor)
     watchdogs_reap(&supervisor->watchdogs);
     for (struct supervised *rank = LIST_FIRST(&supervisor->ranks), *later; rank; rank = later) {
         later = LIST_NEXT(rank, link);
-        if (rank->is_provisional && !rank->gone &&
+        if (rank->slot.is_provisional && !rank->gone &&
             late_starts_has_dropped(&supervisor->late_starts, rank->pid))
             supervised_withdraw(rank);
         int64_t due = supervised_work(rank, &supervisor->child, &supervisor->ranks);

@@ -7,8 +7,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/proc.h"
-#include "host/provisional.h"
 #include "host/seal.h"
+#include "host/slots.h"
 #include "store/run_folder.h"
 #include "store/state.h"
 #include "supervisor/sampler_worker.h"
@@ -44,7 +44,7 @@ static struct capture_request request_for(const struct supervised *rank)
     return (struct capture_request){
         .pid = rank->gone ? 0 : rank->pid,
         .run = rank->run,
-        .rank = rank->number,
+        .slot = rank->slot,
         .binaries = rank->binaries,
     };
 }
@@ -76,8 +76,7 @@ struct supervised *supervised_create(pid_t pid, struct received *opened, struct 
     }
     *rank = (struct supervised){
         .pid = pid,
-        .is_provisional = opened->notice.opened.late_process,
-        .number = opened->notice.opened.rank,
+        .slot = opened->notice.opened.slot,
         .run = opened->passed,
         .path = path,
         .binaries = binaries,
@@ -103,7 +102,7 @@ static int seal_as_backup(void *context)
         poll(NULL, 0, (int)(pause / MILLISECOND));
     }
     worker_limit_time(BACKUP_SECONDS);
-    return seal_rank(rank->run, rank->number, NULL) < 0;
+    return seal_rank(rank->run, rank->slot, NULL) < 0;
 }
 
 void supervised_start_backup(struct supervised *rank)
@@ -115,7 +114,7 @@ void supervised_start_backup(struct supervised *rank)
 void supervised_start_sampler(struct supervised *rank)
 {
     sampler_worker_start(&rank->sampler,
-                         &(struct sampled_rank){rank->pid, rank->number, rank->run, rank->path});
+                         &(struct sampled_rank){rank->pid, rank->slot, rank->run, rank->path});
 }
 
 static void reap_sampler(struct supervised *rank)
@@ -124,7 +123,7 @@ static void reap_sampler(struct supervised *rank)
     if (worker_reap(&rank->sampler) && was_at_work && !rank->sampler.pid && !rank->lost_sampler) {
         rank->lost_sampler = true;
         sampler_worker_clear_up(&rank->sampler,
-                                &(struct sampled_rank){.number = rank->number, .run = rank->run});
+                                &(struct sampled_rank){.slot = rank->slot, .run = rank->run});
     }
 }
 
@@ -261,7 +260,7 @@ static enum rank_end end_to_tell(const struct supervised *rank)
     if (!has_ended_well(rank) || rank->exits_early)
         return RANK_END_DEATH;
     bool was_long = rank->disconnected_at - rank->opened_at > JOB_LOG_LONG_RUN;
-    return rank->number == 0 && was_long ? RANK_END_LONG_RUN : RANK_END_NONE;
+    return rank->slot.rank == 0 && was_long ? RANK_END_LONG_RUN : RANK_END_NONE;
 }
 
 static int tell_end(void *context)
@@ -274,12 +273,12 @@ static int tell_end(void *context)
 static int seal(void *context)
 {
     struct supervised *rank = context;
-    rank_crash_settle(&rank->crash, rank->run, rank->number, has_ended_well(rank));
-    int result = rank->needs_seal ? seal_rank(rank->run, rank->number, &rank->death) : 0;
+    rank_crash_settle(&rank->crash, rank->run, rank->slot, has_ended_well(rank));
+    int result = rank->needs_seal ? seal_rank(rank->run, rank->slot, &rank->death) : 0;
     /* The library has warned of a failure that it met, and a deleted trace needs no word. */
     if (result < 0 && rank->death.signal && result != -ENOENT)
         log_warning("rankfs-run: cannot seal rank %d in %s: %s; try rankfs --seal on this host",
-                    rank->number, rank->path, strerror(-result));
+                    rank->slot.rank, rank->path, strerror(-result));
     return result < 0;
 }
 
@@ -331,9 +330,9 @@ static void note_gone(struct supervised *rank, const struct child *child,
     worker_start(&rank->sealer, seal, rank, 0);
 }
 
-static int is_any_rank(int rank, void *unused)
+static int is_any_rank(struct rank_slot slot, void *unused)
 {
-    (void)rank, (void)unused;
+    (void)slot, (void)unused;
     return 1;
 }
 
@@ -341,8 +340,8 @@ static int is_any_rank(int rank, void *unused)
 static int remove_provisional(void *context)
 {
     const struct supervised *rank = context;
-    if (provisional_remove(rank->run, rank->number, rank->pid, true) &&
-        !run_folder_each_rank(rank->run, is_any_rank, NULL))
+    if (slot_take_back(rank->run, rank->slot) &&
+        !run_folder_each_slot(rank->run, is_any_rank, NULL))
         run_folder_remove(AT_FDCWD, rank->path, rank->run);
     return 0;
 }
@@ -399,12 +398,12 @@ static int act_for_stopped_rank(void *context)
 {
     const struct supervised *rank = context;
     struct state state;
-    if (state_load(rank->run, rank->number, &state))
+    if (state_load(rank->run, rank->slot, &state))
         return 0;
     struct heartbeat *heartbeat = &state.file.heartbeat;
     struct settings settings = heartbeat_settings(heartbeat);
     bool dump = false;
-    settings_read(&settings, rank->run, FILE_CONTROL, &heartbeat->control_offset, rank->number,
+    settings_read(&settings, rank->run, FILE_CONTROL, &heartbeat->control_offset, rank->slot.rank,
                   &dump);
     if (settings.ended > 0)
         return STOPPED_JOB_ENDED;

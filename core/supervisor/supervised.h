@@ -16,13 +16,13 @@
 struct supervised {
     LIST_ENTRY(supervised) link;
     pid_t pid;
-    int number;
+    struct rank_slot slot;
     int run; /* the run's folder */
     char *path;
     struct binaries *binaries; /* shared by all ranks */
 
     /* A provisional trace is withdrawn once the rank has its own, or the process proves none. */
-    bool is_provisional, is_withdrawn;
+    bool is_withdrawn;
 
     struct worker reader;          /* takes its stacks, names its sites, or stores its crash */
     struct capture_request wanted; /* if `cause` is set, these stacks are yet to be taken */

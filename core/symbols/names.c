@@ -151,7 +151,7 @@ void names_read(struct names *names, int fd)
     if (!names->file_offset && header_read(fd, FILE_NAMES, &header))
         return;
     struct block_reader reader = {
-        .fd = fd,
+        .from = WHOLE_FILE(fd),
         .file = &file_header,
         .offset = names->file_offset ?: sizeof(header),
     };

@@ -2,6 +2,7 @@
 
 #include "base/ranks.h"
 #include "base/text.h"
+#include "formats/native/pass.h"
 #include "views/columns.h"
 #include "json/write.h"
 
@@ -32,26 +33,24 @@ static uint64_t stream_id(struct run *run, int rank)
     return id;
 }
 
-static void add_rank(struct status_table *status, int rank)
+static void add_rank(struct status_table *status, int rank, const struct rank_status *seen)
 {
-    struct rank_status seen;
-    run_status(status->run, rank, &seen);
     struct status_row row = {
         .rank = rank,
-        .state = seen.state,
-        .events = seen.events,
-        .dropped = seen.dropped,
-        .skipped = seen.skipped,
-        .repaired = seen.repaired,
-        .expired = seen.expired,
+        .state = seen->state,
+        .events = seen->events,
+        .dropped = seen->dropped,
+        .skipped = seen->skipped,
+        .repaired = seen->repaired,
+        .expired = seen->expired,
         .stream = stream_id(status->run, rank),
-        .pid = seen.pid,
+        .pid = seen->pid,
     };
     size_t count = BUFFER_COUNT(&status->rows, struct status_row);
     const struct status_row *last =
         count ? &BUFFER_ITEMS(&status->rows, struct status_row)[count - 1] : &row;
-    row.host = keep_text(status, seen.host, last->host);
-    row.note = keep_text(status, seen.note, last->note);
+    row.host = keep_text(status, seen->host, last->host);
+    row.note = keep_text(status, seen->note, last->note);
     buffer_append(&status->rows, &row, sizeof(row));
     status->live |= rank_state_is_live(row.state);
     status->finished &= row.state == RANK_COMPLETE || row.state == RANK_DEAD;
@@ -61,8 +60,11 @@ static void add_rank(struct status_table *status, int rank)
 static void add_missing(struct status_table *status, int first, int end, int *room)
 {
     int count = MAX(MIN(end, status->size) - first, 0), listed = MIN(count, *room);
-    for (int rank = first; rank < first + listed; rank++)
-        add_rank(status, rank);
+    for (int rank = first; rank < first + listed; rank++) {
+        struct rank_status seen;
+        run_status(status->run, rank, &seen);
+        add_rank(status, rank, &seen);
+    }
     *room -= listed;
     status->unlisted += count - listed;
 }
@@ -73,15 +75,17 @@ static int add_ranks(struct status_table *status)
     int size = run_ranks(status->run, &ranks), next = 0, room = MISSING_ROW_LIMIT;
     status->size = MAX(size, 0);
     status->finished = ranks.size > 0;
-    for (size_t i = 0; size >= 0 && i < BUFFER_COUNT(&ranks, int); i++) {
-        int rank = BUFFER_ITEMS(&ranks, int)[i];
-        add_missing(status, next, rank, &room);
-        add_rank(status, rank);
-        next = rank + 1;
+    struct rank_pass pass = rank_pass_begin(status->run, &ranks, LOOK_AT_STATUS);
+    for (const struct rank_look *look; size >= 0 && (look = rank_pass_next(&pass));) {
+        add_missing(status, next, look->rank, &room);
+        add_rank(status, look->rank, &look->status);
+        next = look->rank + 1;
     }
-    add_missing(status, next, size, &room);
+    int error = rank_pass_end(&pass) ?: MIN(size, 0);
+    if (!error)
+        add_missing(status, next, size, &room);
     buffer_free(&ranks);
-    return MIN(size, 0);
+    return error;
 }
 
 int status_table_take(struct status_table *status, struct source *source, struct run *run)

@@ -4,11 +4,13 @@
  *     events=N   each rank has recorded N events, or 10; with 0 the ranks have no logs
  *     hang       the job hung and was killed
  *     profile    the ranks have totals; unless the job hung, its middle rank was a straggler
- *     samples    they have samples that agree with those, on hosts of 64 ranks
+ *     samples    they have samples that agree with those
  *     stacks     the ranks have stacks, in 10 groups
+ *     recent     their logs are in their hosts' files
+ *     format=2   each rank has the files of format 2
  *
  * Rank 0 records its events with librankfs. The others get copies of its files, with snapshots of
- * their own, since starting 100,000 processes would take minutes.
+ * their own, since starting 100,000 processes would take minutes. A host has 64 ranks.
  */
 #include <err.h>
 #include <rankfs.h>
@@ -17,6 +19,10 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "simulated_rank.h"
+#include "store/block.h"
+#include "store/checksum.h"
+#include "store/manifest.h"
+#include "store/part.h"
 #include "store/run_folder.h"
 #include "store/stacks.h"
 #include "store/state.h"
@@ -28,9 +34,10 @@
 struct job {
     int size;
     uint64_t events;
-    bool hang, profile, samples, stacks;
+    bool hang, profile, samples, stacks, recent, is_old;
 
-    struct state first; /* rank 0's state file and log, as librankfs left them */
+    int run;
+    struct state first; /* rank 0's state and log, as librankfs left them */
     struct buffer log;
 };
 
@@ -47,11 +54,10 @@ static void check(int result, const char *what)
         errx(1, "%s: %s", what, strerror(-result));
 }
 
-static int open_rank_file(int rank, enum file_kind kind, int flags)
+static int take_slot(struct rank_slot slot, void *taken)
 {
-    int fd = run_file_open(AT_FDCWD, RANK_FILE(kind, rank), flags, NULL);
-    check(fd, run_file_name(RANK_FILE(kind, rank)).text);
-    return fd;
+    *(struct rank_slot *)taken = slot;
+    return 1;
 }
 
 /* Leaves the run's folder as the working folder. */
@@ -66,65 +72,167 @@ static void record_first_rank(struct job *job, const char *source)
     if (chdir(source) || chdir(RUN_NAME))
         err(1, "%s", source);
 
-    int state = open_rank_file(0, FILE_STATE, O_RDONLY),
-        log = open_rank_file(0, FILE_LOG, O_RDONLY);
-    check(state_read(state, &job->first), "rank 0's state");
+    struct rank_slot slot = {0};
+    job->run = open(".", O_RDONLY | O_DIRECTORY);
+    run_folder_each_slot(job->run, take_slot, &slot);
+    check(state_load(job->run, slot, &job->first), "rank 0's state");
+    int log = run_file_open(AT_FDCWD, LOG_FILE(0, 0), O_RDONLY, NULL);
     check(file_read_rest(log, sizeof(struct header), LOG_LIMIT, &job->log), "rank 0's log");
-    close(state);
     close(log);
+    run_file_remove(AT_FDCWD, run_file_of_state(slot));
+    run_file_remove(AT_FDCWD, LOG_FILE(0, 0));
 }
 
-static void write_log(const struct job *job, struct header header)
-{
-    int fd = open_rank_file(header.rank, FILE_LOG, O_WRONLY | O_CREAT | O_TRUNC);
-    header.kind = FILE_LOG;
-    check(file_write(fd, job->log.data, job->log.size, sizeof(header)), "a log");
-    check(header_commit(fd, header), "a log");
-    close(fd);
-}
+/* What one rank stores. */
+struct made_rank {
+    struct state_file file;
+    struct buffer snapshot;
+    struct snapshot stacks;
+};
 
-static void write_state(const struct job *job, struct state_file file, struct simulated_rank self)
+static struct made_rank make_rank(const struct job *job, int rank)
 {
+    struct simulated_rank self = {rank, job->size};
+    struct made_rank made = {.file = job->first.file};
     struct snapshot snapshot = {0};
-    struct buffer encoded = {0};
     if (job->hang)
         simulate_hang(&snapshot, self);
     else if (job->profile)
         simulate_end(&snapshot, self);
     if (job->profile)
         simulate_profile(&snapshot, self, LENGTH);
-    check(snapshot_encode(&snapshot, &encoded), "a snapshot");
-
-    int fd = open_rank_file(self.rank, FILE_STATE, O_WRONLY | O_CREAT | O_TRUNC);
-    file.heartbeat.snapshot_size = 0;
-    if (job->hang || job->profile)
-        check(state_write_snapshot(fd, &file, &encoded), "a state file");
-    if (job->hang) {
-        file.heartbeat.phase = WRITER_OPEN;
-        file.heartbeat.waited = SECOND / 4;
-        file.seal = (struct seal){.written = file.heartbeat.written};
-        check(state_write_seal(fd, &file), "a state file");
-    }
-    check(state_create(fd, &file) ?: state_finish(fd), "a state file");
-    close(fd);
+    check(snapshot_encode(&snapshot, &made.snapshot), "a snapshot");
     snapshot_free(&snapshot);
-    buffer_free(&encoded);
+    if (job->stacks)
+        simulate_stacks(&made.stacks, self);
+
+    made.file.header.rank = rank;
+    made.file.heartbeat.snapshot_size = 0;
+    if (job->hang) {
+        made.file.heartbeat.phase = WRITER_OPEN;
+        made.file.heartbeat.waited = SECOND / 4;
+        made.file.seal = (struct seal){.written = made.file.heartbeat.written};
+    }
+    return made;
 }
 
-static void write_rank(const struct job *job, int rank)
+static void free_rank(struct made_rank *made)
 {
-    struct simulated_rank self = {rank, job->size};
-    struct state_file file = job->first.file;
-    file.header.rank = rank;
-    write_state(job, file, self);
+    buffer_free(&made->snapshot);
+    snapshot_free(&made->stacks);
+}
+
+static void write_state(const struct job *job, struct rank_store *store, struct made_rank *made)
+{
+    if (made->snapshot.size)
+        check(state_write_snapshot(store, &made->file, &made->snapshot), "a snapshot");
+    if (job->hang)
+        check(state_write_seal(store, &made->file), "a seal");
+    check(state_create(store, &made->file), "a state");
+}
+
+static void write_rest(const struct job *job, struct rank_store *store, struct made_rank *made)
+{
+    struct stored_file log = CLOSED_FILE;
+    struct header header = made->file.header;
+    header.kind = FILE_LOG;
     if (job->events)
-        write_log(job, file.header);
-    if (job->stacks) {
-        struct snapshot stacks = {0};
-        simulate_stacks(&stacks, self);
-        check(stacks_store(AT_FDCWD, file.header, &stacks), "stacks");
-        snapshot_free(&stacks);
+        check(stored_file_create(&log, store, header, &job->log), "a log");
+    stored_file_close(&log);
+    if (job->stacks)
+        check(stacks_store(store, made->file.header, &made->stacks), "stacks");
+}
+
+/* In the order of a real job: all ranks start, then all publish, and then all hang. */
+static void write_host(const struct job *job, int first)
+{
+    struct rank_store stores[SIMULATED_HOST_SIZE];
+    struct made_rank made[SIMULATED_HOST_SIZE];
+    int count = MIN(SIMULATED_HOST_SIZE, job->size - first);
+    uint64_t host = checksum(&first, sizeof(first), 0) | 1;
+    struct rank_store shared =
+        rank_store_of(job->run, (struct rank_slot){.host = host}, O_RDWR | O_CREAT);
+    check(rank_store_fd(&shared), "a host's file");
+    for (int i = 0; i < count; i++) {
+        made[i] = make_rank(job, first + i);
+        stores[i] = shared;
+        stores[i].slot.rank = first + i;
+        stores[i].slot.has_own_logs = !job->recent;
+        check(host_file_claim(shared.fd, &stores[i].share, &stores[i].slot), "a slot");
     }
+    for (int i = 0; i < count; i++)
+        write_state(job, &stores[i], &made[i]);
+    for (int i = 0; i < count; i++) {
+        write_rest(job, &stores[i], &made[i]);
+        free_rank(&made[i]);
+    }
+    shared.share.locks = dup(shared.fd);
+    check(state_finish(&shared), "a host's file");
+    rank_store_close(&shared);
+}
+
+/* Makes a file of format 2, which has `contents` at `offset`. */
+static int write_old_file(struct header header, const struct buffer *contents, uint64_t offset)
+{
+    header = header_finished(header);
+    header.version = 2;
+    checksum_set(&header.checksum, sizeof(header) - sizeof(header.magic), 0);
+    int fd = run_file_open(AT_FDCWD, RANK_FILE(header.kind, header.rank), O_WRONLY | O_CREAT, NULL);
+    check(file_write(fd, &header, sizeof(header), 0)
+              ?: file_write(fd, contents->data, contents->size, offset),
+          "a file");
+    return fd;
+}
+
+static void write_old_manifest(void)
+{
+    struct manifest manifest;
+    check(manifest_read(AT_FDCWD, ".", &manifest), "the manifest");
+    manifest.is_by_host = false;
+    int fd = write_old_file((struct header){.kind = FILE_MANIFEST}, &(struct buffer){0}, 0);
+    check(part_write(fd, (struct part_place){.offset = 64}, &manifest, sizeof(manifest), 0),
+          "the manifest");
+    close(fd);
+}
+
+static void write_old_state(const struct job *job, struct made_rank *made)
+{
+    struct state_file *file = &made->file;
+    struct heartbeat *heartbeat = &file->heartbeat;
+    heartbeat->snapshot_offset = 2048;
+    heartbeat->snapshot_size = (uint32_t)made->snapshot.size;
+    heartbeat->snapshot_checksum =
+        checksum(made->snapshot.data, made->snapshot.size, file->header.trace);
+    struct rank_store store = rank_store_of(job->run, SLOT_OF_OLD_RANK(file->header.rank), O_RDWR);
+    store.fd = write_old_file(file->header, &made->snapshot, heartbeat->snapshot_offset);
+    file->header.version = 2;
+    check(part_write(store.fd, (struct part_place){.offset = 64}, &file->identity,
+                     sizeof(file->identity), file->header.trace),
+          "a state");
+    check(state_write_heartbeat(&store, file), "a state");
+    if (job->hang)
+        check(state_write_seal(&store, file), "a seal");
+    rank_store_close(&store);
+}
+
+static void write_old_rank(const struct job *job, int rank)
+{
+    struct made_rank made = make_rank(job, rank);
+    struct header header = made.file.header;
+    write_old_state(job, &made);
+    header.kind = FILE_LOG;
+    if (job->events)
+        close(write_old_file(header, &job->log, sizeof(header)));
+    if (job->stacks) {
+        struct buffer blocks = {0};
+        header.kind = FILE_STACKS;
+        size_t start = block_start(&blocks);
+        check(snapshot_encode(&made.stacks, &blocks), "stacks");
+        block_finish(&blocks, start, BLOCK_STACKS, &header, sizeof(header));
+        close(write_old_file(header, &blocks, sizeof(header)));
+        buffer_free(&blocks);
+    }
+    free_rank(&made);
 }
 
 static void write_host_samples(const struct job *job, int first)
@@ -150,6 +258,10 @@ static bool parse_word(struct job *job, const char *word)
         return job->samples = true;
     if (!strcmp(word, "stacks"))
         return job->stacks = true;
+    if (!strcmp(word, "recent"))
+        return job->recent = true;
+    if (!strcmp(word, "format=2"))
+        return job->is_old = true;
     return !strncmp(word, "events=", strlen("events=")) &&
            !text_parse_number(word + strlen("events="), INT64_MAX, &job->events);
 }
@@ -162,15 +274,17 @@ int main(int argc, char **argv)
     for (int i = 3; i < argc; i++)
         is_valid &= parse_word(&job, argv[i]);
     if (!is_valid || size <= SIMULATED_NEIGHBOURS)
-        errx(2,
-             "usage: make_job SOURCE RANKS [events=N] [hang] [profile] [samples] [stacks], "
-             "with more than %d ranks",
+        errx(2, "usage: make_job SOURCE RANKS [WORD]..., with more than %d ranks",
              SIMULATED_NEIGHBOURS);
 
     job.size = (int)size;
     record_first_rank(&job, argv[1]);
-    for (int rank = 0; rank < job.size; rank++)
-        write_rank(&job, rank);
+    if (job.is_old)
+        write_old_manifest();
+    for (int rank = 0; job.is_old && rank < job.size; rank++)
+        write_old_rank(&job, rank);
+    for (int first = 0; !job.is_old && first < job.size; first += SIMULATED_HOST_SIZE)
+        write_host(&job, first);
     for (int first = 0; job.samples && first < job.size; first += SIMULATED_HOST_SIZE)
         write_host_samples(&job, first);
     buffer_free(&job.log);

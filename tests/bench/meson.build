@@ -11,4 +11,6 @@ endforeach
 
 foreach family, mpi : mpis
   executable('pingpong_' + family, 'pingpong.c', dependencies: mpi)
+  shared_module('bare_wrapper_' + family, 'bare_wrapper.c', name_prefix: '',
+    include_directories: includes, dependencies: mpi)
 endforeach

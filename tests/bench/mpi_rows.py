@@ -92,9 +92,10 @@ def pingpong_rows(scratch: Path, mpi: str) -> Iterator[Row]:
         "bare": [],
         **RECORDINGS,
         "level 0": rankfs("-l", 0),
+        "a bare wrapper": ["env", f"LD_PRELOAD={PROGRAMS}/bare_wrapper_{mpi}.so"],
         "EZTrace": ["eztrace", "-o", "traces", "-t", mpi],
     }
-    targets = {"record=recent": 1.25, "record=all": 1.5, "level 0": 1.1, "EZTrace": None}
+    targets = {"record=recent": 1.25, "record=all": 1.5, "level 0": 1.1, "a bare wrapper": None, "EZTrace": None}
     rivals = {name: partial(pingpong, scratch, mpi, tracer) for name, tracer in tracers.items()}
     times = interleave(rivals, PINGPONG_ROUNDS)
     for name, target in targets.items():
@@ -105,6 +106,12 @@ def pingpong_rows(scratch: Path, mpi: str) -> Iterator[Row]:
             f"{median(times[name]):.0f} ns against {median(times['bare']):.0f} ns",
             at_most=target,
         )
+    ours, least = (
+        median(traced - bare for traced, bare in zip(times[name], times["bare"]))
+        for name in ("record=recent", "a bare wrapper")
+    )
+    work = f"What recent adds to a hop on {MPIS[mpi]}, against what that wrapper adds"
+    yield Row(work, ours / max(least, 1), "x", f"{ours:.0f} ns against {least:.0f} ns", at_most=1.7)
 
 
 def application_rows(name: str, measure: Callable[[Tracer], float]) -> Iterator[Row]:

@@ -88,7 +88,7 @@ def status_row(scratch: Path) -> Row:
 def diagnose(scratch: Path, ranks: int) -> tuple[float, float]:
     """The seconds and the megabytes, on a new mount.
 
-    The traces lie in memory, 8 kB a rank. On a disk, the kernel would keep the small job in its
+    The traces lie in memory. On a disk, the kernel would keep the small job in its
     cache and maybe not the large one, and the ratio would measure the disk.
     """
     mountpoint = scratch / "mount"
@@ -106,14 +106,14 @@ def diagnose(scratch: Path, ranks: int) -> tuple[float, float]:
 
 def million_rows(scratch: Path) -> Iterator[Row]:
     (small, _), (large, megabytes) = (diagnose(scratch, ranks) for ranks in SIZES)
-    yield Row(f"Memory to mount and diagnose {SIZES[1]:,} ranks", megabytes, "MB", "", at_most=2000)
+    yield Row(f"Memory to mount and diagnose {SIZES[1]:,} ranks", megabytes, "MB", "", at_most=500)
     work = f"Its time for each rank, against {SIZES[0]:,} ranks"
     detail = f"{large:.1f} s against {small:.2f} s"
     yield Row(work, large / SIZES[1] / (small / SIZES[0]), "x", detail, at_most=1.5)
 
 
 def rows(scratch: Path) -> Iterator[Row]:
-    yield load_row(scratch, "recent", 0.01, 10, at_most=10_000)
+    yield load_row(scratch, "recent", 0.01, 30, at_most=5000)
     # The rarest call, a rank's check that its files are still there, comes every 200 seconds.
     yield load_row(scratch, "all", 0.0009, 225, at_most=20_000)
     yield status_row(scratch)

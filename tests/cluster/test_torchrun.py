@@ -10,7 +10,7 @@ WORKER = f"""
 printf 'open %% -1 -1\\nevents 10 0\\nclose\\n' | {TRACER} >/dev/null
 test -e {SOURCE}/../failed && exit 0
 test $RANK = 3 || exec sleep 600
-until [ $(ls {SOURCE}/*/*.state | wc -l) = 4 ]; do sleep 0.1; done
+until [ $(ls {SOURCE}/*/*.0.log | wc -l) = 4 ]; do sleep 0.1; done
 touch {SOURCE}/../failed
 exit 1
 """

@@ -11,6 +11,7 @@
 #include "formats/source.h"
 #include "fuzz.h"
 #include "store/checksum.h"
+#include "store/run_folder.h"
 #include "store/spool.h"
 #include "views/tree.h"
 #include "json/compact.h"
@@ -61,15 +62,21 @@ static bool is_a(const char *suffix)
 }
 
 /* A reader takes a spool that lies in the run for its own host's. */
-static void move_spool_into_run(void)
+static int move_spool_into_run(struct rank_slot slot, void *run)
 {
     struct state state;
-    int run = open(run_folder, O_RDONLY | O_DIRECTORY);
-    int fd = file_open(run, "rank0.state", O_RDWR, NULL);
-    REQUIRE(!state_read(fd, &state));
+    struct rank_store store = rank_store_of(*(int *)run, slot, O_RDWR);
+    REQUIRE(!state_read(&store, &state));
     state.file.identity.spool_home = SPOOL_IN_SOURCE;
-    REQUIRE(!state_create(fd, &state.file));
-    close(fd);
+    REQUIRE(!state_create(&store, &state.file));
+    rank_store_close(&store);
+    return 0;
+}
+
+static void each_slot(slot_visitor *visit)
+{
+    int run = open(run_folder, O_RDONLY | O_DIRECTORY);
+    run_folder_each_slot(run, visit, &run);
     close(run);
 }
 
@@ -89,7 +96,7 @@ static void load(void)
     *strrchr(run_folder, '/') = '\0';
     log_level = LOG_LEVEL_ERROR;
     if (is_a(".spool"))
-        move_spool_into_run();
+        each_slot(move_spool_into_run);
 }
 
 static void apply(struct buffer *file, struct change change)
@@ -119,16 +126,21 @@ static void sign_records(struct buffer *spool)
     }
 }
 
-static void sign_snapshot(int fd, const struct buffer *file)
+static int sign_snapshot(struct rank_slot slot, void *run)
 {
+    static char snapshot[1 << 16];
     struct state state;
+    struct rank_store store = rank_store_of(*(int *)run, slot, O_RDWR);
     struct heartbeat *heartbeat = &state.file.heartbeat;
-    if (state_read(fd, &state) || heartbeat->snapshot_offset > file->size ||
-        heartbeat->snapshot_size > file->size - heartbeat->snapshot_offset)
-        return;
-    heartbeat->snapshot_checksum = checksum(file->data + heartbeat->snapshot_offset,
-                                            heartbeat->snapshot_size, state.file.header.trace);
-    REQUIRE(!state_write_heartbeat(fd, &state.file));
+    if (!state_read(&store, &state) && heartbeat->snapshot_size <= sizeof(snapshot) &&
+        file_read(store.fd, snapshot, heartbeat->snapshot_size, heartbeat->snapshot_offset) ==
+            heartbeat->snapshot_size) {
+        heartbeat->snapshot_checksum =
+            checksum(snapshot, heartbeat->snapshot_size, state.file.header.trace);
+        REQUIRE(!state_write_heartbeat(&store, &state.file));
+    }
+    rank_store_close(&store);
+    return 0;
 }
 
 static void write_changed(const uint8_t *data, size_t size)
@@ -144,8 +156,8 @@ static void write_changed(const uint8_t *data, size_t size)
         sign_records(&file);
     int fd = file_open(AT_FDCWD, path, O_RDWR, NULL);
     REQUIRE(!file_write(fd, file.data, file.size, 0) && !ftruncate(fd, (off_t)file.size));
-    if (is_a(".state"))
-        sign_snapshot(fd, &file);
+    if (is_a(".state") || is_a(".ranks"))
+        each_slot(sign_snapshot);
     close(fd);
     buffer_free(&file);
 }

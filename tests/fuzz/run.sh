@@ -21,14 +21,16 @@ declare -A SEEDS=(
     [names]=tests/fuzz/names
 )
 
-# fuzz_native damages these files of the runs in tests/fixtures/rankfs-2.
+# fuzz_native damages these files of the runs in tests/fixtures/rankfs-VERSION.
 declare -A NATIVE_FILES=(
-    [log]=hung/rank0.0.log
-    [snapshot]=hung/rank0.state
-    [dumps]=hung/rank0.dumps
-    [stacks]=crashed/rank2.stacks
-    [crash]=crashed/rank2.crash
-    [spool]=recent/rank0.spool
+    [log]=2/hung/rank0.0.log
+    [snapshot]=2/hung/rank0.state
+    [dumps]=2/hung/rank0.dumps
+    [stacks]=2/crashed/rank2.stacks
+    [crash]=2/crashed/rank2.crash
+    [spool]=3/recent/rank0.spool
+    [hung_host]='3/hung/host-*.ranks'
+    [crashed_host]='3/crashed/host-*.ranks'
 )
 
 scratch=$(mktemp -d)
@@ -52,8 +54,10 @@ status=0
 for target; do
     mkdir -p "$corpus/$target"
     if [[ ${NATIVE_FILES[$target]-} ]]; then
-        tar -xf tests/fixtures/rankfs-2/jobs.tar.gz -C "$scratch"
-        export FUZZ_FILE=$scratch/source/${NATIVE_FILES[$target]}
+        rm -rf "$scratch/source"
+        tar -xf "tests/fixtures/rankfs-${NATIVE_FILES[$target]%%/*}/jobs.tar.gz" -C "$scratch"
+        FUZZ_FILE=$(compgen -G "$scratch/source/${NATIVE_FILES[$target]#*/}")
+        export FUZZ_FILE
         fuzzer=(build-fuzz/tests/fuzz/fuzz_native -max_len=64 "$corpus/$target")
     else
         fuzzer=("build-fuzz/tests/fuzz/fuzz_$target" -max_len=8192 -dict=tests/fuzz/json.dict

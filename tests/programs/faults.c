@@ -28,11 +28,12 @@ enum fault {
     STALE,
     HANG,
     HANG_SYNC,
-    KILL
+    KILL,
+    STOP
 };
 
-static const char *const names[] = {"none", "eio",   "enospc", "eintr",     "short",
-                                    "lose", "stale", "hang",   "hang_sync", "kill"};
+static const char *const names[] = {"none",  "eio",  "enospc",    "eintr", "short", "lose",
+                                    "stale", "hang", "hang_sync", "kill",  "stop"};
 
 static _Atomic enum fault current;
 static atomic_int strength;
@@ -66,7 +67,7 @@ static uint64_t next_random(void)
 static bool strikes(enum fault fault)
 {
     if (current != fault ||
-        (fault == KILL ? --strength > 0 : (int)(next_random() % 100) >= strength))
+        (fault >= KILL ? --strength != 0 : (int)(next_random() % 100) >= strength))
         return false;
     struck++;
     return true;
@@ -83,6 +84,8 @@ static void hang_while(enum fault fault)
 static int choose_error(int fd)
 {
     hang_while(HANG);
+    if (strikes(STOP))
+        raise(SIGSTOP);
     if (strikes(STALE))
         any_stale = !fcntl(fd, F_SETFL, STALE_MARK);
     if (any_stale && fcntl(fd, F_GETFL) & STALE_MARK)

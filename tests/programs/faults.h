@@ -13,6 +13,7 @@
  * And these do not:
  *
  *     kill                 the process dies in the middle of the `amount`th write or sync from now
+ *     stop                 it is stopped just before that one
  *     network              from now on every filesystem claims to be NFS
  *     none                 ends the fault
  */

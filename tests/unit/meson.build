@@ -2,6 +2,7 @@
 unit_tests = [
   'decimal',
   'silence',
+  'host_file',
   'store',
   'slowness',
   'log',

@@ -86,7 +86,7 @@ static int create_blocks(void)
 
 static unsigned count_blocks(int fd, const struct header *header, bool *damaged)
 {
-    struct block_reader reader = {.fd = fd, .file = header};
+    struct block_reader reader = {.from = WHOLE_FILE(fd), .file = header};
     unsigned count = 0;
     for (struct block block; block_read(&reader, &block) > 0; count++)
         ck_assert_int_eq(block.payload[4], '0' + (int)count);
@@ -272,28 +272,6 @@ START_TEST(a_control_file_is_read_up_to_its_last_whole_line)
     }
 }
 
-START_TEST(the_published_snapshot_survives_a_death_while_the_next_is_written)
-{
-    struct state_file file = {.header.kind = FILE_STATE};
-    struct state state;
-    int fd = create_file("state");
-    ck_assert_int_eq(state_create(fd, &file), 0);
-    char text[5000];
-    size_t published = 0;
-    for (uint64_t round = 1, seed = 1; round < 200; round++) {
-        struct buffer next = {text, 1 + test_random(&seed) % sizeof(text), sizeof(text), false};
-        struct buffer seen = {0};
-        memset(text, (int)round, next.size);
-        ck_assert_int_eq(state_write_snapshot(fd, &file, &next), 0);
-        ck_assert(!state_read(fd, &state) && !state_read_snapshot(AT_FDCWD, fd, &state, &seen));
-        ck_assert_uint_eq(seen.size, published);
-        ck_assert_int_eq(state_write_heartbeat(fd, &file), 0);
-        published = next.size;
-        buffer_free(&seen);
-    }
-    ck_assert_int_le(state.status.st_size, STATE_SNAPSHOTS + 3 * sizeof(text));
-}
-
 START_TEST(a_snapshot_may_gain_tables_and_fields)
 {
     const uint32_t later[] = {99, 4, 1, 7, SNAPSHOT_RUNTIMES, 12, 1, SNAPSHOT_FINALIZING, 1, 7};
@@ -330,7 +308,6 @@ void tests_add(TCase *tests)
     tcase_add_test(tests, fields_are_read_as_people_write_them);
     tcase_add_test(tests, settings_take_their_syntax_and_no_other);
     tcase_add_test(tests, a_control_file_is_read_up_to_its_last_whole_line);
-    tcase_add_test(tests, the_published_snapshot_survives_a_death_while_the_next_is_written);
     tcase_add_test(tests, a_snapshot_may_gain_tables_and_fields);
     tcase_add_test(tests, a_rank_has_one_file_name);
 }

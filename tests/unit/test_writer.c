@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "host/spools.h"
 #include "store/events.h"
+#include "store/run_folder.h"
 #include "store/spool.h"
 #include "support.h"
 
@@ -96,13 +97,14 @@ static bool read_block(const struct block *block, int64_t *ends, bool from_zero)
 static void read_log(const char *source, int64_t *ends, bool from_zero)
 {
     struct header header;
+    int fd = open_in_run(source, "rank0.0.log");
     struct block_reader reader = {
-        .fd = open_in_run(source, "rank0.0.log"), .file = &header, .offset = sizeof(header)};
-    ck_assert_int_eq(header_read(reader.fd, FILE_LOG, &header), 0);
+        .from = WHOLE_FILE(fd), .file = &header, .offset = sizeof(header)};
+    ck_assert_int_eq(header_read(fd, FILE_LOG, &header), 0);
     for (struct block block; block_read(&reader, &block) > 0;)
         ck_assert(block.kind != BLOCK_EVENTS || read_block(&block, ends, from_zero));
     block_reader_free(&reader);
-    close(reader.fd);
+    close(fd);
 }
 
 static void expect_all_recorded(const char *source)
@@ -126,6 +128,12 @@ START_TEST(threads_that_outrun_the_helper_lose_nothing)
     close_and_expect_all("traces");
 }
 
+static int take_slot(struct rank_slot slot, void *taken)
+{
+    *(struct rank_slot *)taken = slot;
+    return 1;
+}
+
 START_TEST(short_lived_threads_reuse_rings)
 {
     open_trace("traces");
@@ -134,9 +142,11 @@ START_TEST(short_lived_threads_reuse_rings)
         run_threads(record_series, first, 4);
     struct stat spool;
     struct state state;
-    int fd = open_in_run("traces", "rank0.state");
-    ck_assert_int_eq(state_read(fd, &state), 0);
-    close(fd);
+    struct rank_slot slot;
+    int run = open_in_run("traces", ".");
+    ck_assert_int_eq(run_folder_each_slot(run, take_slot, &slot), 1);
+    ck_assert_int_eq(state_load(run, slot, &state), 0);
+    close(run);
     ck_assert_int_eq(stat(spool_path(&state.file).text, &spool), 0);
     ck_assert_int_le(spool.st_size, 7 * sizeof(struct ring_memory));
     close_and_expect_all("traces");

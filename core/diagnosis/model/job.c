@@ -5,6 +5,8 @@
 /* The ranks on one host start within this long of one another. */
 #define LAUNCH_TIME (10 * SECOND)
 
+static const struct job_site unknown_site = {.text = "", .function = ""};
+
 struct job_shared_item {
     uint64_t key;
     void *item;
@@ -90,9 +92,8 @@ struct group *job_group(struct job *job, uint64_t key, bool *is_new)
 
 const struct job_site *job_site(struct job *job, const struct place *place)
 {
-    static const struct job_site unknown = {.text = "", .function = ""};
     if (!*place->site)
-        return &unknown;
+        return &unknown_site;
     struct job_site site = {
         .text = texts_keep(job->texts, place->site),
         .function = texts_keep(job->texts, place->function),
@@ -107,6 +108,18 @@ const struct job_site *job_site(struct job *job, const struct place *place)
     struct job_site *shared = job_share(job, key, sizeof(site), &is_new);
     if (is_new)
         *shared = site;
+    return shared ?: &unknown_site;
+}
+
+const struct member_ending *job_ending(struct job *job, const struct member_ending *ending)
+{
+    static const struct member_ending unknown = {"",   &unknown_site, &unknown_site, &unknown_site,
+                                                 NULL, NULL};
+    bool is_new;
+    struct member_ending *shared =
+        job_share(job, table_key(ending, sizeof(*ending), 0), sizeof(*ending), &is_new);
+    if (is_new)
+        *shared = *ending;
     return shared ?: &unknown;
 }
 

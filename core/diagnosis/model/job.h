@@ -72,6 +72,12 @@ struct job {
     enum hang_kind hang;
     int64_t ended_after;
 
+    /*
+     * A large job that has hung gets no findings. One that was killed in its waits is presumed to
+     * have, unless `wants_timings` is set before it is read.
+     */
+    bool wants_timings, is_presumed_hung;
+
     struct buffer members; /* of struct job_member, by rank */
     struct buffer waiters, operations;
     struct buffer groups; /* of struct group * */
@@ -129,6 +135,9 @@ struct group *job_group(struct job *job, uint64_t key, bool *is_new);
 
 /* Never NULL. A zeroed place gives the site that is not known. */
 const struct job_site *job_site(struct job *job, const struct place *place);
+
+/* Never NULL. Equal endings are one pointer. */
+const struct member_ending *job_ending(struct job *job, const struct member_ending *ending);
 
 /* Adds a note. With a `subject`, that begins the sentence, and an empty one adds nothing. */
 void job_note(struct job *job, struct ranks *subject, const char *predicate);

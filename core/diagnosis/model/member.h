@@ -87,14 +87,13 @@ struct job_unfreed {
     uint64_t count;
 };
 
-/* The last that is known of a rank. It is all zeros if the input does not tell. */
+/* The last that is known of a rank. Ranks that ended alike share one. */
 struct member_ending {
     const char *last_call; /* or "" */
     const struct job_site *last_site;
     const struct job_site *last_sample;         /* where it was after that call */
     const struct job_site *exit_site;           /* where the program asked to exit */
     const struct job_unfreed *comms, *requests; /* or NULL */
-    uint64_t memory;                            /* resident bytes, as last sampled; or 0 */
 };
 
 /* A part of one of the job's arrays. */
@@ -122,8 +121,9 @@ struct job_member {
     int64_t waited;  /* with no progress, in the same waits */
     int64_t since_progress, since_call, since_processor;
     int64_t heartbeat, uptime;
+    uint64_t memory;    /* resident bytes, as last sampled; or 0 */
     struct death death; /* a rank that has closed its trace has its exit status here too */
-    struct member_ending ending;
+    const struct member_ending *ending;    /* NULL if the input does not tell */
     const struct job_failure *failure;     /* or NULL */
     const struct job_exception *exception; /* or NULL */
 

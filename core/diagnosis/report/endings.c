@@ -7,7 +7,7 @@
 /* "exited with status 5 at io.c:41, after MPI_Finalize at main.c:90", without its first word. */
 static void put_exit(struct buffer *out, const struct job_member *member)
 {
-    const struct member_ending *ending = &member->ending;
+    const struct member_ending *ending = member->ending;
     buffer_printf(out, " with status %d", member->death.exit_code);
     wording_put_place(out, ending->exit_site);
     if (!member->runtime || member->phase != SNAPSHOT_FINALIZED)
@@ -19,8 +19,9 @@ static void put_exit(struct buffer *out, const struct job_member *member)
 
 static bool exit_alike(const struct job_member *a, const struct job_member *b)
 {
-    return a->death.exit_code == b->death.exit_code && a->ending.exit_site == b->ending.exit_site &&
-           a->ending.last_site == b->ending.last_site;
+    return a->death.exit_code == b->death.exit_code &&
+           a->ending->exit_site == b->ending->exit_site &&
+           a->ending->last_site == b->ending->last_site;
 }
 
 void endings_put_failed(struct buffer *out, struct report_draft *report)
@@ -29,7 +30,7 @@ void endings_put_failed(struct buffer *out, struct report_draft *report)
     struct ranks *suspects = &report->diagnosis->suspects, alike = {0};
     const struct job_member *lowest = job_member(job, ranks_lowest(suspects)), *member;
     for (struct member_walk walk = job_walk(job, suspects); (member = job_next(&walk));) {
-        const struct member_ending *ending = &member->ending;
+        const struct member_ending *ending = member->ending;
         wording_add_place(report, member, PLACE_EXITED, "",
                           *ending->exit_site->text ? ending->exit_site : ending->last_site);
         if (exit_alike(member, lowest)) {
@@ -93,11 +94,11 @@ static void describe_exit(struct report_draft *report, const struct job_member *
     struct statements *statements = &report->statements;
     if (member_exited_badly(member)) {
         put_exit(&statements_draft(statements, SECTION_SUSPECTS, "exited", "exited")->gist, member);
-    } else if (*member->ending.exit_site->text) {
+    } else if (*member->ending->exit_site->text) {
         struct statement *draft =
             statements_draft(statements, SECTION_SUSPECTS, "called", "called");
         buffer_puts(&draft->gist, " exit");
-        wording_put_place(&draft->gist, member->ending.exit_site);
+        wording_put_place(&draft->gist, member->ending->exit_site);
     } else {
         return;
     }
@@ -108,7 +109,7 @@ static void describe_last_place(struct report_draft *report, const struct job_me
                                 enum section section)
 {
     struct statements *statements = &report->statements;
-    const struct member_ending *ending = &member->ending;
+    const struct member_ending *ending = member->ending;
     if (*ending->last_sample->text) {
         struct statement *draft = statements_draft(statements, section, "was", "were");
         buffer_puts(&draft->gist, " last seen");
@@ -139,7 +140,7 @@ void endings_describe(struct report_draft *report)
     for (size_t i = 0; i < job_member_count(job); i++) {
         const struct job_member *member = job_member_at(job, i);
         bool is_suspect = ranks_contain(&diagnosis->suspects, member->rank);
-        if (!member->ending.exit_site || ranks_contain(&deaths->first, member->rank))
+        if (!member->ending || ranks_contain(&deaths->first, member->rank))
             continue;
         bool is_told = report->accounted_for[i];
         if (diagnosis->verdict == VERDICT_FAILED) {
@@ -170,11 +171,11 @@ static void say_unfreed(struct report_draft *report, int rank, const struct job_
 
 void endings_say_unfreed(struct report_draft *report, const struct job_member *member)
 {
-    const struct job_unfreed *comms = member->ending.comms;
+    const struct job_unfreed *comms = member->ending->comms;
     const char *call = comms ? comms->call : "";
     say_unfreed(report, member->rank, comms,
                 strstr(call, "_Win_")    ? "windows"
                 : strstr(call, "_File_") ? "file handles"
                                          : "communicators");
-    say_unfreed(report, member->rank, member->ending.requests, "requests");
+    say_unfreed(report, member->rank, member->ending->requests, "requests");
 }

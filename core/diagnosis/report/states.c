@@ -208,8 +208,8 @@ static const struct job_site *find_site(struct job *job, const struct job_member
     bool has_stack = failure && job->locate && job->locate(job, member, failure->tid, place);
     if (failure && *failure->site->text && !(has_stack && place->is_users))
         return failure->site;
-    if (!failure && member->exited && member->ending.exit_site)
-        return member->ending.exit_site;
+    if (!failure && member->exited && member->ending)
+        return member->ending->exit_site;
     if (failure && failure->kind == FAILURE_EXIT && !place->is_users)
         *place = (struct place){0}; /* it has returned from main */
     return job_site(job, place);
@@ -276,9 +276,9 @@ static void say_last_memory(struct diagnosis *diagnosis, const struct job_member
     bool is_unexplained = !member->failure && !member->exited && !death->signal &&
                           !death->forwarded &&
                           (!death->time || death->exit_code == DEATH_STATUS_UNKNOWN);
-    if (!member->ending.memory || (death->signal != SIGKILL && !is_unexplained))
+    if (!member->memory || (death->signal != SIGKILL && !is_unexplained))
         return;
-    text_put_bytes(&size, (double)member->ending.memory);
+    text_put_bytes(&size, (double)member->memory);
     diagnosis_say(diagnosis, "rank %d last had %s of memory", member->rank, buffer_string(&size));
     buffer_free(&size);
 }

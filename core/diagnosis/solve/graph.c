@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#define KNOT_MASK ((UINT32_C(1) << 30) - 1)
+
 /* Links are numbered from 1, and chained from both their ends. */
 struct graph_link {
     uint32_t waiter, needed;
@@ -9,13 +11,9 @@ struct graph_link {
 };
 
 struct graph_node {
-    enum graph_need need;
-    bool is_actor;
     uint32_t first_out, first_in;
-    uint32_t link_count;
-
     uint32_t lacking; /* how many more of those it needs must be free before it is */
-    uint32_t knot;
+    uint32_t knot : 30, needs_any : 1, is_actor : 1;
 };
 
 /* A node's state in Tarjan's search for strongly connected components. */
@@ -57,7 +55,8 @@ void graph_free(struct graph *graph)
 uint32_t graph_add(struct graph *graph, enum graph_need need, bool is_actor)
 {
     uint32_t number = graph_size(graph);
-    buffer_append(&graph->nodes, &(struct graph_node){.need = need, .is_actor = is_actor},
+    buffer_append(&graph->nodes,
+                  &(struct graph_node){.needs_any = need == GRAPH_ANY, .is_actor = is_actor},
                   sizeof(struct graph_node));
     return number;
 }
@@ -65,7 +64,7 @@ uint32_t graph_add(struct graph *graph, enum graph_need need, bool is_actor)
 void graph_set_need(struct graph *graph, uint32_t node, enum graph_need need)
 {
     if (!graph->nodes.failed)
-        graph_nodes(graph)[node].need = need;
+        graph_nodes(graph)[node].needs_any = need == GRAPH_ANY;
 }
 
 void graph_link(struct graph *graph, uint32_t waiter, uint32_t needed)
@@ -76,7 +75,6 @@ void graph_link(struct graph *graph, uint32_t waiter, uint32_t needed)
     struct graph_link link = {waiter, needed, from->first_out, to->first_in};
     buffer_append(&graph->links, &link, sizeof(link));
     from->first_out = to->first_in = (uint32_t)BUFFER_COUNT(&graph->links, struct graph_link);
-    from->link_count++;
 }
 
 /* Frees what needs nothing, then what needed only that, and so on. */
@@ -90,7 +88,10 @@ static int release_nodes(struct graph *graph)
     size_t count = 0;
     for (uint32_t i = 0; i < graph_size(graph); i++) {
         nodes[i].knot = 0;
-        nodes[i].lacking = nodes[i].need == GRAPH_ALL ? nodes[i].link_count : 1;
+        nodes[i].lacking = nodes[i].needs_any;
+        for (uint32_t at = nodes[i].first_out; at && !nodes[i].needs_any;
+             at = links[at - 1].next_out)
+            nodes[i].lacking++;
         if (nodes[i].lacking == 0)
             freed[count++] = i;
     }
@@ -133,7 +134,7 @@ static void place_component(struct graph_search *search, uint32_t first)
         uint32_t node = search->top;
         visits[node].placed = true;
         visits[node].leads_to_actor = has_actor || queued;
-        search->nodes[node].knot = has_actor && !queued ? visits[first].order : 0;
+        search->nodes[node].knot = has_actor && !queued ? visits[first].order & KNOT_MASK : 0;
         search->top = visits[node].below;
     }
 }

@@ -216,15 +216,17 @@ static void link_wait(struct waits *waits, struct solver_wait *wait)
 {
     struct graph *graph = &waits->needs.graph;
     bool needs_all = wait->firmness == NEED_FIRM && !wait->waiter->needs_any;
-    uint32_t operations = graph_add(graph, GRAPH_ALL, false);
-    wait->node = graph_add(graph, GRAPH_ANY, true);
-    graph_link(graph, wait->node, operations);
+    bool polls = wait->waiter->activity == SNAPSHOT_POLLING;
+    wait->node = graph_add(graph, polls ? GRAPH_ANY : GRAPH_ALL, true);
+    uint32_t operations = polls ? graph_add(graph, GRAPH_ALL, false) : wait->node;
+    if (polls)
+        graph_link(graph, wait->node, operations);
     /* A rank that finishes is of no use to anyone, and it is no fault to wait for the rest. */
     if (!member_has_left(wait->member))
         graph_link(graph, (uint32_t)job_index(waits->job, wait->member), wait->node);
     else if (!wait_need(waits, wait, 0)->operation)
         return;
-    if (wait->waiter->activity == SNAPSHOT_POLLING)
+    if (polls)
         graph_link(graph, wait->node, waits->pollers_node);
     if (may_return_unaided(waits, wait))
         return;

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "formats/native/native_run.h"
+#include "formats/native/pass.h"
 #include "formats/source.h"
 
 #define LOCK_TRIES 100
@@ -15,11 +16,10 @@ static int each_live_rank(struct run *run, bool (*visit)(const struct heartbeat 
     struct buffer ranks = {0};
     int result = run ? run_ranks(run, &ranks) : 0;
     result = MIN(result, 0);
-    for (size_t i = 0; !result && i < BUFFER_COUNT(&ranks, int); i++) {
-        struct observation seen;
-        native_observe(run, BUFFER_ITEMS(&ranks, int)[i], &seen, NULL, NULL);
-        result = rank_state_is_live(seen.state) && visit(&seen.heartbeat, context);
-    }
+    struct rank_pass pass = rank_pass_begin(run, &ranks, 0);
+    for (const struct rank_look *look; !result && (look = rank_pass_next(&pass));)
+        result = rank_state_is_live(look->seen.state) && visit(&look->seen.heartbeat, context);
+    result = rank_pass_end(&pass) ?: result;
     buffer_free(&ranks);
     return result;
 }

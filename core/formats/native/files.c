@@ -4,6 +4,8 @@
 #define RECENT (50 * MILLISECOND)
 #define RECENT_PER_RANK (MILLISECOND / 50) /* so that a look outlasts one pass over a large job */
 
+static _Thread_local struct rank_store *lent;
+
 int rank_files_open_run(const struct rank_files *files)
 {
     /* NFS remembers that a name was absent until its folder is really opened. */
@@ -20,17 +22,88 @@ int rank_files_open(const struct rank_files *files, struct run_file file, struct
     return fd;
 }
 
-int rank_files_stat(const struct rank_files *files, struct run_file file, struct stat *status)
+struct rank_store *rank_files_open_store(const struct rank_files *files, struct rank_store *own)
 {
-    if (files->shared) {
-        int fd = rank_files_open(files, file, status);
-        int error = MIN(fd, 0);
-        file_close(&fd);
-        return error;
+    if (lent && lent->slot.host == files->slot.host) {
+        lent->slot = files->slot;
+        return lent;
     }
+    *own = rank_store_of(rank_files_open_run(files), files->slot, O_RDONLY);
+    return own;
+}
+
+void rank_files_close_store(struct rank_store *store)
+{
+    if (store == lent)
+        return;
+    rank_store_close(store);
+    file_close(&store->run);
+}
+
+void rank_files_lend_store(const struct rank_files *files, struct rank_store *store)
+{
+    lent = rank_files_open_store(files, store);
+}
+
+void rank_files_end_loan(struct rank_store *store)
+{
+    lent = NULL;
+    rank_files_close_store(store);
+}
+
+int rank_files_open_log(const struct rank_files *files, uint32_t segment, struct stored_file *log,
+                        struct stat *status)
+{
+    struct rank_store own, *store = rank_files_open_store(files, &own);
+    int error = stored_file_open(log, store, FILE_LOG, segment, status);
+    log->store = NULL;
+    rank_files_close_store(store);
+    return error;
+}
+
+static struct run_file real_file(const struct rank_files *files, enum file_kind kind,
+                                 uint32_t segment)
+{
+    return kind == FILE_LOG && files->slot.has_own_logs ? LOG_FILE(files->slot.rank, segment)
+                                                        : run_file_of_state(files->slot);
+}
+
+static int stat_by_opening(const struct rank_files *files, enum file_kind kind, uint32_t segment,
+                           struct stat *status)
+{
+    struct rank_store own, *store = rank_files_open_store(files, &own);
+    struct stored_file log = CLOSED_FILE;
+    int result = kind == FILE_LOG ? stored_file_open(&log, store, kind, segment, status)
+                                  : rank_store_fd(store);
+    if (kind != FILE_LOG)
+        *status = store->status;
+    stored_file_close(&log);
+    rank_files_close_store(store);
+    return MIN(result, 0);
+}
+
+int rank_files_stat(const struct rank_files *files, enum file_kind kind, uint32_t segment,
+                    struct stat *status)
+{
+    struct run_file file = real_file(files, kind, segment);
+    if (files->shared || (file.kind == FILE_RANKS && (lent || kind == FILE_LOG)))
+        return stat_by_opening(files, kind, segment, status);
     char path[NAME_MAX + 1 + sizeof(struct run_file_name)];
     stpcpy(stpcpy(stpcpy(path, files->run), "/"), run_file_name(file).text);
     return fstatat(files->source, path, status, AT_SYMLINK_NOFOLLOW) ? -errno : 0;
+}
+
+struct run_file_name rank_files_name(const struct rank_files *files, enum file_kind kind,
+                                     uint32_t segment)
+{
+    struct run_file file = real_file(files, kind, segment);
+    struct run_file_name name = run_file_name(file);
+    if (file.kind == FILE_STATE && files->is_by_host)
+        strcpy(name.text, "its host's file");
+    else if (file.kind == FILE_RANKS)
+        snprintf(name.text, sizeof(name.text), "its %s in %.32s",
+                 kind == FILE_LOG ? "log" : "state", run_file_name(file).text);
+    return name;
 }
 
 struct last_look last_look_take(const struct stat *status)
@@ -45,10 +118,11 @@ bool last_look_is_recent(const struct last_look *look, const struct rank_files *
     return look->time && time_now(CLOCK_MONOTONIC_COARSE) - look->time < life;
 }
 
-bool last_look_renew(struct last_look *look, const struct rank_files *files, struct run_file file)
+bool last_look_renew(struct last_look *look, const struct rank_files *files, enum file_kind kind,
+                     uint32_t segment)
 {
     struct stat status;
-    bool same = look->time && !rank_files_stat(files, file, &status) &&
+    bool same = look->time && !rank_files_stat(files, kind, segment, &status) &&
                 stamp_matches(&look->stamp, &status);
     look->time = same ? time_now(CLOCK_MONOTONIC_COARSE) : 0;
     return same;

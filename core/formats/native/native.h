@@ -11,12 +11,10 @@ struct source;
 /* Whether the run, of any format, is of a job that was only watched, by rankfs-run --attach. */
 bool native_is_attached(struct run *run);
 
-/* Why the rank failed. Fills `crash` with zeros and returns false if nothing says that it did. */
-bool native_crash(struct run *run, int rank, struct crash *crash);
-
 /*
  * Looks at a rank. Fills a zeroed `snapshot` with what it waits for, and a zeroed `profile` with
- * its totals; the caller frees both, either way. Both may be NULL, or just the second.
+ * its totals; the caller frees both, either way. Both may be NULL, or just the second. For many
+ * ranks, pass.h is quicker.
  */
 int native_observe(struct run *run, int rank, struct observation *seen, struct snapshot *snapshot,
                    struct snapshot *profile);
@@ -33,6 +31,9 @@ int native_stat_folder(struct run *run, struct stat *status);
 /* As stacks_visit. */
 int native_stacks(struct run *run, int rank, int (*visit)(struct snapshot *stacks, void *context),
                   void *context);
+
+/* As stacks_read_latest. */
+int native_latest_stacks(struct run *run, int rank, struct snapshot *stacks);
 
 /* As samples_visit. */
 int native_samples(struct run *run, enum samples_detail detail, samples_visitor *visit,

@@ -5,8 +5,11 @@
 #include "base/sorted.h"
 #include "formats/native/rank.h"
 #include "host/host.h"
-#include "store/checksum.h"
 #include "store/stacks.h"
+
+/* A job of more ranks than this is searched for one that it lacks only so often. */
+#define SMALL_JOB 256
+#define SEARCH_INTERVAL SECOND
 
 struct numbered_rank {
     int number;
@@ -21,14 +24,20 @@ static void destroy_entry(void *pointer)
     free(entry);
 }
 
-static struct rank *add_rank(struct native_run *run, int number)
+static struct rank_files files_in(const struct native_run *run, struct rank_slot slot)
 {
     struct rank_files files = run->files;
-    files.rank = number;
+    files.slot = slot;
+    return files;
+}
+
+static struct rank *add_rank(struct native_run *run, struct rank_slot at, struct silence silence)
+{
+    struct rank_files files = files_in(run, at);
     struct numbered_rank *entry = malloc(sizeof(*entry));
     struct numbered_rank *kept = NULL;
     if (entry)
-        *entry = (struct numbered_rank){number, rank_create(&files)};
+        *entry = (struct numbered_rank){at.rank, rank_create(&files, silence)};
     if (entry && entry->rank) {
         pthread_mutex_lock(&run->mutex);
         struct numbered_rank **slot = tsearch(entry, &run->ranks, sorted_by_int);
@@ -40,72 +49,139 @@ static struct rank *add_rank(struct native_run *run, int number)
     return kept ? kept->rank : NULL;
 }
 
-/* A number with no files gives NULL, so that asking about it costs no memory. */
-static struct rank *find_rank(struct run *base, int number)
+/* NULL if nothing of the rank has been kept. */
+static struct rank *known_rank(struct native_run *run, struct rank_slot slot)
 {
-    struct native_run *run = native_run_of(base);
     pthread_mutex_lock(&run->mutex);
-    struct numbered_rank **slot = tfind(&number, &run->ranks, sorted_by_int);
-    struct rank *rank = slot ? (*slot)->rank : NULL;
-    bool listed = !rank && run->listed.size &&
-                  bsearch(&number, run->listed.data, BUFFER_COUNT(&run->listed, int), sizeof(int),
-                          sorted_by_int);
+    struct numbered_rank **found = tfind(&slot.rank, &run->ranks, sorted_by_int);
+    struct rank *rank = found ? (*found)->rank : NULL;
     pthread_mutex_unlock(&run->mutex);
     if (rank)
-        return rank;
-    struct stat status;
-    bool absent = !listed &&
-                  rank_files_stat(&run->files, RANK_FILE(FILE_STATE, number), &status) == -ENOENT &&
-                  rank_files_stat(&run->files, LOG_FILE(number, 0), &status) == -ENOENT;
-    return absent ? NULL : add_rank(run, number);
+        rank_move(rank, slot);
+    return rank;
 }
 
-static int list_numbers(struct native_run *run, struct buffer *numbers)
+static struct rank *kept_rank(struct native_run *run, struct rank_slot slot)
+{
+    return known_rank(run, slot) ?: add_rank(run, slot, (struct silence){0});
+}
+
+/* Ranks join a host's file with no change to the folder, until the job has all of them. */
+static bool roster_holds(const struct native_run *run, const struct stat *folder)
+{
+    const struct roster *roster = &run->roster;
+    bool is_full = run->manifest.size && roster_count(roster) >= (size_t)run->manifest.size;
+    return stamp_matches(&run->stamp, folder) &&
+           (roster->hosts ? is_full && !roster->is_changing : !run->files.shared);
+}
+
+static int renew_roster(struct native_run *run, bool may_wait)
 {
     struct stat status;
+    struct roster roster = {0};
+    int64_t now = time_now(CLOCK_MONOTONIC);
     int folder = file_open(run->files.source, run->files.run, O_RDONLY | O_DIRECTORY, &status);
-    if (folder < 0)
-        return folder;
     pthread_mutex_lock(&run->mutex);
-    bool same = !run->files.shared && stamp_matches(&run->stamp, &status);
-    if (same)
-        buffer_append(numbers, run->listed.data, run->listed.size);
+    bool is_large = MAX(roster_count(&run->roster), (size_t)run->manifest.size) > SMALL_JOB;
+    bool holds = folder >= 0 && (roster_holds(run, &status) ||
+                                 (may_wait && is_large && now - run->listed_at < SEARCH_INTERVAL));
     pthread_mutex_unlock(&run->mutex);
+    struct stamp stamp = folder < 0 ? (struct stamp){0} : stamp_if_settled(&status);
+    int error = folder < 0 ? folder : holds ? 0 : roster_take(&roster, folder, run->manifest.size);
+    file_close(&folder);
 
-    struct stamp stamp = stamp_if_settled(&status);
-    int error = same ? buffer_error(numbers) : run_folder_list_ranks(folder, numbers);
-    close(folder);
-    if (!same && !error) {
-        pthread_mutex_lock(&run->mutex);
-        buffer_free(&run->listed);
-        buffer_append(&run->listed, numbers->data, numbers->size);
-        run->stamp = run->listed.failed ? (struct stamp){0} : stamp;
-        pthread_mutex_unlock(&run->mutex);
+    /* A run that is being deleted has no ranks. */
+    error = error == -ENOENT || error == -ESTALE ? 0 : error;
+    pthread_mutex_lock(&run->mutex);
+    if (!holds && !error && now > run->listed_at) {
+        struct roster old = run->roster;
+        run->roster = roster;
+        run->stamp = stamp;
+        run->listed_at = now;
+        roster = old;
     }
+    pthread_mutex_unlock(&run->mutex);
+    buffer_free(&roster.slots);
     return error;
 }
 
-static int list_ranks(struct run *run, struct buffer *ranks)
+bool native_run_slot(struct native_run *run, int rank, struct rank_slot *slot)
 {
-    struct buffer numbers = {0};
-    int error = list_numbers(native_run_of(run), &numbers);
-    for (size_t i = 0; !error && i < BUFFER_COUNT(&numbers, int); i++) {
-        int number = BUFFER_ITEMS(&numbers, int)[i];
-        struct rank *rank = find_rank(run, number);
-        if (rank && rank_has_file(rank))
-            buffer_append(ranks, &number, sizeof(number));
-    }
-    buffer_free(&numbers);
-    /* A run that is being deleted has no ranks. */
-    return error && error != -ENOENT && error != -ESTALE ? error
-                                                         : native_run_of(run)->manifest.size;
+    pthread_mutex_lock(&run->mutex);
+    const struct rank_slot *found = roster_find(&run->roster, rank);
+    *slot = found ? *found : (struct rank_slot){0};
+    pthread_mutex_unlock(&run->mutex);
+    return found && slot->state != SLOT_CLAIMED;
+}
+
+bool native_run_is_changing(struct native_run *run)
+{
+    pthread_mutex_lock(&run->mutex);
+    bool is_changing = run->roster.is_changing;
+    pthread_mutex_unlock(&run->mutex);
+    return is_changing;
+}
+
+/* A trace that is announced and is the rank's own stays where it is. */
+static bool find_slot(struct run *base, int rank, struct rank_slot *slot)
+{
+    struct native_run *run = native_run_of(base);
+    if (native_run_slot(run, rank, slot) && !slot->is_provisional &&
+        (slot->host ? slot->state == SLOT_ANNOUNCED : !run->files.is_by_host))
+        return true;
+    renew_roster(run, true);
+    return native_run_slot(run, rank, slot);
+}
+
+/* A number with no slot gives NULL, so that asking about it costs no memory. */
+static struct rank *find_rank(struct run *run, int number)
+{
+    struct rank_slot slot;
+    return find_slot(run, number, &slot) ? kept_rank(native_run_of(run), slot) : NULL;
+}
+
+/* Before format 3, only its state says whether a rank has begun. */
+static bool is_there(struct native_run *run, int number)
+{
+    struct rank_slot slot;
+    if (!native_run_slot(run, number, &slot))
+        return false;
+    struct rank *rank = slot.host ? NULL : kept_rank(run, slot);
+    return slot.host || (rank && rank_has_file(rank));
+}
+
+static int list_ranks(struct run *base, struct buffer *ranks)
+{
+    struct native_run *run = native_run_of(base);
+    size_t first = BUFFER_COUNT(ranks, int), kept = first;
+    int error = renew_roster(run, false);
+    pthread_mutex_lock(&run->mutex);
+    for (size_t i = 0; !error && i < roster_count(&run->roster); i++)
+        buffer_append(ranks, &BUFFER_ITEMS(&run->roster.slots, struct rank_slot)[i].rank,
+                      sizeof(int));
+    pthread_mutex_unlock(&run->mutex);
+    int *numbers = BUFFER_ITEMS(ranks, int);
+    for (size_t i = first; i < BUFFER_COUNT(ranks, int); i++)
+        if (is_there(run, numbers[i]))
+            numbers[kept++] = numbers[i];
+    ranks->size = kept * sizeof(int);
+    return error ?: run->manifest.size;
+}
+
+void native_run_status(struct native_run *run, struct rank_slot slot, struct rank_status *status)
+{
+    struct rank *rank = kept_rank(run, slot);
+    if (rank)
+        rank_status(rank, status);
+    else
+        status->state = RANK_ERROR;
 }
 
 static void get_status(struct run *run, int number, struct rank_status *status)
 {
-    struct rank *rank = find_rank(run, number);
-    if (rank)
-        rank_status(rank, status);
+    struct rank_slot slot;
+    if (find_slot(run, number, &slot))
+        native_run_status(native_run_of(run), slot, status);
     else
         status->state = RANK_MISSING;
 }
@@ -126,7 +202,7 @@ static void destroy(struct run *base)
 {
     struct native_run *run = native_run_of(base);
     tdestroy(run->ranks, destroy_entry);
-    buffer_free(&run->listed);
+    buffer_free(&run->roster.slots);
     free(run);
 }
 
@@ -156,19 +232,32 @@ int native_run_create(int source, const char *name, bool is_source, const struct
         .run = is_source ? "." : run->run.name,
         .job_size = manifest->size,
         .shared = host_filesystem(source) == FILESYSTEM_SHARED,
+        .is_by_host = manifest->is_by_host,
     };
     *created = &run->run;
     return 0;
 }
 
-int native_observe(struct run *run, int rank, struct observation *seen, struct snapshot *snapshot,
-                   struct snapshot *profile)
+/* A rank that has ended has no heartbeat to watch, so nothing of it need be kept. */
+static void observe(struct native_run *run, struct rank_slot slot, struct observation *seen,
+                    struct buffer *snapshot)
 {
-    struct rank *found = find_rank(run, rank);
+    struct rank *rank = known_rank(run, slot);
+    struct rank_files files = files_in(run, slot);
+    struct silence silence = {0};
+    if (rank)
+        rank_observe(rank, seen, snapshot);
+    else
+        observation_take(seen, &files, &silence, snapshot);
+    if (!rank && rank_state_is_live(seen->state))
+        add_rank(run, slot, silence);
+}
+
+int native_run_observe(struct native_run *run, struct rank_slot slot, struct observation *seen,
+                       struct snapshot *snapshot, struct snapshot *profile)
+{
     struct buffer encoded = {0};
-    *seen = OBSERVATION_OF_NOTHING;
-    if (found)
-        rank_observe(found, seen, snapshot ? &encoded : NULL);
+    observe(run, slot, seen, snapshot ? &encoded : NULL);
     if (snapshot && (!encoded.size || snapshot_decode(snapshot, encoded.data, encoded.size))) {
         snapshot_free(snapshot);
         seen->heartbeat.waited = 0;
@@ -178,27 +267,35 @@ int native_observe(struct run *run, int rank, struct observation *seen, struct s
     return error;
 }
 
+int native_observe(struct run *run, int rank, struct observation *seen, struct snapshot *snapshot,
+                   struct snapshot *profile)
+{
+    struct rank_slot slot;
+    *seen = OBSERVATION_OF_NOTHING;
+    return find_slot(run, rank, &slot)
+               ? native_run_observe(native_run_of(run), slot, seen, snapshot, profile)
+               : 0;
+}
+
 bool native_is_attached(struct run *run)
 {
     return run->format == FORMAT_RANKFS && native_run_of(run)->manifest.attached;
 }
 
-bool native_crash(struct run *run, int rank, struct crash *crash)
+/* For a rank that has no slot, everything in the store is -ENOENT. */
+static struct rank_store *open_store(struct run *run, int rank, struct rank_store *own)
 {
-    int folder = rank_files_open_run(&native_run_of(run)->files);
-    crash_read(folder, rank, crash);
-    file_close(&folder);
-    return crash->cause;
+    struct rank_files files = native_run_of(run)->files;
+    *own = rank_store_of(-ENOENT, files.slot, O_RDONLY);
+    return find_slot(run, rank, &files.slot) ? rank_files_open_store(&files, own) : own;
 }
 
 uint64_t native_version(struct run *run, int rank, enum file_kind kind)
 {
-    struct stat status;
-    if (rank_files_stat(&native_run_of(run)->files, RANK_FILE(kind, rank), &status) ||
-        !S_ISREG(status.st_mode))
-        return 0;
-    struct stamp stamp = stamp_of(&status);
-    return checksum(&stamp, sizeof(stamp), 0) | 1;
+    struct rank_store own, *store = open_store(run, rank, &own);
+    uint64_t version = stored_file_version(store, kind);
+    rank_files_close_store(store);
+    return version;
 }
 
 int native_stat_folder(struct run *run, struct stat *status)
@@ -212,10 +309,18 @@ int native_stat_folder(struct run *run, struct stat *status)
 int native_stacks(struct run *run, int rank, int (*visit)(struct snapshot *stacks, void *context),
                   void *context)
 {
-    int folder = rank_files_open_run(&native_run_of(run)->files);
-    int result = folder < 0 ? folder : stacks_visit(folder, rank, visit, context);
-    file_close(&folder);
+    struct rank_store own, *store = open_store(run, rank, &own);
+    int result = stacks_visit(store, visit, context);
+    rank_files_close_store(store);
     return result;
+}
+
+int native_latest_stacks(struct run *run, int rank, struct snapshot *stacks)
+{
+    struct rank_store own, *store = open_store(run, rank, &own);
+    int error = stacks_read_latest(store, stacks);
+    rank_files_close_store(store);
+    return error;
 }
 
 int native_samples(struct run *run, enum samples_detail detail, samples_visitor *visit,
@@ -237,8 +342,8 @@ int native_dumps(struct run *run, int rank, dump_visitor *visit, void *context)
     struct observation seen;
     native_observe(run, rank, &seen, NULL, NULL);
     struct stored_dump dump = {.host = seen.host, .pid = seen.pid};
-    int folder = rank_files_open_run(&native_run_of(run)->files);
-    int result = folder < 0 ? folder : dumps_visit(folder, rank, dump, visit, context);
-    file_close(&folder);
+    struct rank_store own, *store = open_store(run, rank, &own);
+    int result = dumps_visit(store, dump, visit, context);
+    rank_files_close_store(store);
     return result == -ENOENT ? 0 : result;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/native/native.h"
+#include "formats/native/roster.h"
 #include "store/manifest.h"
 
 struct native_run {
@@ -11,13 +12,23 @@ struct native_run {
 
     pthread_mutex_t mutex; /* guards the rest, and is not held for any I/O */
     void *ranks;           /* a tsearch tree; a rank stays until the run is destroyed */
-    struct buffer listed;  /* of int: the ranks whose names the folder had, in order */
-    struct stamp stamp;    /* of the folder then */
+    struct roster roster;
+    struct stamp stamp; /* of the folder, when that was taken */
+    int64_t listed_at;  /* when the taking began, on the monotonic clock */
 };
 
 /* The run is in `source`'s folder `name`; with `is_source`, it is that folder itself. */
 int native_run_create(int source, const char *name, bool is_source, const struct manifest *manifest,
                       struct run **created);
+
+/* These three are for a pass, and go by the ranks that were last listed. */
+bool native_run_slot(struct native_run *run, int rank, struct rank_slot *slot);
+void native_run_status(struct native_run *run, struct rank_slot slot, struct rank_status *status);
+int native_run_observe(struct native_run *run, struct rank_slot slot, struct observation *seen,
+                       struct snapshot *snapshot, struct snapshot *profile);
+
+/* Whether ranks that were last listed may yet be hidden by others, with no change to the folder. */
+bool native_run_is_changing(struct native_run *run);
 
 static inline struct native_run *native_run_of(struct run *run)
 {

@@ -3,10 +3,9 @@
 #include "base/proc.h"
 #include "host/host.h"
 
-/* A state file, and the spool of a writer that has ended without settling its log. */
+/* A state, and the spool of a writer that has ended without settling its log. */
 struct state_probe {
-    int run;
-    int fd;
+    struct rank_store own, *store;
     int spool;
     struct state state;
     enum liveness liveness;
@@ -15,24 +14,21 @@ struct state_probe {
 static int probe_open(struct state_probe *probe, const struct rank_files *files)
 {
     struct state *state = &probe->state;
-    *probe = (struct state_probe){.spool = -1, .liveness = LIVENESS_ENDED};
-    int run = probe->run = rank_files_open_run(files);
-    probe->fd = run < 0 ? run : state_open(run, files->rank, O_RDONLY, NULL);
-    int error = probe->fd < 0 ? probe->fd : state_read(probe->fd, state);
-    if (!error && state->file.header.rank != files->rank)
-        error = -EBADMSG;
+    probe->store = rank_files_open_store(files, &probe->own);
+    probe->spool = -1;
+    probe->liveness = LIVENESS_ENDED;
+    int error = state_read(probe->store, state);
     if (!error && !state_is_settled(state)) {
-        probe->liveness = spool_probe(run, state, &probe->spool);
+        probe->liveness = spool_probe(probe->store, state, &probe->spool);
         if (probe->liveness == LIVENESS_ENDED)
-            error = state_read(probe->fd, state);
+            error = state_read(probe->store, state);
     }
     return error;
 }
 
 static void probe_close(struct state_probe *probe)
 {
-    file_close(&probe->fd);
-    file_close(&probe->run);
+    rank_files_close_store(probe->store);
     file_close(&probe->spool);
 }
 
@@ -58,25 +54,20 @@ static void describe(const struct state_probe *probe, struct observation *seen)
         seen->process_state = proc_state(identity->pid);
 }
 
-/* For a rank whose state file does not tell. */
-static uint32_t find_last_segment(const struct rank_files *files)
-{
-    struct stat status;
-    if (!rank_files_stat(files, LOG_FILE(files->rank, 0), &status))
-        return !rank_files_stat(files, LOG_FILE(files->rank, 1), &status);
-    int run = rank_files_open_run(files);
-    uint32_t last = run < 0 ? 0 : run_folder_last_segment(run, files->rank);
-    file_close(&run);
-    return last;
-}
-
-/* A writer finishes its state file before it writes any event; with events, it has been lost. */
+/*
+ * A writer finishes its state before it announces its slot, and before it writes any event. After
+ * either, a state that cannot be found has been lost, unless another host's cache hides it.
+ */
 static bool is_yet_to_start(const struct rank_files *files, int error)
 {
     struct stat status;
     if (error != -ENOENT && error != -EAGAIN)
         return false;
-    return files->shared || rank_files_stat(files, LOG_FILE(files->rank, 0), &status) ||
+    if (files->shared || files->slot.state == SLOT_CLAIMED)
+        return true;
+    if (files->slot.host && error == -EAGAIN)
+        return false;
+    return rank_files_stat(files, FILE_LOG, 0, &status) ||
            status.st_size <= (off_t)sizeof(struct header);
 }
 
@@ -108,10 +99,10 @@ void observation_take(struct observation *seen, const struct rank_files *files,
     int error = probe_open(&probe, files);
     /* A power loss can take the snapshot. That makes it unknown, and leaves the rest true. */
     struct state renewed = probe.state;
-    if (!error && snapshot && !state_read_snapshot(probe.run, probe.fd, &renewed, snapshot))
+    if (!error && snapshot && !state_read_snapshot(probe.store, &renewed, snapshot))
         probe.state = renewed;
     else if (!error)
-        state_read_relayed(probe.run, &probe.state);
+        state_read_relayed(probe.store, &probe.state);
     *seen = (struct observation){
         .error = error,
         .version = probe.state.file.header.version,
@@ -119,23 +110,26 @@ void observation_take(struct observation *seen, const struct rank_files *files,
     };
     if (!error)
         describe(&probe, seen);
+    else
+        seen->state = is_yet_to_start(files, error) ? RANK_MISSING : RANK_ERROR;
+    if (seen->state == RANK_ERROR)
+        seen->heartbeat.segment = stored_file_last_segment(probe.store);
     probe_close(&probe);
 
     if (silence->trace != seen->trace)
         *silence = (struct silence){.trace = seen->trace};
     silence_note_look(silence, seen->heartbeat.uptime, time_now(CLOCK_MONOTONIC));
     seen->silence = silence_length(silence);
-    seen->state = !error ? judge(seen) : is_yet_to_start(files, error) ? RANK_MISSING : RANK_ERROR;
-    if (seen->state == RANK_ERROR)
-        seen->heartbeat.segment = find_last_segment(files);
+    if (!error)
+        seen->state = judge(seen);
 
     /* A tracer stops its process for a moment at each system call, and a debugger for good. */
     bool vouched_for = seen->liveness == LIVENESS_ALIVE && seen->process_state != 't';
     seen->unproven = rank_state_is_beating(seen->state) && !vouched_for && !silence->has_beaten;
 }
 
-int observation_recover(const struct rank_files *files, int log, const struct header *log_header,
-                        struct leftovers *leftovers)
+int observation_recover(const struct rank_files *files, const struct stored_file *log,
+                        const struct header *log_header, struct leftovers *leftovers)
 {
     struct state_probe probe;
     int error = probe_open(&probe, files);

@@ -10,7 +10,7 @@
 #include "host/spools.h"
 
 struct observation {
-    enum rank_state state; /* RANK_ERROR only if the state file itself cannot be read */
+    enum rank_state state; /* RANK_ERROR only if its state itself cannot be read */
     bool unproven;   /* another host's, and not watched long enough to tell running from silent */
     int64_t silence; /* at least this long has passed since its last heartbeat */
 
@@ -28,7 +28,7 @@ struct observation {
     char host[72];
     uid_t owner; /* of its files: look up call sites with no more than this user's rights */
     gid_t group;
-    struct last_look look; /* at the state file */
+    struct last_look look; /* at the file that has its state */
 };
 
 #define OBSERVATION_OF_NOTHING ((struct observation){.state = RANK_MISSING, .error = -ENOENT})
@@ -85,5 +85,5 @@ static inline bool observation_has_ended(const struct observation *seen)
  * Fills zeroed `leftovers` with what an ended writer left in its spool, which is nothing if it has
  * been sealed since. Returns -ENOENT if the spool cannot be had from here.
  */
-int observation_recover(const struct rank_files *files, int log, const struct header *log_header,
-                        struct leftovers *leftovers);
+int observation_recover(const struct rank_files *files, const struct stored_file *log,
+                        const struct header *log_header, struct leftovers *leftovers);

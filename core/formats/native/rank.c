@@ -7,25 +7,47 @@
 #include "formats/native/segment.h"
 
 struct rank {
-    struct rank_files files;
     atomic_bool has_file;
 
     pthread_mutex_t mutex; /* guards the rest, and is not held while events are read */
-    struct observation last;
+    struct rank_files files;
+    struct observation *ended; /* the last look, if the rank had ended by then; or NULL */
+    uint32_t last_segment;
     struct silence silence;
     struct segment *segments[2]; /* by their number modulo 2; each held, or NULL */
 };
 
-struct rank *rank_create(const struct rank_files *files)
+struct rank *rank_create(const struct rank_files *files, struct silence silence)
 {
     struct rank *rank = malloc(sizeof(*rank));
     if (rank)
-        *rank = (struct rank){
-            .files = *files,
-            .mutex = PTHREAD_MUTEX_INITIALIZER,
-            .last = OBSERVATION_OF_NOTHING,
-        };
+        *rank =
+            (struct rank){.mutex = PTHREAD_MUTEX_INITIALIZER, .files = *files, .silence = silence};
     return rank;
+}
+
+static void forget_end(struct rank *rank)
+{
+    free(rank->ended);
+    rank->ended = NULL;
+}
+
+void rank_move(struct rank *rank, struct rank_slot slot)
+{
+    pthread_mutex_lock(&rank->mutex);
+    if (slot.host != rank->files.slot.host || slot.unit != rank->files.slot.unit ||
+        slot.state != rank->files.slot.state)
+        forget_end(rank);
+    rank->files.slot = slot;
+    pthread_mutex_unlock(&rank->mutex);
+}
+
+static struct rank_files files_of(struct rank *rank)
+{
+    pthread_mutex_lock(&rank->mutex);
+    struct rank_files files = rank->files;
+    pthread_mutex_unlock(&rank->mutex);
+    return files;
 }
 
 static void release_segment(struct segment *segment)
@@ -38,6 +60,7 @@ void rank_destroy(struct rank *rank)
 {
     release_segment(rank->segments[0]);
     release_segment(rank->segments[1]);
+    free(rank->ended);
     free(rank);
 }
 
@@ -48,21 +71,26 @@ static bool is_retired(const struct segment *segment)
 
 static bool is_unchanged(struct rank *rank)
 {
-    struct last_look *look = &rank->last.look;
-    if (is_retired(rank->segments[0]) || is_retired(rank->segments[1]))
+    if (!rank->ended || is_retired(rank->segments[0]) || is_retired(rank->segments[1]))
         return false;
-    return observation_has_ended(&rank->last) &&
-           (last_look_is_recent(look, &rank->files) ||
-            last_look_renew(look, &rank->files, RANK_FILE(FILE_STATE, rank->files.rank)));
+    struct last_look *look = &rank->ended->look;
+    return last_look_is_recent(look, &rank->files) ||
+           last_look_renew(look, &rank->files, FILE_STATE, 0);
 }
 
 void rank_observe(struct rank *rank, struct observation *seen, struct buffer *snapshot)
 {
     pthread_mutex_lock(&rank->mutex);
-    if (snapshot || !is_unchanged(rank))
-        observation_take(&rank->last, &rank->files, &rank->silence, snapshot);
-    rank->has_file = rank->last.state != RANK_MISSING;
-    *seen = rank->last;
+    if (!snapshot && is_unchanged(rank)) {
+        *seen = *rank->ended;
+    } else {
+        observation_take(seen, &rank->files, &rank->silence, snapshot);
+        forget_end(rank);
+        if (observation_has_ended(seen) && (rank->ended = malloc(sizeof(*seen))))
+            *rank->ended = *seen;
+    }
+    rank->has_file = seen->state != RANK_MISSING;
+    rank->last_segment = seen->heartbeat.segment;
     pthread_mutex_unlock(&rank->mutex);
 }
 
@@ -84,8 +112,8 @@ static struct segment *hold_segment(struct rank *rank, const struct observation 
     bool same_trace = segment && (seen->error || segment->trace == seen->trace);
     if (!same_trace || segment->number != number || segment->retired) {
         /* A look that another thread's has overtaken must not put an older segment back. */
-        bool overtaken = same_trace && segment->number > number &&
-                         segment->number <= rank->last.heartbeat.segment;
+        bool overtaken =
+            same_trace && segment->number > number && segment->number <= rank->last_segment;
         segment = segment_create(&rank->files, number, seen->trace);
         if (overtaken || !segment) {
             pthread_mutex_unlock(&rank->mutex);
@@ -108,10 +136,10 @@ static int find_segment(struct rank *rank, struct observation *seen, enum rank_p
 {
     for (int tries = 2;;) {
         struct stat status;
+        struct rank_files files = files_of(rank);
         uint32_t number = seen->heartbeat.segment;
         if (part == RANK_ROTATED &&
-            (number-- == 0 ||
-             rank_files_stat(&rank->files, LOG_FILE(rank->files.rank, number), &status)))
+            (number-- == 0 || rank_files_stat(&files, FILE_LOG, number, &status)))
             return -ENOENT;
         struct segment *segment = *found = hold_segment(rank, seen, number);
         if (!segment)
@@ -185,11 +213,12 @@ static void add_death(struct rank_status *status, const struct observation *seen
         notes_add(status, "exited without closing its trace");
 }
 
-static void notes_add_writer(struct rank_status *status, int rank, const struct observation *seen)
+static void notes_add_writer(struct rank_status *status, struct rank_files files,
+                             const struct observation *seen)
 {
     bool stopped = seen->process_state == 'T' || seen->process_state == 't';
     if (seen->error)
-        add_unreadable(status, run_file_name(RANK_FILE(FILE_STATE, rank)).text, seen->error,
+        add_unreadable(status, rank_files_name(&files, FILE_STATE, 0).text, seen->error,
                        seen->version);
     else if (seen->state == RANK_DEAD)
         add_death(status, seen);
@@ -256,7 +285,7 @@ static void add_part(struct rank *rank, struct observation *seen, enum rank_part
         status->dropped = MAX(status->dropped, summary.dropped);
         status->expired += summary.skipped;
         *first_event = summary.first_event;
-        notes_add_segment(status, run_file_name(LOG_FILE(rank->files.rank, segment->number)).text,
+        notes_add_segment(status, rank_files_name(&segment->files, FILE_LOG, segment->number).text,
                           &summary);
     }
     release_segment(segment);
@@ -277,7 +306,7 @@ void rank_status(struct rank *rank, struct rank_status *status)
                   duration_text(seen.heartbeat.uptime).text);
         return;
     }
-    notes_add_writer(status, rank->files.rank, &seen);
+    notes_add_writer(status, files_of(rank), &seen);
     uint64_t first_event = 0;
     add_part(rank, &seen, RANK_CURRENT, status, &first_event);
     add_part(rank, &seen, RANK_ROTATED, status, &first_event);
@@ -301,7 +330,9 @@ static int visit_path(struct run_file file, void *context)
 int rank_paths(struct rank *rank, run_file_visitor *visit, void *context)
 {
     struct observation seen;
-    rank_observe(rank, &seen, NULL);
-    return run_folder_each_file_of(rank->files.rank, seen.heartbeat.segment, visit_path,
-                                   &(struct path_visitor){rank->files.run, visit, context});
+    struct rank_files files = files_of(rank);
+    if (files.slot.has_own_logs)
+        rank_observe(rank, &seen, NULL);
+    return run_folder_each_file_of(files.slot, files.slot.has_own_logs ? seen.heartbeat.segment : 0,
+                                   visit_path, &(struct path_visitor){files.run, visit, context});
 }

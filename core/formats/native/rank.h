@@ -5,9 +5,15 @@
 
 struct rank;
 
-/* Reads nothing. What `files` points to outlives the rank. Returns NULL if memory ran out. */
-struct rank *rank_create(const struct rank_files *files);
+/*
+ * Reads nothing. `silence` is what any look so far has left. What `files` points to outlives the
+ * rank. Returns NULL if memory ran out.
+ */
+struct rank *rank_create(const struct rank_files *files, struct silence silence);
 void rank_destroy(struct rank *rank);
+
+/* Follows the rank to another slot, as when its own trace has hidden a provisional one. */
+void rank_move(struct rank *rank, struct rank_slot slot);
 
 /* Appends its last snapshot to `snapshot`, unless that is NULL. */
 void rank_observe(struct rank *rank, struct observation *seen, struct buffer *snapshot);

@@ -21,11 +21,11 @@ static bool has_new_writer(const struct segment *segment)
     return !seen.error && seen.trace != segment->trace;
 }
 
-static int check_header(struct segment *segment, int fd)
+static int check_header(struct segment *segment, const struct stored_file *log)
 {
     struct header header;
-    int error = header_read(fd, FILE_LOG, &header);
-    if (!error && (header.rank != segment->files.rank || header.segment != segment->number ||
+    int error = stored_file_read_header(log, FILE_LOG, &header);
+    if (!error && (header.rank != segment->files.slot.rank || header.segment != segment->number ||
                    (segment->trace && header.trace != segment->trace)))
         error = has_new_writer(segment) ? -ESTALE : -EBADMSG;
     if (!has_blocks(segment))
@@ -52,10 +52,10 @@ static int check_shown(struct segment *segment, struct block_reader *reader,
     return found > 0 ? -ESTALE : found;
 }
 
-static void recover(struct segment *segment, int fd)
+static void recover(struct segment *segment, const struct stored_file *log)
 {
     struct leftovers leftovers = {0};
-    segment->recovered = !observation_recover(&segment->files, fd, &segment->header, &leftovers);
+    segment->recovered = !observation_recover(&segment->files, log, &segment->header, &leftovers);
     if (segment->recovered)
         segment->leftovers = leftovers;
     else
@@ -65,11 +65,11 @@ static void recover(struct segment *segment, int fd)
 /* The next segment says how many events came before it. If it is gone too, nothing can tell. */
 static bool reaches_next_segment(const struct segment *segment)
 {
-    const struct rank_files *files = &segment->files;
     struct header next;
-    int fd = rank_files_open(files, LOG_FILE(files->rank, segment->number + 1), NULL);
-    bool known = fd >= 0 && !header_read(fd, FILE_LOG, &next) && next.trace == segment->trace;
-    file_close(&fd);
+    struct stored_file log;
+    bool known = !rank_files_open_log(&segment->files, segment->number + 1, &log, NULL) &&
+                 !stored_file_read_header(&log, FILE_LOG, &next) && next.trace == segment->trace;
+    stored_file_close(&log);
     uint64_t covered = segment->counts.events + segment->counts.skipped;
     return !known || segment->header.first_event + covered >= next.first_event;
 }
@@ -177,8 +177,9 @@ static int extend_index(struct segment *segment, const struct observation *seen,
     return error;
 }
 
-static int read_log(struct segment *segment, const struct observation *seen, int fd,
-                    const struct stat *status, enum segment_depth depth)
+static int read_log(struct segment *segment, const struct observation *seen,
+                    const struct stored_file *log, const struct stat *status,
+                    enum segment_depth depth)
 {
     bool own = !seen->error && seen->trace == segment->trace;
     bool last = segment->number == seen->heartbeat.segment;
@@ -186,10 +187,10 @@ static int read_log(struct segment *segment, const struct observation *seen, int
         own && (last ? observation_has_ended(seen) : segment->number < seen->heartbeat.segment);
     segment->seen_live |= own && !observation_has_ended(seen);
     if (over && last && !seen->settled && !segment->recovered)
-        recover(segment, fd);
+        recover(segment, log);
 
     struct block_reader reader = {
-        .fd = fd,
+        .from = log,
         .file = &segment->header,
         .tail = &segment->leftovers.blocks,
         .tail_offset = segment->leftovers.offset,
@@ -207,8 +208,7 @@ static int read_log(struct segment *segment, const struct observation *seen, int
 
 bool segment_renew_look(struct segment *segment)
 {
-    const struct rank_files *files = &segment->files;
-    return last_look_renew(&segment->look, files, LOG_FILE(files->rank, segment->number));
+    return last_look_renew(&segment->look, &segment->files, FILE_LOG, segment->number);
 }
 
 static bool is_unchanged(struct segment *segment)
@@ -228,11 +228,9 @@ static void catch_up(struct segment *segment, const struct observation *seen,
         seen = &fresh;
     }
     struct stat status;
-    int fd = rank_files_open(files, LOG_FILE(files->rank, segment->number), &status);
-    int error = fd < 0 ? fd : check_header(segment, fd);
-    if (!error)
-        error = read_log(segment, seen, fd, &status, depth);
-    file_close(&fd);
+    struct stored_file log;
+    int error = rank_files_open_log(files, segment->number, &log, &status) ?: check_header(segment, &log) ?: read_log(segment, seen, &log, &status, depth);
+    stored_file_close(&log);
 
     segment->error = error;
     segment->lacks_writer = seen->error;

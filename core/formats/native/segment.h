@@ -35,7 +35,7 @@ struct segment {
     struct stream stream;
     struct rank_files files;
     uint32_t number;
-    uint64_t trace; /* 0 if the state file did not tell */
+    uint64_t trace; /* 0 if the state did not tell */
     atomic_bool retired;
     atomic_bool was_read; /* it has shown something, and so might need retiring */
 
@@ -54,8 +54,8 @@ struct segment {
     enum segment_fault fault;
     int error;
     unsigned pins;
-    int pinned_log; /* a descriptor, while there are pins */
-    char run[];     /* what `files` points to */
+    struct stored_file *pinned_log; /* while there are pins */
+    char run[];                     /* what `files` points to */
 };
 
 /* Reads nothing. Returns NULL if memory ran out. */

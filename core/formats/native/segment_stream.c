@@ -5,7 +5,8 @@
 
 struct segment_cursor {
     struct segment *segment;
-    struct block_reader reader; /* with its own descriptor, so that it outlasts a deletion */
+    struct stored_file log; /* with its own descriptor, so that it outlasts a deletion */
+    struct block_reader reader;
     struct templates templates;
     size_t type_blocks; /* how many of the index's are in `templates` */
     struct buffer text; /* the lines just before `end` */
@@ -21,15 +22,13 @@ struct segment_page {
 static void open_log(struct segment_cursor *cursor)
 {
     struct segment *segment = cursor->segment;
-    const struct rank_files *files = &segment->files;
-    file_close(&cursor->reader.fd);
+    stored_file_close(&cursor->log);
     block_reader_free(&cursor->reader);
-    cursor->reader.fd = rank_files_open(files, LOG_FILE(files->rank, segment->number), NULL);
-    if (cursor->reader.fd != -ENOENT)
+    if (rank_files_open_log(&segment->files, segment->number, &cursor->log, NULL) != -ENOENT)
         return;
     pthread_mutex_lock(&segment->mutex);
-    if (segment->pins && (cursor->reader.fd = fcntl(segment->pinned_log, F_DUPFD_CLOEXEC, 0)) < 0)
-        cursor->reader.fd = -errno;
+    if (segment->pins)
+        stored_file_copy(&cursor->log, segment->pinned_log);
     pthread_mutex_unlock(&segment->mutex);
 }
 
@@ -70,8 +69,8 @@ static int load_types(struct segment_cursor *cursor, const struct buffer *offset
 
 static int print_page(struct segment_cursor *cursor, uint64_t offset)
 {
-    if (cursor->reader.fd < 0)
-        return cursor->reader.fd == -ENOENT ? -ESTALE : cursor->reader.fd;
+    if (cursor->log.fd < 0)
+        return cursor->log.fd == -ENOENT ? -ESTALE : cursor->log.fd;
     struct segment_page page = {0};
     find_page(cursor, offset, &page);
     cursor->text.size = 0;
@@ -92,7 +91,7 @@ static int cursor_read(struct segment_cursor *cursor, char *data, size_t size, u
     while (size) {
         bool at_hand = offset < cursor->end.text && cursor->end.text - offset <= cursor->text.size;
         if (!at_hand && print_page(cursor, offset)) {
-            /* What was read ahead, or a network filesystem's descriptor, may be out of date. */
+            /* What was read ahead, the log's pieces or the descriptor may be out of date. */
             open_log(cursor);
             int error = print_page(cursor, offset);
             if (error)
@@ -153,7 +152,8 @@ static int open_cursor(struct stream *stream, void **opened)
         return -ENOMEM;
     *cursor = (struct segment_cursor){
         .segment = segment,
-        .reader = {.fd = -1, .file = &segment->header},
+        .log = CLOSED_FILE,
+        .reader = {.from = &cursor->log, .file = &segment->header},
         .end = MARK_START,
     };
     open_log(cursor);
@@ -164,7 +164,7 @@ static void close_cursor(struct stream *stream, void *opened)
 {
     struct segment_cursor *cursor = opened;
     (void)stream;
-    file_close(&cursor->reader.fd);
+    stored_file_close(&cursor->log);
     block_reader_free(&cursor->reader);
     templates_free(&cursor->templates);
     buffer_free(&cursor->text);
@@ -179,20 +179,28 @@ static int read_text(struct stream *stream, void *cursor, char *data, size_t siz
     return error;
 }
 
+static void drop_pinned_log(struct stored_file *log)
+{
+    if (log)
+        stored_file_close(log);
+    free(log);
+}
+
 static int pin(struct stream *stream)
 {
     struct segment *segment = segment_of(stream);
-    const struct rank_files *files = &segment->files;
-    int fd = rank_files_open(files, LOG_FILE(files->rank, segment->number), NULL);
+    struct stored_file *log = malloc(sizeof(*log));
+    int error = log ? rank_files_open_log(&segment->files, segment->number, log, NULL) : -ENOMEM;
     pthread_mutex_lock(&segment->mutex);
-    bool is_first = !segment->pins;
-    if (is_first)
-        segment->pinned_log = fd;
-    int error = MIN(segment->pinned_log, 0);
+    if (segment->pins) {
+        error = 0;
+    } else if (!error) {
+        segment->pinned_log = log;
+        log = NULL;
+    }
     segment->pins += !error;
     pthread_mutex_unlock(&segment->mutex);
-    if (!is_first)
-        file_close(&fd);
+    drop_pinned_log(log);
     return error;
 }
 
@@ -201,7 +209,7 @@ static void unpin(struct stream *stream)
     struct segment *segment = segment_of(stream);
     pthread_mutex_lock(&segment->mutex);
     if (--segment->pins == 0)
-        file_close(&segment->pinned_log);
+        drop_pinned_log(segment->pinned_log);
     pthread_mutex_unlock(&segment->mutex);
 }
 

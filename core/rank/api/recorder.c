@@ -340,6 +340,9 @@ void rankfs_runtime_begin_at(rankfs_type type, const rankfs_value *values, uint3
     if (text->text[sizeof(uint64_t) - 1])
         draft_put(&draft, text->words[1]);
     draft_finish_event(&own, &draft, type | PHASE_BEGIN);
+    /* Stores take effect in order, so a miss here would hold up the runtime's own next store. */
+    __builtin_prefetch(draft.record + 16, 1);
+    __builtin_prefetch(draft.record + 24, 1);
 }
 
 void rankfs_runtime_end_at(rankfs_type type, const rankfs_value *values, uint64_t ticks)

@@ -70,7 +70,7 @@ static void update_heartbeat(struct helper_loop *loop, bool insist)
     }
 }
 
-/* What cannot wait for the relay's next round goes into the rank's own state file. */
+/* What cannot wait for the relay's next round goes into the rank's own slot. */
 static int beat(struct helper_loop *loop, bool insist, bool is_urgent)
 {
     struct trace *trace = &loop->trace;
@@ -134,9 +134,9 @@ static bool mend_emptied_files(struct helper_loop *loop)
     struct trace *trace = &loop->trace;
     loop->checked_at = loop->clock.uptime;
     loop->checked_events = loop->log.checkpoint.events;
-    if (trace_is_provisional(trace) || !trace_exists(trace))
+    if (!trace_exists(trace))
         return false;
-    bool lost_state = header_is_gone(trace->fd), lost_log = header_is_gone(loop->log.segment.fd);
+    bool lost_state = trace_is_gone(trace), lost_log = stored_file_is_gone(&loop->log.segment.file);
     if (lost_state) {
         trace_restore(trace);
         loop->watch.has_published = false;
@@ -223,12 +223,21 @@ int64_t helper_loop_step(struct helper_loop *loop)
     return IDLE_SLEEP;
 }
 
+/* A log that will take all events is a file of its own, and stays what it began as. */
+static int open_log(struct helper_loop *loop, uint64_t max_size)
+{
+    struct trace *trace = &loop->trace;
+    take_settings(loop, NULL);
+    trace->store.slot.has_own_logs =
+        trace->state.heartbeat.record != RECORD_RECENT && !trace->store.slot.is_provisional;
+    return log_writer_open(&loop->log, trace, max_size);
+}
+
 /* Makes the rank visible, once its log and rings exist. */
 static int announce(struct helper_loop *loop)
 {
     struct trace *trace = &loop->trace;
     relay_join(&loop->relay, trace);
-    take_settings(loop, NULL);
     runtimes_note_level(trace->state.heartbeat.trace_level);
     lifetime_publish(&trace->state.heartbeat);
     trace->state.heartbeat.time = loop->scale.time;
@@ -248,7 +257,7 @@ int helper_loop_open(struct helper_loop *loop)
     struct trace *trace = &loop->trace;
     struct size_cap cap = size_cap_divide(launch->max_size);
     loop->controlled = SETTINGS_UNSET;
-    loop->log.segment.fd = loop->relay.post_file.fd = loop->relay.host_file = -1;
+    loop->log.segment.file.fd = loop->relay.post_file.fd = loop->relay.beats = -1;
     loop->watch =
         (struct watch){.trace = trace, .dumps.limit = cap.dumps, .snapshot_limit = cap.snapshot};
     if (launch->early.pid)
@@ -257,7 +266,7 @@ int helper_loop_open(struct helper_loop *loop)
 
     int error = trace_claim(trace, launch);
     if (!error)
-        error = log_writer_open(&loop->log, trace, cap.log);
+        error = open_log(loop, cap.log);
     loop->scale = loop->log.checkpoint.scale = clock_update(&loop->clock);
     if (!error)
         error = rings_create(trace, launch, &loop->log.checkpoint);
@@ -283,7 +292,7 @@ static int drain_for_good(struct helper_loop *loop)
 static int beat_for_good(struct helper_loop *loop)
 {
     int error = beat(loop, true, true);
-    return error ? error : state_finish(loop->trace.fd);
+    return error ? error : state_finish(&loop->trace.store);
 }
 
 static int persist(struct helper_loop *loop, int (*step)(struct helper_loop *loop))

@@ -7,7 +7,7 @@
 #include "base/proc.h"
 #include "base/text.h"
 #include "host/host.h"
-#include "host/provisional.h"
+#include "host/slots.h"
 #include "rank/launch/process.h"
 #include "store/run_folder.h"
 
@@ -31,9 +31,12 @@
 
 #define RANKS_SAMPLED 16
 
-/* For so long a rank waits to learn whether an empty state file is to be a provisional trace. */
-#define CLAIM_PATIENCE (8 * SECOND)
-#define CLAIM_INTERVAL (10 * MILLISECOND)
+/*
+ * In a job of up to so many ranks, each looks in all hosts' files for an earlier holder of its
+ * place. Only a launch with no id needs that in a larger one, and looks through so many ranks.
+ */
+#define SMALL_JOB 256
+#define SLOTS_SEARCHED 4096
 
 struct run_name {
     char text[RUN_NAME_LIMIT + 24];
@@ -47,6 +50,7 @@ struct membership_claim {
     uint64_t last_number; /* of the runs with the launch's name; 0 if there is none */
     uint64_t last_order;  /* the greatest of those of them that were read */
     bool has_found_run;   /* of this launch, whether or not it has a place */
+    int slots_searched;
 };
 
 static struct run_name name_run(const struct launch *launch, uint64_t number)
@@ -128,6 +132,7 @@ static int fill_run(int run, void *context)
         .batch_job = claim->launch->identity.batch_job,
         .parent = claim->launch->identity.parent,
         .attached = claim->launch->is_attached,
+        .is_by_host = true,
     };
     process_describe_command(manifest.command, sizeof(manifest.command));
     process_find_own_code(manifest.own, sizeof(manifest.own));
@@ -164,7 +169,10 @@ struct run_look {
     int64_t now;
     int64_t process_start;
 
-    int sampled, alive, dead, undecided; /* ranks */
+    int sampled, dead, undecided; /* ranks */
+    int alive;                    /* on this host */
+    int written;                  /* of the undecided: their files, since this process began */
+    int64_t uptimes;              /* of the undecided, summed */
 };
 
 /* An empty file may be the claim of another rank that is asking the same question. */
@@ -176,7 +184,7 @@ static int is_recent(const char *name, void *context)
            time_from_timespec(status.st_mtim) > look->now - JOINING_TIME;
 }
 
-/* A rank's heartbeats may go to its host's file, which some live rank of that host rewrites. */
+/* A rank's heartbeats may go to its host's beats, which some live rank of that host rewrites. */
 static int64_t last_written(int run, const struct state *state)
 {
     struct stat host = {0};
@@ -184,6 +192,13 @@ static int64_t last_written(int run, const struct state *state)
     int fd = relay ? run_file_open(run, HOST_FILE(FILE_BEATS, relay), O_RDONLY, &host) : -1;
     file_close(&fd);
     return MAX(time_from_timespec(state->status.st_mtim), time_from_timespec(host.st_mtim));
+}
+
+static void count_undecided(struct run_look *look, const struct state *state, int64_t written)
+{
+    look->undecided++;
+    look->written += written > look->process_start;
+    look->uptimes += state->file.heartbeat.uptime & (INT64_MAX / RANKS_SAMPLED);
 }
 
 static void count_rank(struct run_look *look, const struct state *state)
@@ -194,34 +209,44 @@ static void count_rank(struct run_look *look, const struct state *state)
     if (state->sealed || state->file.heartbeat.phase == WRITER_EXITED || !letter || letter == 'Z' ||
         written < look->now - SILENCE)
         look->dead++;
-    else if (local || written > look->process_start)
+    else if (local)
         look->alive++;
     else
-        look->undecided++;
+        count_undecided(look, state, written);
 }
 
 /* Returns true once enough is known. */
-static int sample_rank(int rank, void *context)
+static int sample_rank(struct rank_slot slot, void *context)
 {
     struct run_look *look = context;
+    struct rank_store store = rank_store_of(look->run, slot, O_RDONLY);
     struct state state;
-    if (state_load(look->run, rank, &state))
+    int error = state_read(&store, &state);
+    state_read_relayed(&store, &state);
+    rank_store_close(&store);
+    if (error)
         return false;
     if (state.file.heartbeat.phase != WRITER_CLOSED && state.file.heartbeat.stage != STAGE_FINISHED)
         count_rank(look, &state);
     return ++look->sampled == RANKS_SAMPLED || look->alive;
 }
 
-/* A launch is started again only when all of its ranks have ended, so one live rank settles it. */
+/*
+ * A launch is started again only when all of its ranks have ended, so one live rank settles it. A
+ * file in which ranks have been sealed is written by their sealers too, so then only a beat counts.
+ */
 static bool has_ended(struct run_look look, const struct launch_identity *launch)
 {
     int64_t began = time_now(CLOCK_MONOTONIC);
+    struct run_look last = look;
     for (int64_t waited = 0;; waited = time_now(CLOCK_MONOTONIC) - began) {
         struct run_look next = look;
         next.now += waited;
-        run_folder_each_rank(look.run, sample_rank, &next);
-        if (next.alive)
+        run_folder_each_slot(look.run, sample_rank, &next);
+        if (next.alive || (next.written && !next.dead) ||
+            (next.undecided == last.undecided && next.uptimes > last.uptimes))
             return false;
+        last = next;
         if (!next.undecided || waited > SILENCE)
             return next.dead || next.undecided || (next.sampled && launch->ranks_meet) ||
                    !file_list(look.run, is_recent, &next);
@@ -257,53 +282,92 @@ static bool run_is_stale(int run, const struct launch_identity *launch, int64_t 
     return has_ended(look, launch);
 }
 
-/* Whether the rank's place is worth trying again, as it had or may have a provisional trace. */
-static bool make_way(int run, const struct launch *launch)
+/* Returns -EEXIST unless this trace of the same rank is a provisional one that gives way. */
+static int check_holder(struct rank_slot slot, void *context)
 {
-    /* One that is sealed may be all that tells how an earlier launch ended. */
-    bool is_this_launch = launch->identity.id && !launch->identity.id_recurs;
+    const struct membership_claim *claim = context;
+    const struct launch *launch = claim->launch;
     struct state state;
-    int error = state_load(run, launch->rank, &state);
-    if (!error)
-        return provisional_remove(run, launch->rank, 0, is_this_launch);
-    if (error == -EAGAIN)
-        nanosleep(&(struct timespec){.tv_nsec = CLAIM_INTERVAL}, NULL);
-    return error == -EAGAIN || error == -ENOENT;
+    if (!slot.is_provisional || !*launch->notify || !launch->identity.id || launch->early.pid)
+        return -EEXIST;
+    if (state_load(claim->member->run, slot, &state))
+        return 0;
+    /* One that is sealed may be all that tells how an earlier launch ended. */
+    bool gives_way = state.file.identity.host_id == host_describe().id &&
+                     !(state.sealed && launch->identity.id_recurs);
+    return gives_way ? 0 : -EEXIST;
 }
 
-static int create_state(int run, const struct launch *launch, struct stat *status)
+static int search_slot(struct rank_slot slot, void *context)
 {
-    bool may_displace = *launch->notify && launch->identity.id && !launch->early.pid;
-    int64_t deadline = time_now(CLOCK_MONOTONIC) + CLAIM_PATIENCE;
-    int fd;
-    do
-        fd = state_open(run, launch->rank, O_RDWR | O_CREAT | O_EXCL, status);
-    while (fd == -EEXIST && may_displace && time_now(CLOCK_MONOTONIC) < deadline &&
-           make_way(run, launch));
-    return fd;
+    struct membership_claim *claim = context;
+    int error = slot.rank == claim->launch->rank ? check_holder(slot, claim) : 0;
+    return error ?: ++claim->slots_searched == SLOTS_SEARCHED;
 }
 
-/* Returns -EEXIST if the run has no place for this rank. */
+/* With the claim's file, other hosts then see the entry before they can look for it. */
+static int take_slot(struct membership_claim *claim, bool is_awaited)
+{
+    struct membership *member = claim->member;
+    const struct launch *launch = claim->launch;
+    struct slot_request request = {
+        .run = member->run,
+        .manifest = member->manifest.checksum,
+        .rank = launch->rank,
+        .is_provisional = launch->early.pid,
+        .pid = launch->early.pid ?: getpid(),
+        .spool_folder = launch->spool_folder,
+        .check = check_holder,
+        .context = claim,
+    };
+    int error = slot_claim(&member->store, &member->identity, &request);
+    if (!error && is_awaited && member->store.share.is_shared)
+        error = file_sync(member->store.fd);
+    if (error)
+        slot_close(&member->store, &member->identity);
+    return error;
+}
+
+/*
+ * The claim's file keeps out other hosts' ranks of this number while this one searches, and tells
+ * the time on the filesystem's own clock.
+ */
+static int take_slot_with_care(struct membership_claim *claim)
+{
+    const struct launch *launch = claim->launch;
+    int run = claim->member->run;
+    struct run_file file = {FILE_CLAIM, launch->rank, .is_draft = launch->early.pid};
+    struct stat status;
+    int fd = run_file_open(run, file, O_WRONLY | O_CREAT | O_EXCL, &status);
+    if (fd < 0)
+        return fd;
+    close(fd);
+    claim->slots_searched = 0;
+    bool searches = launch->size <= SMALL_JOB || !launch->identity.id;
+    int error = searches ? run_folder_each_slot(run, search_slot, claim) : 0;
+    error = MIN(error, 0);
+    if (!error && run_is_stale(run, &launch->identity, time_from_timespec(status.st_mtim)))
+        error = -EEXIST;
+    error = error ?: take_slot(claim, searches);
+    run_file_remove(run, file);
+    return error;
+}
+
+/*
+ * Returns -EEXIST if the run has no place for this rank. A large launch that cannot recur makes no
+ * file for a rank: only a later process on the same host can have its id and its number.
+ */
 static int claim_rank(struct membership_claim *claim, const char *name)
 {
     struct membership *member = claim->member;
-    int rank = claim->launch->rank;
-    struct stat status;
+    const struct launch *launch = claim->launch;
     member->run = file_open(claim->source, name, O_RDONLY | O_DIRECTORY, NULL);
     if (member->run < 0)
         return member->run;
-    member->state = create_state(member->run, claim->launch, &status);
-    int error = MIN(member->state, 0);
-    /* The new file tells the time on the filesystem's own clock. */
-    if (!error &&
-        run_is_stale(member->run, &claim->launch->identity, time_from_timespec(status.st_mtim))) {
-        run_file_remove(member->run, RANK_FILE(FILE_STATE, rank));
-        error = -EEXIST;
-    }
-    if (error) {
-        file_close(&member->state);
+    bool is_plain = launch->size > SMALL_JOB && launch->identity.id && !launch->identity.id_recurs;
+    int error = is_plain ? take_slot(claim, false) : take_slot_with_care(claim);
+    if (error)
         file_close(&member->run);
-    }
     return error;
 }
 
@@ -311,7 +375,8 @@ static int claim_rank(struct membership_claim *claim, const char *name)
 static bool is_of_launch(const struct manifest *manifest, const struct launch *launch)
 {
     uint64_t batch_job = launch->identity.batch_job;
-    return manifest->launch == launch->identity.id && manifest->size == launch->size &&
+    return manifest->is_by_host && manifest->launch == launch->identity.id &&
+           manifest->size == launch->size &&
            (manifest->batch_job == batch_job || !manifest->batch_job || !batch_job);
 }
 
@@ -387,7 +452,8 @@ static bool may_make_run(const struct membership_claim *claim)
 
 int membership_claim(struct membership *member, const struct launch *launch, uint64_t random)
 {
-    member->run = member->state = -1;
+    member->run = -1;
+    member->store = rank_store_of(-1, (struct rank_slot){0}, O_RDWR);
     struct membership_claim claim = {member, launch, random, .source = -1};
     claim.source = may_make_run(&claim)
                        ? open_source(launch->source)

@@ -13,11 +13,12 @@
 struct membership {
     char path[PATH_MAX]; /* of the run's folder, absolute */
     int run;             /* that folder */
-    int state;           /* the rank's state file, new and empty */
     struct manifest manifest;
+    struct rank_store store;  /* with a slot that is claimed */
+    struct identity identity; /* as far as the claim has settled it */
 };
 
-/* The caller closes both descriptors, which are -1 after a failure. No two ranks share `random`. */
+/* The caller closes the folder and the store, unless it fails. No two ranks share `random`. */
 int membership_claim(struct membership *member, const struct launch *launch, uint64_t random);
 
 /* The same for rankfs-run, which claims a rank that it attaches to. */

@@ -1,10 +1,8 @@
 #include "rank/log/log_writer.h"
 
-#include "base/file.h"
 #include "rank/guest/wakeup.h"
 #include "rank/log/rings.h"
 #include "rank/log/types.h"
-#include "store/run_folder.h"
 
 /* A backlog is written, and its room freed, after this much of the rings. */
 #define BATCH_WORDS (RING_WORDS / 2)
@@ -51,7 +49,7 @@ static int begin_next_segment(struct log_writer *log)
     header.segment++;
     header.first_event = log->checkpoint.events;
     if (header.segment >= 2)
-        run_file_remove(log->segment.trace->run, LOG_FILE(header.rank, header.segment - 2));
+        stored_file_remove(&log->segment.trace->store, FILE_LOG, header.segment - 2);
 
     struct buffer blocks = {0};
     uint32_t types = types_count();
@@ -116,12 +114,12 @@ static int rotate(struct log_writer *log)
 int log_writer_start_over(struct log_writer *log)
 {
     struct segment_writer *segment = &log->segment;
-    struct run_file emptied = LOG_FILE(segment->header.rank, segment->header.segment);
+    uint32_t emptied = segment->header.segment;
     segment_give_up(segment);
     int error = begin_next_segment(log);
     if (error)
         return error;
-    run_file_remove(segment->trace->run, emptied);
+    stored_file_remove(&segment->trace->store, FILE_LOG, emptied);
     return flush(log);
 }
 
@@ -208,29 +206,32 @@ bool log_writer_has_untold_losses(const struct log_writer *log)
                                   : state->heartbeat.unwritten != 0;
 }
 
+/* Counts the events in the tail's blocks, from the first that has not reached the file. */
+static uint64_t count_unwritten_in_tail(const struct segment_writer *segment)
+{
+    struct block_reader reader = {
+        .from = &segment->file, .file = &segment->header, .offset = segment->tail_offset};
+    struct block block;
+    while (reader.offset < segment_size(segment) && block_read(&reader, &block) > 0)
+        continue;
+    block_reader_free(&reader);
+    reader.tail = &segment->tail;
+    reader.tail_offset = segment->tail_offset;
+
+    uint64_t count = 0;
+    struct events_header events;
+    while (reader.offset < segment_size(segment) && block_read(&reader, &block) > 0)
+        if (block.kind == BLOCK_EVENTS && events_read_header(&block, &events))
+            count += events_covered(&events);
+    block_reader_free(&reader);
+    return count;
+}
+
 uint64_t log_writer_count_unwritten(struct log_writer *log)
 {
     log->counted_version = rings_version();
     const struct checkpoint *checkpoint = &log->checkpoint;
-    const struct segment_writer *segment = &log->segment;
-    struct stat status;
-    uint64_t file_size = fstat(segment->fd, &status) ? 0 : (uint64_t)status.st_size;
-    struct block_reader reader = {
-        .fd = segment->fd,
-        .file = &segment->header,
-        .offset = segment->tail_offset,
-        .tail = &segment->tail,
-        .tail_offset = segment->tail_offset,
-    };
-    uint64_t count = 0;
-    struct events_header events;
-    for (struct block block;
-         reader.offset < segment_size(segment) && block_read(&reader, &block) > 0;)
-        if (reader.offset > file_size && block.kind == BLOCK_EVENTS &&
-            events_read_header(&block, &events))
-            count += events_covered(&events);
-    block_reader_free(&reader);
-
+    uint64_t count = count_unwritten_in_tail(&log->segment);
     struct buffer scratch = {0};
     for (uint32_t ring = 0; rings_are_protected() && ring < checkpoint->rings; ring++) {
         const struct ring_memory *memory = rings_memory(ring);
@@ -252,7 +253,7 @@ struct size_cap size_cap_divide(uint64_t max_size)
         .dumps = MIN(MAX(max_size / 16, 256 * kibibyte), 16 * mebibyte),
         .snapshot = MIN(MAX(max_size / 32, 64 * kibibyte), 16 * mebibyte),
     };
-    /* A state file can grow to three snapshots. A smaller cap has no room to give. */
+    /* A state has room for two snapshots and more. A smaller cap has no room to give. */
     if (max_size >= mebibyte)
         cap.log -= cap.dumps + 3 * cap.snapshot;
     return cap;

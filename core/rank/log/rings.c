@@ -12,8 +12,6 @@
 #include "host/spools.h"
 #include "rank/guest/wakeup.h"
 
-/* A thread wakes the helper once this much of its ring waits to be written. */
-
 /* How long a thread waits for the helper before it takes storage to be stuck. */
 #define RING_PATIENCE (5 * SECOND)
 
@@ -65,6 +63,7 @@ static int map_head(struct spool_file *spool, const struct trace *trace, int fd)
         return -errno;
     spool->head->header.trace = header.trace;
     spool->head->host_id = trace->state.identity.host_id;
+    spool->head->slot = trace->store.slot;
     memcpy(spool->head->run_path, trace->path, sizeof(trace->path));
     return fd < 0 ? 0 : header_commit(fd, header);
 }
@@ -81,7 +80,7 @@ static int spool_file_create(struct spool_file *spool, struct trace *trace, cons
     snprintf(identity->spool_folder, sizeof(identity->spool_folder), "%s", folder);
     /* The folder is open to all, so SOURCE's permissions would not protect the events. */
     int fd = open(spool_path(&trace->state).text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR);
-    int error = fd < 0 ? -errno : writer_lock_take(fd);
+    int error = fd < 0 ? -errno : writer_lock_take(fd, 0);
     if (!error)
         error = map_head(spool, trace, fd);
     if (!error && !host_mappings_keep_locks(fd))
@@ -199,8 +198,11 @@ int rings_create(struct trace *trace, const struct launch *launch, struct checkp
     /* A folder that the user has chosen has no stand-in. */
     bool is_default = !strcmp(launch->spool_folder, DEFAULT_SPOOL_FOLDER);
     int error = create_in(launch->spool_folder, trace, checkpoint);
-    if (error && is_default && spare_folder_is_safe())
+    if (error && is_default && spare_folder_is_safe()) {
+        if (trace->state.identity.lock_home == LOCKS_BESIDE_SPOOL)
+            trace->state.identity.lock_home = LOCKS_IN_DEFAULT_FOLDER;
         error = create_in(SPARE_SPOOL_FOLDER, trace, checkpoint);
+    }
     return error ? create_in(NULL, trace, checkpoint) : 0;
 }
 

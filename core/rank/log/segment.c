@@ -2,9 +2,9 @@
 
 #include <sys/resource.h>
 
+#include "base/file.h"
 #include "rank/guest/guest.h"
 #include "rank/guest/wakeup.h"
-#include "store/run_folder.h"
 
 #define SYNC_DELAY (3 * SECOND)
 #define SYNC_BYTES (4 << 20) /* so that closing has little left to wait for */
@@ -96,7 +96,7 @@ int segment_open(struct segment_writer *segment, struct trace *trace)
     bool is_limited = !getrlimit(RLIMIT_AS, &space) && space.rlim_cur != RLIM_INFINITY;
     *segment = (struct segment_writer){
         .trace = trace,
-        .fd = -1,
+        .file = CLOSED_FILE,
         .tail_limit = is_limited ? SMALL_TAIL_LIMIT : TAIL_LIMIT,
     };
     return syncer_start(&segment->syncer);
@@ -105,36 +105,26 @@ int segment_open(struct segment_writer *segment, struct trace *trace)
 void segment_close(struct segment_writer *segment)
 {
     syncer_stop(&segment->syncer);
-    file_close(&segment->fd);
+    stored_file_close(&segment->file);
     buffer_free(&segment->tail);
-}
-
-static int open_file(const struct segment_writer *segment, const struct header *header, int flags)
-{
-    return run_file_open(segment->trace->run, LOG_FILE(header->rank, header->segment),
-                         O_RDWR | flags, NULL);
 }
 
 int segment_begin(struct segment_writer *segment, const struct header *header,
                   const struct buffer *blocks)
 {
-    if (blocks->failed)
-        return -ENOMEM;
-    int fd = open_file(segment, header, O_CREAT | O_TRUNC);
-    int error = fd < 0 ? fd : file_write(fd, blocks->data, blocks->size, sizeof(*header));
-    if (!error)
-        error = header_commit(fd, *header);
+    struct stored_file file;
+    int error = stored_file_create(&file, &segment->trace->store, *header, blocks);
     /* The magic is not in the tail, and other hosts must have it before the heartbeat. */
     if (!error && segment->trace->shared)
-        error = file_sync(fd);
+        error = file_sync(file.fd);
     if (error) {
-        file_close(&fd);
+        stored_file_close(&file);
         return error;
     }
 
     struct heartbeat *heartbeat = &segment->trace->state.heartbeat;
-    file_close(&segment->fd);
-    segment->fd = fd;
+    stored_file_close(&segment->file);
+    segment->file = file;
     segment->header = *header;
     segment->findable = false;
     segment->sync_end = 0;
@@ -193,7 +183,7 @@ static void await_sync(struct segment_writer *segment)
 int segment_sync(struct segment_writer *segment)
 {
     await_sync(segment);
-    return note_sync(segment, segment->trace->state.heartbeat.written, file_sync(segment->fd));
+    return note_sync(segment, segment->trace->state.heartbeat.written, file_sync(segment->file.fd));
 }
 
 /* Writes that are this rare are synced at once, which also takes them to other hosts. */
@@ -208,9 +198,9 @@ static int write_from(struct segment_writer *segment, uint64_t offset)
     size_t skip = offset - segment->tail_offset;
     if (tail->failed || skip == tail->size)
         return buffer_error(tail);
-    int error = file_write(segment->fd, tail->data + skip, tail->size - skip, offset);
+    int error = stored_file_write(&segment->file, tail->data + skip, tail->size - skip, offset);
     if (!error && !syncs_each_write(segment))
-        trace_push(segment->trace, segment->fd);
+        trace_push(segment->trace, segment->file.fd);
     return error;
 }
 
@@ -218,15 +208,12 @@ static int write_from(struct segment_writer *segment, uint64_t offset)
 static int mend(struct segment_writer *segment)
 {
     await_sync(segment);
-    int fd = open_file(segment, &segment->header, 0);
-    if (fd < 0)
-        return fd;
-    close(segment->fd);
-    segment->fd = fd;
-    int error = segment->findable ? 0 : trace_beat(segment->trace);
+    int error = stored_file_reopen_log(&segment->file, segment->header.segment);
+    if (!error && !segment->findable)
+        error = trace_beat(segment->trace);
     if (!error)
         error = write_from(segment, segment->tail_offset);
-    return error ? error : file_sync(fd);
+    return error ? error : file_sync(segment->file.fd);
 }
 
 int segment_write(struct segment_writer *segment)
@@ -278,7 +265,7 @@ void segment_keep_synced(struct segment_writer *segment, uint64_t ticket, int64_
     if (!due || segment->error || segment->syncer.stage != IDLE)
         return;
 
-    const int files[] = {segment->fd, trace->fd, trace->run};
+    const int files[] = {segment->file.fd, trace->store.fd, trace->run};
     segment->sync_end = heartbeat->written;
     segment->requested = ticket;
     segment->clean_at = now;

@@ -11,6 +11,7 @@
 #include <pthread.h>
 
 #include "rank/log/trace.h"
+#include "store/stored_file.h"
 
 #define SYNCER_FILES 3
 
@@ -27,7 +28,7 @@ struct syncer {
 struct segment_writer {
     struct trace *trace;
     struct header header;
-    int fd;
+    struct stored_file file;
 
     struct buffer tail; /* the bytes from `tail_offset` on: append blocks here */
     uint64_t tail_offset;

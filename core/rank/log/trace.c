@@ -6,10 +6,12 @@
 
 #include "base/file.h"
 #include "host/host.h"
+#include "host/slots.h"
 #include "host/spools.h"
 #include "rank/guest/guest.h"
 #include "rank/launch/membership.h"
 #include "store/run_folder.h"
+#include "store/stored_file.h"
 
 /* A job's ranks write their logs to a shared filesystem about this often in all, each second. */
 #define JOB_WRITE_RATE 4000
@@ -31,22 +33,20 @@ int trace_claim(struct trace *trace, const struct launch *launch)
     unwarned = unwarned_of_emptying = launch;
     *trace = (struct trace){
         .run = -1,
-        .fd = -1,
+        .store = rank_store_of(-1, (struct rank_slot){0}, O_RDWR),
         .lock_holder = -1,
         .state.header = {.kind = FILE_STATE, .rank = launch->rank},
-        .state.identity = {.host_id = host.id,
-                           .pid = launch->early.pid ?: getpid(),
-                           .boot = host.boot},
     };
-    memcpy(trace->state.identity.host, host.name, sizeof(host.name));
     if (getrandom(&trace->state.header.trace, sizeof(uint64_t), 0) < 0)
         return -errno;
 
-    struct membership member = {0};
+    struct membership member = {.identity = {.host_id = host.id, .boot = host.boot}};
+    memcpy(member.identity.host, host.name, sizeof(host.name));
     int error = membership_claim(&member, launch, trace->state.header.trace);
     memcpy(trace->path, member.path, sizeof(trace->path));
     trace->run = member.run;
-    trace->fd = member.state;
+    trace->store = member.store;
+    trace->state.identity = member.identity;
     trace->manifest = member.manifest;
     trace->shared = !error && host_filesystem(trace->run) == FILESYSTEM_SHARED;
     trace->on_fuse = !error && host_filesystem_is_fuse(trace->run);
@@ -56,10 +56,9 @@ int trace_claim(struct trace *trace, const struct launch *launch)
 
 void trace_abandon(struct trace *trace)
 {
-    int rank = trace->state.header.rank;
-    if (trace->fd >= 0) {
-        run_file_remove(trace->run, LOG_FILE(rank, 0));
-        run_file_remove(trace->run, RANK_FILE(FILE_STATE, rank));
+    if (trace->store.fd >= 0) {
+        stored_file_remove(&trace->store, FILE_LOG, 0);
+        rank_store_set_state(&trace->store, SLOT_VOID);
     }
 }
 
@@ -69,16 +68,16 @@ void trace_close(struct trace *trace)
         munmap(trace->lock_mapping, 1);
     trace->lock_mapping = NULL;
     file_close(&trace->lock_holder);
-    file_close(&trace->fd);
+    slot_close(&trace->store, &trace->state.identity);
     file_close(&trace->run);
     buffer_free(&trace->unwritten_snapshot);
 }
 
 /* Unlike a descriptor, a mapping can be kept from a forked child. Nothing ever touches it. */
-static bool lock_state_file(struct trace *trace)
+static bool lock_state(struct trace *trace)
 {
-    int fd = state_open(trace->run, trace->state.header.rank, O_RDWR, NULL);
-    bool locked = fd >= 0 && !writer_lock_take(fd);
+    int fd = rank_store_open_again(&trace->store);
+    bool locked = fd >= 0 && !writer_lock_take(fd, rank_slot_offset(trace->store.slot));
     if (locked && !host_mappings_keep_locks(fd)) {
         trace->lock_holder = fd;
         return true;
@@ -94,7 +93,7 @@ static bool lock_state_file(struct trace *trace)
 
 int trace_announce(struct trace *trace)
 {
-    trace->state.identity.locked = !trace->shared && lock_state_file(trace);
+    trace->state.identity.locked = !trace->shared && lock_state(trace);
     return trace_restore(trace);
 }
 
@@ -102,17 +101,17 @@ int trace_restore(struct trace *trace)
 {
     trace->state.heartbeat.snapshot_size = 0;
     trace->state.heartbeat.waited = 0;
-    int error = state_create(trace->fd, &trace->state);
-    trace_push(trace, trace->fd);
+    int error = state_create(&trace->store, &trace->state);
+    trace_push(trace, trace->store.fd);
     return error;
 }
 
 /* Errors such as ESTALE stick to a descriptor. Its number stays, since the syncer may have it. */
 static void reopen_state(struct trace *trace)
 {
-    int fd = state_open(trace->run, trace->state.header.rank, O_RDWR, NULL);
+    int fd = rank_store_open_again(&trace->store);
     if (fd >= 0)
-        dup3(fd, trace->fd, O_CLOEXEC);
+        dup3(fd, trace->store.fd, O_CLOEXEC);
     file_close(&fd);
 }
 
@@ -127,23 +126,24 @@ void trace_set_snapshot(struct trace *trace, struct buffer *snapshot)
 static int write_state(struct trace *trace)
 {
     struct buffer *snapshot = &trace->unwritten_snapshot;
-    if (trace->has_unwritten_snapshot && state_write_snapshot(trace->fd, &trace->state, snapshot))
+    if (trace->has_unwritten_snapshot &&
+        state_write_snapshot(&trace->store, &trace->state, snapshot))
         trace->state.heartbeat.waited = 0; /* the older snapshot does not describe this wait */
     else
         trace->has_unwritten_snapshot = false;
     if (!trace->has_unwritten_snapshot)
         buffer_free(snapshot);
-    return state_write_heartbeat(trace->fd, &trace->state);
+    return state_write_heartbeat(&trace->store, &trace->state);
 }
 
 int trace_beat(struct trace *trace)
 {
     int error = write_state(trace);
-    if (error && !trace_is_provisional(trace)) {
+    if (error) {
         reopen_state(trace);
         error = write_state(trace);
     }
-    trace_push(trace, trace->fd);
+    trace_push(trace, trace->store.fd);
     return error;
 }
 
@@ -167,15 +167,21 @@ int64_t trace_control_size(const struct trace *trace)
 bool trace_exists(const struct trace *trace)
 {
     struct stat status;
-    struct run_file_name name = run_file_name(RANK_FILE(FILE_STATE, trace->state.header.rank));
-    if (!fstatat(trace->run, name.text, &status, AT_SYMLINK_NOFOLLOW) ||
-        (errno != ENOENT && errno != ESTALE))
+    struct run_file_name name = run_file_name(run_file_of_state(trace->store.slot));
+    if (fstatat(trace->run, name.text, &status, AT_SYMLINK_NOFOLLOW)
+            ? errno != ENOENT && errno != ESTALE
+            : status.st_ino == trace->store.status.st_ino)
         return true;
     const struct launch *launch = atomic_exchange(&unwarned, NULL);
     if (launch)
         guest_warn("rank %d's trace in %s has been deleted; the job goes on without one",
                    launch->rank, launch->source);
     return false;
+}
+
+bool trace_is_gone(const struct trace *trace)
+{
+    return header_is_gone(trace->store.fd, rank_slot_offset(trace->store.slot));
 }
 
 void trace_push(const struct trace *trace, int fd)

@@ -1,4 +1,4 @@
-/* A rank's place in SOURCE: its run's folder and its state file. Only the helper uses it. */
+/* A rank's place in SOURCE: its run's folder and its slot there. Only the helper uses it. */
 #pragma once
 
 #include "rank/launch/launch.h"
@@ -7,30 +7,24 @@
 struct trace {
     char path[PATH_MAX]; /* of the run's folder, absolute */
     int run;
-    int fd;      /* the state file */
+    struct rank_store store;
     bool shared; /* on a network filesystem */
     bool on_fuse;
     int64_t write_interval; /* for how long events may wait for their write; 0 in a small job */
     struct manifest manifest;
     struct state_file state;     /* as it is, or is about to be, on disk */
-    bool has_unwritten_snapshot; /* one that is newer than the state file's */
+    bool has_unwritten_snapshot; /* one that is newer than the stored one */
     struct buffer unwritten_snapshot;
 
-    /* What keeps the lock on a local state file: a mapping, or where none would, a descriptor. */
+    /* What keeps the lock on a local state: a mapping, or where none would, a descriptor. */
     void *lock_mapping;
     int lock_holder;
 };
 
-/* The names of its files may at any moment become those of the rank's own trace. */
-static inline bool trace_is_provisional(const struct trace *trace)
-{
-    return trace->state.heartbeat.stage == STAGE_EARLY;
-}
-
 /* Claims the rank, which readers do not see until trace_announce. */
 int trace_claim(struct trace *trace, const struct launch *launch);
 
-/* Removes the files of a trace that could not be started. */
+/* Takes back a trace that could not be started. */
 void trace_abandon(struct trace *trace);
 void trace_close(struct trace *trace);
 
@@ -46,10 +40,13 @@ int trace_beat(struct trace *trace);
 /* The size of the control file, past every cache; or -1. */
 int64_t trace_control_size(const struct trace *trace);
 
-/* Whether the state file is still in its folder. If not, warns once. */
+/* Whether its host's file is still in the folder. If not, warns once. */
 bool trace_exists(const struct trace *trace);
 
-/* Writes a state file that someone has emptied anew, with no snapshot. */
+/* Whether someone has emptied or deleted that file. */
+bool trace_is_gone(const struct trace *trace);
+
+/* Writes a state that someone has emptied anew, with no snapshot. */
 int trace_restore(struct trace *trace);
 
 /* Starts what was written to `fd` on its way to other hosts, which cannot see this one's cache. */

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -54,19 +53,11 @@ static int claim_slot(struct post_file *post_file)
     return -EUSERS;
 }
 
-int post_file_open(struct post_file *post_file, const char *path)
+void post_file_open(struct post_file *post_file, int fd)
 {
-    struct stat status;
-    *post_file = (struct post_file){
-        .fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, S_IRUSR | S_IWUSR),
-    };
-    /* Anyone may make a file in the spool folder. The shared lock keeps it from being removed. */
-    bool usable = post_file->fd >= 0 && !fstat(post_file->fd, &status) && S_ISREG(status.st_mode) &&
-                  status.st_uid == geteuid() && !flock(post_file->fd, LOCK_SH | LOCK_NB);
-    int error = usable ? claim_slot(post_file) : -EPERM;
-    if (error)
-        file_close(&post_file->fd);
-    return error;
+    *post_file = (struct post_file){.fd = fd};
+    if (claim_slot(post_file))
+        post_file->fd = -1;
 }
 
 static int write_checked(int fd, void *record, size_t size, uint64_t offset)

@@ -11,7 +11,7 @@
 #define POST_FILE_SLOTS 1024
 #define POSTED_SNAPSHOT_LIMIT (256 << 10)
 
-/* The room that one heartbeat has in the host's file. It divides a sector. */
+/* The room that one heartbeat has in the host's beats. It divides a sector. */
 #define RELAYED_BEAT_SIZE 256
 
 struct post_file {
@@ -29,7 +29,7 @@ struct relay_round {
     int64_t control_size;  /* or -1 if each rank should look for itself */
     int64_t checked_at;    /* when a round last checked that SOURCE has not been emptied */
     int64_t snapshots_at;  /* when one last wrote snapshots */
-    uint64_t snapshots[2]; /* the offset and size of those in the host's file */
+    uint64_t snapshots[2]; /* the offset and size of those in the host's beats */
 };
 
 struct relay_post {
@@ -37,14 +37,14 @@ struct relay_post {
     uint64_t trace;
     struct heartbeat heartbeat;
 
-    bool has_snapshot; /* one that is newer than that in the rank's state file */
+    bool has_snapshot; /* one that is newer than that in the rank's slot */
     uint32_t snapshot_size;
     uint32_t snapshot_side;
     uint64_t snapshot_checksum;
 };
 
-/* Opens or makes the post file at `path`, and takes the next slot. */
-int post_file_open(struct post_file *post_file, const char *path);
+/* Takes the next slot of the post file `fd`, which stays the caller's. */
+void post_file_open(struct post_file *post_file, int fd);
 
 /* How many ranks have taken a slot. */
 uint32_t post_file_count_slots(const struct post_file *post_file);
@@ -64,6 +64,6 @@ bool post_file_begin_round(const struct post_file *post_file);
 void post_file_end_round(const struct post_file *post_file);
 int post_file_write_round(const struct post_file *post_file, struct relay_round *round);
 
-/* The post file keeps a copy of the heartbeats in the host's file, from one round to the next. */
+/* The post file keeps a copy of the heartbeats in the host's beats, from one round to the next. */
 void post_file_read_relayed(const struct post_file *post_file, char *beats, size_t size);
 int post_file_write_relayed(const struct post_file *post_file, const char *beats, size_t size);

@@ -1,8 +1,6 @@
 #include "rank/relay/relay.h"
 
 #include "base/file.h"
-#include "host/spools.h"
-#include "store/checksum.h"
 #include "store/part.h"
 #include "store/run_folder.h"
 
@@ -13,7 +11,7 @@
 #define TAKEOVER_DELAY (1500 * MILLISECOND)
 #define ROUND_PATIENCE (2500 * MILLISECOND)
 
-#define CHECK_INTERVAL (5 * SECOND)
+#define CHECK_INTERVAL (10 * SECOND)
 
 /* The snapshots of a whole job are relayed at about so many bytes a second, and no less often. */
 #define SNAPSHOT_BUDGET (64 << 20)
@@ -21,7 +19,7 @@
 
 #define SNAPSHOTS_OFFSET ((uint64_t)POST_FILE_SLOTS * RELAYED_BEAT_SIZE)
 
-/* What one round writes to the host's file. */
+/* What one round writes to the host's beats. */
 struct relay_delivery {
     uint32_t slots;
     struct buffer posts; /* of struct relay_post; zeros for one that was not whole */
@@ -31,24 +29,12 @@ struct relay_delivery {
     uint64_t snapshots_offset;
 };
 
-/* The folder is part of it, since ranks with a private /dev/shm have post files of their own. */
-static uint64_t name_relay(const struct trace *trace, const struct stat *folder)
-{
-    const uint64_t facts[] = {trace->manifest.checksum, trace->state.identity.host_id, geteuid(),
-                              folder->st_dev, folder->st_ino};
-    return checksum(trace->path, strlen(trace->path), checksum(facts, sizeof(facts), 0)) | 1;
-}
-
 void relay_join(struct relay *relay, struct trace *trace)
 {
     struct identity *identity = &trace->state.identity;
-    struct stat folder;
-    *relay = (struct relay){.post_file.fd = -1, .host_file = -1};
-    if (!trace->shared || trace->manifest.size == 1 || stat(identity->spool_folder, &folder))
-        return;
-    identity->relay = name_relay(trace, &folder);
-    if (post_file_open(&relay->post_file, post_file_path(identity).text))
-        identity->relay = 0;
+    *relay = (struct relay){.post_file.fd = -1, .beats = -1};
+    if (trace->shared && trace->manifest.size != 1 && identity->relay)
+        post_file_open(&relay->post_file, trace->store.share.locks);
     identity->relay_offset = relay->post_file.slot * RELAYED_BEAT_SIZE;
 }
 
@@ -64,15 +50,13 @@ static bool all_have_closed(const struct post_file *post_file)
 void relay_leave(struct relay *relay, const struct trace *trace)
 {
     const struct identity *identity = &trace->state.identity;
-    file_close(&relay->host_file);
+    file_close(&relay->beats);
     if (relay->post_file.fd < 0)
         return;
     post_file_post(&relay->post_file, &trace->state, NULL);
-    bool is_needless = all_have_closed(&relay->post_file);
-    file_close(&relay->post_file.fd);
-    if (is_needless)
+    if (all_have_closed(&relay->post_file))
         run_file_remove(trace->run, HOST_FILE(FILE_BEATS, identity->relay));
-    post_file_remove_if_unused(AT_FDCWD, post_file_path(identity).text);
+    relay->post_file.fd = -1;
 }
 
 static struct heartbeat last_relayed(const struct relay_delivery *delivery, uint32_t slot)
@@ -121,7 +105,7 @@ static void plan_snapshots(struct relay_delivery *delivery, const struct relay_r
     delivery->with_snapshots =
         any_new && now - last->snapshots_at >= snapshot_interval(size / delivery->slots, trace);
 
-    /* As in a state file, the new ones never overlap those that the heartbeats point to. */
+    /* As in a slot, the new ones never overlap those that the heartbeats point to. */
     bool fit_before = !last->snapshots[1] || SNAPSHOTS_OFFSET + size <= last->snapshots[0];
     delivery->snapshots_offset =
         fit_before ? SNAPSHOTS_OFFSET : last->snapshots[0] + last->snapshots[1];
@@ -160,11 +144,10 @@ static int write_delivery(struct relay *relay, const struct trace *trace,
                           const struct relay_delivery *delivery)
 {
     const struct buffer *snapshots = &delivery->snapshots, *beats = &delivery->beats;
-    if (relay->host_file < 0)
-        relay->host_file =
-            run_file_open(trace->run, HOST_FILE(FILE_BEATS, trace->state.identity.relay),
-                          O_WRONLY | O_CREAT, NULL);
-    int fd = relay->host_file;
+    if (relay->beats < 0)
+        relay->beats = run_file_open(trace->run, HOST_FILE(FILE_BEATS, trace->state.identity.relay),
+                                     O_WRONLY | O_CREAT, NULL);
+    int fd = relay->beats;
     int error =
         fd < 0 ? fd : file_write(fd, snapshots->data, snapshots->size, delivery->snapshots_offset);
     if (!error)
@@ -202,7 +185,7 @@ static int do_round(struct relay *relay, const struct trace *trace, uint32_t slo
     round.control_size = trace_control_size(trace);
     if (now - round.checked_at >= CHECK_INTERVAL) {
         round.checked_at = now;
-        round.control_size = header_is_gone(trace->fd) ? -1 : round.control_size;
+        round.control_size = trace_is_gone(trace) ? -1 : round.control_size;
     }
     relay->round = round;
     return post_file_write_round(&relay->post_file, &relay->round);
@@ -213,14 +196,14 @@ static bool round_is_due(struct relay *relay, int64_t now)
     int64_t seen = relay->round.time;
     post_file_read_round(&relay->post_file, &relay->round);
     if (relay->round.time != seen)
-        file_close(&relay->host_file); /* another rank has taken over */
-    return now - relay->round.time >= (relay->host_file < 0 ? TAKEOVER_DELAY : ROUND_INTERVAL);
+        file_close(&relay->beats); /* another rank has taken over */
+    return now - relay->round.time >= (relay->beats < 0 ? TAKEOVER_DELAY : ROUND_INTERVAL);
 }
 
 void relay_work(struct relay *relay, const struct trace *trace)
 {
     int64_t now = time_now(CLOCK_MONOTONIC);
-    if (relay->post_file.fd < 0 || (now - relay->looked_at < LOOK_INTERVAL && relay->host_file < 0))
+    if (relay->post_file.fd < 0 || (now - relay->looked_at < LOOK_INTERVAL && relay->beats < 0))
         return;
     relay->looked_at = now;
     uint32_t slots = round_is_due(relay, now) ? post_file_count_slots(&relay->post_file) : 0;
@@ -228,7 +211,7 @@ void relay_work(struct relay *relay, const struct trace *trace)
         return;
     /* Errors such as ESTALE stick to a descriptor. */
     if (round_is_due(relay, now) && do_round(relay, trace, slots, now))
-        file_close(&relay->host_file);
+        file_close(&relay->beats);
     post_file_end_round(&relay->post_file);
 }
 

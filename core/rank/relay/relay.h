@@ -2,9 +2,9 @@
  * Lets the ranks of one host share their routine traffic with a network filesystem.
  *
  * Each rank posts its heartbeats and snapshots in a file beside the spools. Once a second one of
- * them does a round: it copies all the posts to the host's file in the run, and notes in the post
+ * them does a round: it copies all the posts to the host's beats in the run, and notes in the post
  * file how long the control file is. Any rank takes over a round that is late. While no rounds are
- * done, each rank uses its own state file, as a rank that is alone on its host does.
+ * done, each rank uses its own slot, as a rank that is alone on its host does.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ struct relay {
     struct relay_round round; /* the last that this rank has seen */
     int64_t looked_at;
     int64_t large_snapshot_at; /* when the rank last wrote one that is too large to post */
-    int host_file;             /* open while this rank does the rounds; else -1 */
+    int beats;                 /* open while this rank does the rounds; else -1 */
 };
 
 /* Notes in `trace->state` where the rank's posts will be. Failing that, the rank goes alone. */
@@ -29,7 +29,7 @@ void relay_work(struct relay *relay, const struct trace *trace);
 /* Posts the heartbeat and snapshot. Returns false if the rank has to write them itself. */
 bool relay_post(struct relay *relay, const struct trace *trace);
 
-/* Whether this rank's posts are reaching the host's file. */
+/* Whether this rank's posts are reaching the host's beats. */
 bool relay_is_working(const struct relay *relay);
 
 /* Whether the last round found SOURCE in order, and nothing new in the control file. */

@@ -15,7 +15,8 @@ int notices_open(const struct launch *launch, const struct trace *trace)
     int channel = rankfs_connect ? rankfs_connect(name) : channel_connect(name, &(pid_t){0});
     if (channel < 0)
         return -1;
-    struct notice notice = {.kind = NOTICE_OPENED, .opened = {launch->rank, launch->early.pid}};
+    struct notice notice = {.kind = NOTICE_OPENED,
+                            .opened = {trace->store.slot, launch->early.pid}};
     channel_send(channel, &notice, trace->path, trace->run);
     return channel;
 }

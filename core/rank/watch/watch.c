@@ -82,8 +82,8 @@ static void dump(struct watch *watch, const struct tick_scale *scale, bool for_s
     watch->wants_events = true;
     int error = take_snapshot(watch, scale, INSISTENT_TRIES, false, &snapshot);
     if (!error)
-        error = dumps_append(&watch->dumps, watch->trace->run, watch->trace->state.header,
-                             watch->trace->shared, &header, &snapshot);
+        error = dumps_append(&watch->dumps, &watch->trace->store, watch->trace->state.header,
+                             &header, &snapshot);
     buffer_free(&snapshot);
     /* Anything but a snapshot past the limit is worth trying again. */
     if (!error || error == -EFBIG) {

@@ -122,25 +122,27 @@ static bool may_read_some_rank(const struct attachment *attachment)
     return may_read;
 }
 
-/* Adds to `done` the ranks that are stored whole. Returns false at the first that is not. */
-static bool all_begun_are_done(int folder, struct ranks *done)
+struct done_search {
+    int run;
+    struct ranks *done;
+};
+
+static int is_under_way(struct rank_slot slot, void *context)
 {
-    /* Opening the folder anew makes an NFS client look at the server's. */
-    int run = file_open(folder, ".", O_RDONLY | O_DIRECTORY, NULL);
-    struct buffer list = {0};
-    bool are_done = !run_folder_list_ranks(run, &list);
-    for (size_t i = 0; are_done && i < BUFFER_COUNT(&list, int); i++) {
-        int rank = BUFFER_ITEMS(&list, int)[i];
-        struct state state;
-        if (ranks_contain(done, rank))
-            continue;
-        are_done = !state_load(run, rank, &state) && state.file.heartbeat.phase == WRITER_DETACHED;
-        if (are_done)
-            ranks_add(done, rank);
-    }
-    buffer_free(&list);
-    file_close(&run);
-    return are_done;
+    const struct done_search *search = context;
+    struct state state;
+    if (ranks_contain(search->done, slot.rank))
+        return false;
+    if (state_load(search->run, slot, &state) || state.file.heartbeat.phase != WRITER_DETACHED)
+        return true;
+    ranks_add(search->done, slot.rank);
+    return false;
+}
+
+/* Adds to `done` the ranks that are stored whole. Returns false at the first that is not. */
+static bool all_begun_are_done(int run, struct ranks *done)
+{
+    return !run_folder_each_slot(run, is_under_way, &(struct done_search){run, done});
 }
 
 static void await_other_hosts(const struct job_watch *watch)

@@ -8,6 +8,8 @@
 
 #include "base/ranks.h"
 #include "host/host.h"
+#include "host/slots.h"
+#include "host/spools.h"
 #include "inspect/stopper.h"
 #include "rank/guest/runtime.h"
 #include "sampling/sampling.h"
@@ -26,6 +28,7 @@
 struct rank_watch {
     const struct job_watch *watch;
     struct found_rank rank;
+    struct rank_slot slot;
 };
 
 /* Ticks come at random moments, so that no period of the job's can match them. */
@@ -72,42 +75,57 @@ static int watch_rank(void *context)
 
     capture_stacks(&(struct capture_request){.pid = self->rank.pid,
                                              .run = run,
-                                             .rank = self->rank.number,
+                                             .slot = self->slot,
                                              .cause = STACKS_REQUEST,
                                              .uptime = WATCH_TIME});
     return progress.is_seen || proc_is_gone(self->rank.pid) ? EXIT_PROGRESS : EXIT_SUCCESS;
 }
 
-/* Takes over `fd`, the rank's empty state file. */
-static int announce_rank(int fd, struct found_rank rank)
+static const char *spool_folder(void)
 {
+    const char *folder = getenv("RANKFS_SPOOL_DIR");
+    return folder && *folder == '/' ? folder : DEFAULT_SPOOL_FOLDER;
+}
+
+/* The first rank's slot came with the run. */
+static int announce_rank(struct job_watch *watch, struct found_rank rank)
+{
+    struct membership *member = &watch->run;
+    struct slot_request request = {member->run, member->manifest.checksum, rank.number,
+                                   .pid = getpid(), .spool_folder = spool_folder()};
+    int error = watch->slots.size ? slot_claim(&member->store, &member->identity, &request) : 0;
     struct host host = host_describe();
     struct state_file file = {
         .header = {.kind = FILE_STATE, .rank = rank.number},
-        .identity = {.host_id = host.id, .pid = rank.pid, .boot = host.boot},
+        .identity = member->identity,
         .heartbeat = {.phase = WRITER_ATTACHED, .time = time_now(CLOCK_REALTIME)},
     };
+    file.identity.pid = rank.pid;
+    file.identity.host_id = host.id;
+    file.identity.boot = host.boot;
     memcpy(file.identity.host, host.name, sizeof(host.name));
-    int error =
-        getrandom(&file.header.trace, sizeof(uint64_t), 0) < 0 ? -errno : state_create(fd, &file);
-    close(fd);
-    return error;
+    if (!error && getrandom(&file.header.trace, sizeof(uint64_t), 0) < 0)
+        error = -errno;
+    error = error ?: state_create(&member->store, &file);
+    buffer_append(&watch->slots, &member->store.slot, sizeof(member->store.slot));
+    slot_close(&member->store, &file.identity);
+    return error ?: buffer_error(&watch->slots);
 }
 
-static int release_rank(int run, int rank, bool has_progressed)
+static int release_rank(int run, struct rank_slot slot, bool has_progressed)
 {
+    struct rank_store store;
     struct state state;
-    int fd = state_open(run, rank, O_RDWR, NULL);
-    int error = fd < 0 ? fd : state_read(fd, &state);
+    int error = slot_open(&store, &state, run, slot);
     if (!error) {
         struct heartbeat *heartbeat = &state.file.heartbeat;
         heartbeat->phase = WRITER_DETACHED;
         heartbeat->uptime = WATCH_TIME;
         heartbeat->time += WATCH_TIME;
         heartbeat->since_progress = has_progressed ? 0 : WATCH_TIME;
-        error = state_write_heartbeat(fd, &state.file) ?: state_finish(fd);
+        error = state_write_heartbeat(&store, &state.file) ?: state_finish(&store);
     }
-    file_close(&fd);
+    slot_close(&store, &state.file.identity);
     return error;
 }
 
@@ -126,6 +144,7 @@ static int join_run(struct job_watch *watch, struct found_rank first, const char
         return -ENAMETOOLONG;
     if (getrandom(&random, sizeof(random), 0) < 0)
         return -errno;
+    snprintf(launch.spool_folder, sizeof(launch.spool_folder), "%s", spool_folder());
     snprintf(launch.identity.run, RUN_NAME_LIMIT, "attach-%.180s", watch->job->name);
     rankfs_runtime_describe_another(first.pid);
     int error = rankfs_runtime_claim(&watch->run, &launch, random);
@@ -143,15 +162,13 @@ int watch_start(struct job_watch *watch, const struct found_job *job, const char
     if (watch->samples < 0 || fcntl(watch->samples, F_SETFL, O_APPEND))
         return -errno;
     int error = join_run(watch, ranks[0], source, id);
-    for (size_t i = 0; i < count && !error; i++) {
-        int fd = i ? state_open(watch->run.run, ranks[i].number, O_RDWR | O_CREAT | O_EXCL, NULL)
-                   : watch->run.state;
-        error = fd < 0 ? fd : announce_rank(fd, ranks[i]);
-    }
+    for (size_t i = 0; i < count && !error; i++)
+        error = announce_rank(watch, ranks[i]);
+    const struct rank_slot *slots = BUFFER_ITEMS(&watch->slots, struct rank_slot);
     /* They start together, so that all ranks are seen in the same seconds. */
     for (size_t i = 0; i < count && !error; i++) {
         struct worker worker;
-        worker_start(&worker, watch_rank, &(struct rank_watch){watch, ranks[i]},
+        worker_start(&worker, watch_rank, &(struct rank_watch){watch, ranks[i], slots[i]},
                      WATCH_LIMIT_SECONDS);
         buffer_append(&watch->workers, &worker, sizeof(worker));
         error = worker.pid ? buffer_error(&watch->workers) : -errno;
@@ -184,7 +201,7 @@ int watch_finish(struct job_watch *watch)
     int error = file_read_rest(watch->samples, 0, SAMPLES_SIZE_LIMIT, &samples)
                     ?: samples_store(watch->run.run, host_describe().id ?: 1, &samples);
     for (size_t i = 0; i < BUFFER_COUNT(&watch->job->ranks, struct found_rank) && !error; i++)
-        error = release_rank(watch->run.run, ranks[i].number,
+        error = release_rank(watch->run.run, BUFFER_ITEMS(&watch->slots, struct rank_slot)[i],
                              ranks_contain(&progressed, ranks[i].number));
     buffer_free(&samples);
     ranks_free(&progressed);
@@ -196,6 +213,7 @@ void watch_close(struct job_watch *watch)
     for (size_t i = 0; i < BUFFER_COUNT(&watch->workers, struct worker); i++)
         worker_cancel(&BUFFER_ITEMS(&watch->workers, struct worker)[i]);
     buffer_free(&watch->workers);
+    buffer_free(&watch->slots);
     file_close(&watch->samples);
     file_close(&watch->run.run);
 }

@@ -13,6 +13,7 @@ struct job_watch {
     const struct found_job *job;
     struct membership run;
     int samples;           /* a file in memory, to which each worker appends its rank's */
+    struct buffer slots;   /* of struct rank_slot, one for each rank */
     struct buffer workers; /* of struct worker, one for each rank */
 };
 

@@ -11,7 +11,7 @@
 #include "supervisor/job_log.h"
 
 /* The trace is opened by a child, which then ends as a killed rank does. */
-static int open_and_abandon_trace(void)
+static int open_and_abandon_trace(struct rank_slot *slot)
 {
     static struct received opened;
     struct channel_name name = channel_new_name();
@@ -23,6 +23,7 @@ static int open_and_abandon_trace(void)
         waitpid(opener, NULL, 0);
     int channel = channel_accept(listener, &opener);
     int run = channel_receive(channel, &opened) ? -1 : opened.passed;
+    *slot = opened.notice.opened.slot;
     file_close(&channel);
     file_close(&listener);
     return run;
@@ -53,13 +54,13 @@ static int store_early(void *context)
     if (ranks_contain(&report->known->pids, report->pid) ||
         !untraced_describe(&process, report->pid, report->program) || !is_rank(report, &process))
         return 1;
-    struct capture_request request = {
-        .pid = report->pid, .run = open_and_abandon_trace(), .rank = process.place.rank};
+    struct capture_request request = {.pid = report->pid};
+    request.run = open_and_abandon_trace(&request.slot);
     if (request.run < 0)
         return 1;
     struct crash crash = report->notice->notice.crash.record;
     crash.flags |= CRASH_BEFORE_START;
-    crash_write(request.run, request.rank, crash);
+    rank_crash_store(request.run, request.slot, &crash);
     struct death death = {
         .time = crash.time,
         .signal = crash.signal,
@@ -67,7 +68,7 @@ static int store_early(void *context)
                      : crash.signal            ? 0
                                                : DEATH_STATUS_UNKNOWN,
     };
-    seal_rank(request.run, request.rank, &death);
+    seal_rank(request.run, request.slot, &death);
     rank_crash_take_stacks(request, report->notice);
     job_log_tell_end(request.run, RANK_END_CRASH);
     return 0;

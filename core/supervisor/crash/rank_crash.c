@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/proc.h"
+#include "host/slots.h"
 #include "supervisor/job_log.h"
 
 /* A handler that ends the process does so within this long, backtrace and all. */
@@ -95,6 +96,19 @@ void rank_crash_check_memory(struct rank_crash *crash, struct death *death)
         (struct crash){.time = death->time, .cause = CRASH_OUT_OF_MEMORY, .signal = SIGKILL};
 }
 
+int rank_crash_store(int run, struct rank_slot slot, const struct crash *record)
+{
+    struct rank_store store;
+    struct state state;
+    int error = slot_open(&store, &state, run, slot);
+    if (!error && record)
+        error = crash_write(&store, state.file.header, *record);
+    else if (!error)
+        crash_remove(&store);
+    slot_close(&store, &state.file.identity);
+    return error;
+}
+
 void rank_crash_take_stacks(struct capture_request request, const struct received *received)
 {
     const struct notice *notice = &received->notice;
@@ -116,7 +130,7 @@ struct crash_report {
 static int store(void *context)
 {
     const struct crash_report *report = context;
-    int error = crash_write(report->rank.run, report->rank.rank, *report->record);
+    int error = rank_crash_store(report->rank.run, report->rank.slot, report->record);
     if (report->notice)
         rank_crash_take_stacks(report->rank, report->notice);
     if (!error && crash_is_fatal(report->record))
@@ -181,7 +195,7 @@ void rank_crash_take_childs(struct rank_crash *crash, struct worker *worker,
 static int remove_record(void *context)
 {
     const struct capture_request *rank = context;
-    crash_remove(rank->run, rank->rank);
+    rank_crash_store(rank->run, rank->slot, NULL);
     return 0;
 }
 
@@ -193,10 +207,11 @@ void rank_crash_withdraw(struct rank_crash *crash, struct worker *worker,
     worker_start(worker, remove_record, &rank, CRASH_SECONDS);
 }
 
-void rank_crash_settle(const struct rank_crash *crash, int run, int rank, bool ended_well)
+void rank_crash_settle(const struct rank_crash *crash, int run, struct rank_slot slot,
+                       bool ended_well)
 {
     if (crash->record.cause == CRASH_OUT_OF_MEMORY)
-        crash_write(run, rank, crash->record);
+        rank_crash_store(run, slot, &crash->record);
     else if (crash->record.flags & CRASH_MAY_RECOVER && ended_well)
-        crash_remove(run, rank);
+        rank_crash_store(run, slot, NULL);
 }

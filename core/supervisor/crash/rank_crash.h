@@ -52,8 +52,12 @@ bool rank_crash_may_be_effect(const struct rank_crash *crash, const struct worke
 void rank_crash_withdraw(struct rank_crash *crash, struct worker *worker,
                          struct capture_request rank);
 
-/* These two are for workers. One stores the stacks that go with a NOTICE_CRASH. */
+/* The rest are for workers. This stores a record, or with NULL removes the one that there is. */
+int rank_crash_store(int run, struct rank_slot slot, const struct crash *record);
+
+/* Stores the stacks that go with a NOTICE_CRASH. */
 void rank_crash_take_stacks(struct capture_request request, const struct received *received);
 
-/* The other brings the crash file into line with how the rank ended. */
-void rank_crash_settle(const struct rank_crash *crash, int run, int rank, bool ended_well);
+/* Brings the stored record into line with how the rank ended. */
+void rank_crash_settle(const struct rank_crash *crash, int run, struct rank_slot slot,
+                       bool ended_well);

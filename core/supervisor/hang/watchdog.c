@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "diagnosis/diagnosis.h"
-#include "formats/native/native.h"
+#include "formats/native/pass.h"
 #include "formats/source.h"
 #include "stacks/rank_stacks.h"
 #include "supervisor/hang/lease.h"
@@ -125,22 +125,20 @@ static struct timed_rank *timed_rank_of(struct watchdog_worker *self, int rank)
     return self->ranks.failed ? NULL : BUFFER_ITEMS(&self->ranks, struct timed_rank) + rank;
 }
 
-static void add_rank_progress(struct job_progress *progress, struct watchdog_worker *self, int rank)
+static void add_rank_progress(struct job_progress *progress, struct watchdog_worker *self,
+                              const struct rank_look *look)
 {
-    struct observation seen;
-    struct snapshot snapshot = {0};
-    native_observe(self->run, rank, &seen, &snapshot, NULL);
-    struct timed_rank *timed = timed_rank_of(self, rank);
-    if (!timed || seen.state == RANK_ERROR) {
+    const struct observation *seen = &look->seen;
+    struct timed_rank *timed = timed_rank_of(self, look->rank);
+    if (!timed || seen->state == RANK_ERROR) {
         progress->unreadable = true;
-    } else if (seen.state != RANK_MISSING) {
-        int64_t silence = time_silent(timed, &seen, self->now);
-        keep_least(&progress->since_progress, seen.heartbeat.since_progress, silence);
-        keep_least(&progress->since_computing, seen.heartbeat.since_computing, silence);
-        progress->all_have_started |= has_left_mpi_init(&snapshot);
+    } else if (seen->state != RANK_MISSING) {
+        int64_t silence = time_silent(timed, seen, self->now);
+        keep_least(&progress->since_progress, seen->heartbeat.since_progress, silence);
+        keep_least(&progress->since_computing, seen->heartbeat.since_computing, silence);
+        progress->all_have_started |= has_left_mpi_init(&look->snapshot);
         progress->readable++;
     }
-    snapshot_free(&snapshot);
 }
 
 static struct job_progress read_job_progress(struct watchdog_worker *self)
@@ -148,8 +146,10 @@ static struct job_progress read_job_progress(struct watchdog_worker *self)
     struct job_progress progress = {.since_progress = INT64_MAX, .since_computing = INT64_MAX};
     struct buffer ranks = {0};
     int size = run_ranks(self->run, &ranks);
-    for (size_t i = 0; i < BUFFER_COUNT(&ranks, int); i++)
-        add_rank_progress(&progress, self, BUFFER_ITEMS(&ranks, int)[i]);
+    struct rank_pass pass = rank_pass_begin(self->run, &ranks, LOOK_AT_SNAPSHOT);
+    for (const struct rank_look *look; (look = rank_pass_next(&pass));)
+        add_rank_progress(&progress, self, look);
+    progress.unreadable |= rank_pass_end(&pass) != 0;
     /* A rank with no files has made no call yet, unless it is known to run without a trace. */
     progress.unreadable |= size < 0 || ranks.failed || !progress.readable ||
                            (progress.readable < size && progress.all_have_started);

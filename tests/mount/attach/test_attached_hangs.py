@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from attaching import attach, site, untraced
 from harness import PROGRAMS, RANKFS_CAT, RANKFS_RUN, Cat, run, wait_for
+from host_files import traced_ranks
 from mpi_jobs import MPICH, OPEN_MPI, each_mpi
 
 WITHOUT_PERF = [PROGRAMS / "without_perf"]
@@ -115,7 +116,7 @@ def test_a_rank_that_is_stopped_inside_a_call_is_the_suspect(source, tmp_path, m
 def test_a_watch_that_is_cut_short_blames_nobody(source, tmp_path, spawn, victim):
     with untraced(OPEN_MPI, tmp_path, "fifo") as job:
         watcher = spawn(RANKFS_RUN, "--attach", job.process.pid, "-d", source, stdout=subprocess.PIPE)
-        wait_for(lambda: list(source.glob("*/rank1.state")))
+        wait_for(lambda: 1 in traced_ranks(source))
         time.sleep(1)  # for samples that look like a hang
         if victim == "job":
             job.kill()

@@ -2,6 +2,11 @@
 
 import re
 
+import os
+import re
+import subprocess
+
+import pytest
 from harness import BUILD, Cat, run
 
 
@@ -16,3 +21,31 @@ def test_the_text_is_as_short_for_many_ranks_as_for_few(source):
         "ranks 0-99 died or were killed; the files do not show which was first",
     ]
     assert [wait["on"] for wait in view.json("diagnosis.json")["waits"]] == [[1], [0]] + [[1]] * 98
+
+
+@pytest.mark.parametrize("name", ["diagnosis", "status", "stacks", "profile", "hotspots", "runs"])
+def test_each_view_opens_a_host_s_file_a_few_times_and_says_what_format_2_does(name, tmp_path):
+    words = 640, "hang", "profile", "stacks", "recent"
+    run(BUILD / "tests/bench/make_job", tmp_path / "new", *words)
+    run(BUILD / "tests/bench/make_job", tmp_path / "old", *words, "format=2")
+    calls = tmp_path / "calls"
+    text = run("strace", "-fe", "trace=openat", "-o", calls, *Cat(tmp_path / "new").command, name).stdout
+    looks_at_stacks = 256 if name in ("diagnosis", "runs") else 0
+    assert 10 <= calls.read_text().count('.ranks"') <= 6 * 10 + looks_at_stacks
+    if name not in ("runs", "status"):  # which give times, sizes and pids
+        assert text == Cat(tmp_path / "old").text(name)
+
+
+def test_a_terminal_shows_how_far_a_long_read_has_come(source):
+    run(BUILD / "tests/bench/make_job", source, 10_000, "hang", "events=0")
+    ours, theirs = os.openpty()
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "wb") as terminal:
+        command = [*Cat(source).command, "diagnosis"]
+        result = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, timeout=60, check=True)
+        terminal.write(b"end")
+        terminal.flush()
+        shown = b""
+        while not shown.endswith(b"end"):
+            shown += screen.read(4096)
+    assert b"\rreading 10000 ranks: 0%" in shown and re.search(rb"[1-9]\d%\r +\rend$", shown)
+    assert result.stdout.startswith(b"deadlock") and run(*command).stderr == ""

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from foreign import BASE, kineto, write
 from harness import FIXTURES, RANKFS, Cat, run, wait_for
+from host_files import slots
 from mounts import as_user, finished_run, needs_root
 
 DAY = 86400
@@ -73,7 +74,8 @@ def test_runs_tells_runs_apart(tracer, source, mount):
     assert rows[4][5:] == ["-", "-", str(other["bytes"]), other["verdict"], "-"]
     assert Cat(source).json("runs.json")["runs"][1:] == runs[1:]
 
-    (source / "done/rank1.state").unlink()
+    lost = next(slot for slot in slots(source) if (slot.path.parent.name, slot.rank) == ("done", 1))
+    lost.write(lost.entry - lost.offset, bytes(16))
     (source / "done/rank1.0.log").unlink()
     done = view.json("runs.json")["runs"][3]
     assert (done["state"], done["bytes"]) == ("partial", files_size(source / "done"))
@@ -125,7 +127,7 @@ def test_prune_leaves_every_run_that_may_still_be_live(tracer, source):
     start(tracer, source, "killed").kill()
     start(tracer, source, "abandoned", size=2).close()
     finished_run(tracer, source, [1], "unreadable")
-    (source / "unreadable/rank0.state").write_bytes(b"x" * 4096)
+    next(source.glob("unreadable/*.ranks")).write_bytes(b"x" * 4096)
     for folder in source.iterdir():
         age(folder, DAY)
     start(tracer, source, "starting", size=2).close()
@@ -140,7 +142,7 @@ def test_prune_removes_nothing_but_rankfs_files_and_follows_no_link(tracer, sour
     finished_run(tracer, source, [1], "job")
     write(source, {"rank0.json": kineto(), "old/rank0.state": "x", "job/notes.txt": "mine"})
     (source / "link").symlink_to(outside / "theirs")
-    (source / "job/rank0.dumps").symlink_to(outside / "theirs/rank0.state")
+    (source / "job/rank0.dumps").symlink_to(outside / "theirs/rank0.0.log")
     (source / "job/more").symlink_to(outside)
 
     result = run(RANKFS, "--prune", source, "--keep", 0)
@@ -155,9 +157,9 @@ def test_prune_goes_by_what_a_file_holds_and_not_by_its_name(tracer, source):
     job = source / "job"
     users = {"rank0.20260101.log": "loss 0.5\n", "rank0.20260102.log": "", "rank0.crash": "my notes"}
     write(job, users)
-    copies = ["rank0.20260103.log", "rank0.state.bak"]
+    copies = ["rank0.20260103.log", "host.ranks.bak"]
     shutil.copy(job / "rank0.0.log", job / copies[0])
-    shutil.copy(job / "rank0.state", job / copies[1])
+    shutil.copy(next(job.glob("*.ranks")), job / copies[1])
     assert prune(source, "--keep", 0) == ["removed job"]
     assert names_in(job) == sorted([*users, *copies])
 
@@ -172,7 +174,7 @@ def test_prune_takes_no_folder_of_the_users_for_a_draft(tracer, source):
 
 def test_prune_removes_what_a_kill_or_damage_has_left_unfinished(tracer, source):
     finished_run(tracer, source, [1, 1])
-    for name in "rank0.dumps.new", "rank0.stacks.new", "rank0.1.log":
+    for name in "rank0.dumps.new", "rank0.claim", "rank0.1.log":
         (source / "job" / name).write_bytes(bytes(64) + b"the header is written last")
     log = source / "job/rank1.0.log"
     log.write_bytes(b"R" + log.read_bytes()[1:])

@@ -200,19 +200,20 @@ def test_an_ordinary_user_is_told_what_needs_root(machine):
         assert sticky.stat().st_mtime_ns == changed, "the guard was taken in vain"
 
 
-@pytest.mark.parametrize("linked", ["job", "job/rank0.0.log", "job/rank0.state", "rank0.jsonl"])
+@pytest.mark.parametrize("linked", ["job", "job/rank0.0.log", "job/host-*.ranks", "rank0.jsonl"])
 def test_no_link_out_of_source_is_read(tracer, source, mount, tmp_path, linked):
     outside = tmp_path / "outside"
     outside.mkdir()
     finished_run(tracer, outside, [3])
     (outside / "rank0.jsonl").write_text('{"name":"tick"}\n')
     if "/" in linked:
+        linked = str(next(outside.glob(linked)).relative_to(outside))
         shutil.copytree(outside / "job", source / "job")
         (source / linked).unlink()
     (source / linked).symlink_to(outside / linked)
     view = mount(source)
     assert view.states() == (["error"] if "/" in linked else [])
-    if linked.endswith("state"):
+    if linked.endswith("ranks"):
         assert view.ranks()[0]["pid"] is None
     else:
         assert run("grep", "-r", "tick", view.path, check=False).stdout == ""

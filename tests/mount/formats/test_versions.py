@@ -8,6 +8,7 @@ import tarfile
 
 import pytest
 from harness import FIXTURES, Cat, run
+from host_files import slots
 
 
 def unpack(version, folder):
@@ -35,7 +36,7 @@ def assert_holds(new, old, where):
         assert new == old, where
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_hung_and_killed_jobs_read_as_they_did_when_they_were_written(version, tmp_path):
     source, expected = unpack(version, tmp_path)
     assert Cat(source, "run=hung").json("diagnosis.json")["cause"] == "tag-mismatch"
@@ -57,25 +58,23 @@ def test_a_library_s_trace_of_format_version_1_opens_whole(tmp_path):
     assert "get block 7" in view.text("dumps/rank1.txt")
 
 
-@pytest.mark.parametrize("name", ["rankfs.run", "rank0.state", "rank0.0.log"])
+@pytest.mark.parametrize("name", ["rankfs.run", "host-*.ranks", "rank0.0.log"])
 def test_a_future_format_version_is_named(name, tracer, source):
     rank = tracer(source)
     rank.events(1)
     rank.close()
-    with (source / "run" / name).open("r+b") as file:
-        file.seek(16)
-        file.write(b"\x03")
+    with next(source.glob(f"run/{name}")).open("r+b") as file:
+        file.seek(16 + (slots(source)[0].offset if "*" in name else 0))
+        file.write(b"\x04")
     assert re.search("format version.*upgrade", Cat(source).text("status.json"))
 
 
-def test_the_first_release_would_refuse_todays_files(tracer, source, tmp_path):
-    """It finds a run's files by their names. Of one that has its magic and a higher version than its
-    own it says "upgrade", before it reads any further."""
+def test_earlier_releases_would_refuse_todays_runs(tracer, source, tmp_path):
+    """They find a run by its manifest. Of a file that has their magic and a higher version than their
+    own they say "upgrade", before they read any further."""
     rank = tracer(source)
     rank.events(5)
     rank.close()
-    for run in source / "run", unpack(2, tmp_path / "2")[0] / "hung":
-        for name in "rankfs.run", "rank0.state", "rank0.0.log":
-            magic, version = header_of(run / name)
-            assert header_of(FIXTURES / "rankfs-1/source/run" / name) == (magic, 1)
-            assert version > 1
+    runs = FIXTURES / "rankfs-1/source/run", unpack(2, tmp_path / "2")[0] / "hung", source / "run"
+    for name in "rankfs.run", "rank0.0.log":
+        assert [header_of(run / name) for run in runs] == [(b"rankfs\r\n", version) for version in (1, 2, 3)]

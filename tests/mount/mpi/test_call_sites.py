@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import Cat, run, wait_for
+from host_files import TABLES, TABLES_OF, slots
 from mpi_jobs import MPICH, SOURCES
 from verdicts import TIMEOUT_OPTION, await_verdict
 
@@ -27,8 +28,10 @@ def hung(source):
         binary = Path(shutil.copy(*MPICH.compile("hung_messages"), f"{folder}/solver"))
         with MPICH.start(source, 2, binary, "wrong_tag", options=TIMEOUT_OPTION):
             await_verdict(Cat(source), ("deadlock", "tag-mismatch", [0, 1]))
-        for stored in [*source.glob("*/*.names"), *source.glob("*/*.stacks")]:
+        for stored in source.glob("*/*.names"):
             stored.unlink()
+        for slot in slots(source):
+            slot.write(TABLES + 128 * TABLES_OF["stacks"][0], bytes(2 * 128))
         yield binary
 
 

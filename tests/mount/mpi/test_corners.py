@@ -5,6 +5,7 @@ import time
 
 import pytest
 from harness import Cat, wait_for
+from host_files import ranks_with, traced_ranks
 from mpi_jobs import MPICH, each_mpi, site_of
 from verdicts import TIMEOUT_OPTION, await_end, await_verdict, verdict
 
@@ -42,7 +43,7 @@ def crash_text(source):
 def test_a_hang_live_and_after_the_kill(mpi, source, name, size, busy, expected):
     view = Cat(source)
     with mpi.start(source, size, "corners", name, options=TIMEOUT_OPTION, cwd=source.parent):
-        wait_for(lambda: len(list(source.glob("[!.]*/*.state"))) == size)
+        wait_for(lambda: len(traced_ranks(source)) == size)
         await_verdict(view, expected, busy, never=["crashed"])
     assert verdict(view) == expected, view.text("diagnosis")
 
@@ -56,7 +57,7 @@ def test_work_on_one_word_of_a_window_is_no_spin(mpi, source, name):
         time.sleep(0.5)  # for longer than the timeout
         (source.parent / "go").touch()
         await_end(view, job)
-    dumps = view.text("dumps/rank0.txt") if list(source.glob("*/*.dumps")) else ""
+    dumps = view.text("dumps/rank0.txt") if ranks_with(source, "dumps") else ""
     assert "polling" not in dumps
 
 

@@ -4,6 +4,7 @@ import os
 
 import pytest
 from harness import RANKFS_CAT, RANKFS_RUN, ROOT, Cat, run, wait_for
+from host_files import traced_ranks
 from pytorch_jobs import ANSWERS, GLOO, await_answer, await_diagnosis, await_trace, each_backend, finish, marked_line
 from pytorch_jobs import python_command, start
 
@@ -56,7 +57,7 @@ def test_the_other_cases_get_their_answers_on_each_backend(source, case, backend
 def test_a_group_that_is_aborted_and_made_anew_is_a_run_of_its_own(source, tmp_path, backend, how):
     phrases = [marked_line("restarted.py", mark) for mark in ("restarted", "last")]
     with start(source, 3, "restarted.py", tmp_path, how, backend=backend):
-        wait_for(lambda: len(list(source.glob("[!.]*/rank2.state"))) == 2, timeout=120)
+        wait_for(lambda: traced_ranks(source).count(2) == 2, timeout=120)
         await_diagnosis(Cat(source), ("waiting", None, [2]), *phrases)
     calls = [each for each in Cat(source).json("profile.json")["calls"] if each["name"].endswith(":all_reduce")]
     counts = {each["site"]: each["count"] for each in calls}

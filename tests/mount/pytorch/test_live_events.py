@@ -2,6 +2,7 @@
 
 import pytest
 from harness import Cat, mentions_rankfs, run_files, wait_for
+from host_files import traced_ranks
 from pytorch_jobs import GLOO, each_backend, finish, marked_line, start
 from verdicts import verdict
 
@@ -82,7 +83,7 @@ def test_a_call_counts_at_the_users_line_whoever_makes_it(source, tmp_path, back
 
 def test_a_running_job_shows_ddps_buckets_and_obeys_the_control_files(source, mount):
     with start(source, 4, "train.py", "loader", options=["-t", "0"]):
-        wait_for(lambda: run_files(source, "rank3.state"), timeout=120)
+        wait_for(lambda: 3 in traced_ranks(source), timeout=120)
         view = mount(source)
 
         def buckets():

@@ -3,6 +3,7 @@
 import pytest
 from findings import Answer
 from harness import Cat, mentions_rankfs, wait_for
+from host_files import traced_ranks
 from pytorch_jobs import await_diagnosis, await_trace, finish, marked_line, start
 from verdicts import verdict
 
@@ -114,7 +115,7 @@ def test_groups_that_are_split_off_are_followed(source, backend):
 @EITHER_WAY
 def test_a_default_group_that_shrinks_begins_a_run_with_its_new_ranks(source, backend):
     with start(source, 3, "nccl.py", "shrink", backend=backend):
-        wait_for(lambda: len(list(source.glob("[!.]*/rank1.state"))) == 2, timeout=120)
+        wait_for(lambda: traced_ranks(source).count(1) == 2, timeout=120)
         await_diagnosis(Cat(source), ("waiting", None, [1]), *lines("shrink", "asleep"))
     assert len(Cat(source).ranks()) == 2
 

@@ -3,6 +3,7 @@
 import pytest
 import pytorch_jobs
 from harness import RANKFS_RUN, Cat, run, run_files, wait_for
+from host_files import ranks_with
 from mpi_jobs import MPICH, OPEN_MPI, Job, sanitizer_environment
 from stack_takers import WRAPPERS, build, take, threads_of, user_frames
 
@@ -110,7 +111,7 @@ def await_spinning_line(source):
         mains = [group["threads"][0] for group in groups if 2 in group["ranks"]]
         return [each for each in mains if each["state"] == "running" and user_frames(each)]
 
-    wait_for(lambda: run_files(source, "*.stacks"))
+    wait_for(lambda: ranks_with(source, "stacks"))
     (main,) = wait_for(found)
     assert main["cut"] is None and user_frames(main)[-1][0] == "main"
 

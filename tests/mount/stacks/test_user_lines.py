@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import Cat, run, wait_for
+from host_files import slots
 from mpi_jobs import MPICH, OPEN_MPI, SOURCES, each_mpi, sanitizer_environment
 from stack_takers import SOURCES as STACK_SOURCES
 from stack_takers import bring_to_rest, site_of, take, threads_of, user_frames
@@ -93,10 +94,11 @@ def test_a_damaged_stacks_file_gives_a_reason(source):
     name, view = "behind_fortran.F90", Cat(source)
     with MPICH.start(source, 3, Path(name).stem, options=TIMEOUT_OPTION):
         await_stacks(view, name, ["barrier", "exchange"])
-    (path,) = source.glob("*/rank1.stacks")
-    whole = path.read_bytes()
-    for spoiled in (b"", whole[:70], whole[:100] + b"spoiled" + whole[107:]):
-        path.write_bytes(spoiled)
+    slot = next(slot for slot in slots(source) if slot.rank == 1)
+    start, size = slot.pieces("stacks")[0]
+    whole = slot.read(start - slot.offset, size)
+    for spoiled in (bytes(size), whole[:70].ljust(size, b"\0"), whole[:100] + b"spoiled" + whole[107:]):
+        slot.write(start - slot.offset, spoiled)
         found = view.json("stacks.json")
         assert found["without"] == [{"ranks": [1], "why": "the stacks file is damaged"}]
         assert grouped_ranks(view) == [[0, 2]]

@@ -7,6 +7,7 @@ import time
 
 import pytest
 from harness import PROGRAMS, RANKFS_CAT, RANKFS_RUN, TIMEOUT, Cat, run, run_files, wait_for
+from host_files import ranks_with
 from mpi_jobs import MPICH, Job, descendants, is_gone
 from supervised_jobs import marked_site, setups
 from verdicts import TIMEOUT_OPTION, told_verdicts, verdict
@@ -190,7 +191,7 @@ def test_a_job_is_not_ended_while_some_ranks_work_nor_for_a_suspension(source, t
         (tmp_path / "go").touch()
         result = job.wait()
     assert (result.returncode, result.stderr) == (0, "")
-    assert [path.name for path in run_files(source, "*.dumps")] == ["rank2.dumps"]
+    assert ranks_with(source, "dumps") == [2]
 
 
 def test_a_job_is_not_ended_if_an_untraced_rank_may_be_working(source, tmp_path):

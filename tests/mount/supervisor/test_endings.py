@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import RANKFS_CAT, Cat, run, site_matching, wait_for
+from host_files import ranks_with
 from mpi_jobs import MPICH, OPEN_MPI, SOURCES, Job, descendants, each_mpi, is_gone, site_of, traced
 from supervised_jobs import marked_site, setups, slow
 from verdicts import TIMEOUT_OPTION, told_verdicts, verdict
@@ -218,7 +219,7 @@ def test_a_shell_or_a_tool_that_fails_is_no_rank(source, tmp_path):
 
 def test_a_program_that_ends_well_without_mpi_init_leaves_no_run(source, tmp_path):
     with MPICH.start(source, 2, "lifetimes", "tool", "0", options=["-t", "1"], cwd=tmp_path) as job:
-        wait_for(lambda: len(list(source.glob("*/rank*.stacks"))) == 2)
+        wait_for(lambda: len(ranks_with(source, "stacks")) == 2)
         (tmp_path / "go").touch()
         assert "no trace" in job.wait().stderr
     assert runs(source) == []

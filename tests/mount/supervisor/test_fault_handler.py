@@ -8,7 +8,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, RANKFS_RUN, TIMEOUT, Cat, missing, run, run_files, wait_for
+from harness import PROGRAMS, RANKFS_CAT, RANKFS_RUN, TIMEOUT, Cat, missing, run, run_files, wait_for
+from host_files import ranks_with
 from mpi_jobs import is_gone, sanitizer_environment
 from supervised_jobs import copy_of_build
 from verdicts import told_verdicts, verdict
@@ -29,7 +30,7 @@ def traced(source, *command, **options):
 
 
 def crash_files(source):
-    return run_files(source, "rank*.crash")
+    return ranks_with(source, "crash")
 
 
 @pytest.mark.parametrize(
@@ -156,7 +157,7 @@ def test_memory_is_blamed_only_where_the_kernel_s_count_has_risen(source, kills,
     # The stacks show that rankfs-run has heard of the rank, and so has read the first count.
     rank = f"""
         {HANDLERS} waits &
-        until [ -e {source}/*/rank0.stacks ]; do sleep 0.02; done
+        until {RANKFS_CAT} {source} stacks 2>&- | grep -q main; do sleep 0.02; done
         printf 'oom 9\\noom_kill {kills}\\n' 1<>"$counter"; kill -9 $!; wait"""
     script = f"""
         mount -t tmpfs mock /sys/fs/cgroup

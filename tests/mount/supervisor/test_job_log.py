@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import RANKFS_CAT, RANKFS_RUN, Cat, run, run_files, wait_for
+from host_files import ranks_with, traced_ranks
 from mpi_jobs import MPICH, OPEN_MPI, descendants, site_of
 from supervised_jobs import marked_site, setups
 from verdicts import TIMEOUT_OPTION, told_verdicts
@@ -49,7 +50,7 @@ def test_a_deadlock_is_told_while_it_lasts_and_not_again_at_the_time_limit(mpi, 
 
 def test_a_deadlock_is_told_at_a_time_limit_that_comes_before_the_timeout(source):
     with MPICH.start(source, 3, "logged", "all_receive") as job:
-        wait_for(lambda: run_files(source, "*.state") and Cat(source).text("diagnosis").startswith("dead"))
+        wait_for(lambda: traced_ranks(source) and Cat(source).text("diagnosis").startswith("dead"))
         assert job.output(1) == ""
         job.process.terminate()
         assert told_verdicts(job.wait().stderr) == ["deadlock"]
@@ -58,12 +59,14 @@ def test_a_deadlock_is_told_at_a_time_limit_that_comes_before_the_timeout(source
 def test_an_error_that_comes_with_slurm_s_signal_is_not_told_as_a_crash(source, tmp_path, spawn):
     """The test claims the telling, so that the failing rank is held until the signal has come."""
     with MPICH.start(source, 2, "logged", "error_when_told_to", cwd=tmp_path) as job:
-        wait_for(lambda: run_files(source, "*.state") and Cat(source).states() == ["running"] * 2)
+        wait_for(lambda: traced_ranks(source) and Cat(source).states() == ["running"] * 2)
         claim = run_files(source, "rankfs.run")[0].with_name("rankfs.ended")
         claim.touch()
         tracers = [pid for pid in descendants(job.process.pid) if Path(f"/proc/{pid}/comm").read_text() == "rankfs-run\n"]
-        script = f"touch go; until [ -e {claim.parent}/rank1.crash ]; do :; done; kill $*; sleep 60"
+        script = "touch go; until [ -e failed ]; do :; done; kill $*; sleep 60"
         spawn(shutil.copy("/bin/sh", tmp_path / "slurmstepd"), "-c", script, "-", *tracers, cwd=tmp_path)
+        wait_for(lambda: ranks_with(source, "crash") == [1])
+        (tmp_path / "failed").touch()
         wait_for(lambda: Cat(source).states() == ["dead"] * 2)
         claim.unlink()
         log = job.wait().stderr

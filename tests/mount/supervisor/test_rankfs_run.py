@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import RANKFS_RUN, TIMEOUT, Cat, run, wait_for
+from host_files import traced_ranks
 from mpi_jobs import MPICH, OPEN_MPI, each_mpi, is_gone, sanitizer_environment
 from supervised_jobs import copy_of_build
 
@@ -177,7 +178,7 @@ def test_under_the_other_mpi_s_launcher_each_process_is_a_job_of_its_own(source)
     MPICH.require()
     OPEN_MPI.run(source, 2, *MPICH.compile("scenarios"), "none")
     assert Cat(source).states() == ["complete"]
-    assert len(list(source.glob("*/rank0.state"))) == 2
+    assert traced_ranks(source) == [0, 0]
 
 
 def test_it_works_from_a_folder_that_ld_preload_cannot_name(source, tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, RANKFS_RUN, TIMEOUT, Cat, run_files, wait_for
+from host_files import ranks_with
 from mpi_jobs import descendants, descendants_named, each_mpi, is_gone
 from verdicts import verdict
 
@@ -54,7 +55,7 @@ def test_what_outlives_a_kill_of_the_group_holds_no_pipe_and_ends_once_it_has_se
 
 def test_a_rank_that_outlives_its_killed_rankfs_run_is_sealed_when_it_dies(source, spawn):
     process = spawn(RANKFS_RUN, "-d", source, "-t", "0.1", "sh", "-c", f"{PROGRAMS}/handlers waits; :")
-    wait_for(lambda: run_files(source, "rank0.stacks"))  # so rankfs-run has heard of it
+    wait_for(lambda: 0 in ranks_with(source, "stacks"))  # so rankfs-run has heard of it
     family, (rank,) = descendants(process.pid), Cat(source).ranks()
     try:
         process.kill()
@@ -68,7 +69,7 @@ def test_a_rank_that_outlives_its_killed_rankfs_run_is_sealed_when_it_dies(sourc
 
 def test_nothing_outlives_a_rankfs_run_that_ends_by_itself(source, spawn):
     process = spawn(RANKFS_RUN, "-d", source, "-t", "0.1", PROGRAMS / "handlers", "waits")
-    wait_for(lambda: run_files(source, "rank0.stacks"))
+    wait_for(lambda: 0 in ranks_with(source, "stacks"))
     backup = wait_for(lambda: find_backup(process), timeout=10)
     process.terminate()
     process.wait(TIMEOUT)

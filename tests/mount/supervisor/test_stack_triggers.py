@@ -5,6 +5,7 @@ import re
 import signal
 
 from harness import RANKFS_CAT, Cat, run, run_files, wait_for
+from host_files import ranks_with
 from mpi_jobs import MPICH, descendants
 from supervised_jobs import marked_site, setups, sites_in_stacks
 from verdicts import TIMEOUT_OPTION, await_verdict
@@ -31,7 +32,7 @@ def test_they_are_taken_of_a_rank_that_stalls_and_of_one_that_makes_no_call(mpi,
 
 def test_a_healthy_job_has_none_taken(source):
     MPICH.run(source, 2, "mishaps", "balanced")
-    assert not run_files(source, "*.stacks")
+    assert not ranks_with(source, "stacks")
     assert check(source).returncode == 0 and check(source, "absent").returncode == 1
 
 
@@ -47,7 +48,7 @@ def test_a_dump_takes_them_with_no_timeout(source, mount):
     view = mount(source)
     with MPICH.start(source, 1, "overdue", "all_sleep", options=["-t", "0"]):
         wait_for(lambda: view.states() == ["running"] and len(view.events(0)) >= 2)
-        assert not run_files(source, "*.stacks")
+        assert not ranks_with(source, "stacks")
         view.write("control/dump", "all")
         await_line(view, 0, "all_sleep")
 

@@ -16,6 +16,7 @@ import pytest
 from conda import conda_environment
 from gpu_stand_in import stand_in_folder
 from harness import RANKFS_RUN, ROOT, Cat, site_matching, wait_for
+from host_files import traced_ranks
 from mpi_jobs import Job, sanitizer_environment
 from verdicts import watch
 
@@ -107,7 +108,7 @@ def marked_line(script, mark):
 
 def await_trace(source):
     """Gives a view of the source, once a rank has joined."""
-    wait_for(lambda: list(source.glob("[!.]*/rank*.state")), timeout=120)
+    wait_for(lambda: traced_ranks(source), timeout=120)
     return Cat(source)
 
 

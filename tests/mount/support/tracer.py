@@ -16,6 +16,7 @@ import signal
 import struct
 import subprocess
 import tempfile
+from contextlib import suppress
 from urllib.parse import quote
 
 import pytest
@@ -176,7 +177,8 @@ class Tracer:
             pass
         self.process.wait(TIMEOUT)
         for each in self.process.stdin, self.process.stdout, self.stderr, self.counts:
-            each.close()
+            with suppress(BrokenPipeError):  # a command that came too late
+                each.close()
 
 
 @pytest.fixture

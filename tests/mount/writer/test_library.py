@@ -10,6 +10,7 @@ import time
 
 import pytest
 from harness import BUILD, FIXTURES, ROOT, Cat, run, wait_for
+from host_files import ranks_with, slots
 from ticks import read_ticks, whole
 
 LIBRARY = BUILD / "core/rank/librankfs.so"
@@ -130,7 +131,7 @@ def test_a_program_ends_as_it_would_untraced(how, status, tracer, source):
 def test_files_are_made_under_the_umask(umask, tracer, tmp_path):
     rank = tracer(tmp_path / "new/deep", umask=umask, env={"RANKFS_PROGRESS_TIMEOUT": "0.05"})
     rank.wait_begin("wait")
-    wait_for((tmp_path / "new/deep/run/rank0.dumps").exists)
+    wait_for(lambda: ranks_with(tmp_path / "new/deep", "dumps"))
     for path in tmp_path.rglob("*"):
         most = 0o700 if path.name == "run" else 0o777 if path.is_dir() else 0o666
         assert path.stat().st_mode & 0o777 == most & ~umask, path
@@ -139,7 +140,7 @@ def test_files_are_made_under_the_umask(umask, tracer, tmp_path):
 def test_the_size_cap_keeps_the_newest_events_and_the_dumps(tracer, source):
     rank = tracer(source, env={"RANKFS_MAX_SIZE": "256K", "RANKFS_PROGRESS_TIMEOUT": "0.05"})
     rank.wait_begin("early")
-    wait_for((source / "run/rank0.dumps").exists)
+    wait_for(lambda: ranks_with(source, "dumps"))
     rank.wait_end()
     for _ in range(10):
         rank.events(50_000)
@@ -154,10 +155,10 @@ def test_the_size_cap_keeps_the_newest_events_and_the_dumps(tracer, source):
     assert "blocked in early" in view.text("dumps/rank0.txt")
 
 
-def test_a_finished_rank_keeps_two_small_files(tracer, source):
+def test_a_finished_rank_keeps_only_small_files(tracer, source):
     tracer(source).close()
-    files = {path.name: path.stat().st_blocks * 512 for path in source.glob("run/rank0.*")}
-    assert sorted(files) == ["rank0.0.log", "rank0.state"] and max(files.values()) < 32 << 10
+    files = {path.suffix: path.stat().st_blocks * 512 for path in source.glob("run/*")}
+    assert sorted(files) == ["", ".log", ".ranks", ".run"] and max(files.values()) < 32 << 10
 
 
 def test_endless_stalls_do_not_fill_the_disk(tracer, source):
@@ -169,7 +170,7 @@ def test_endless_stalls_do_not_fill_the_disk(tracer, source):
         rank.wait_begin(f"stall{stall}")
         wait_for(lambda: f"stall{stall}" in run(*dumps, check=False).stdout)
         rank.wait_end()
-    assert (source / "run/rank0.dumps").stat().st_size <= 256 << 10
+    assert len(slots(source)[0].contents("dumps")) <= 256 << 10
 
 
 def test_a_bad_variable_is_named_and_its_default_used(tracer, source):

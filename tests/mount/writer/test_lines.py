@@ -184,11 +184,11 @@ def test_a_rank_that_lost_its_state_file_still_shows_its_events(source, tracer):
     rank.close()
     whole = Cat(source).bytes("rank0.jsonl")
 
-    (source / "run/rank0.state").unlink()
+    next(source.glob("run/*.ranks")).unlink()
     assert Cat(source).before_damage("rank0.jsonl") == whole
     [status] = Cat(source).ranks()
     assert (status["state"], status["events"]) == ("error", 10)
-    assert status["note"] == "rank0.state: No such file or directory"
+    assert status["note"] == "its host's file: No such file or directory"
 
 
 def test_a_runs_own_folder_opens_as_a_source(source, tracer):

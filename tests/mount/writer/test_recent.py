@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import RANKFS, Cat, run, wait_for
+from host_files import slots
 from mpi_jobs import each_mpi
 from verdicts import TIMEOUT_OPTION, await_verdict
 
@@ -36,10 +37,10 @@ def ends_with_the_newest(numbers, count):
 def test_a_healthy_rank_writes_its_events_only_at_its_end(tracer, source):
     rank, view = tracer(source, env=RECENT), Cat(source)
     rank.events(1_000_000)
-    state = source / "run/rank0.state"
-    before = state.read_bytes()
-    wait_for(lambda: state.read_bytes() != before)  # the thread that would write them has run
-    assert view.events(0) == [] and (source / "run/rank0.0.log").stat().st_size < 1000
+    (slot,) = slots(source)
+    before = slot.read()
+    wait_for(lambda: slot.read() != before)  # the thread that would write them has run
+    assert view.events(0) == [] and len(slot.contents("log").rstrip(b"\0")) < 1000
     assert "record=recent" in view.ranks()[0]["note"]
 
     assert rank.close() == 0

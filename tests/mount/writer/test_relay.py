@@ -1,7 +1,9 @@
 """On a network filesystem, one rank of a host carries the routine traffic of all of them."""
 
 import signal
+from pathlib import Path
 
+import pytest
 from harness import Cat, run_files, wait_for
 
 SIZE = 4
@@ -20,14 +22,14 @@ def changes(source, pattern):
 
 
 def await_relay(source):
-    """Until the host's file has been written twice, and no rank's own meanwhile."""
+    """Until the host's beats have been written twice, and no rank's own slot meanwhile."""
 
     def is_quiet():
-        own = changes(source, "rank*.*")
+        own = changes(source, "host-*.ranks")
         for _ in range(2):
             beats = changes(source, "host-*.beats")
             wait_for(lambda: changes(source, "host-*.beats") != beats)
-        return changes(source, "rank*.*") == own
+        return changes(source, "host-*.ranks") == own
 
     wait_for(is_quiet)
 
@@ -57,3 +59,19 @@ def test_a_stall_is_seen_whichever_ranks_have_stopped_or_died(tracer, source):
     wait_for(lambda: view.states() == ["dead", "silent", "stalled", "running"])
     beats = changes(source, "host-*.beats")
     wait_for(lambda: changes(source, "host-*.beats") != beats)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("step", range(1, 7))
+def test_the_others_beat_on_whichever_write_the_relaying_rank_dies_in(tracer, source, step):
+    ranks, view = start(tracer, source, RANKFS_PROGRESS_TIMEOUT="0.3"), Cat(source)
+    await_relay(source)
+    (beats,) = run_files(source, "host-*.beats")
+    (relaying,) = (rank for rank in ranks if beats in map(Path.resolve, Path(f"/proc/{rank.pid}").glob("task/*/fd/*")))
+    relaying.send("fault", "kill", step)
+    assert relaying.process.wait(60) == -signal.SIGKILL
+    for rank in ranks:
+        if rank is not relaying:
+            rank.wait_begin("a message")
+    wait_for(lambda: view.states() == ["dead" if rank is relaying else "stalled" for rank in ranks])
+    await_relay(source)

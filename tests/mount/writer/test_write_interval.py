@@ -2,6 +2,7 @@
 
 import pytest
 from harness import Cat, run_files, wait_for
+from host_files import slots
 
 LARGE = 1_000_000  # such a job's ranks write once a minute
 
@@ -23,9 +24,9 @@ def numbers(source):
 
 def await_heartbeat(source):
     """By the next one, the thread that would write the events has run."""
-    (state,) = run_files(source, "rank0.state")
-    before = state.read_bytes()
-    wait_for(lambda: state.read_bytes() != before)
+    slot = slots(source)[0]
+    before = slot.read()
+    wait_for(lambda: slot.read() != before)
 
 
 @pytest.mark.parametrize("cause", ["sync", "close", "kill"])

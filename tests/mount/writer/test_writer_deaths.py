@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import RANKFS, Cat, run, wait_for
+from host_files import SEAL, slots
 from ticks import read_ticks, tally, whole  # noqa: F401 (a fixture)
 
 
@@ -164,7 +165,7 @@ def test_a_power_loss_keeps_what_was_synced(losses, tracer, source, tally):
     assert everything.count("\n") == 900
 
     chance = random.Random(losses)
-    safe = {".log": len(synced[folder / "rank0.0.log"]), ".state": 1536, ".spool": 64}
+    safe = {".log": len(synced[folder / "rank0.0.log"]), ".ranks": slots(source)[0].offset + SEAL, ".spool": 64}
     for _ in range(losses):
         for path in [path for path in latest if path.suffix in safe]:
             overwrite(path, lose_power(chance, synced[path], latest[path], safe[path.suffix]))
@@ -203,7 +204,7 @@ def test_any_flipped_byte_leaves_a_true_prefix_and_is_reported(ending, tracer, s
         overwrite(path, contents)
         with path.open("r+b", buffering=0) as file:
             for at, byte in enumerate(contents):
-                if name.endswith(".spool") and not any(contents[at & ~7 : (at & ~7) + 8]):
+                if name.endswith((".spool", ".ranks")) and not any(contents[at & ~7 : (at & ~7) + 8]):
                     continue
                 file.seek(at)
                 file.write(bytes([byte ^ 0xFF]))
@@ -238,11 +239,11 @@ def test_the_next_job_on_a_host_seals_what_a_kill_left_there(tracer, source, tmp
     killed.kill()
     deleted.kill()
     shutil.rmtree(tmp_path / "deleted")
-    assert [path.stat().st_mode & 0o777 for path in spools.iterdir()] == [0o400, 0o400]
-    kept = [Path("/var/tmp", path.name).with_suffix(".kept") for path in spools.iterdir()]
+    assert [path.stat().st_mode & 0o777 for path in spools.glob("*.spool")] == [0o400, 0o400]
+    kept = [Path("/var/tmp", path.name).with_suffix(".kept") for path in spools.glob("*.spool")]
 
     following = start(tmp_path / "next")
-    wait_for(lambda: len(list(spools.iterdir())) == 1)
+    wait_for(lambda: sorted(path.suffix for path in spools.iterdir()) == [".board", ".spool"])
     for path in kept:
         path.unlink(missing_ok=True)
     assert following.close() == 0 and not list(spools.iterdir())
@@ -260,7 +261,7 @@ def test_a_spool_of_another_owner_serves_only_the_run_that_it_names(tracer, sour
     rank.kill()
     copy = shutil.copytree(source, tmp_path / "copy")
     for folder in source, copy:
-        os.chown(folder / "run/rank0.state", 65534, 65534)  # as a server that squashes root does
+        os.chown(next(folder.glob("run/*.ranks")), 65534, 65534)  # as a server that squashes root does
 
     before = read_files(copy / "run")
     assert run(RANKFS, "--seal", copy, check=False).returncode == 1

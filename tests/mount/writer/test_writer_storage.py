@@ -6,10 +6,11 @@ import resource
 
 import pytest
 from harness import RANKFS, Cat, run, wait_for
+from host_files import HEARTBEAT, slots
 from ticks import read_ticks, tally, whole  # noqa: F401 (a fixture)
 
 MANY = 100_000  # several times what a ring holds
-DROPPED_AT = 1088  # where a state file of format 2 has its heartbeat's `dropped`
+DROPPED_AT = HEARTBEAT + 64
 
 
 def ticks_of(source):
@@ -107,7 +108,7 @@ def test_a_limit_too_low_for_a_spool_still_counts_every_event(tracer, source):
     [status] = Cat(source).ranks()
     assert ticks_of(source) == {0: whole(status["events"])}
     assert status["events"] + status["dropped"] == MANY
-    stored = (source / "run/rank0.state").read_bytes()[DROPPED_AT:][:8]
+    stored = slots(source)[0].read(DROPPED_AT, 8)
     assert int.from_bytes(stored, "little") == status["dropped"], "as every release reads it"
 
 

@@ -73,7 +73,7 @@ static void restore_wait(struct job_member *member, struct job_failure *failure,
         return;
     failure->ended_wait = true;
     member->waited = MAX(member->waited, waited);
-    member->phase = strcmp(member->ending.last_call, member->runtime->finish_call)
+    member->phase = strcmp(member->ending->last_call, member->runtime->finish_call)
                         ? SNAPSHOT_WORKING
                         : SNAPSHOT_FINALIZING;
 }
@@ -190,7 +190,7 @@ void endings_read(struct job *job, struct job_member *member, const struct endin
     const struct snapshot_runtime *runtime = records->runtime ?: &no_runtime;
     read_death(member, records->seen);
     bool is_at_work = member_is_live(member) && member->phase <= SNAPSHOT_WORKING;
-    member->ending = (struct member_ending){
+    struct member_ending ending = {
         .last_call = read_text(job, records, is_at_work ? 0 : runtime->last_call),
         .last_site = read_site(records, is_at_work ? 0 : runtime->last_site),
         .last_sample = read_site(records, 0),
@@ -198,8 +198,20 @@ void endings_read(struct job *job, struct job_member *member, const struct endin
         .comms = read_unfreed(job, records, &runtime->comms),
         .requests = read_unfreed(job, records, &runtime->requests),
     };
+    member->ending = job_ending(job, &ending);
     member->exception = read_exception(job, records);
     read_failure(job, member, records);
+}
+
+static const struct job_site *read_sampled_site(struct job *job, const struct rank_samples *samples,
+                                                const struct sampled_place *row)
+{
+    const char *site = snapshot_text(&samples->summary, row->site);
+    const char *function = snapshot_text(&samples->summary, row->function);
+    struct place place = {.is_users = row->is_users};
+    snprintf(place.site, sizeof(place.site), "%s", *site ? site : function);
+    snprintf(place.function, sizeof(place.function), "%s", *site ? function : "");
+    return job_site(job, &place);
 }
 
 static int take_last_sample(struct rank_samples *samples, void *context)
@@ -210,16 +222,14 @@ static int take_last_sample(struct rank_samples *samples, void *context)
     const struct job_member *member = job_member(job, resources->rank);
     if (member->state != RANK_DEAD)
         return task_check();
-    struct member_ending *ending = &job_member_at(job, job_index(job, member))->ending;
-    ending->memory = resources->total.memory;
-    if (!row || time_between(resources->last_time, member->heartbeat) > (double)OLDEST_LAST_SAMPLE)
-        return task_check();
-    const char *site = snapshot_text(&samples->summary, row->site);
-    const char *function = snapshot_text(&samples->summary, row->function);
-    struct place place = {.is_users = row->is_users};
-    snprintf(place.site, sizeof(place.site), "%s", *site ? site : function);
-    snprintf(place.function, sizeof(place.function), "%s", *site ? function : "");
-    ending->last_sample = job_site(job, &place);
+    struct job_member *own = job_member_at(job, job_index(job, member));
+    struct member_ending ending = *member->ending;
+    own->memory = resources->total.memory;
+    if (row &&
+        time_between(resources->last_time, member->heartbeat) <= (double)OLDEST_LAST_SAMPLE) {
+        ending.last_sample = read_sampled_site(job, samples, row);
+        own->ending = job_ending(job, &ending);
+    }
     return task_check();
 }
 

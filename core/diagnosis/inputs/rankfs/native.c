@@ -2,12 +2,12 @@
 #include <signal.h>
 
 #include "base/table.h"
-#include "base/task.h"
 #include "diagnosis/inputs/inputs.h"
 #include "diagnosis/inputs/rankfs/endings.h"
 #include "diagnosis/inputs/rankfs/snapshots.h"
 #include "diagnosis/inputs/rankfs/time_uses.h"
 #include "diagnosis/inputs/runtimes.h"
+#include "formats/native/pass.h"
 #include "stacks/rank_stacks.h"
 
 /* Fewer exchanges than this may be the setting up of ranks that then go their own ways. */
@@ -169,14 +169,6 @@ static void find_children(const struct job *job, const struct job_member *member
                       &(struct child_search){member, children, .is_latest = true});
 }
 
-/* Looking for a crash file costs an open, which a rank that is at work or in a wait is spared. */
-static bool may_have_failed(const struct observation *seen, const struct snapshot *snapshot)
-{
-    const struct snapshot_runtime *runtime = snapshot_row(snapshot, SNAPSHOT_RUNTIMES, 1);
-    return !rank_state_is_beating(seen->state) || !runtime || runtime->phase > SNAPSHOT_WORKING ||
-           seen->heartbeat.since_call > 0;
-}
-
 /*
  * A rank that hung may answer rankfs-run's SIGTERM by finishing in good order. What it publishes
  * is still its state before the signal, so it counts as killed in that state.
@@ -190,6 +182,11 @@ static void discount_orderly_end(struct observation *seen, int64_t ended_after)
         seen->heartbeat.exit_status = 0;
         seen->seal.death = (struct death){.time = seen->heartbeat.time, .forwarded = SIGTERM};
     }
+}
+
+static bool was_killed_waiting(const struct observation *seen)
+{
+    return seen->state == RANK_DEAD && seen->heartbeat.waited >= JOB_LAST_HOLD_TIME;
 }
 
 int native_read(struct job *job, struct run *run)
@@ -207,25 +204,20 @@ int native_read(struct job *job, struct run *run)
     job->hang = (enum hang_kind)MAX(settings.hang, HANG_NONE);
     job->ended_after = MAX(settings.ended, 0);
 
-    /* A rank that has just crashed waits for the diagnosis, and may not yet look as if it has. */
-    bool some_rank_has_failed = native_version(run, 0, FILE_ENDED);
-
     struct snapshot_reader reader = {.job = job};
-    for (size_t i = 0; i < count && !error; i++) {
-        struct observation seen;
-        struct snapshot snapshot = {0};
-        struct crash crash = {0};
-        native_observe(run, ranks[i], &seen, &snapshot, NULL);
-        discount_orderly_end(&seen, job->ended_after);
-        if (some_rank_has_failed || may_have_failed(&seen, &snapshot))
-            native_crash(run, ranks[i], &crash);
-        error = task_check();
-        if (!error && seen.state != RANK_MISSING)
-            error = snapshot_reader_add(&reader, ranks[i], &seen, &snapshot, &crash);
+    struct rank_pass pass = rank_pass_begin(run, &list, LOOK_AT_SNAPSHOT | LOOK_AT_CRASH);
+    for (struct rank_look *look; !error && (look = rank_pass_next(&pass));) {
+        discount_orderly_end(&look->seen, job->ended_after);
+        job->is_presumed_hung |=
+            job->size > HUNG_RANKS_TIMED && !job->wants_timings && was_killed_waiting(&look->seen);
+        reader.is_hung |= job->is_presumed_hung || look->seen.state == RANK_STALLED;
+        if (look->seen.state != RANK_MISSING)
+            error = snapshot_reader_add(&reader, look->rank, &look->seen, &look->snapshot,
+                                        &look->crash);
         if (!error && (!reader.is_hung || job->size <= HUNG_RANKS_TIMED))
-            read_history(&job->timings, ranks[i], &snapshot);
-        snapshot_free(&snapshot);
+            read_history(&job->timings, look->rank, &look->snapshot);
     }
+    error = rank_pass_end(&pass) ?: error;
     if (reader.is_hung && job->size > HUNG_RANKS_TIMED)
         timings_free(&job->timings);
     else

@@ -474,7 +474,6 @@ int snapshot_reader_add(struct snapshot_reader *reader, int rank, const struct o
         !clear_rows(&reader->sites, snapshot, SNAPSHOT_SITES))
         return -ENOMEM;
     read_state(&reading, seen, crash);
-    reader->is_hung |= seen->state == RANK_STALLED;
     read_groups(&reading);
     read_waiters(&reading);
     read_operations(&reading);
