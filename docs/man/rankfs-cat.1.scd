@@ -31,6 +31,8 @@ Only a heartbeat tells whether a rank on another host is alive. Before it prints
 a file such as _status_ or _diagnosis_, or checks the verdict, *rankfs-cat*
 watches such ranks until each has beaten, for six seconds at most.
 
+If standard error is a terminal, a long read of ranks shows its progress there.
+
 # FLAGS
 
 *-o* _OPTIONS_

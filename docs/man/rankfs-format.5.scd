@@ -6,7 +6,7 @@ rankfs-format - how rankfs stores a run
 
 # DESCRIPTION
 
-This is format version 2. The structs in the source's _core/store_ are the exact definition.
+This is format version 3. The structs in the source's _core/store_ are the exact definition.
 Numbers are little-endian, and checksums are 64-bit XXH3, which finds accidents but not
 forgeries. Nothing in a sealed run depends on where it lies.
 
@@ -16,14 +16,12 @@ SOURCE/
   RUN/
     rankfs.run      the manifest: start, launch, size, command and own code
     control         "NAME VALUE" lines, only ever appended to
-    rank0.state     who the rank is, and what it last reported
-    rank0.N.log     its events; the last two segments are kept
-    rank0.dumps     its dumps, once it has any
-    rank0.stacks    its stacks, newest first
-    rank0.crash     why it failed, if it did
+    host-ID.ranks   the states, dumps, stacks and crashes of one host's ranks
+    rank0.N.log     a rank's events, unless they are in that file too
     host-ID.names   the functions and lines of one host's addresses
     host-ID.samples the samples and resources of one host's ranks
     host-ID.beats   on a shared filesystem, one host's heartbeats
+    rank0.claim     for a moment, while a rank takes its place
     rankfs.lease    held by the rankfs-run that tests for a hang
     rankfs.ended    the diagnosis at the job's first failure or its end
     rankfs.told     the verdicts that the job's log has, with their sites
@@ -41,15 +39,46 @@ A reader fills what an older writer left out with zeros. It passes over the fiel
 and files that it does not know.
 
 The version rises only for a change that an older reader would misread, and that reader then
-refuses the file by name. Every released version stays readable. Version 1 states no sizes, has no
-stacks, crashes, names or profile, and may keep a spool in the run as _rank0.spool_.
+refuses the file by name. Every released version stays readable.
+
+Before version 3 a rank has files of its own: _rank0.state_, _rank0.N.log_, _rank0.dumps_, _rank0.stacks_
+and _rank0.crash_. In version 2, the state has its heartbeat at 1024, its seal at 1536 and snapshots from 2048.
+Version 1 states no sizes, has no stacks, crashes, names or profile, and may keep a spool in the run as
+_rank0.spool_.
 
 # HEADER
 
-Each binary file begins with 64 bytes: the magic "rankfs\\r\\n" (8), a checksum of the rest (8), the
+Each binary file, and each slot and file within a host's file, begins with 64 bytes: the magic "rankfs\\r\\n" (8), a checksum of the rest (8), the
 version (4), the kind of file (4), a random number that one rank's files share (8), the rank (4), a
 log's segment number (4), and how many events the earlier segments held (8). The magic is written
 last, so zeros there mean that the file is not yet made.
+
+# A HOST'S FILE
+
+After its header, _host-ID.ranks_ has 1,020 entries of 16 bytes, and from 16 KiB on it has room that is handed
+out in units of 1 KiB. An entry is a checksum (4 bytes), a state (1), whether the trace is provisional (1), whether
+it has logs of its own (1), a spare byte, the rank (4) and the unit at which its slot lies (4). The states are free,
+claimed, announced and void, from 0. A rank's own trace hides a provisional one. Two traces of one rank are an
+error, and so is any rank that cannot be found while an entry cannot be read.
+
+A slot is 2 KiB. It has the rank's state, and from 1152 seven tables of 128 bytes: two for the log, two for the
+dumps, two for the stacks and one for the crash. A table has its own size (8 bytes), a checksum (8), its file's
+size (8), a number (4) and the units of up to 25 pieces (4 each). The first piece is 2 KiB, and each other
+is twice the one before. The table with the higher number is the newer, and a log's is one more than its
+segment. A new file takes over the pieces of the one before last.
+
+A rank that starts by recording all events has _rank0.N.log_ instead of a log in pieces. A later change of
+*record* does not move its log. A reader that is still in a segment in pieces when the next but one begins
+gets ESTALE.
+
+Each process writes only its own rank's bytes. It takes an entry, or room at the file's end, under a lock on
+those bytes that it only ever tries, and it passes over what another has locked. So a process that is killed or
+stopped holds up no other. On a shared filesystem the locks are not on the file, but on _rankfs-ID.board_ in the
+spool folder, and ranks share a host's file only if they share that folder and the mount. A rank that has no such folder
+has a file to itself. A host with over 1,020 traces has further files.
+
+A rank's place is taken if any host's file has it. The claim file keeps other hosts out while the rank looks.
+In a job of over 256 ranks whose launcher tells launches apart, a rank looks only in its own host's file.
 
 # LOG
 
@@ -72,13 +101,14 @@ before and starts the next.
 
 # STATE
 
-The state file is rewritten in place, because parallel filesystems charge for each new file. It has the
-rank's identity at offset 64, its heartbeat at 1024, its seal at 1536, and snapshots from 2048. A snapshot
-is a set of tables of what the rank waits for and where its time has gone. A new one never overlaps the one
-that the heartbeat names.
+The state is rewritten in place, because parallel filesystems charge for each new file. It has the
+rank's identity at offset 64 of its slot, its heartbeat at 704 and its seal at 1024. The heartbeat gives the place of a
+snapshot, which is a set of tables of what the rank waits for and where its time has gone. A new one never overlaps
+the one that the heartbeat names.
 
 On a shared filesystem, one rank of each host copies all their heartbeats to _host-ID.beats_ once a second.
-Ranks that do not share a spool folder each write their own, every 2 seconds.
+If that rank dies or is stopped, another takes over, or each writes its own slot every 2 seconds, as a rank does
+that is alone in its file.
 
 # STACKS
 

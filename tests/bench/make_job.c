@@ -3,6 +3,7 @@
  *
  *     events=N   each rank has recorded N events, or 10; with 0 the ranks have no logs
  *     hang       the job hung and was killed
+ *     killed     it was killed while its ranks waited, but had not hung
  *     profile    the ranks have totals; unless the job hung, its middle rank was a straggler
  *     samples    they have samples that agree with those
  *     stacks     the ranks have stacks, in 10 groups
@@ -34,7 +35,7 @@
 struct job {
     int size;
     uint64_t events;
-    bool hang, profile, samples, stacks, recent, is_old;
+    bool hang, killed, profile, samples, stacks, recent, is_old;
 
     int run;
     struct state first; /* rank 0's state and log, as librankfs left them */
@@ -108,7 +109,7 @@ static struct made_rank make_rank(const struct job *job, int rank)
 
     made.file.header.rank = rank;
     made.file.heartbeat.snapshot_size = 0;
-    if (job->hang) {
+    if (job->killed) {
         made.file.heartbeat.phase = WRITER_OPEN;
         made.file.heartbeat.waited = SECOND / 4;
         made.file.seal = (struct seal){.written = made.file.heartbeat.written};
@@ -126,7 +127,7 @@ static void write_state(const struct job *job, struct rank_store *store, struct 
 {
     if (made->snapshot.size)
         check(state_write_snapshot(store, &made->file, &made->snapshot), "a snapshot");
-    if (job->hang)
+    if (job->killed)
         check(state_write_seal(store, &made->file), "a seal");
     check(state_create(store, &made->file), "a state");
 }
@@ -210,7 +211,7 @@ static void write_old_state(const struct job *job, struct made_rank *made)
                      sizeof(file->identity), file->header.trace),
           "a state");
     check(state_write_heartbeat(&store, file), "a state");
-    if (job->hang)
+    if (job->killed)
         check(state_write_seal(&store, file), "a seal");
     rank_store_close(&store);
 }
@@ -251,7 +252,9 @@ static void write_host_samples(const struct job *job, int first)
 static bool parse_word(struct job *job, const char *word)
 {
     if (!strcmp(word, "hang"))
-        return job->hang = true;
+        return job->hang = job->killed = true;
+    if (!strcmp(word, "killed"))
+        return job->killed = true;
     if (!strcmp(word, "profile"))
         return job->profile = true;
     if (!strcmp(word, "samples"))

@@ -45,7 +45,7 @@ static void describe_uncertainty(struct report_draft *report, enum section secti
         statements_add(&report->statements, member->rank);
     }
     if (member->state == RANK_ERROR)
-        state_has(report, section, member->rank, "a state file that cannot be read");
+        state_has(report, section, member->rank, "a state that cannot be read");
     else if (member->incomplete)
         state_has(report, section, member->rank,
                   "operations that rankfs cannot track: too many, or of an unknown backend");

@@ -23,6 +23,13 @@ def test_the_text_is_as_short_for_many_ranks_as_for_few(source):
     assert [wait["on"] for wait in view.json("diagnosis.json")["waits"]] == [[1], [0]] + [[1]] * 98
 
 
+def test_a_large_job_that_was_killed_in_its_waits_has_findings_unless_it_had_hung(tmp_path):
+    for word, is_slow in ("killed", True), ("hang", False):
+        run(BUILD / "tests/bench/make_job", tmp_path / word, 2000, word, "profile", "samples", "events=0")
+        findings = Cat(tmp_path / word).json("diagnosis.json")["findings"]
+        assert [finding["ranks"] for finding in findings[:1]] == [[1000]] * is_slow
+
+
 @pytest.mark.parametrize("name", ["diagnosis", "status", "stacks", "profile", "hotspots", "runs"])
 def test_each_view_opens_a_host_s_file_a_few_times_and_says_what_format_2_does(name, tmp_path):
     words = 640, "hang", "profile", "stacks", "recent"
