@@ -275,7 +275,8 @@ bool job_holds_still(const struct job *job, const struct job_member *member)
         return true;
     if (member->waited <= 0 || member->state == RANK_COMPLETE)
         return false;
-    bool is_last = job->live == 0 || member->state == RANK_DEAD;
+    bool is_last = job->live == 0 || member->state == RANK_DEAD ||
+                   (member->failure && member->failure->ended_wait);
     return member->stalled || member->waited >= (is_last ? JOB_LAST_HOLD_TIME : JOB_HOLD_TIME);
 }
 

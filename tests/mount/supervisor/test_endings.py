@@ -261,7 +261,8 @@ def test_a_deadlock_holds_when_its_ranks_abort_at_the_signal(mpi, source):
     with mpi.start(source, 2, "lifetimes", "aborts_when_told", options=TIMEOUT_OPTION) as job:
         wait_for(lambda: told_verdicts(job.output(1)))
         signal_all(job, signal.SIGTERM)
-        assert told_verdicts(job.wait().stderr) == ["deadlock"]
+        log = job.wait().stderr
+    assert told_verdicts(log) == ["deadlock"], log
     assert verdict(Cat(source)) == expected, Cat(source).text("diagnosis")
 
 
