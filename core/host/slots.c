@@ -92,7 +92,7 @@ static int claim_in(uint64_t host, struct rank_store *store, struct identity *id
         return -ENOLCK;
     error = host_file_lock_rank(&store->share, *slot) ?: create_host_file(store);
     if (!error && request->check)
-        error = host_file_visit(store->run, host, check_if_same_rank, (void *)request);
+        error = host_file_visit(store->fd, host, check_if_same_rank, (void *)request);
     return error ?: host_file_claim(store->fd, &store->share, slot);
 }
 

@@ -161,9 +161,11 @@ static int compare_sizes(const void *left, const void *right)
 int stack_groups_take(struct stack_groups *groups, struct run *run)
 {
     *groups = (struct stack_groups){0};
+    if (!run)
+        return 0;
     struct buffer list = {0};
     struct table index = {0};
-    int size = run ? run_ranks(run, &list) : 0;
+    int size = run_ranks(run, &list);
     int error = MIN(size, 0), next = 0;
     struct rank_pass pass = rank_pass_begin(run, &list, LOOK_AT_STACKS);
     for (struct rank_look *look; !error && (look = rank_pass_next(&pass));) {

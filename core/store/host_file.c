@@ -1,10 +1,12 @@
 #include "store/host_file.h"
 
 #include <assert.h>
+#include <fcntl.h>
 #include <sched.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "store/checksum.h"
-#include "store/run_folder.h"
 
 /* A read that overlaps a write can see half of it, so one bad checksum is not yet damage. */
 #define READ_TRIES 4
@@ -74,10 +76,9 @@ static int read_head(int fd, struct host_file_head *head)
 }
 
 /* Damage to the header alone harms nobody, as each slot has a header of its own. */
-int host_file_visit(int run, uint64_t host, slot_visitor *visit, void *context)
+int host_file_visit(int fd, uint64_t host, slot_visitor *visit, void *context)
 {
     struct host_file_head head;
-    int fd = run_file_open(run, HOST_FILE(FILE_RANKS, host), O_RDONLY, NULL);
     int error = read_head(fd, &head), result = 0;
     bool is_damaged = error && error != -ENOENT;
     for (uint16_t number = 0; number < HOST_FILE_ENTRIES && !result; number++) {
@@ -91,7 +92,6 @@ int host_file_visit(int run, uint64_t host, slot_visitor *visit, void *context)
                                               entry->is_provisional, entry->has_own_logs},
                            context);
     }
-    file_close(&fd);
     if (!result && is_damaged)
         result = visit((struct rank_slot){host, .rank = -1, .state = SLOT_DAMAGED}, context);
     return result;

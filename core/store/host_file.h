@@ -47,10 +47,11 @@ static inline uint64_t rank_slot_offset(struct rank_slot slot)
 typedef int slot_visitor(struct rank_slot slot, void *context);
 
 /*
- * Visits the entries of the file `host` of the folder `run` that are neither free nor void, until
- * `visit` returns other than 0. What cannot be read is one SLOT_DAMAGED of rank -1.
+ * Visits the entries of the file `host` that are neither free nor void, until `visit` returns
+ * other than 0. What cannot be read is one SLOT_DAMAGED of rank -1. `fd` may be the errno of its
+ * open.
  */
-int host_file_visit(int run, uint64_t host, slot_visitor *visit, void *context);
+int host_file_visit(int fd, uint64_t host, slot_visitor *visit, void *context);
 
 /* One process's means to take a part of the file. What it takes is locked until `locks` is closed.
  */

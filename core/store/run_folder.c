@@ -200,6 +200,14 @@ bool run_folder_is_ours(int source, const char *name)
            !faccessat(source, manifest, F_OK, 0);
 }
 
+int run_folder_each_slot_of(int run, uint64_t host, slot_visitor *visit, void *context)
+{
+    int fd = run_file_open(run, HOST_FILE(FILE_RANKS, host), O_RDONLY, NULL);
+    int result = host_file_visit(fd, host, visit, context);
+    file_close(&fd);
+    return result;
+}
+
 struct slot_search {
     int run;
     slot_visitor *visit;
@@ -213,7 +221,7 @@ static int visit_slots_in(const char *name, void *context)
     if (!run_file_parse(name, &file))
         return 0;
     if (file.kind == FILE_RANKS && file.number)
-        return host_file_visit(search->run, file.number, search->visit, search->context);
+        return run_folder_each_slot_of(search->run, file.number, search->visit, search->context);
     return file.kind == FILE_STATE ? search->visit(SLOT_OF_OLD_RANK(file.rank), search->context)
                                    : 0;
 }

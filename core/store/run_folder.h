@@ -96,6 +96,9 @@ bool run_folder_is_ours(int source, const char *name);
 /* Calls `visit` with the slot of each trace, in no order, until it returns other than 0. */
 int run_folder_each_slot(int run, slot_visitor *visit, void *context);
 
+/* The same for one host's file, as host_file_visit. */
+int run_folder_each_slot_of(int run, uint64_t host, slot_visitor *visit, void *context);
+
 /* The highest number that any log of the rank's own has. */
 uint32_t run_folder_last_segment(int run, int rank);
 

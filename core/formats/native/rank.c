@@ -329,10 +329,10 @@ static int visit_path(struct run_file file, void *context)
 
 int rank_paths(struct rank *rank, run_file_visitor *visit, void *context)
 {
-    struct observation seen;
+    struct observation seen = OBSERVATION_OF_NOTHING;
     struct rank_files files = files_of(rank);
     if (files.slot.has_own_logs)
         rank_observe(rank, &seen, NULL);
-    return run_folder_each_file_of(files.slot, files.slot.has_own_logs ? seen.heartbeat.segment : 0,
-                                   visit_path, &(struct path_visitor){files.run, visit, context});
+    return run_folder_each_file_of(files.slot, seen.heartbeat.segment, visit_path,
+                                   &(struct path_visitor){files.run, visit, context});
 }

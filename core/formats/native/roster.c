@@ -47,7 +47,7 @@ static void read_host(size_t index, void *context)
 {
     const struct roll_call *call = context;
     struct listed_host *host = BUFFER_ITEMS(&call->hosts, struct listed_host) + index;
-    host_file_visit(call->run, host->number, note_slot, host);
+    run_folder_each_slot_of(call->run, host->number, note_slot, host);
 }
 
 static bool is_own_trace(const struct rank_slot *slot)

@@ -42,7 +42,7 @@ def test_another_interface_under_a_known_name_runs_untraced(name, flags, why, so
     mpich = ["-Wl,--no-as-needed", *run("pkg-config", "--libs", "mpich").stdout.split()]
     run("cc", "-shared", "-fPIC", *flags, code, *mpich, "-o", library)
     run("cc", "-DPROGRAM", code, library, "-o", program)
-    result = run(*traced_ranks(source), program)
+    result = run(*traced(source), program)
     assert result.stdout == "rank 7\n"
     assert_untraced(result, source, why)
 
@@ -100,7 +100,7 @@ def test_two_intel_mpi_jobs_at_once_are_two_runs(source, tmp_path):
 
     def start(late):
         script = f'until [ $PMI_RANK != {late} -o -e go ]; do sleep 0.1; done; exec "$@"'
-        rank = ["sh", "-c", script, "-", *traced_ranks(source), program, 1]
+        rank = ["sh", "-c", script, "-", *traced(source), program, 1]
         return Job([prefix / "bin/mpiexec", "-n", 2, *rank], env, tmp_path)
 
     with start(0) as first, start(1) as second:
@@ -120,5 +120,5 @@ def test_a_real_library_with_the_standard_interface_runs_untraced(relative, sour
     program = build_solver(prefix, tmp_path / "solver", "mpi_abi", [f"-I{tmp_path}"])
     rename_library(prefix / "lib/libmpi_abi.so.1", tmp_path, "libmpi_abi.so.12")
     env["LD_LIBRARY_PATH"] = f"{tmp_path}:{prefix}/lib"
-    result = run(prefix / "bin/mpiexec", "-n", 1, *traced_ranks(source), program, 1, env=env)
+    result = run(prefix / "bin/mpiexec", "-n", 1, *traced(source), program, 1, env=env)
     assert_untraced(result, source, "standard binary interface")
