@@ -11,7 +11,7 @@
 #define SLOWDOWN_LIMIT 16
 
 #define LEAST_THREADS 16
-#define MOST_THREADS 64
+#define MOST_THREADS 64 /* for all callers together, as each may hold a few descriptors */
 #define THREAD_STACK_SIZE (1 << 20)
 
 void (*task_show_progress)(size_t done, size_t count);
@@ -138,14 +138,19 @@ static void *do_spread_work(void *context)
 void task_spread(size_t count, void (*work)(size_t number, void *context), void *context)
 {
     struct spread_work spread = {count, work, context, 0};
+    static atomic_int in_use;
     pthread_t threads[MOST_THREADS];
     int processors = count > 1 ? count_processors() : 1;
-    size_t wanted = MIN(count, (size_t)MIN(MAX(processors, LEAST_THREADS), MOST_THREADS)),
-           started = 0;
-    while (started + 1 < wanted && !task_start_thread(&threads[started], do_spread_work, &spread))
-        started++;
+    size_t wanted = MIN(count, (size_t)MAX(processors, LEAST_THREADS)), started = 0;
+    for (; started + 1 < wanted; started++) {
+        if (++in_use > MOST_THREADS ||
+            task_start_thread(&threads[started], do_spread_work, &spread)) {
+            in_use--;
+            break;
+        }
+    }
     do_spread_work(&spread);
-    while (started)
+    for (; started; in_use--)
         pthread_join(threads[--started], NULL);
 }
 

@@ -15,17 +15,24 @@
 #define OPEN_TRIES 8
 #define REMOVAL_PATIENCE (100 * MILLISECOND)
 
-/* Anyone may make a file in the spool folder. The shared lock keeps it from being removed. */
+/*
+ * Anyone may make a file in the spool folder, so it must be this user's or `owner`'s. The shared
+ * lock keeps it from being removed.
+ */
 static int open_post_file(const struct identity *identity, uid_t owner)
 {
+    const int flags = O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+    struct spool_path path = post_file_path(identity);
     struct stat status;
-    int flags = O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | (owner == geteuid() ? O_CREAT : 0);
     for (int tries = 0; tries < OPEN_TRIES; tries++) {
-        int fd = open(post_file_path(identity).text, flags, S_IRUSR | S_IWUSR);
-        if (fd < 0)
+        /* In a sticky folder, O_CREAT may fail on another user's file. */
+        int fd = open(path.text, flags);
+        if (fd < 0 && (fd = open(path.text, flags | O_CREAT, S_IRUSR | S_IWUSR)) < 0)
             break;
-        if (!file_lock(fd, LOCK_SH, REMOVAL_PATIENCE) && !fstat(fd, &status) &&
-            S_ISREG(status.st_mode) && status.st_uid == owner && status.st_nlink)
+        bool is_ours = !fstat(fd, &status) && S_ISREG(status.st_mode) &&
+                       (status.st_uid == geteuid() || status.st_uid == owner);
+        if (is_ours && !file_lock(fd, LOCK_SH, REMOVAL_PATIENCE) && !fstat(fd, &status) &&
+            status.st_nlink)
             return fd;
         close(fd);
     }
@@ -117,15 +124,13 @@ int slot_claim(struct rank_store *store, struct identity *identity,
     return error;
 }
 
-/* Root may seal another user's rank, but makes no file where that user's state says. */
 int slot_open(struct rank_store *store, struct state *state, int run, struct rank_slot slot)
 {
     *store = rank_store_of(run, slot, O_RDWR);
     store->share.is_shared = host_filesystem(run) == FILESYSTEM_SHARED;
     int error = state_read(store, state);
     if (!error && slot.host)
-        store->share.locks =
-            open_locks(store, &state->file.identity, geteuid() ?: state->status.st_uid);
+        store->share.locks = open_locks(store, &state->file.identity, state->status.st_uid);
     return error;
 }
 

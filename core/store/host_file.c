@@ -226,13 +226,15 @@ int host_file_take_room(int fd, struct host_file_share *share, uint64_t size, ui
     if (error)
         return error;
     error = file_write_within_limit(fd, "", 1, start + size - 1);
+    if (!error && share->is_shared)
+        error = file_sync(fd);
     if (error) {
         set_lock(share, F_UNLCK, ROOM_LOCKS + (int64_t)start, size);
         return error;
     }
     share->end = start + size;
     *unit = (uint32_t)(start / HOST_FILE_UNIT);
-    return share->is_shared ? file_sync(fd) : 0;
+    return 0;
 }
 
 /* Cutting a file at its own size frees what lies beyond. It does no harm if that fails. */

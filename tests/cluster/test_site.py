@@ -31,6 +31,7 @@ def test_a_job_that_knows_nothing_of_rankfs_has_its_hang_diagnosed(cluster, slur
     for count, (mpi, launcher) in enumerate(launchers.items(), 1):
         number = slurm.submit(f"{launcher} {solver(mpi)}")
         job.await_that(lambda: len(job.json("runs.json")["runs"]) == count)
+        job.await_states(*["running"] * 4)
         job.write("control/progress_timeout", 2)
         job.await_states(*["stalled"] * 4)
         assert job.await_verdict("deadlock") == SOLVER_DIAGNOSIS

@@ -10,7 +10,7 @@
 #define LARGEST_BATCH 1024
 
 /* Once a batch holds so many bytes, its other ranks are read only as they are given. */
-#define BATCH_BUDGET (32 << 20)
+#define BATCH_BUDGET (64 << 20)
 
 /* The start of a host's file is asked for at once: so much for each of its entries. */
 #define READ_AHEAD (16 << 10)
