@@ -1,6 +1,5 @@
 #include "store/samples.h"
 
-#include "base/table.h"
 #include "store/block.h"
 #include "store/run_folder.h"
 
@@ -85,21 +84,6 @@ static bool are_stacks_sound(const struct rank_samples *samples)
     return true;
 }
 
-struct samples_reading {
-    int run;
-    enum samples_detail detail;
-    samples_visitor *visit;
-    void *context;
-    struct table visited; /* of the keys of ranks */
-};
-
-static bool is_first_visit(struct samples_reading *reading, int32_t rank)
-{
-    size_t known = reading->visited.count;
-    TABLE_ADD(&reading->visited, uint64_t, table_key(&rank, sizeof(rank), 0));
-    return reading->visited.count > known;
-}
-
 static void read_next_stacks(struct block_reader *reader, struct rank_samples *samples)
 {
     for (struct block block; block_read(reader, &block) > 0;) {
@@ -112,10 +96,13 @@ static void read_next_stacks(struct block_reader *reader, struct rank_samples *s
     }
 }
 
-static int visit_host(struct samples_reading *reading, int fd, const struct header *header)
+int samples_visit(int fd, enum samples_detail detail, samples_visitor *visit, void *context)
 {
+    struct header header;
+    if (header_read(fd, FILE_SAMPLES, &header))
+        return 0;
     struct block_reader summaries = {
-        .from = WHOLE_FILE(fd), .file = header, .offset = sizeof(*header)};
+        .from = WHOLE_FILE(fd), .file = &header, .offset = sizeof(header)};
     struct block_reader stacks = summaries;
     struct block block;
     int result = 0;
@@ -124,38 +111,14 @@ static int visit_host(struct samples_reading *reading, int fd, const struct head
             continue;
         struct rank_samples samples = {0};
         int error = snapshot_decode(&samples.summary, block.payload, block.size);
-        if (reading->detail == SAMPLES_WHOLE)
+        if (detail == SAMPLES_WHOLE)
             read_next_stacks(&stacks, &samples);
-        if (!error && is_summary_sound(&samples) &&
-            is_first_visit(reading, samples_resources(&samples)->rank))
-            result = reading->visit(&samples, reading->context);
+        if (!error && is_summary_sound(&samples))
+            result = visit(&samples, context);
         samples_free(&samples);
     }
     block_reader_free(&summaries);
     block_reader_free(&stacks);
-    return result;
-}
-
-static int visit_file(const char *name, void *context)
-{
-    struct samples_reading *reading = context;
-    struct run_file file;
-    struct header header;
-    /* Most names are a rank's, and parsing them all would take longer than the rest. */
-    if (!strstr(name, ".samples") || !run_file_parse(name, &file) || file.is_draft)
-        return 0;
-    int fd = run_file_open(reading->run, file, O_RDONLY, NULL);
-    int result =
-        fd < 0 || header_read(fd, FILE_SAMPLES, &header) ? 0 : visit_host(reading, fd, &header);
-    file_close(&fd);
-    return result;
-}
-
-int samples_visit(int run, enum samples_detail detail, samples_visitor *visit, void *context)
-{
-    struct samples_reading reading = {run, detail, visit, .context = context};
-    int result = file_list(run, visit_file, &reading) ?: buffer_error(&reading.visited.slots);
-    table_free(&reading.visited);
     return result;
 }
 

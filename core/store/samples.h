@@ -62,11 +62,11 @@ enum samples_detail {
 typedef int samples_visitor(struct rank_samples *samples, void *context);
 
 /*
- * Calls `visit` once with each rank that has samples, host by host, until it returns other than 0.
- * What precedes any damage in a file is visited. Rows are within their limits, and no time in them
- * is negative or so large that a sum over a rank's rows could overflow.
+ * Calls `visit` with each rank in a host's file, until it returns other than 0. What precedes any
+ * damage is visited. Rows are within their limits, and no time in them is negative or so large that
+ * a sum over a rank's rows could overflow.
  */
-int samples_visit(int run, enum samples_detail detail, samples_visitor *visit, void *context);
+int samples_visit(int fd, enum samples_detail detail, samples_visitor *visit, void *context);
 
 /* Appends one rank's samples to those that samples_store is to be given. */
 int samples_encode(const struct rank_samples *samples, struct buffer *encoded);

@@ -101,7 +101,8 @@ class BareRoot:
 
 
 @pytest.fixture
-def bare(host, folder, unpacked):
+def bare(folder, host, unpacked):
+    """The host goes before the folder, in which a sampler may still be writing."""
     return BareRoot(host, folder / "root", unpacked)
 
 

@@ -3,6 +3,7 @@ core_sources += files(
   'catalog.c',
   'control.c',
   'files.c',
+  'host_samples.c',
   'index.c',
   'native_run.c',
   'observation.c',

@@ -35,7 +35,7 @@ int native_stacks(struct run *run, int rank, int (*visit)(struct snapshot *stack
 /* As stacks_read_latest. */
 int native_latest_stacks(struct run *run, int rank, struct snapshot *stacks);
 
-/* As samples_visit. */
+/* As samples_visit, host by host, and once for each rank. */
 int native_samples(struct run *run, enum samples_detail detail, samples_visitor *visit,
                    void *context);
 

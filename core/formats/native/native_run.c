@@ -7,9 +7,9 @@
 #include "host/host.h"
 #include "store/stacks.h"
 
-/* A job of more ranks than this is searched for one that it lacks only so often. */
+/* A job of more ranks than this is searched for one that it lacks only a part of the time. */
 #define SMALL_JOB 256
-#define SEARCH_INTERVAL SECOND
+#define RESTS_FOR_A_SEARCH 10
 
 struct numbered_rank {
     int number;
@@ -83,8 +83,8 @@ static int renew_roster(struct native_run *run, bool may_wait)
     int folder = file_open(run->files.source, run->files.run, O_RDONLY | O_DIRECTORY, &status);
     pthread_mutex_lock(&run->mutex);
     bool is_large = MAX(roster_count(&run->roster), (size_t)run->manifest.size) > SMALL_JOB;
-    bool holds = folder >= 0 && (roster_holds(run, &status) ||
-                                 (may_wait && is_large && now - run->listed_at < SEARCH_INTERVAL));
+    bool holds = folder >= 0 &&
+                 (roster_holds(run, &status) || (may_wait && is_large && now < run->rests_until));
     pthread_mutex_unlock(&run->mutex);
     struct stamp stamp = folder < 0 ? (struct stamp){0} : stamp_if_settled(&status);
     int error = folder < 0 ? folder : holds ? 0 : roster_take(&roster, folder, run->manifest.size);
@@ -98,6 +98,7 @@ static int renew_roster(struct native_run *run, bool may_wait)
         run->roster = roster;
         run->stamp = stamp;
         run->listed_at = now;
+        run->rests_until = now + (time_now(CLOCK_MONOTONIC) - now) * (RESTS_FOR_A_SEARCH + 1);
         roster = old;
     }
     pthread_mutex_unlock(&run->mutex);
@@ -321,15 +322,6 @@ int native_latest_stacks(struct run *run, int rank, struct snapshot *stacks)
     int error = stacks_read_latest(store, stacks);
     rank_files_close_store(store);
     return error;
-}
-
-int native_samples(struct run *run, enum samples_detail detail, samples_visitor *visit,
-                   void *context)
-{
-    int folder = rank_files_open_run(&native_run_of(run)->files);
-    int result = folder < 0 ? folder : samples_visit(folder, detail, visit, context);
-    file_close(&folder);
-    return result;
 }
 
 int native_open_names(struct run *run, const char *host)

@@ -15,6 +15,7 @@ struct native_run {
     struct roster roster;
     struct stamp stamp; /* of the folder, when that was taken */
     int64_t listed_at;  /* when the taking began, on the monotonic clock */
+    int64_t rests_until;
 };
 
 /* The run is in `source`'s folder `name`; with `is_source`, it is that folder itself. */

@@ -7,7 +7,7 @@ import struct
 import tarfile
 
 import pytest
-from harness import FIXTURES, Cat, run
+from harness import FIXTURES, Cat
 from host_files import slots
 
 

@@ -1,7 +1,7 @@
 """The ranks and rank files of live PyTorch jobs."""
 
 import pytest
-from harness import Cat, mentions_rankfs, run_files, wait_for
+from harness import Cat, mentions_rankfs, wait_for
 from host_files import traced_ranks
 from pytorch_jobs import GLOO, each_backend, finish, marked_line, start
 from verdicts import verdict

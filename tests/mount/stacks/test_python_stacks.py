@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from conda import conda_python
+from conda import conda_environment, conda_python
 from harness import Cat, run
 from mpi_jobs import MPICH
 from stack_takers import SOURCES, bring_to_rest, line_of, site_of, take, threads_of, user_frames

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, RANKFS_RUN, TIMEOUT, Cat, run_files, wait_for
+from harness import PROGRAMS, RANKFS_RUN, TIMEOUT, Cat, wait_for
 from host_files import ranks_with
 from mpi_jobs import descendants, descendants_named, each_mpi, is_gone
 from verdicts import verdict

@@ -1,15 +1,13 @@
 """librankfs as a program's author meets it."""
 
 import errno
-import json
 import os
 import re
-import shutil
 import signal
 import time
 
 import pytest
-from harness import BUILD, FIXTURES, ROOT, Cat, run, wait_for
+from harness import BUILD, ROOT, Cat, run, wait_for
 from host_files import ranks_with, slots
 from ticks import read_ticks, whole
 

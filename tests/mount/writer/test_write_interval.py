@@ -1,7 +1,7 @@
 """On a network filesystem, the time between a rank's writes grows with its job."""
 
 import pytest
-from harness import Cat, run_files, wait_for
+from harness import Cat, wait_for
 from host_files import slots
 
 LARGE = 1_000_000  # such a job's ranks write once a minute
