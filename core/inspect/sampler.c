@@ -292,7 +292,9 @@ bool sampler_ask_on_waking(struct sampler *sampler, size_t number,
     struct sampler_slot *slot = &sampler->slots[number];
     close_event(slot);
     *slot = (struct sampler_slot){.thread = *thread, .timed_kernel = true};
-    slot->asked = open_event(slot, true, WAKING_PERIOD);
+    /* Every waking is alike, so a fixed period could miss its few microseconds each time. */
+    uint64_t period = WAKING_PERIOD + (uint64_t)time_now(CLOCK_MONOTONIC) % WAKING_PERIOD;
+    slot->asked = open_event(slot, true, period);
     if (slot->asked)
         arm_event(slot);
     return slot->asked;
