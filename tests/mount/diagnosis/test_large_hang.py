@@ -36,7 +36,9 @@ def test_each_view_opens_a_host_s_file_a_few_times_and_says_what_format_2_does(n
     run(BUILD / "tests/bench/make_job", tmp_path / "new", *words)
     run(BUILD / "tests/bench/make_job", tmp_path / "old", *words, "format=2")
     calls = tmp_path / "calls"
-    text = run("strace", "-fe", "trace=openat", "-o", calls, *Cat(tmp_path / "new").command, name).stdout
+    strace = ["strace", "-E", "ASAN_OPTIONS=detect_leaks=0", "-fe", "trace=openat", "-o", calls]
+    run(*strace, *Cat(tmp_path / "new").command, name)
+    text = Cat(tmp_path / "new").text(name)
     looks_at_stacks = 256 if name in ("diagnosis", "runs") else 0
     assert 10 <= calls.read_text().count('.ranks"') <= 6 * 10 + looks_at_stacks
     if name not in ("runs", "status"):  # which give times, sizes and pids
