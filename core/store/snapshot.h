@@ -2,7 +2,7 @@
  * A snapshot is what one rank is waiting for and has in flight at one moment, and where its time
  * has gone so far. It is all that a runtime, such as MPI or PyTorch, tells the reader.
  *
- * The rank's helper thread builds one for its state file and for each dump; the diagnosis reads
+ * The rank's helper thread builds one for its state and for each dump; the diagnosis reads
  * one from every rank. It is a set of tables of fixed-size rows, which are the on-disk format. Each
  * table states its row size, so a later version may add tables, and fields at the end of a row. A
  * reader fills short rows with zeros, and zero means "not known".
