@@ -4,10 +4,9 @@ import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
-from attaching import attach, site, untraced
+from attaching import attach, site, sleeps_of, untraced
 from harness import PROGRAMS, RANKFS_CAT, RANKFS_RUN, Cat, run, wait_for
 from host_files import traced_ranks
 from mpi_jobs import MPICH, OPEN_MPI, each_mpi
@@ -128,12 +127,6 @@ def test_a_watch_that_is_cut_short_blames_nobody(source, tmp_path, spawn, victim
     assert [row["verdict"] for row in Cat(source).json("runs.json")["runs"]] == ["unknown"]
 
 
-def stops_of(pid):
-    """A thread that only computes sleeps once for each time that it is stopped."""
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("voluntary_ctxt_switches"))
-
-
 @pytest.mark.parametrize("mpi", [MPICH, pytest.param(OPEN_MPI, marks=slow)], ids=lambda mpi: mpi.name)
 def test_without_perf_a_thread_that_moves_no_bytes_still_gives_its_line(source, tmp_path, mpi):
     with untraced(mpi, tmp_path, "spin") as job:
@@ -155,9 +148,9 @@ def test_without_perf_a_thread_that_moves_bytes_is_not_stopped(source, tmp_path,
 def test_with_perf_no_thread_is_stopped(source, tmp_path):
     with untraced(OPEN_MPI, tmp_path, "spin") as job:
         pid = attach(source, job.process.pid).pids[1]
-        before = stops_of(pid)
+        before = sleeps_of(pid)
         assert site("spin") in attach(source, job.process.pid).text
-        assert stops_of(pid) == before
+        assert sleeps_of(pid) == before
     assert len(Cat(source).json("runs.json")["runs"]) == 2
 
 

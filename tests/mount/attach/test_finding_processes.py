@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import pytorch_jobs
-from attaching import attach, await_ready, site, untraced
+from attaching import attach, await_ready, await_rest, site, untraced
 from harness import BUILD, RANKFS_RUN, Cat, missing, run
 from mpi_jobs import MPICH, OPEN_MPI, Job, descendants
 
@@ -78,8 +78,11 @@ def test_a_lone_process_is_one_rank_and_the_source_has_a_default(tmp_path, spawn
 def test_pytorchs_ranks_are_found_without_their_launcher_or_their_loaders(source, launcher, release):
     with pytorch_jobs.start(None, 2, "untraced.py", launcher=launcher, release=release) as job:
         await_ready(job, 2)
+        pids = [int(pid) for _, pid in sorted(re.findall(r"ready (\d+) (\d+)", job.output()))]
+        for pid in pids:
+            await_rest(pid)
         found = attach(source, job.process.pid)
-        assert sorted(re.findall(r"ready \d+ \d+", job.output())) == [f"ready {r} {pid}" for r, pid in enumerate(found.pids)]
+    assert found.pids == pids
     assert found.answer == (3, "waiting", [1])
     assert pytorch_jobs.marked_line("untraced.py", "loader") in found.text
     worker = pytorch_jobs.marked_line("untraced.py", "worker")

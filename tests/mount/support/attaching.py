@@ -1,7 +1,10 @@
 """Starts jobs that have no trace, and attaches to them."""
 
 import contextlib
+import re
+import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness import RANKFS_RUN, Cat, run, wait_for
 from mpi_jobs import site_of
@@ -14,6 +17,22 @@ def site(mark):
 def await_ready(job, size):
     wait_for(lambda: job.output().count("ready") >= size or job.process.poll() is not None, timeout=120)
     assert job.process.poll() is None, job.output(1)
+
+
+def sleeps_of(pid):
+    """How often the main thread has gone to sleep or been stopped."""
+    return int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", Path(f"/proc/{pid}/status").read_text(), re.M)[1])
+
+
+def await_rest(pid):
+    """A rank says that it is ready on its way to the place where it stays."""
+
+    def is_at_rest():
+        before = sleeps_of(pid)
+        time.sleep(0.3)
+        return "State:\tS" in Path(f"/proc/{pid}/status").read_text() and sleeps_of(pid) == before
+
+    wait_for(is_at_rest)
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import os, sys, time
 import torch, torch.distributed as dist
 
 dist.init_process_group("gloo")
-rank, pid = dist.get_rank(), os.getpid()
+rank = dist.get_rank()
 
 
 class Samples(torch.utils.data.Dataset):
@@ -14,18 +14,25 @@ class Samples(torch.utils.data.Dataset):
         return 100
 
     def __getitem__(self, index):
-        if index == 2:
-            os.write(1, f"ready {rank} {pid}\n".encode())
         if index == 2 and rank == 1:
             time.sleep(1000)  # worker
         return torch.ones(8)
 
 
+def say_ready():
+    os.write(1, f"ready {rank} {os.getpid()}\n".encode())
+
+
 if sys.argv[1:] == ["lag"]:
-    os.write(1, b"ready\n")
+    say_ready()
     while True:
         time.sleep(0.3 * rank)  # lag
         dist.barrier()
 
-for batch in torch.utils.data.DataLoader(Samples(), num_workers=1, multiprocessing_context="fork"):  # loader
+loader = torch.utils.data.DataLoader(Samples(), num_workers=1, multiprocessing_context="fork")
+for step, batch in enumerate(loader):  # loader
+    if (rank, step) == (0, 2):
+        say_ready()
     dist.all_reduce(batch)  # sum
+    if (rank, step) == (1, 1):
+        say_ready()
