@@ -216,7 +216,7 @@ static void review_thread(struct family_thread *thread, int64_t passed)
 {
     struct sampled_thread *sampled = &thread->sampled;
     int64_t counted_before = sampled->counted_at;
-    if (sampled->role == SAMPLE_MAIN && !sampled->home->intake->is_paused)
+    if (sampled->role == SAMPLE_MAIN)
         return;
     sampled_thread_count(sampled);
     if (!thread->is_active && sampled->woke_at > counted_before)

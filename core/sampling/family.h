@@ -39,7 +39,7 @@ struct family {
 int family_open(struct family *family, pid_t pid);
 void family_close(struct family *family);
 
-/* Samples the main thread, and a few of the others that are active. It waits for none. */
+/* Counts and samples the main thread, and a few others that are active. It waits for none. */
 void family_tick(struct family *family);
 
 /* Takes the samples that have come. Returns whether one that is urgent is still awaited. */

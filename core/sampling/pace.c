@@ -13,6 +13,9 @@
 /* A run this short needs its samples, and is spared one of those doublings. */
 #define SHORT_RUN (10 * SECOND)
 
+/* With no samples, ticks only count time. What a rank does after the last one is not counted. */
+#define PAUSED_FACTOR 8
+
 /* What a sample by a timer costs inside the rank, where it cannot be measured. */
 #define TIMER_COST (MILLISECOND / 32)
 
@@ -38,7 +41,8 @@ static int64_t choose_interval(const struct pace *pace, const struct sampling *s
         pace->tick_cost / MAX(family->most_busy_threads, 1) + (uses_timer ? TIMER_COST : 0);
     interval *= cost > CHEAP_TICK && elapsed > SHORT_RUN ? 2 : 1;
     interval *= cost > 2 * CHEAP_TICK ? 2 : 1;
-    return family->intake.is_paused ? LONGEST_INTERVAL : MIN(interval, LONGEST_INTERVAL);
+    interval *= family->intake.is_paused ? PAUSED_FACTOR : 1;
+    return MIN(interval, LONGEST_INTERVAL);
 }
 
 /*

@@ -238,11 +238,6 @@ static void count_usage(struct sampling *sampling, int64_t now)
         .read = all.read - before.read,
         .written = all.written - before.written,
     };
-    /* A process that is ending still has its sum but no threads, and so would seem to have slept.
-     */
-    if (sampling->family.rank->has_ended && !added.main_running && before.running > 0)
-        added.main_running =
-            (int64_t)((double)added.running * (double)before.main_running / (double)before.running);
     tally_add_usage(&sampling->tally, (struct time_span){sampling->reviewed_at, now}, &added);
     sampling->paused += intake->is_paused ? now - sampling->reviewed_at : 0;
     sampling->counted = all;
@@ -272,8 +267,7 @@ int sampling_tick(struct sampling *sampling)
     int64_t now = time_now(CLOCK_MONOTONIC), passed = now - sampling->ticked_at;
     family->intake.interval += (MIN(passed, SECOND) - family->intake.interval) / 8;
     sampling->ticked_at = now;
-    if (!family->intake.is_paused)
-        family_tick(family);
+    family_tick(family);
     if (++sampling->ticks >= TICKS_BETWEEN_REVIEWS ||
         now - sampling->reviewed_at >= LONGEST_REVIEW_INTERVAL)
         review(sampling, now);

@@ -130,6 +130,13 @@ def run_unsampled(source, case, steps):
     assert Cat(source).json("hotspots.json")["samples"] == 0
 
 
+@pytest.mark.slow
+def test_a_rank_that_is_not_sampled_has_its_last_second_counted(source):
+    run_unsampled(source, "even", 60)
+    seconds = [rank["seconds"] for rank in Cat(source).json("profile.json")["ranks"]]
+    assert [rank["running"] for rank in Cat(source).json("resources.json")["ranks"]] == pytest.approx(seconds, rel=0.25)
+
+
 STRETCH = f" between MPI_Allreduce at {SUM} and MPI_Allreduce at {SUM}"
 UNSAMPLED = {
     "even": Answer("ok", phrases=[f"of the time is spent{STRETCH}"]),
