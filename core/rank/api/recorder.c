@@ -325,6 +325,19 @@ void rankfs_instant(rankfs_type type, const rankfs_value *values)
     record(type, values, PHASE_INSTANT);
 }
 
+/* The rest of a B event whose last field is a short_name. */
+static ALWAYS_INLINE void finish_with_name(struct draft *draft, rankfs_type type, const char *text)
+{
+    const union short_name *name = (const void *)text;
+    draft_put(draft, name->words[0]);
+    if (name->text[sizeof(uint64_t) - 1])
+        draft_put(draft, name->words[1]);
+    draft_finish_event(&own, draft, type | PHASE_BEGIN);
+    /* Stores take effect in order, so a miss here would hold up the runtime's own next store. */
+    __builtin_prefetch(draft->record + 16, 1);
+    __builtin_prefetch(draft->record + 24, 1);
+}
+
 void rankfs_runtime_begin_at(rankfs_type type, const rankfs_value *values, uint32_t name,
                              uint64_t ticks)
 {
@@ -335,14 +348,7 @@ void rankfs_runtime_begin_at(rankfs_type type, const rankfs_value *values, uint3
     struct draft draft = draft_start(&own, ticks);
     for (uint32_t number = 0; number < label_numbers(type); number++)
         draft_put(&draft, (uint64_t)values[number + (number >= name)].i);
-    const union short_name *text = (const void *)values[name].s;
-    draft_put(&draft, text->words[0]);
-    if (text->text[sizeof(uint64_t) - 1])
-        draft_put(&draft, text->words[1]);
-    draft_finish_event(&own, &draft, type | PHASE_BEGIN);
-    /* Stores take effect in order, so a miss here would hold up the runtime's own next store. */
-    __builtin_prefetch(draft.record + 16, 1);
-    __builtin_prefetch(draft.record + 24, 1);
+    finish_with_name(&draft, type, values[name].s);
 }
 
 void rankfs_runtime_end_at(rankfs_type type, const rankfs_value *values, uint64_t ticks)
@@ -351,6 +357,44 @@ void rankfs_runtime_end_at(rankfs_type type, const rankfs_value *values, uint64_
         put_numbers(&own, type | PHASE_END_WITH_VALUES, values ? values : no_values, ticks);
     else
         record_at(type | PHASE_END_WITH_VALUES, values, ticks);
+}
+
+static NEVER_INLINE void record_message(uint64_t label, uint64_t ticks, int64_t peer, int64_t tag,
+                                        int64_t bytes, const char *comm)
+{
+    record_at(label, (rankfs_value[]){{.i = peer}, {.i = tag}, {.i = bytes}, {.s = comm}}, ticks);
+}
+
+static ALWAYS_INLINE struct draft draft_message(uint64_t ticks, int64_t peer, int64_t tag,
+                                                int64_t bytes)
+{
+    struct draft draft = draft_start(&own, ticks);
+    draft_put(&draft, (uint64_t)peer);
+    draft_put(&draft, (uint64_t)tag);
+    draft_put(&draft, (uint64_t)bytes);
+    return draft;
+}
+
+void rankfs_runtime_begin_message(rankfs_type type, uint64_t ticks, int64_t peer, int64_t tag,
+                                  int64_t bytes, const char *comm)
+{
+    if (UNLIKELY(!(type & TYPE_VALID) || !own_is_ready())) {
+        record_message(type | PHASE_BEGIN, ticks, peer, tag, bytes, comm);
+        return;
+    }
+    struct draft draft = draft_message(ticks, peer, tag, bytes);
+    finish_with_name(&draft, type, comm);
+}
+
+void rankfs_runtime_end_message(rankfs_type type, uint64_t ticks, int64_t peer, int64_t tag,
+                                int64_t bytes)
+{
+    if (UNLIKELY(!(type & TYPE_VALID) || !own_is_ready())) {
+        record_message(type | PHASE_END_WITH_VALUES, ticks, peer, tag, bytes, NULL);
+        return;
+    }
+    struct draft draft = draft_message(ticks, peer, tag, bytes);
+    draft_finish_event(&own, &draft, type | PHASE_END_WITH_VALUES);
 }
 
 /* The helper writes definitions to the log itself. This copy is for a kill that comes first. */

@@ -133,6 +133,15 @@ void rankfs_runtime_begin_at(rankfs_type type, const rankfs_value *values, uint3
 /* An E event with args. `type` has the name of the B event's type, and fields of its own. */
 void rankfs_runtime_end_at(rankfs_type type, const rankfs_value *values, uint64_t ticks);
 
+/*
+ * Those two for a type with just these fields, in half the instructions: a receive's end and the
+ * next send's beginning delay the peer. `comm` is the text of a short_name.
+ */
+void rankfs_runtime_begin_message(rankfs_type type, uint64_t ticks, int64_t peer, int64_t tag,
+                                  int64_t bytes, const char *comm);
+void rankfs_runtime_end_message(rankfs_type type, uint64_t ticks, int64_t peer, int64_t tag,
+                                int64_t bytes);
+
 #pragma GCC visibility pop
 
 static inline uint64_t runtime_ticks(void)

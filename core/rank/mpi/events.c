@@ -272,13 +272,10 @@ void event_begin_message(struct call *call, const struct operation *message)
         begin_unusual_message(call, message);
         return;
     }
-    rankfs_value values[] = {{.i = message->peer},
-                             {.i = message->tag},
-                             {.i = message->bytes},
-                             {.s = comm_name(message->comm)}};
     call->recorded = true;
-    rankfs_runtime_begin_at(usual_type(call, USUAL_MESSAGE, SHAPE_ARRIVAL | HAS(FIELD_COMM)),
-                            values, FIELD_COMM, call->start.ticks);
+    rankfs_runtime_begin_message(usual_type(call, USUAL_MESSAGE, SHAPE_ARRIVAL | HAS(FIELD_COMM)),
+                                 call->start.ticks, message->peer, message->tag, message->bytes,
+                                 comm_name(message->comm));
 }
 
 void event_begin_open(struct call *call, const struct operation *operation, const char *filename)
@@ -336,10 +333,9 @@ static inline void put_arrival(struct args *args, const struct message_arrival *
 
 void event_end_arrival(struct call *call, const struct message_arrival *arrival)
 {
-    if (!call->recorded)
-        return;
-    rankfs_value values[] = {{.i = arrival->peer}, {.i = arrival->tag}, {.i = arrival->bytes}};
-    rankfs_runtime_end_at(usual_type(call, USUAL_ARRIVAL, SHAPE_ARRIVAL), values, call->end);
+    if (LIKELY(call->recorded))
+        rankfs_runtime_end_message(usual_type(call, USUAL_ARRIVAL, SHAPE_ARRIVAL), call->end,
+                                   arrival->peer, arrival->tag, arrival->bytes);
 }
 
 void event_end_request(struct call *call, const struct event_request_end *ending)

@@ -45,7 +45,7 @@ struct call_scratch {
     const MPI_Request *variables;    /* the program's requests */
     const MPI_Request *entry_values; /* their values on entry, if MPI has been called already */
     struct buffer statuses;          /* stands in for MPI_STATUSES_IGNORE */
-    struct channel *channel;         /* of a blocking send */
+    struct channel *channel;         /* of a blocking send or receive, if it is known */
     void *next;                      /* MPI's function, for wrapper_prepare */
     intptr_t arguments[CALL_PARAMETERS];
 };

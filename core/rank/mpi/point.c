@@ -37,7 +37,12 @@ void point_receive(struct call *call, MPI_Comm comm, int source, int tag, int64_
     event_begin_operation(call, receive);
 }
 
-/* The next four are the hooks above and wrapper_finish, cut down to what a blocking call needs. */
+/*
+ * The next four are the hooks above and wrapper_finish, in another order. Only what lies between a
+ * receive's return and the next send delays the peer. So a receive looks up all that it can before
+ * it blocks, and a send is added to the profile when it is out. What stays in between is what a
+ * hang or a kill at that moment would need: the counts of the channels, and the two events.
+ */
 void point_send_blocking(struct call *call, MPI_Comm handle, int dest, int tag, int64_t count,
                          MPI_Datatype datatype)
 {
@@ -56,15 +61,15 @@ void point_send_blocking(struct call *call, MPI_Comm handle, int dest, int tag, 
     event_begin_message(call, send);
 }
 
-static NEVER_INLINE void finish_badly(struct call *call, int error, const MPI_Status *status)
+static NEVER_INLINE void finish_in_full(struct call *call, int result, const MPI_Status *status)
 {
-    wrapper_finish(call, error, status);
+    wrapper_finish(call, result, status);
 }
 
 void point_sent(struct call *call, int result)
 {
     if (UNLIKELY(result != MPI_SUCCESS)) {
-        finish_badly(call, result, NULL);
+        finish_in_full(call, result, NULL);
         return;
     }
     state_begin();
@@ -82,6 +87,8 @@ void point_receive_blocking(struct call *call, MPI_Comm comm, int source, int ta
     state_begin();
     struct operation *receive =
         add_message(call, call_add, SNAPSHOT_RECEIVE, comm, source, tag, count, type);
+    call_scratch(call)->channel =
+        tag >= 0 ? operation_channel(receive->comm, receive->peer, tag, false) : NULL;
     call_block(call);
     state_end();
     call_end_stretch(call);
@@ -90,13 +97,16 @@ void point_receive_blocking(struct call *call, MPI_Comm comm, int source, int ta
 
 void point_received(struct call *call, int result, const MPI_Status *status)
 {
-    if (UNLIKELY(result != MPI_SUCCESS)) {
-        finish_badly(call, result, status);
+    const struct operation *receive = &call->operations[0];
+    struct channel *channel = call_scratch(call)->channel;
+    struct message_arrival arrival = {receive->peer, receive->tag, abi_status_bytes(status)};
+    if (UNLIKELY(result != MPI_SUCCESS || !channel || arrival.bytes >= LARGE_MESSAGE)) {
+        finish_in_full(call, result, status);
         return;
     }
-    struct message_arrival arrival = operation_arrival(&call->operations[0], status);
     state_begin();
-    operation_count_arrival(&call->operations[0], &arrival, call_blocked_ticks(call));
+    total_add_bytes(call->total, arrival.bytes);
+    channel_count_arrival(channel, arrival.tag);
     call_unblock(call);
     state_end();
     event_end_arrival(call, &arrival);

@@ -36,7 +36,7 @@ static ALWAYS_INLINE void call_fill(struct call *call, const struct call_type *t
     WRITE_ONCE(call->total, total);
     WRITE_ONCE(call->start.call, type->name);
     WRITE_ONCE(call->start.site, site);
-    WRITE_ONCE(call->start.ticks, level ? runtime_ticks() : ticks_at_last_look());
+    WRITE_ONCE(call->start.ticks, LIKELY(level) ? runtime_ticks() : ticks_at_last_look());
     WRITE_ONCE(call->level, (uint8_t)level);
     call->timed = level != 0;
     call->recorded = false;
@@ -57,9 +57,11 @@ static ALWAYS_INLINE void call_enter_from(struct call *call, const struct call_t
         call_find_site(call->thread, recent, type, address, frame);
     if (UNLIKELY(call->thread->may_have_exception))
         exceptions_note(call->thread);
-    ADD(recent->total->count, 1);
+    struct site *site = recent->site;
+    struct total *total = recent->total;
+    ADD(total->count, 1);
     call->frame = frame;
-    call_fill(call, type, recent->site, recent->total);
+    call_fill(call, type, site, total);
 }
 
 /* Reads the clock for this call even at trace level 0. */
@@ -73,7 +75,7 @@ static ALWAYS_INLINE void call_time(struct call *call)
 
 static ALWAYS_INLINE void call_returned(struct call *call)
 {
-    call->end = call->timed ? runtime_ticks() : call->start.ticks;
+    call->end = LIKELY(call->timed) ? runtime_ticks() : call->start.ticks;
 }
 
 /* For how many ticks the call was blocked, once it has returned. */

@@ -54,5 +54,11 @@ static ALWAYS_INLINE struct channel *channel_find(struct channels *channels, int
     return channel;
 }
 
+static ALWAYS_INLINE void channel_count_arrival(struct channel *channel, int tag)
+{
+    channel->counts.received++;
+    channel->counts.received_tags += (uint32_t)tag;
+}
+
 /* Under the memory lock too. */
 void channels_free(struct channels *channels);

@@ -24,13 +24,14 @@ void members_add(struct members *members, int world_rank)
         struct member_run run = {members->size, {.first = world_rank, .stride = 1, .count = 1}};
         buffer_append(&members->runs, &run, sizeof(run));
     }
+    members->in_place += world_rank == members->size && (int)members->in_place == members->size;
     members->size = members->runs.failed ? 0 : members->size + 1;
     members->hash = hash_mix(members->hash, (uint64_t)world_rank);
 }
 
 void members_copy(struct members *copy, const struct members *members)
 {
-    *copy = (struct members){.hash = members->hash};
+    *copy = (struct members){.in_place = members->in_place, .hash = members->hash};
     buffer_append(&copy->runs, members->runs.data, members->runs.size);
     copy->size = copy->runs.failed ? 0 : members->size;
 }

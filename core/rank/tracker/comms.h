@@ -22,7 +22,8 @@ struct member_run {
 struct members {
     struct buffer runs;
     int size;
-    uint64_t hash; /* of the world ranks in their order */
+    unsigned in_place; /* so many of the first have their world ranks in the group too */
+    uint64_t hash;     /* of the world ranks in their order */
 };
 
 void members_add(struct members *members, int world_rank);
@@ -34,6 +35,8 @@ void members_free(struct members *members);
 static ALWAYS_INLINE int members_world_rank(const struct members *members, int rank)
 {
     const struct member_run *run = BUFFER_ITEMS(&members->runs, struct member_run);
+    if (LIKELY((unsigned)rank < members->in_place))
+        return rank;
     if (UNLIKELY(rank < 0 || rank >= members->size))
         return SNAPSHOT_UNKNOWN;
     for (size_t left = BUFFER_COUNT(&members->runs, struct member_run); left > 1;) {

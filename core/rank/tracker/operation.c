@@ -64,11 +64,27 @@ static NEVER_INLINE void end_collective(const struct operation *collective, enum
     }
 }
 
+static void count_arrival(const struct operation *receive, const struct message_arrival *arrival,
+                          uint64_t blocked_ticks)
+{
+    if (LIKELY(receive->total))
+        total_add_bytes(receive->total, arrival->bytes);
+    if (UNLIKELY(arrival->bytes >= LARGE_MESSAGE))
+        traffic_note_receive(arrival->peer, blocked_ticks);
+    if (UNLIKELY(arrival->peer == SNAPSHOT_ANY || arrival->tag == SNAPSHOT_ANY)) {
+        state.incomplete |= arrival->peer != SNAPSHOT_NONE;
+        return;
+    }
+    struct channel *channel = operation_channel(receive->comm, arrival->peer, arrival->tag, false);
+    if (LIKELY(channel))
+        channel_count_arrival(channel, arrival->tag);
+}
+
 void operation_end(const struct operation *operation, enum outcome outcome,
                    const struct message_arrival *arrival, uint64_t blocked_ticks)
 {
     if (operation->kind == SNAPSHOT_RECEIVE && outcome == OUTCOME_DONE)
-        operation_count_arrival(operation, arrival, blocked_ticks);
+        count_arrival(operation, arrival, blocked_ticks);
     else if (operation->kind == SNAPSHOT_SEND && UNLIKELY(outcome != OUTCOME_DONE))
         take_back_send(operation);
     else if (operation->kind == SNAPSHOT_COLLECTIVE && operation->comm && operation->sequence)

@@ -73,11 +73,7 @@ struct collective_history {
 
 extern struct collective_history history;
 
-/*
- * The parts of operation_start and operation_end for a send and a receive. What lies between a
- * receive's return and the next send delays the peer, so these are inlined, and a blocking send is
- * added to the profile only when it is over.
- */
+/* Parts of operation_start, for a blocking call that takes them in an order of its own. */
 static ALWAYS_INLINE struct channel *operation_channel(struct comm *comm, int peer, int tag,
                                                        bool sending)
 {
@@ -112,25 +108,6 @@ static ALWAYS_INLINE void operation_count_traffic(const struct operation *send,
     total_add_bytes(send->total, (int64_t)bytes);
     ADD(traffic->messages, (uint64_t)sign);
     ADD(traffic->bytes, bytes);
-}
-
-static ALWAYS_INLINE void operation_count_arrival(const struct operation *receive,
-                                                  const struct message_arrival *arrival,
-                                                  uint64_t blocked_ticks)
-{
-    if (LIKELY(receive->total))
-        total_add_bytes(receive->total, arrival->bytes);
-    if (UNLIKELY(arrival->bytes >= LARGE_MESSAGE))
-        traffic_note_receive(arrival->peer, blocked_ticks);
-    if (UNLIKELY(arrival->peer == SNAPSHOT_ANY || arrival->tag == SNAPSHOT_ANY)) {
-        state.incomplete |= arrival->peer != SNAPSHOT_NONE;
-        return;
-    }
-    struct channel *channel = operation_channel(receive->comm, arrival->peer, arrival->tag, false);
-    if (LIKELY(channel)) {
-        channel->counts.received++;
-        channel->counts.received_tags += (uint32_t)arrival->tag;
-    }
 }
 
 void operation_start(struct operation *operation, const struct call_entry *start);
