@@ -49,7 +49,9 @@ static int make(struct run *run, struct diagnosis *diagnosis, bool wants_timings
     if (!input->read)
         job.otherwise = (struct conclusion){VERDICT_UNKNOWN, input->lack, input->advice};
     int error = input->read ? input->read(&job, run) : 0;
+    rank_files_begin_keeping(); /* the report looks at the stacks of rank after rank */
     error = error ?: job_finish(&job) ?: (job.stays ? stays_report : report_make)(&job, diagnosis);
+    rank_files_end_keeping();
     *is_final = error || !job.is_presumed_hung || diagnosis->verdict == VERDICT_DEADLOCK;
     job_free(&job);
     return error;

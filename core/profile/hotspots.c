@@ -241,17 +241,17 @@ static void add_stretches(struct hotspots *hotspots, struct run *run, const stru
                           struct site_finder *finder)
 {
     const struct observation *seen = &look->seen;
-    const struct snapshot_times *times = snapshot_row(&look->snapshot, SNAPSHOT_TIMES, 1);
-    uint32_t count = snapshot_count(&look->profile, SNAPSHOT_STRETCHES);
+    const struct snapshot_times *times = snapshot_row(look->snapshot, SNAPSHOT_TIMES, 1);
+    uint32_t count = snapshot_count(look->profile, SNAPSHOT_STRETCHES);
     hotspots->failed |= look->error == -ENOMEM;
     if (look->error || !times || !count)
         return;
     struct site_origin origin = {run, seen->host, seen->owner, seen->group};
     int64_t since_taken = bounded(profile_time_since_taken(seen, times));
     for (uint32_t i = 1; i <= count; i++) {
-        const struct snapshot_stretch *row = snapshot_row(&look->profile, SNAPSHOT_STRETCHES, i);
+        const struct snapshot_stretch *row = snapshot_row(look->profile, SNAPSHOT_STRETCHES, i);
         bool is_under_way = row->from_call && !row->to_call;
-        add_stretch(hotspots, &look->profile, row,
+        add_stretch(hotspots, look->profile, row,
                     bounded(row->time) + (is_under_way ? since_taken : 0), finder, &origin);
     }
     add_rank(hotspots, look->rank, bounded(times->elapsed) + since_taken);

@@ -72,20 +72,20 @@ static int add_from_snapshot(struct profile *profile, struct run *run, const str
                              unsigned parts, struct site_finder *finder)
 {
     const struct observation *seen = &look->seen;
-    const struct snapshot_times *times = snapshot_row(&look->snapshot, SNAPSHOT_TIMES, 1);
+    const struct snapshot_times *times = snapshot_row(look->snapshot, SNAPSHOT_TIMES, 1);
 
     /* A rank with spans of its own, and no runtime, has totals but does not time its waits. */
     const struct snapshot_times whole_trace = {.elapsed = seen->heartbeat.uptime, .untimed = 1};
-    if (!times && snapshot_count(&look->profile, SNAPSHOT_TOTALS))
+    if (!times && snapshot_count(look->profile, SNAPSHOT_TOTALS))
         times = &whole_trace;
     if (look->error || !times)
         return look->error ?: -ENODATA;
     int64_t since_taken = profile_time_since_taken(seen, times);
     struct site_origin origin = {run, seen->host, seen->owner, seen->group};
     if (parts & PROFILE_CALLS)
-        add_totals(profile, &look->profile, since_taken, finder, &origin);
+        add_totals(profile, look->profile, since_taken, finder, &origin);
     if (parts & PROFILE_PAIRS)
-        add_traffic(profile, look->rank, &look->profile);
+        add_traffic(profile, look->rank, look->profile);
     int64_t waiting = sum_times(times->waiting, times->waiting_now ? since_taken : 0);
     profile_add_rank(profile, &(struct profile_rank){
                                   .rank = look->rank,

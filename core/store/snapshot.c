@@ -60,6 +60,14 @@ void snapshot_free(struct snapshot *snapshot)
         buffer_free(&snapshot->tables[table]);
 }
 
+void snapshot_clear(struct snapshot *snapshot)
+{
+    for (int table = 0; table < SNAPSHOT_TABLE_COUNT; table++) {
+        snapshot->tables[table].size = 0;
+        snapshot->tables[table].failed = false;
+    }
+}
+
 uint32_t snapshot_count(const struct snapshot *snapshot, enum snapshot_table table)
 {
     return (uint32_t)(snapshot->tables[table].size / row_sizes[table]);
@@ -68,7 +76,7 @@ uint32_t snapshot_count(const struct snapshot *snapshot, enum snapshot_table tab
 const void *snapshot_row(const struct snapshot *snapshot, enum snapshot_table table,
                          uint32_t number)
 {
-    if (number == 0 || number > snapshot_count(snapshot, table))
+    if (number == 0 || (size_t)number * row_sizes[table] > snapshot->tables[table].size)
         return NULL;
     return snapshot->tables[table].data + (size_t)(number - 1) * row_sizes[table];
 }

@@ -385,6 +385,7 @@ struct snapshot {
 #define SNAPSHOT_ROWS(snapshot, table, type) BUFFER_ITEMS(&(snapshot)->tables[table], type)
 
 void snapshot_free(struct snapshot *snapshot);
+void snapshot_clear(struct snapshot *snapshot); /* empties it, and keeps its memory */
 uint32_t snapshot_count(const struct snapshot *snapshot, enum snapshot_table table);
 
 /* Row `number` of `table`, or NULL if there is none: references need no other check. */

@@ -9,12 +9,16 @@ static int higher_rank(const struct message_count *count)
 
 void backlogs_add(struct backlogs *backlogs, const struct message_count *count)
 {
+    if (count->peer <= count->rank) {
+        buffer_append(&backlogs->ready, count, sizeof(*count));
+        return;
+    }
     size_t hole = BUFFER_COUNT(&backlogs->counts, struct message_count);
     buffer_append(&backlogs->counts, count, sizeof(*count));
     if (backlogs->counts.failed)
         return;
     struct message_count *heap = BUFFER_ITEMS(&backlogs->counts, struct message_count);
-    for (; hole && higher_rank(&heap[(hole - 1) / 2]) > higher_rank(count); hole = (hole - 1) / 2)
+    for (; hole && heap[(hole - 1) / 2].peer > count->peer; hole = (hole - 1) / 2)
         heap[hole] = heap[(hole - 1) / 2];
     heap[hole] = *count;
 }
@@ -25,8 +29,8 @@ static void remove_first(struct buffer *counts)
     counts->size -= sizeof(*heap);
     size_t size = BUFFER_COUNT(counts, struct message_count), hole = 0;
     for (size_t child; (child = 2 * hole + 1) < size; hole = child) {
-        child += child + 1 < size && higher_rank(&heap[child + 1]) < higher_rank(&heap[child]);
-        if (higher_rank(&heap[child]) >= higher_rank(&heap[size]))
+        child += child + 1 < size && heap[child + 1].peer < heap[child].peer;
+        if (heap[child].peer >= heap[size].peer)
             break;
         heap[hole] = heap[child];
     }
@@ -92,15 +96,28 @@ static void add_direction(struct backlogs *backlogs, const struct message_count 
     }
 }
 
-void backlogs_settle(struct backlogs *backlogs, int rank)
+static uint64_t weigh_direction(const struct message_count *count, int sender, int receiver)
 {
-    struct buffer *counts = &backlogs->counts, *ready = &backlogs->scratch;
-    for (ready->size = 0;
-         counts->size && higher_rank(BUFFER_ITEMS(counts, struct message_count)) <= rank;
-         remove_first(counts))
-        buffer_append(ready, counts->data, sizeof(struct message_count));
-    sorted_sort(ready, sizeof(struct message_count), compare_counts);
+    const uint64_t facts[] = {(uintptr_t)count->group, (uint64_t)sender << 32 | (uint32_t)receiver};
+    return table_key(facts, sizeof(facts), (uint32_t)count->tag);
+}
 
+/* Whether all that was sent has been received, as it mostly has. A sum of hashes needs no order. */
+static bool are_balanced(const struct buffer *ready)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(ready, struct message_count); i++) {
+        const struct message_count *count = BUFFER_ITEMS(ready, struct message_count) + i;
+        sum += count->sent * (weigh_direction(count, count->rank, count->peer) | 1) -
+               count->received * (weigh_direction(count, count->peer, count->rank) | 1);
+    }
+    return !sum;
+}
+
+static void add_backlogs(struct backlogs *backlogs)
+{
+    struct buffer *ready = &backlogs->ready;
+    sorted_sort(ready, sizeof(struct message_count), compare_counts);
     const struct message_count *all = BUFFER_ITEMS(ready, struct message_count);
     size_t count = BUFFER_COUNT(ready, struct message_count);
     for (size_t first = 0, end = 0; first < count; first = end) {
@@ -110,6 +127,17 @@ void backlogs_settle(struct backlogs *backlogs, int rank)
         if (all[first].rank != all[first].peer)
             add_direction(backlogs, all + first, all + end, all[first].peer, all[first].rank);
     }
+}
+
+void backlogs_settle(struct backlogs *backlogs, int rank)
+{
+    struct buffer *counts = &backlogs->counts, *ready = &backlogs->ready;
+    for (; counts->size && BUFFER_ITEMS(counts, struct message_count)->peer <= rank;
+         remove_first(counts))
+        buffer_append(ready, counts->data, sizeof(struct message_count));
+    if (!are_balanced(ready))
+        add_backlogs(backlogs);
+    ready->size = 0;
 }
 
 static int compare_pairs(const void *left, const void *right)
@@ -128,7 +156,7 @@ int backlogs_finish(struct backlogs *backlogs)
 {
     backlogs_settle(backlogs, RANK_LIMIT);
     sorted_sort(&backlogs->items, sizeof(struct backlog), compare_backlogs);
-    return buffer_error(&backlogs->counts)     ?: buffer_error(&backlogs->scratch)
+    return buffer_error(&backlogs->counts)     ?: buffer_error(&backlogs->ready)
            ?: buffer_error(&backlogs->items);
 }
 
@@ -136,7 +164,7 @@ void backlogs_free(struct backlogs *backlogs)
 {
     buffer_free(&backlogs->items);
     buffer_free(&backlogs->counts);
-    buffer_free(&backlogs->scratch);
+    buffer_free(&backlogs->ready);
 }
 
 size_t backlogs_find(const struct backlogs *backlogs, int receiver, int sender,

@@ -39,8 +39,8 @@ struct backlog {
 /* Zeroed, it is empty. */
 struct backlogs {
     struct buffer items;  /* of struct backlog; by receiver and sender after backlogs_finish */
-    struct buffer counts; /* a heap of struct message_count, by the higher of their two ranks */
-    struct buffer scratch;
+    struct buffer counts; /* of struct message_count: a heap, by peer, of those with a higher one */
+    struct buffer ready;  /* the same, where both ranks have been added */
 };
 
 void backlogs_add(struct backlogs *backlogs, const struct message_count *count);

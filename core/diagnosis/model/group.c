@@ -36,7 +36,15 @@ void group_join(struct group *group, int rank, uint64_t issued)
                       sizeof(*all));
 }
 
-struct group_callers *group_add_call(struct group *group, int rank, const struct group_call *call)
+static bool are_same_call(const struct group_call *a, const struct group_call *b)
+{
+    return a->sequence == b->sequence && a->type == b->type && a->signature == b->signature &&
+           a->site == b->site && a->bytes == b->bytes && a->root == b->root && a->tag == b->tag &&
+           a->state == b->state;
+}
+
+/* Its number in the history, from 1; or 0 if memory has run out. */
+static size_t find_or_add_call(struct group *group, const struct group_call *call)
 {
     const uint64_t facts[] = {
         call->sequence,        (uintptr_t)call->type,
@@ -44,17 +52,26 @@ struct group_callers *group_add_call(struct group *group, int rank, const struct
         (uint64_t)call->bytes, (uint64_t)call->root << 32 | (uint32_t)call->tag};
     struct history_slot *slot = TABLE_ADD(&group->history_index, struct history_slot,
                                           table_key(facts, sizeof(facts), call->state));
-    if (slot && !slot->number) {
+    if (slot && !slot->number &&
         buffer_append(&group->history, &(struct group_callers){.call = *call},
-                      sizeof(struct group_callers));
+                      sizeof(struct group_callers)))
         slot->number = BUFFER_COUNT(&group->history, struct group_callers);
-    }
-    if (!slot || group->history.failed) {
+    return slot ? slot->number : 0;
+}
+
+/* Members mostly add the same calls in the same order, so the next in the history is tried first. */
+struct group_callers *group_add_call(struct group *group, int rank, const struct group_call *call)
+{
+    size_t next = group->last_added;
+    bool is_next = next < BUFFER_COUNT(&group->history, struct group_callers) &&
+                   are_same_call(&BUFFER_ITEMS(&group->history, struct group_callers)[next].call, call);
+    group->last_added = is_next ? next + 1 : find_or_add_call(group, call);
+    if (!group->last_added) {
         group->history.failed = true;
         return NULL;
     }
     struct group_callers *callers =
-        BUFFER_ITEMS(&group->history, struct group_callers) + slot->number - 1;
+        BUFFER_ITEMS(&group->history, struct group_callers) + group->last_added - 1;
     ranks_add(&callers->ranks, rank);
     group->history.failed |= callers->ranks.ranges.failed;
     return callers;

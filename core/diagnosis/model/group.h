@@ -93,6 +93,7 @@ struct group {
         memberships; /* of struct group_membership, by rank: those that have it in their data */
     struct buffer history; /* of struct group_callers; by sequence once group_compare has run */
     struct table history_index;
+    size_t last_added; /* the number in `history` of the last call, from 1 */
     struct mismatch mismatch;
     uint64_t most_finished; /* by any member */
 };

@@ -2,7 +2,7 @@
  * One rank of a job: its state, who in it waits, and its operations that have not ended.
  *
  * The kinds of operations, their flags, and the phases of a rank are those of store/snapshot.h,
- * which belong to no runtime.
+ * which belong to no runtime. A job may have millions of each struct, so they are kept small.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ struct job_runtime {
 /* A thread or a GPU stream. A rank can act for as long as one of its waiters can. */
 struct job_waiter {
     int tid;
-    enum snapshot_activity activity;
+    uint8_t activity; /* enum snapshot_activity */
     bool is_stream; /* it is in the first of its operations, and a rank lists its oldest first */
     bool is_on_gpu; /* a stream that runs by itself, whatever the rank's processor does */
     bool needs_any; /* any one of its operations releases it */
@@ -32,8 +32,8 @@ struct job_waiter {
 };
 
 struct job_operation {
-    enum snapshot_kind kind;
-    uint32_t flags;  /* enum snapshot_request_flag */
+    uint16_t kind; /* enum snapshot_kind */
+    uint16_t flags; /* enum snapshot_request_flag */
     uint32_t waiter; /* which of its rank's waiters waits for it, from 1; or 0 */
     int peer;        /* for a collective, its root */
     int tag;
@@ -104,16 +104,16 @@ struct slice {
 /* Times are on its own host's clock, and durations are up to its last heartbeat. */
 struct job_member {
     int rank;
-    enum rank_state state;
-    enum snapshot_phase phase;
-    enum rank_stage stage;
     uint32_t clock;     /* equal for ranks whose times can be compared */
-    bool incomplete;    /* its data leaves things out */
-    bool stalled;       /* it has waited for its whole timeout */
-    bool exited;        /* dead: it called exit without closing its trace */
-    bool orphaned;      /* its launcher had gone when it exited */
-    bool gave_up;       /* a wait of its own has failed, so its death is no cause but an effect */
-    bool stopped_early; /* its heartbeat stopped well before that of another rank on its clock */
+    uint8_t state; /* enum rank_state */
+    uint8_t phase; /* enum snapshot_phase */
+    uint8_t stage; /* enum rank_stage */
+    bool incomplete : 1;    /* its data leaves things out */
+    bool stalled : 1;       /* it has waited for its whole timeout */
+    bool exited : 1;        /* dead: it called exit without closing its trace */
+    bool orphaned : 1;      /* its launcher had gone when it exited */
+    bool gave_up : 1;       /* a wait of its own has failed, so its death is no cause but an effect */
+    bool stopped_early : 1; /* its heartbeat stopped well before that of another rank on its clock */
 
     const struct job_runtime *runtime; /* or NULL */
     const char *host;

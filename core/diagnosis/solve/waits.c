@@ -26,7 +26,7 @@ static void add_need(struct waits *waits, struct solver_wait *wait, struct need 
 {
     buffer_append(&waits->need_list, &need, sizeof(need));
     wait->needs.count += !waits->need_list.failed;
-    wait->firmness = MAX(wait->firmness, need.firmness);
+    wait->firmness = MAX(wait->firmness, (uint8_t)need.firmness);
 }
 
 /*

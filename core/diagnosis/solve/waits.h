@@ -7,12 +7,12 @@ struct solver_wait {
     const struct job_member *member;
     const struct job_waiter *waiter;
     struct slice needs;
-    enum firmness firmness; /* that of its firmest need */
     uint32_t node;
+    uint8_t firmness; /* enum firmness: that of its firmest need */
     bool is_behind; /* a GPU is in a collective that other members have finished */
 
     /* If it is at the root of a deadlock: its most specific fault, and the need that shows it. */
-    enum cause fault;
+    uint8_t fault; /* enum cause */
     const struct need *fault_need; /* NULL for a cycle */
 };
 

@@ -4,7 +4,12 @@
 #define RECENT (50 * MILLISECOND)
 #define RECENT_PER_RANK (MILLISECOND / 50) /* so that a look outlasts one pass over a large job */
 
-static _Thread_local struct rank_store *lent;
+static _Thread_local struct {
+    unsigned requests; /* to keep it open */
+    unsigned users;
+    const char *run; /* NULL while the store is closed */
+    struct rank_store store;
+} kept;
 
 int rank_files_open_run(const struct rank_files *files)
 {
@@ -22,33 +27,55 @@ int rank_files_open(const struct rank_files *files, struct run_file file, struct
     return fd;
 }
 
-struct rank_store *rank_files_open_store(const struct rank_files *files, struct rank_store *own)
+static void close_store(struct rank_store *store)
 {
-    if (lent && lent->slot.host == files->slot.host) {
-        lent->slot = files->slot;
-        return lent;
-    }
-    *own = rank_store_of(rank_files_open_run(files), files->slot, O_RDONLY);
-    return own;
-}
-
-void rank_files_close_store(struct rank_store *store)
-{
-    if (store == lent)
-        return;
     rank_store_close(store);
     file_close(&store->run);
 }
 
-void rank_files_lend_store(const struct rank_files *files, struct rank_store *store)
+static void close_kept(void)
 {
-    lent = rank_files_open_store(files, store);
+    if (kept.run)
+        close_store(&kept.store);
+    kept.run = NULL;
 }
 
-void rank_files_end_loan(struct rank_store *store)
+struct rank_store *rank_files_open_store(const struct rank_files *files, struct rank_store *own)
 {
-    lent = NULL;
-    rank_files_close_store(store);
+    bool is_kept = kept.run == files->run && kept.store.slot.host == files->slot.host;
+    bool is_in_the_way = kept.users && !(is_kept && kept.store.slot.rank == files->slot.rank);
+    if (!kept.requests || !files->slot.host || is_in_the_way) {
+        *own = rank_store_of(rank_files_open_run(files), files->slot, O_RDONLY);
+        return own;
+    }
+    if (!is_kept) {
+        close_kept();
+        kept.store = rank_store_of(rank_files_open_run(files), files->slot, O_RDONLY);
+        kept.run = files->run;
+    }
+    kept.store.slot = files->slot;
+    kept.users++;
+    return &kept.store;
+}
+
+void rank_files_close_store(struct rank_store *store)
+{
+    if (store == &kept.store)
+        kept.users--;
+    else
+        close_store(store);
+}
+
+void rank_files_begin_keeping(void)
+{
+    kept.requests++;
+}
+
+void rank_files_end_keeping(void)
+{
+    kept.requests--;
+    if (!kept.users)
+        close_kept();
 }
 
 int rank_files_open_log(const struct rank_files *files, uint32_t segment, struct stored_file *log,
@@ -86,7 +113,7 @@ int rank_files_stat(const struct rank_files *files, enum file_kind kind, uint32_
                     struct stat *status)
 {
     struct run_file file = real_file(files, kind, segment);
-    if (files->shared || (file.kind == FILE_RANKS && (lent || kind == FILE_LOG)))
+    if (files->shared || (file.kind == FILE_RANKS && (kept.requests || kind == FILE_LOG)))
         return stat_by_opening(files, kind, segment, status);
     char path[NAME_MAX + 1 + sizeof(struct run_file_name)];
     stpcpy(stpcpy(stpcpy(path, files->run), "/"), run_file_name(file).text);

@@ -31,13 +31,16 @@ struct last_look {
 int rank_files_open_run(const struct rank_files *files);
 int rank_files_open(const struct rank_files *files, struct run_file file, struct stat *status);
 
-/* Gives the store that this thread has been lent, if the rank is in that; else opens `own`. */
+/* Opens `own`, unless it gives the store that this thread keeps. */
 struct rank_store *rank_files_open_store(const struct rank_files *files, struct rank_store *own);
 void rank_files_close_store(struct rank_store *store);
 
-/* Opens `store`, and has it serve this thread for all ranks of that host's file until the end. */
-void rank_files_lend_store(const struct rank_files *files, struct rank_store *store);
-void rank_files_end_loan(struct rank_store *store);
+/*
+ * Between these, the thread keeps the host's file that it last used open, for that host's other
+ * ranks. It is for one look at many ranks: what changes meanwhile may not be seen. They nest.
+ */
+void rank_files_begin_keeping(void);
+void rank_files_end_keeping(void);
 
 /* As stored_file_open. */
 int rank_files_open_log(const struct rank_files *files, uint32_t segment, struct stored_file *log,

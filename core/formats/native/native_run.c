@@ -240,7 +240,7 @@ int native_run_create(int source, const char *name, bool is_source, const struct
 }
 
 /* A rank that has ended has no heartbeat to watch, so nothing of it need be kept. */
-static void observe(struct native_run *run, struct rank_slot slot, struct observation *seen,
+void native_run_observe(struct native_run *run, struct rank_slot slot, struct observation *seen,
                     struct buffer *snapshot)
 {
     struct rank *rank = known_rank(run, slot);
@@ -254,28 +254,27 @@ static void observe(struct native_run *run, struct rank_slot slot, struct observ
         add_rank(run, slot, silence);
 }
 
-int native_run_observe(struct native_run *run, struct rank_slot slot, struct observation *seen,
-                       struct snapshot *snapshot, struct snapshot *profile)
+int native_decode(const struct buffer *encoded, struct observation *seen, struct snapshot *snapshot,
+                  struct snapshot *profile)
 {
-    struct buffer encoded = {0};
-    observe(run, slot, seen, snapshot ? &encoded : NULL);
-    if (snapshot && (!encoded.size || snapshot_decode(snapshot, encoded.data, encoded.size))) {
-        snapshot_free(snapshot);
+    if (!encoded->size || snapshot_decode(snapshot, encoded->data, encoded->size)) {
+        snapshot_clear(snapshot);
         seen->heartbeat.waited = 0;
     }
-    int error = profile ? snapshot_decode_profile(profile, encoded.data, encoded.size) : 0;
-    buffer_free(&encoded);
-    return error;
+    return profile ? snapshot_decode_profile(profile, encoded->data, encoded->size) : 0;
 }
 
 int native_observe(struct run *run, int rank, struct observation *seen, struct snapshot *snapshot,
                    struct snapshot *profile)
 {
     struct rank_slot slot;
+    struct buffer encoded = {0};
     *seen = OBSERVATION_OF_NOTHING;
-    return find_slot(run, rank, &slot)
-               ? native_run_observe(native_run_of(run), slot, seen, snapshot, profile)
-               : 0;
+    if (find_slot(run, rank, &slot))
+        native_run_observe(native_run_of(run), slot, seen, snapshot ? &encoded : NULL);
+    int error = snapshot ? native_decode(&encoded, seen, snapshot, profile) : 0;
+    buffer_free(&encoded);
+    return error;
 }
 
 bool native_is_attached(struct run *run)

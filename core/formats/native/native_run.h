@@ -25,8 +25,12 @@ int native_run_create(int source, const char *name, bool is_source, const struct
 /* These three are for a pass, and go by the ranks that were last listed. */
 bool native_run_slot(struct native_run *run, int rank, struct rank_slot *slot);
 void native_run_status(struct native_run *run, struct rank_slot slot, struct rank_status *status);
-int native_run_observe(struct native_run *run, struct rank_slot slot, struct observation *seen,
-                       struct snapshot *snapshot, struct snapshot *profile);
+void native_run_observe(struct native_run *run, struct rank_slot slot, struct observation *seen,
+                        struct buffer *snapshot);
+
+/* Decodes what that has appended, into empty snapshots. `profile` may be NULL. */
+int native_decode(const struct buffer *encoded, struct observation *seen, struct snapshot *snapshot,
+                  struct snapshot *profile);
 
 /* Whether ranks that were last listed may yet be hidden by others, with no change to the folder. */
 bool native_run_is_changing(struct native_run *run);

@@ -21,13 +21,15 @@ enum look_part {
     LOOK_AT_STATUS = 1 << 4, /* in the place of all else */
 };
 
-/* The caller may take a snapshot for itself, leaving zeros. */
+/* It has only the parts that were asked for. The caller may take the stacks, leaving zeros. */
 struct rank_look {
     int rank;
     bool is_taken;
     int error; /* of the profile or the stacks */
     struct observation seen;
-    struct snapshot snapshot, profile, stacks;
+    struct buffer encoded; /* the next two, until the look is given */
+    const struct snapshot *snapshot, *profile;
+    struct snapshot stacks;
     struct crash crash; /* zeros if nothing says that it failed */
     struct rank_status status;
 };
@@ -36,7 +38,8 @@ struct rank_look {
 struct look_batch {
     const struct rank_pass *pass;
     size_t first;
-    struct buffer looks; /* of struct rank_look */
+    size_t count;
+    struct buffer looks; /* of struct rank_look: at least so many, as they serve batch after batch */
 };
 
 /* It must stay where it is once it has given a look. */
@@ -48,6 +51,7 @@ struct rank_pass {
     int error;
 
     size_t next;
+    struct snapshot snapshot, profile; /* of the look that was given last */
     struct look_batch given, ahead;
     bool is_reading_ahead; /* `ahead` is this thread's until it is joined */
     pthread_t reader;

@@ -136,7 +136,7 @@ static void add_rank_progress(struct job_progress *progress, struct watchdog_wor
         int64_t silence = time_silent(timed, seen, self->now);
         keep_least(&progress->since_progress, seen->heartbeat.since_progress, silence);
         keep_least(&progress->since_computing, seen->heartbeat.since_computing, silence);
-        progress->all_have_started |= has_left_mpi_init(&look->snapshot);
+        progress->all_have_started |= has_left_mpi_init(look->snapshot);
         progress->readable++;
     }
 }
@@ -227,6 +227,7 @@ static void list_awaited_dumps(struct run *run, struct buffer *list)
 {
     struct buffer ranks = {0};
     run_ranks(run, &ranks);
+    rank_files_begin_keeping();
     for (size_t i = 0; i < BUFFER_COUNT(&ranks, int); i++) {
         int rank = BUFFER_ITEMS(&ranks, int)[i];
         struct observation seen;
@@ -237,6 +238,7 @@ static void list_awaited_dumps(struct run *run, struct buffer *list)
         if (dump.silent ? !dump.stacks : rank_state_is_beating(seen.state))
             buffer_append(list, &dump, sizeof(dump));
     }
+    rank_files_end_keeping();
     buffer_free(&ranks);
 }
 
@@ -248,6 +250,17 @@ static bool has_come(struct run *run, const struct awaited_dump *dump, int64_t w
            (dump->silent || native_version(run, dump->rank, FILE_DUMPS) != dump->dumps);
 }
 
+/* The index of the first dump, from `next` on, that has not come. */
+static size_t find_awaited(struct run *run, const struct buffer *list, size_t next, int64_t waited)
+{
+    rank_files_begin_keeping();
+    while (next < BUFFER_COUNT(list, struct awaited_dump) &&
+           has_come(run, BUFFER_ITEMS(list, struct awaited_dump) + next, waited))
+        next++;
+    rank_files_end_keeping();
+    return next;
+}
+
 /* Returns false if the rank has stopped being overdue meanwhile. */
 static bool await_dumps(struct watchdog_worker *self)
 {
@@ -256,11 +269,10 @@ static bool await_dumps(struct watchdog_worker *self)
     list_awaited_dumps(run, &list);
     int64_t asked_at = self->now;
     bool overdue = true;
+    size_t count = BUFFER_COUNT(&list, struct awaited_dump), next = 0;
     if (!native_setting_write(self->source, run, SETTING_DUMP, "all"))
-        for (size_t i = 0; overdue && i < BUFFER_COUNT(&list, struct awaited_dump); i++)
-            while (overdue && !has_come(run, BUFFER_ITEMS(&list, struct awaited_dump) + i,
-                                        self->now - asked_at))
-                overdue = tick(self) && lease_hold(&self->lease, self->now) > 0;
+        while (overdue && (next = find_awaited(run, &list, next, self->now - asked_at)) < count)
+            overdue = tick(self) && lease_hold(&self->lease, self->now) > 0;
     buffer_free(&list);
     return overdue;
 }

@@ -23,6 +23,12 @@ struct snapshot_reading {
     const struct job_call_type *last_type;
 };
 
+/* The value of an enum, for the model. One that is unknown stays so. */
+static uint8_t narrow(uint32_t value)
+{
+    return (uint8_t)MIN(value, UINT8_MAX);
+}
+
 static const char *read_text(const struct snapshot_reading *reading, uint32_t text)
 {
     return texts_keep(reading->job->texts, snapshot_text(reading->snapshot, text));
@@ -156,7 +162,7 @@ static void read_waiters(struct snapshot_reading *reading)
         job_add_waiter(reading->job, reading->member,
                        &(struct job_waiter){
                            .tid = thread->tid,
-                           .activity = thread->activity ?: outside,
+                           .activity = narrow(thread->activity ?: outside),
                            .is_stream = thread->stream,
                            .is_on_gpu = thread->stream && !(thread->stream & SNAPSHOT_HOST_STREAM),
                            .needs_any = thread->needs_any,
@@ -208,8 +214,8 @@ static void read_operations(struct snapshot_reading *reading)
             continue;
         }
         struct job_operation operation = {
-            .kind = request->kind,
-            .flags = request->flags,
+            .kind = narrow(request->kind),
+            .flags = (uint16_t)request->flags,
             .waiter = request->waiter,
             .peer = request->peer,
             .tag = request->tag,
@@ -440,7 +446,7 @@ static void read_state(struct snapshot_reading *reading, const struct observatio
     runtime = choose_runtime(reading->snapshot);
     if (runtime) {
         member->runtime = runtime_of_kind(runtime->kind);
-        member->phase = runtime->phase;
+        member->phase = narrow(runtime->phase);
     }
     endings_read(
         reading->job, member,
