@@ -5,6 +5,7 @@ core_sources += files(
   'control.c',
   'dumps.c',
   'hotspots.c',
+  'names.c',
   'profile.c',
   'reports.c',
   'resources.c',

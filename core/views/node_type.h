@@ -63,3 +63,13 @@ struct node_type {
 
     int (*write)(const struct node *node, const char *value);
 };
+
+#define NODE_TYPE_LIMIT 64
+
+/* That table, in the order of listing. The first row is the top folder. */
+extern const struct node_type node_types[];
+extern const size_t node_type_count;
+
+/* Gives a reference to the run that `name` is of, if that has the `ending`; or -ENOENT. */
+int node_type_find_other_run(struct tree *tree, const char *name, const char *ending,
+                             struct run **other);
