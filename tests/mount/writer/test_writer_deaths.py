@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import RANKFS, Cat, run, wait_for
+from harness import RANKFS, RANKFS_CAT, Cat, run, wait_for
 from host_files import SEAL, slots
 from ticks import read_ticks, tally, whole  # noqa: F401 (a fixture)
 
@@ -182,9 +182,56 @@ def test_a_power_loss_keeps_what_was_synced(losses, tracer, source, tally):
             assert look(source)[0] == lines
 
 
-@pytest.mark.parametrize("ending", ["closed", pytest.param("killed", marks=pytest.mark.slow)])
-def test_any_flipped_byte_leaves_a_true_prefix_and_is_reported(ending, tracer, source, tally):
-    rank = tracer(source)
+def mix_sectors(chance, synced, latest):
+    """A file that is rewritten in place may keep any of the sectors that it has had since its last sync."""
+    old, share = synced.ljust(len(latest), b"\0"), chance.choice([0.1, 0.5, 0.9])
+    mixed = b"".join((old if chance.random() < share else latest)[at : at + 512] for at in range(0, len(latest), 512))
+    return mixed[: chance.choice([len(latest), chance.randint(len(synced), len(latest))])]
+
+
+@pytest.mark.parametrize("losses", [100, pytest.param(2000, marks=pytest.mark.slow)])
+def test_a_power_loss_keeps_what_was_synced_to_a_log_in_the_hosts_file(losses, tracer, source, tally):
+    rank = tracer(source, env={"RANKFS_RECORD": "recent"})
+    run(RANKFS_CAT, "--set", "record=all", source)
+    wait_for(lambda: Cat(source).text("control/applied") == "1/1\n")
+    rank.events(300)
+    assert rank.sync() == 0
+    rank.fault("hang_sync")
+    [path] = source.glob("run/*.ranks")
+    synced = path.read_bytes()
+    for total in range(1000, 4500, 700):
+        rank.events(700)
+        wait_for(lambda: len(Cat(source).events(0)) == total)
+    rank.kill()
+    everything, _ = look(source)
+    latest = path.read_bytes()
+    assert len(latest) > len(synced) and not list(source.glob("run/*.log"))
+    for spool in Path(os.environ["RANKFS_SPOOL_DIR"]).glob("*.spool"):
+        spool.unlink()
+
+    chance = random.Random(losses)
+    for _ in range(losses):
+        overwrite(path, mix_sectors(chance, synced, latest))
+        lines, status = look(source)
+        count = lines.count("\n")
+        assert everything.startswith(lines) and status["events"] == count
+        assert status["state"] == "dead" or (status["state"] == "error" and status["note"])
+        tally.faults += 1
+        tally.checked += count
+        tally.lost += max(0, 300 - count)
+        tally.given_up += everything.count("\n") - count
+
+
+@pytest.mark.parametrize(
+    "ending, record",
+    [
+        ("closed", "all"),
+        pytest.param("killed", "all", marks=pytest.mark.slow),
+        pytest.param("closed", "recent", marks=pytest.mark.slow),
+    ],
+)
+def test_any_flipped_byte_leaves_a_true_prefix_and_is_reported(ending, record, tracer, source, tally):
+    rank = tracer(source, env={"RANKFS_RECORD": record})
     kind = rank.define("step", "n:int loss:float phase:str")
     for n in range(3):
         rank.begin(kind, n, n / 3, "train")
