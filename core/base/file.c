@@ -211,6 +211,27 @@ int file_lock(int fd, int operation, int64_t patience)
     return 0;
 }
 
+static struct flock lock_of(short type, struct byte_range bytes)
+{
+    return (struct flock){
+        .l_type = type, .l_whence = SEEK_SET, .l_start = bytes.start, .l_len = (off_t)bytes.size};
+}
+
+int file_lock_bytes(int fd, short type, struct byte_range bytes)
+{
+    struct flock lock = lock_of(type, bytes);
+    return TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLK, &lock)) ? -errno : 0;
+}
+
+int file_find_lock(int fd, struct byte_range *bytes)
+{
+    struct flock lock = lock_of(F_WRLCK, *bytes);
+    if (fcntl(fd, F_OFD_GETLK, &lock))
+        return -errno;
+    *bytes = (struct byte_range){lock.l_start, (uint64_t)lock.l_len};
+    return lock.l_type != F_UNLCK;
+}
+
 int file_read_rest(int fd, uint64_t offset, size_t limit, struct buffer *out)
 {
     for (size_t done = 0; done <= limit;) {

@@ -41,6 +41,20 @@ int file_sync(int fd);
 /* flock, for so long at most. It is -EWOULDBLOCK if another holds the lock for all that time. */
 int file_lock(int fd, int operation, int64_t patience);
 
+struct byte_range {
+    int64_t start;
+    uint64_t size; /* with 0 it has no end */
+};
+
+/*
+ * Locks bytes for this opening of the file, or with F_UNLCK unlocks them. It never waits, and is
+ * -EAGAIN if another opening has some of them.
+ */
+int file_lock_bytes(int fd, short type, struct byte_range bytes);
+
+/* Returns 1 if another opening has locked some of `bytes`, which become that lock's; else 0. */
+int file_find_lock(int fd, struct byte_range *bytes);
+
 /* Appends all from `offset` on to `out`. More than `limit` bytes is -EFBIG. */
 int file_read_rest(int fd, uint64_t offset, size_t limit, struct buffer *out);
 

@@ -61,9 +61,7 @@ struct command {
 /* With no source, seals this user's ranks whose spools are in the host's spool folder. */
 static int seal(const char *source)
 {
-    const char *spools = getenv("RANKFS_SPOOL_DIR"), *path = source;
-    if (!path)
-        path = spools && *spools == '/' ? spools : DEFAULT_SPOOL_FOLDER;
+    const char *path = source ?: spool_folder(getenv(SPOOL_VARIABLE));
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int sealed = folder < 0 ? -errno : (source ? seal_source : seal_orphans)(folder);
     file_close(&folder);

@@ -8,6 +8,12 @@
 #include "host/host.h"
 #include "store/run_folder.h"
 
+const char *spool_folder(const char *value)
+{
+    bool fits = value && strlen(value) < sizeof((struct identity){0}.spool_folder);
+    return fits && *value == '/' ? value : DEFAULT_SPOOL_FOLDER;
+}
+
 struct spool_path spool_path(const struct state_file *file)
 {
     struct spool_path path;
@@ -109,24 +115,15 @@ void post_file_remove_if_unused(int dir, const char *name)
     file_close(&fd);
 }
 
-static struct flock writer_lock(uint64_t byte)
-{
-    return (struct flock){
-        .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = (off_t)byte, .l_len = 1};
-}
-
 int writer_lock_take(int fd, uint64_t byte)
 {
-    struct flock lock = writer_lock(byte);
-    return TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLK, &lock)) ? -errno : 0;
+    return file_lock_bytes(fd, F_WRLCK, (struct byte_range){(int64_t)byte, 1});
 }
 
 enum liveness writer_lock_test(int fd, uint64_t byte)
 {
-    struct flock lock = writer_lock(byte);
-    if (fcntl(fd, F_OFD_GETLK, &lock))
-        return LIVENESS_UNKNOWN;
-    return lock.l_type == F_UNLCK ? LIVENESS_ENDED : LIVENESS_ALIVE;
+    int found = file_find_lock(fd, &(struct byte_range){(int64_t)byte, 1});
+    return found < 0 ? LIVENESS_UNKNOWN : found ? LIVENESS_ALIVE : LIVENESS_ENDED;
 }
 
 /* It is another kind of lock, so that a sealer is never taken for the writer. */

@@ -13,8 +13,11 @@
 #define SPOOL_SUFFIX ".spool"
 #define KEPT_SUFFIX ".kept"
 
-/* Where spools are, unless RANKFS_SPOOL_DIR says otherwise. */
+#define SPOOL_VARIABLE "RANKFS_SPOOL_DIR"
 #define DEFAULT_SPOOL_FOLDER "/dev/shm"
+
+/* Where spools are: that variable's `value`, unless it is NULL, relative or too long to store. */
+const char *spool_folder(const char *value);
 
 /* For those that are kept, and those for which the default folder has no room. */
 #define SPARE_SPOOL_FOLDER "/var/tmp"

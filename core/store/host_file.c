@@ -2,14 +2,10 @@
 
 #include <assert.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "store/checksum.h"
-
-/* A read that overlaps a write can see half of it, so one bad checksum is not yet damage. */
-#define READ_TRIES 4
 
 /* Set aside for each rank, so that a job which hangs on a full disk can still be diagnosed. */
 #define RESERVE (32 << 10)
@@ -56,11 +52,10 @@ static bool is_free(const struct stored_entry *entry)
 /* Reads it again while it does not pass. */
 static bool is_sound(int fd, struct stored_entry *entry, uint32_t number)
 {
-    for (int tries = 1; entry->checksum != entry_checksum(entry, number); tries++) {
-        sched_yield();
-        if (tries == READ_TRIES || file_read(fd, entry, sizeof(*entry), entry_offset(number)) < 0)
+    for (int reads = 0; entry->checksum != entry_checksum(entry, number);)
+        if (!checksum_may_be_torn(&reads) ||
+            file_read(fd, entry, sizeof(*entry), entry_offset(number)) < 0)
             return false;
-    }
     return entry->state != SLOT_FREE && entry->state <= SLOT_VOID && entry->rank >= 0 &&
            entry->rank < RANK_LIMIT && entry->unit;
 }
@@ -97,23 +92,15 @@ int host_file_visit(int fd, uint64_t host, slot_visitor *visit, void *context)
     return result;
 }
 
-static struct flock range_of(short type, int64_t start, uint64_t size)
-{
-    return (struct flock){
-        .l_type = type, .l_whence = SEEK_SET, .l_start = start, .l_len = (off_t)size};
-}
-
-/* Never waits. It is -EAGAIN if another process has some of the bytes. A `size` of 0 has no end. */
 static int set_lock(const struct host_file_share *share, short type, int64_t start, uint64_t size)
 {
-    struct flock lock = range_of(type, start, size);
-    return share->locks >= 0 && fcntl(share->locks, F_OFD_SETLK, &lock) ? -errno : 0;
+    return share->locks < 0 ? 0
+                            : file_lock_bytes(share->locks, type, (struct byte_range){start, size});
 }
 
 bool host_file_can_lock(int fd)
 {
-    struct flock lock = range_of(F_WRLCK, ENTRY_LOCKS, 1);
-    return !fcntl(fd, F_OFD_GETLK, &lock);
+    return file_find_lock(fd, &(struct byte_range){ENTRY_LOCKS, 1}) >= 0;
 }
 
 int host_file_lock_rank(const struct host_file_share *share, struct rank_slot slot)
@@ -185,12 +172,11 @@ static int move_past_end(int fd, uint64_t *start)
 /* Returns false if the lock that is in the way has no end. */
 static bool move_past_lock(const struct host_file_share *share, uint64_t *start, uint64_t size)
 {
-    struct flock lock = range_of(F_WRLCK, ROOM_LOCKS + (int64_t)*start, size);
-    if (fcntl(share->locks, F_OFD_GETLK, &lock) || !lock.l_len)
-        return false;
-    if (lock.l_type != F_UNLCK)
-        *start = roundup((uint64_t)(lock.l_start - ROOM_LOCKS + lock.l_len), HOST_FILE_UNIT);
-    return true;
+    struct byte_range lock = {ROOM_LOCKS + (int64_t)*start, size};
+    int found = file_find_lock(share->locks, &lock);
+    if (found > 0 && lock.size)
+        *start = roundup((uint64_t)(lock.start - ROOM_LOCKS) + lock.size, HOST_FILE_UNIT);
+    return found >= 0 && lock.size;
 }
 
 /* Room is free if it is past the file's end while its lock is held. */

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -10,9 +9,6 @@
 #include "store/part.h"
 #include "store/run_folder.h"
 #include "store/stored_file.h"
-
-/* A read that overlaps a write can see half of it, so one bad checksum is not yet damage. */
-#define READ_TRIES 8
 
 #define SECTOR 512
 
@@ -121,10 +117,8 @@ int state_read(struct rank_store *store, struct state *state)
     if (store->slot.state >= SLOT_DAMAGED)
         return store->slot.state == SLOT_DAMAGED ? -EBADMSG : -ENOTUNIQ;
     int error = read_once(store, state);
-    for (int tries = 1; error == -EBADMSG && tries < READ_TRIES; tries++) {
-        sched_yield();
+    for (int reads = 0; error == -EBADMSG && checksum_may_be_torn(&reads);)
         error = read_once(store, state);
-    }
     return error;
 }
 
@@ -144,15 +138,17 @@ void state_read_relayed(struct rank_store *store, struct state *state)
     if (store->beats == -1)
         store->beats =
             run_file_open(store->run, HOST_FILE(FILE_BEATS, file->identity.relay), O_RDONLY, NULL);
+    if (store->beats < 0)
+        return;
     struct heartbeat relayed;
     char stored[SECTOR];
-    int error = store->beats < 0 ? -ENOENT : -EBADMSG;
-    for (int tries = 0; error == -EBADMSG && tries < READ_TRIES; tries++) {
+    int error, reads = 0;
+    do {
         ssize_t count =
             file_read(store->beats, stored, sizeof(stored), file->identity.relay_offset);
         error = part_decode(stored, (size_t)MAX(count, 0), (struct part_place){0}, &relayed,
                             sizeof(relayed), file->header.trace);
-    }
+    } while (error == -EBADMSG && checksum_may_be_torn(&reads));
     if (!error && relayed.uptime > file->heartbeat.uptime)
         file->heartbeat = relayed;
 }
@@ -160,8 +156,8 @@ void state_read_relayed(struct rank_store *store, struct state *state)
 int state_read_snapshot(struct rank_store *store, struct state *state, struct buffer *snapshot)
 {
     const struct heartbeat *heartbeat = &state->file.heartbeat;
-    int error = 0;
-    for (int tries = 0; !error && tries < READ_TRIES; tries++) {
+    int error, reads = 0;
+    do {
         state_read_relayed(store, state);
         size_t size = heartbeat->snapshot_size;
         if (size == 0)
@@ -179,7 +175,7 @@ int state_read_snapshot(struct rank_store *store, struct state *state, struct bu
             return 0;
         }
         error = state_read(store, state);
-    }
+    } while (!error && checksum_may_be_torn(&reads));
     return error ? error : -EBADMSG;
 }
 

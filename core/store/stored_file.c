@@ -1,7 +1,6 @@
 #include "store/stored_file.h"
 
 #include <assert.h>
-#include <sched.h>
 
 #include "store/checksum.h"
 #include "store/part.h"
@@ -9,7 +8,6 @@
 
 #define FIRST_PIECE UINT64_C(2048)
 #define TABLE_SIZE (PART_PREFIX + sizeof(struct piece_table))
-#define READ_TRIES 8
 
 static const struct table_range {
     uint32_t first, count;
@@ -41,17 +39,16 @@ static uint64_t table_offset(const struct rank_store *store, enum file_kind kind
     return rank_slot_offset(store->slot) + SLOT_TABLES + table * TABLE_SIZE;
 }
 
-/* A read that overlaps a write can see half of it. One that was never written is zeros. */
+/* One that was never written is zeros. */
 static int read_table(int fd, uint64_t offset, struct piece_table *table)
 {
     char stored[TABLE_SIZE];
-    for (int tries = 1;; tries++) {
+    for (int reads = 0;;) {
         ssize_t count = fd < 0 ? fd : file_read(fd, stored, sizeof(stored), offset);
         int error = part_decode(stored, (size_t)MAX(count, 0), (struct part_place){0}, table,
                                 sizeof(*table), offset);
-        if (error != -EBADMSG || tries == READ_TRIES)
+        if (error != -EBADMSG || !checksum_may_be_torn(&reads))
             return error == -ENOENT ? (int)MIN(count, 0) : error;
-        sched_yield();
     }
 }
 

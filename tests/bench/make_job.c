@@ -17,6 +17,7 @@
 #include <rankfs.h>
 #include <stdlib.h>
 
+#include "../programs/first_slot.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "simulated_rank.h"
@@ -55,12 +56,6 @@ static void check(int result, const char *what)
         errx(1, "%s: %s", what, strerror(-result));
 }
 
-static int take_slot(struct rank_slot slot, void *taken)
-{
-    *(struct rank_slot *)taken = slot;
-    return 1;
-}
-
 /* Leaves the run's folder as the working folder. */
 static void record_first_rank(struct job *job, const char *source)
 {
@@ -73,9 +68,8 @@ static void record_first_rank(struct job *job, const char *source)
     if (chdir(source) || chdir(RUN_NAME))
         err(1, "%s", source);
 
-    struct rank_slot slot = {0};
     job->run = open(".", O_RDONLY | O_DIRECTORY);
-    run_folder_each_slot(job->run, take_slot, &slot);
+    struct rank_slot slot = first_slot(job->run);
     check(state_load(job->run, slot, &job->first), "rank 0's state");
     int log = run_file_open(AT_FDCWD, LOG_FILE(0, 0), O_RDONLY, NULL);
     check(file_read_rest(log, sizeof(struct header), LOG_LIMIT, &job->log), "rank 0's log");

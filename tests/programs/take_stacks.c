@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "first_slot.h"
 #include "store/run_folder.h"
 #include "supervisor/capture.h"
 
@@ -26,12 +27,6 @@ static int make_run(const char *source)
     return run;
 }
 
-static int take_slot(struct rank_slot slot, void *taken)
-{
-    *(struct rank_slot *)taken = slot;
-    return 1;
-}
-
 int main(int argc, char **argv)
 {
     if (argc < 3)
@@ -41,7 +36,7 @@ int main(int argc, char **argv)
         .run = make_run(argv[1]),
         .cause = STACKS_REQUEST,
     };
-    run_folder_each_slot(request.run, take_slot, &request.slot);
+    request.slot = first_slot(request.run);
     for (long count = argc > 3 ? strtol(argv[3], NULL, 10) : 1; count > 0; count--) {
         int64_t start = time_now(CLOCK_MONOTONIC);
         pid_t child = fork();

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
+#include "../programs/first_slot.h"
 #include "base/file.h"
 #include "host/spools.h"
 #include "store/events.h"
@@ -128,12 +129,6 @@ START_TEST(threads_that_outrun_the_helper_lose_nothing)
     close_and_expect_all("traces");
 }
 
-static int take_slot(struct rank_slot slot, void *taken)
-{
-    *(struct rank_slot *)taken = slot;
-    return 1;
-}
-
 START_TEST(short_lived_threads_reuse_rings)
 {
     open_trace("traces");
@@ -142,10 +137,8 @@ START_TEST(short_lived_threads_reuse_rings)
         run_threads(record_series, first, 4);
     struct stat spool;
     struct state state;
-    struct rank_slot slot;
     int run = open_in_run("traces", ".");
-    ck_assert_int_eq(run_folder_each_slot(run, take_slot, &slot), 1);
-    ck_assert_int_eq(state_load(run, slot, &state), 0);
+    ck_assert_int_eq(state_load(run, first_slot(run), &state), 0);
     close(run);
     ck_assert_int_eq(stat(spool_path(&state.file).text, &spool), 0);
     ck_assert_int_le(spool.st_size, 7 * sizeof(struct ring_memory));

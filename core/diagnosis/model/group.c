@@ -59,12 +59,14 @@ static size_t find_or_add_call(struct group *group, const struct group_call *cal
     return slot ? slot->number : 0;
 }
 
-/* Members mostly add the same calls in the same order, so the next in the history is tried first. */
+/* Members mostly add the same calls in the same order, so the next in the history is tried first.
+ */
 struct group_callers *group_add_call(struct group *group, int rank, const struct group_call *call)
 {
     size_t next = group->last_added;
-    bool is_next = next < BUFFER_COUNT(&group->history, struct group_callers) &&
-                   are_same_call(&BUFFER_ITEMS(&group->history, struct group_callers)[next].call, call);
+    bool is_next =
+        next < BUFFER_COUNT(&group->history, struct group_callers) &&
+        are_same_call(&BUFFER_ITEMS(&group->history, struct group_callers)[next].call, call);
     group->last_added = is_next ? next + 1 : find_or_add_call(group, call);
     if (!group->last_added) {
         group->history.failed = true;

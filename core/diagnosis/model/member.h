@@ -24,16 +24,16 @@ struct job_runtime {
 struct job_waiter {
     int tid;
     uint8_t activity; /* enum snapshot_activity */
-    bool is_stream; /* it is in the first of its operations, and a rank lists its oldest first */
-    bool is_on_gpu; /* a stream that runs by itself, whatever the rank's processor does */
-    bool needs_any; /* any one of its operations releases it */
+    bool is_stream;   /* it is in the first of its operations, and a rank lists its oldest first */
+    bool is_on_gpu;   /* a stream that runs by itself, whatever the rank's processor does */
+    bool needs_any;   /* any one of its operations releases it */
     const char *call;
     const struct job_site *site;
 };
 
 struct job_operation {
-    uint16_t kind; /* enum snapshot_kind */
-    uint16_t flags; /* enum snapshot_request_flag */
+    uint16_t kind;   /* enum snapshot_kind */
+    uint16_t flags;  /* enum snapshot_request_flag */
     uint32_t waiter; /* which of its rank's waiters waits for it, from 1; or 0 */
     int peer;        /* for a collective, its root */
     int tag;
@@ -104,16 +104,17 @@ struct slice {
 /* Times are on its own host's clock, and durations are up to its last heartbeat. */
 struct job_member {
     int rank;
-    uint32_t clock;     /* equal for ranks whose times can be compared */
-    uint8_t state; /* enum rank_state */
-    uint8_t phase; /* enum snapshot_phase */
-    uint8_t stage; /* enum rank_stage */
-    bool incomplete : 1;    /* its data leaves things out */
-    bool stalled : 1;       /* it has waited for its whole timeout */
-    bool exited : 1;        /* dead: it called exit without closing its trace */
-    bool orphaned : 1;      /* its launcher had gone when it exited */
-    bool gave_up : 1;       /* a wait of its own has failed, so its death is no cause but an effect */
-    bool stopped_early : 1; /* its heartbeat stopped well before that of another rank on its clock */
+    uint32_t clock;      /* equal for ranks whose times can be compared */
+    uint8_t state;       /* enum rank_state */
+    uint8_t phase;       /* enum snapshot_phase */
+    uint8_t stage;       /* enum rank_stage */
+    bool incomplete : 1; /* its data leaves things out */
+    bool stalled : 1;    /* it has waited for its whole timeout */
+    bool exited : 1;     /* dead: it called exit without closing its trace */
+    bool orphaned : 1;   /* its launcher had gone when it exited */
+    bool gave_up : 1;    /* a wait of its own has failed, so its death is no cause but an effect */
+    bool
+        stopped_early : 1; /* its heartbeat stopped well before that of another rank on its clock */
 
     const struct job_runtime *runtime; /* or NULL */
     const char *host;

@@ -9,10 +9,10 @@ struct solver_wait {
     struct slice needs;
     uint32_t node;
     uint8_t firmness; /* enum firmness: that of its firmest need */
-    bool is_behind; /* a GPU is in a collective that other members have finished */
+    bool is_behind;   /* a GPU is in a collective that other members have finished */
 
     /* If it is at the root of a deadlock: its most specific fault, and the need that shows it. */
-    uint8_t fault; /* enum cause */
+    uint8_t fault;                 /* enum cause */
     const struct need *fault_need; /* NULL for a cycle */
 };
 

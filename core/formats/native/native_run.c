@@ -241,7 +241,7 @@ int native_run_create(int source, const char *name, bool is_source, const struct
 
 /* A rank that has ended has no heartbeat to watch, so nothing of it need be kept. */
 void native_run_observe(struct native_run *run, struct rank_slot slot, struct observation *seen,
-                    struct buffer *snapshot)
+                        struct buffer *snapshot)
 {
     struct rank *rank = known_rank(run, slot);
     struct rank_files files = files_in(run, slot);

@@ -324,7 +324,7 @@ static void ignore_variable(const char *name, const char *syntax)
 static void read_settings(struct launch *launch)
 {
     const char *max_size = process_variable("RANKFS_MAX_SIZE");
-    const char *spool = process_variable("RANKFS_SPOOL_DIR");
+    const char *spool = process_variable(SPOOL_VARIABLE);
     for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
         const char *name = setting_variable(setting);
         if (name && process_variable(name) &&
@@ -333,10 +333,9 @@ static void read_settings(struct launch *launch)
     }
     if (max_size && setting_parse_size(max_size, &launch->max_size))
         ignore_variable("RANKFS_MAX_SIZE", "a size from 64K up, such as 500M, or 0 for no limit");
-    if (spool && (*spool != '/' || strlen(spool) >= sizeof(launch->spool_folder)))
-        ignore_variable("RANKFS_SPOOL_DIR", "an absolute path of at most 351 bytes");
-    else if (spool)
-        snprintf(launch->spool_folder, sizeof(launch->spool_folder), "%s", spool);
+    if (spool && spool_folder(spool) != spool)
+        ignore_variable(SPOOL_VARIABLE, "an absolute path of at most 351 bytes");
+    snprintf(launch->spool_folder, sizeof(launch->spool_folder), "%s", spool_folder(spool));
 }
 
 int launch_read(struct launch *launch, const char *source, int rank, int size)
@@ -348,7 +347,6 @@ int launch_read(struct launch *launch, const char *source, int rank, int size)
         .size = size == -1 ? (launcher ? launcher_size : rank == -1) : size,
         .settings = SETTINGS_UNSET,
         .max_size = DEFAULT_MAX_SIZE,
-        .spool_folder = DEFAULT_SPOOL_FOLDER,
     };
     /* Whoever opens the trace is the one to be supervised, also in another's place. */
     snprintf(launch->notify, sizeof(launch->notify), "%s", secure_getenv(CHANNEL_VARIABLE) ?: "");

@@ -31,8 +31,7 @@ static uint64_t snapshot_offset(uint32_t slot, uint32_t side)
 
 static bool set_lock(int fd, short type, off_t byte)
 {
-    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-    return !fcntl(fd, F_OFD_SETLK, &lock);
+    return !file_lock_bytes(fd, type, (struct byte_range){byte, 1});
 }
 
 uint32_t post_file_count_slots(const struct post_file *post_file)

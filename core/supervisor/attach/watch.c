@@ -81,18 +81,13 @@ static int watch_rank(void *context)
     return progress.is_seen || proc_is_gone(self->rank.pid) ? EXIT_PROGRESS : EXIT_SUCCESS;
 }
 
-static const char *spool_folder(void)
-{
-    const char *folder = getenv("RANKFS_SPOOL_DIR");
-    return folder && *folder == '/' ? folder : DEFAULT_SPOOL_FOLDER;
-}
-
 /* The first rank's slot came with the run. */
 static int announce_rank(struct job_watch *watch, struct found_rank rank)
 {
     struct membership *member = &watch->run;
     struct slot_request request = {member->run, member->manifest.checksum, rank.number,
-                                   .pid = getpid(), .spool_folder = spool_folder()};
+                                   .pid = getpid(),
+                                   .spool_folder = spool_folder(getenv(SPOOL_VARIABLE))};
     int error = watch->slots.size ? slot_claim(&member->store, &member->identity, &request) : 0;
     struct host host = host_describe();
     struct state_file file = {
@@ -144,7 +139,8 @@ static int join_run(struct job_watch *watch, struct found_rank first, const char
         return -ENAMETOOLONG;
     if (getrandom(&random, sizeof(random), 0) < 0)
         return -errno;
-    snprintf(launch.spool_folder, sizeof(launch.spool_folder), "%s", spool_folder());
+    snprintf(launch.spool_folder, sizeof(launch.spool_folder), "%s",
+             spool_folder(getenv(SPOOL_VARIABLE)));
     snprintf(launch.identity.run, RUN_NAME_LIMIT, "attach-%.180s", watch->job->name);
     rankfs_runtime_describe_another(first.pid);
     int error = rankfs_runtime_claim(&watch->run, &launch, random);

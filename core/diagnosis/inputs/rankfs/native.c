@@ -212,8 +212,8 @@ int native_read(struct job *job, struct run *run)
             job->size > HUNG_RANKS_TIMED && !job->wants_timings && was_killed_waiting(&look->seen);
         reader.is_hung |= job->is_presumed_hung || look->seen.state == RANK_STALLED;
         if (look->seen.state != RANK_MISSING)
-            error = snapshot_reader_add(&reader, look->rank, &look->seen, look->snapshot,
-                                        &look->crash);
+            error =
+                snapshot_reader_add(&reader, look->rank, &look->seen, look->snapshot, &look->crash);
         if (!error && (!reader.is_hung || job->size <= HUNG_RANKS_TIMED))
             read_history(&job->timings, look->rank, look->snapshot);
     }
