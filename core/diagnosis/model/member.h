@@ -105,6 +105,7 @@ struct slice {
 struct job_member {
     int rank;
     uint32_t clock;      /* equal for ranks whose times can be compared */
+    uint32_t memory_kib; /* resident, as last sampled; or 0 */
     uint8_t state;       /* enum rank_state */
     uint8_t phase;       /* enum snapshot_phase */
     uint8_t stage;       /* enum rank_stage */
@@ -122,7 +123,6 @@ struct job_member {
     int64_t waited;  /* with no progress, in the same waits */
     int64_t since_progress, since_call, since_processor;
     int64_t heartbeat, uptime;
-    uint64_t memory;    /* resident bytes, as last sampled; or 0 */
     struct death death; /* a rank that has closed its trace has its exit status here too */
     const struct member_ending *ending;    /* NULL if the input does not tell */
     const struct job_failure *failure;     /* or NULL */

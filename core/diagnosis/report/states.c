@@ -276,9 +276,9 @@ static void say_last_memory(struct diagnosis *diagnosis, const struct job_member
     bool is_unexplained = !member->failure && !member->exited && !death->signal &&
                           !death->forwarded &&
                           (!death->time || death->exit_code == DEATH_STATUS_UNKNOWN);
-    if (!member->memory || (death->signal != SIGKILL && !is_unexplained))
+    if (!member->memory_kib || (death->signal != SIGKILL && !is_unexplained))
         return;
-    text_put_bytes(&size, (double)member->memory);
+    text_put_bytes(&size, 1024.0 * member->memory_kib);
     diagnosis_say(diagnosis, "rank %d last had %s of memory", member->rank, buffer_string(&size));
     buffer_free(&size);
 }

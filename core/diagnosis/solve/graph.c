@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
-#define KNOT_MASK ((UINT32_C(1) << 30) - 1)
+/* Nodes' numbers share a word with flags, as a large job has millions. */
+#define NODE_BITS 29
+#define NODE_MASK ((UINT32_C(1) << NODE_BITS) - 1)
 
 /* Links are numbered from 1, and chained from both their ends. */
 struct graph_link {
@@ -13,7 +15,7 @@ struct graph_link {
 struct graph_node {
     uint32_t first_out, first_in;
     uint32_t lacking; /* how many more of those it needs must be free before it is */
-    uint32_t knot : 30, needs_any : 1, is_actor : 1;
+    uint32_t knot : NODE_BITS, needs_any : 1, is_actor : 1;
 };
 
 /* A node's state in Tarjan's search for strongly connected components. */
@@ -22,10 +24,10 @@ struct visit {
     uint32_t lowest;
     uint32_t next_link;
     uint32_t parent;
-    uint32_t below;      /* on the stack */
-    bool placed;         /* in a component */
-    bool leads_to_actor; /* its component holds an actor, or leads to one */
-    bool queued;         /* it links to another component that does */
+    uint32_t below : NODE_BITS; /* on the stack */
+    bool placed : 1;            /* in a component */
+    bool leads_to_actor : 1;    /* its component holds an actor, or leads to one */
+    bool queued : 1;            /* it links to another component that does */
 };
 
 struct graph_search {
@@ -114,7 +116,7 @@ static void enter(struct graph_search *search, uint32_t node, uint32_t parent)
         .lowest = search->reached,
         .next_link = search->nodes[node].first_out,
         .parent = parent,
-        .below = search->top,
+        .below = search->top & NODE_MASK,
     };
     search->top = node;
 }
@@ -134,7 +136,7 @@ static void place_component(struct graph_search *search, uint32_t first)
         uint32_t node = search->top;
         visits[node].placed = true;
         visits[node].leads_to_actor = has_actor || queued;
-        search->nodes[node].knot = has_actor && !queued ? visits[first].order & KNOT_MASK : 0;
+        search->nodes[node].knot = has_actor && !queued ? visits[first].order & NODE_MASK : 0;
         search->top = visits[node].below;
     }
 }
@@ -187,7 +189,7 @@ static int find_knots(struct graph *graph)
 
 int graph_solve(struct graph *graph)
 {
-    if (graph->nodes.failed || graph->links.failed)
+    if (graph->nodes.failed || graph->links.failed || graph_size(graph) > NODE_MASK)
         return -ENOMEM;
     return release_nodes(graph) ?: find_knots(graph);
 }

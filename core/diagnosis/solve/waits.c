@@ -69,10 +69,10 @@ static struct solver_wait make_wait(struct waits *waits, const struct job_member
 }
 
 /* A program may mark a runtime's call as a wait of its own too. The runtime's comes first. */
-static bool has_wait(const struct waits *waits, struct slice own, int tid)
+static bool has_wait(const struct waits *waits, size_t first, int tid)
 {
-    for (uint32_t i = 0; tid && i < own.count; i++)
-        if (waits_at(waits, own.first + i)->waiter->tid == tid)
+    for (size_t i = first; tid && i < waits_count(waits); i++)
+        if (waits_at(waits, i)->waiter->tid == tid)
             return true;
     return false;
 }
@@ -152,18 +152,13 @@ static void find_unwatched_stall(struct waits *waits, struct job_member *member)
  */
 static void add_waits(struct waits *waits, const struct job_member *member)
 {
-    struct slice *own = &waits->by_member[job_index(waits->job, member)];
-    own->first = (uint32_t)waits_count(waits);
-    if (member->state == RANK_COMPLETE && !member->gave_up)
+    size_t first = waits_count(waits);
+    if ((member->state == RANK_COMPLETE && !member->gave_up) || add_wait_if_behind(waits, member))
         return;
-    if (add_wait_if_behind(waits, member)) {
-        own->count = 1;
-        return;
-    }
     bool is_held_up = false;
     for (uint32_t i = 0; i < member->waiters.count; i++) {
         const struct job_waiter *waiter = job_waiter(waits->job, member, i);
-        if (!waiter_waits(waiter) || has_wait(waits, *own, waiter->tid) ||
+        if (!waiter_waits(waiter) || has_wait(waits, first, waiter->tid) ||
             (waiter->is_stream && is_held_up))
             continue;
         struct solver_wait wait = make_wait(waits, member, i);
@@ -173,7 +168,6 @@ static void add_waits(struct waits *waits, const struct job_member *member)
             continue;
         is_held_up |= awaited && awaited->kind == AWAITED_INSIDE;
         buffer_append(&waits->list, &wait, sizeof(wait));
-        own->count += !waits->list.failed;
     }
 }
 
@@ -240,12 +234,14 @@ static void link_wait(struct waits *waits, struct solver_wait *wait)
 int waits_build(struct waits *waits, struct job *job)
 {
     *waits = (struct waits){.job = job};
-    waits->by_member = calloc(job_member_count(job) + 1, sizeof(struct slice));
-    int error = waits->by_member ? needs_init(&waits->needs, job) : -ENOMEM;
+    waits->starts = calloc(job_member_count(job) + 1, sizeof(*waits->starts));
+    int error = waits->starts ? needs_init(&waits->needs, job) : -ENOMEM;
     for (size_t i = 0; i < job_member_count(job) && !error; i++)
         find_unwatched_stall(waits, job_member_at(job, i));
-    for (size_t i = 0; i < job_member_count(job) && !error; i++)
+    for (size_t i = 0; i < job_member_count(job) && !error; i++) {
         add_waits(waits, job_member_at(job, i));
+        waits->starts[i + 1] = (uint32_t)waits_count(waits);
+    }
     if (error || waits->needs.failed || waits->list.failed || waits->need_list.failed ||
         waits->behind.ranges.failed)
         return -ENOMEM;
@@ -268,7 +264,7 @@ void waits_free(struct waits *waits)
     needs_free(&waits->needs);
     buffer_free(&waits->list);
     buffer_free(&waits->need_list);
-    free(waits->by_member);
+    free(waits->starts);
     ranks_free(&waits->behind);
 }
 

@@ -21,7 +21,7 @@ struct waits {
     struct needs needs;
     struct buffer list; /* of struct solver_wait, by rank */
     struct buffer need_list;
-    struct slice *by_member;
+    uint32_t *starts;      /* of each member's waits in the list, and then its end */
     struct ranks behind;   /* those whose one wait `is_behind` */
     uint32_t pollers_node; /* free if the ranks that poll may give up and do something else */
 };
@@ -46,7 +46,8 @@ static inline struct solver_wait *waits_at(const struct waits *waits, size_t ind
 /* Where a member's waits are in the list. */
 static inline struct slice waits_of(const struct waits *waits, const struct job_member *member)
 {
-    return waits->by_member[job_index(waits->job, member)];
+    const uint32_t *start = &waits->starts[job_index(waits->job, member)];
+    return (struct slice){start[0], start[1] - start[0]};
 }
 
 static inline const struct need *wait_need(const struct waits *waits,

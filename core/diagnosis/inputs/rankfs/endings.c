@@ -224,7 +224,7 @@ static int take_last_sample(struct rank_samples *samples, void *context)
         return task_check();
     struct job_member *own = job_member_at(job, job_index(job, member));
     struct member_ending ending = *member->ending;
-    own->memory = resources->total.memory;
+    own->memory_kib = (uint32_t)MIN(resources->total.memory / 1024, UINT32_MAX);
     if (row &&
         time_between(resources->last_time, member->heartbeat) <= (double)OLDEST_LAST_SAMPLE) {
         ending.last_sample = read_sampled_site(job, samples, row);
