@@ -18,6 +18,9 @@
 /* A spool with no header is still being made, unless it is older than this. */
 #define MAKING_TIME (60 * SECOND)
 
+#define RELEASE_PATIENCE (5 * SECOND)
+#define RELEASE_INTERVAL (2 * MILLISECOND)
+
 /* Among so many names beside its old one, a run or a source is looked for under a new name. */
 #define NAMES_SEARCHED 1024
 
@@ -125,12 +128,25 @@ static int seal_ended(int run, struct rank_slot slot, int spool, const struct de
     return result;
 }
 
+/* A dead rank's lock goes with its memory, which lasts while any process is reading that. */
+static enum liveness probe_patiently(struct rank_store *store, const struct state *state,
+                                     int *spool, bool is_dead)
+{
+    int64_t deadline = time_now(CLOCK_MONOTONIC) + (is_dead ? RELEASE_PATIENCE : 0);
+    enum liveness liveness;
+    while ((liveness = spool_probe(store, state, spool)) == LIVENESS_ALIVE &&
+           time_now(CLOCK_MONOTONIC) < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = RELEASE_INTERVAL}, NULL);
+    return liveness;
+}
+
 int seal_rank(int run, struct rank_slot slot, const struct death *death)
 {
     struct rank_store store = rank_store_of(run, slot, O_RDONLY);
     struct state state;
     int spool, result = state_read(&store, &state);
-    enum liveness liveness = result ? LIVENESS_UNKNOWN : spool_probe(&store, &state, &spool);
+    enum liveness liveness =
+        result ? LIVENESS_UNKNOWN : probe_patiently(&store, &state, &spool, death);
     rank_store_close(&store);
     if (result)
         return result == -EAGAIN ? 0 : result;

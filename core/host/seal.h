@@ -4,8 +4,9 @@
 #include "host/spools.h"
 
 /*
- * Seals one rank of the run in the folder `run`. `death` may be NULL. Returns 1 if it did, 0 if the
- * rank needs none or is alive or another host's, or a negative errno. It prints nothing.
+ * Seals one rank of the run in the folder `run`. `death` is NULL unless the caller has seen it.
+ * Returns 1 if it did, 0 if the rank needs none or is alive or another host's, or a negative errno.
+ * It prints nothing.
  */
 int seal_rank(int run, struct rank_slot slot, const struct death *death);
 

@@ -158,9 +158,10 @@ def test_a_program_built_with_address_sanitizer_is_traced(source):
 
 
 @each_mpi
-def test_a_killed_rank_is_sealed_with_its_signal(mpi, source):
-    mpi.run(source, 1, "scenarios", "crash", check=False)
-    assert not list(source.glob("*/*.spool"))
+@pytest.mark.parametrize("scenario", ["crash", "lingers"])
+def test_a_killed_rank_is_sealed_with_its_signal(mpi, scenario, source):
+    mpi.run(source, 1, "scenarios", scenario, check=False)
+    assert not list(Path(os.environ["RANKFS_SPOOL_DIR"]).glob("*.spool"))
     (rank,) = Cat(source).ranks()
     assert (rank["state"], rank["events"]) == ("dead", 2 + 2 * 500)
     assert "KILL" in rank["note"].upper()

@@ -1,6 +1,8 @@
 /* Small jobs whose traces and dumps are known. The argument names one. */
+#define _GNU_SOURCE
 #include <mpi.h>
 #include <pthread.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -260,6 +262,21 @@ static void crash(void)
     raise(SIGKILL);
 }
 
+static int linger(void *unused)
+{
+    (void)unused;
+    closefrom(0);
+    return usleep(400000);
+}
+
+/* Its memory outlasts it, as when it is killed while another process reads that. */
+static void lingers(void)
+{
+    static char stack[1 << 16];
+    clone(linger, stack + sizeof(stack), CLONE_VM, NULL);
+    crash();
+}
+
 static void spin(void)
 {
     MPI_Request requests[256];
@@ -294,8 +311,8 @@ static const struct {
 } scenarios[] = {
     SCENARIO(arguments), SCENARIO(errors), SCENARIO(jump),       SCENARIO(callback),
     SCENARIO(threads),   SCENARIO(tight),  SCENARIO(subprocess), SCENARIO(flood),
-    SCENARIO(busy),      SCENARIO(aborts), SCENARIO(crash),      SCENARIO(spin),
-    SCENARIO(hang),
+    SCENARIO(busy),      SCENARIO(aborts), SCENARIO(crash),      SCENARIO(lingers),
+    SCENARIO(spin),      SCENARIO(hang),
 };
 
 int main(int argc, char **argv)
