@@ -139,7 +139,7 @@ static bool blame_each(struct blame *blame, const struct stuck_wait *stuck, size
             enum cause cause = absence_only ? blame_absence(blame, need)
                                             : blame_need(blame, wait, need, stuck[i].knot != 0);
             if (cause > wait->fault) {
-                wait->fault = cause;
+                wait->fault = (uint8_t)cause;
                 wait->fault_need = need;
             }
         }
@@ -198,7 +198,7 @@ static void blame_knot(struct blame *blame, const struct stuck_wait *knot, size_
         differ_in_group_only(blame->waits, knot, count) ? CAUSE_COMM_MISMATCH : CAUSE_CYCLE;
     for (size_t i = 0; i < count; i++) {
         ranks_add(&blame->diagnosis->suspects, knot[i].wait->member->rank);
-        knot[i].wait->fault = cause;
+        knot[i].wait->fault = (uint8_t)cause;
     }
 }
 

@@ -7,8 +7,7 @@
 static _Thread_local struct {
     unsigned requests; /* to keep it open */
     unsigned users;
-    const char *run; /* NULL while the store is closed */
-    struct rank_store store;
+    struct rank_store store; /* closed while its slot has no host */
 } kept;
 
 int rank_files_open_run(const struct rank_files *files)
@@ -35,14 +34,14 @@ static void close_store(struct rank_store *store)
 
 static void close_kept(void)
 {
-    if (kept.run)
+    if (kept.store.slot.host)
         close_store(&kept.store);
-    kept.run = NULL;
+    kept.store.slot.host = 0;
 }
 
 struct rank_store *rank_files_open_store(const struct rank_files *files, struct rank_store *own)
 {
-    bool is_kept = kept.run == files->run && kept.store.slot.host == files->slot.host;
+    bool is_kept = kept.store.slot.host == files->slot.host;
     bool is_in_the_way = kept.users && !(is_kept && kept.store.slot.rank == files->slot.rank);
     if (!kept.requests || !files->slot.host || is_in_the_way) {
         *own = rank_store_of(rank_files_open_run(files), files->slot, O_RDONLY);
@@ -51,7 +50,6 @@ struct rank_store *rank_files_open_store(const struct rank_files *files, struct 
     if (!is_kept) {
         close_kept();
         kept.store = rank_store_of(rank_files_open_run(files), files->slot, O_RDONLY);
-        kept.run = files->run;
     }
     kept.store.slot = files->slot;
     kept.users++;

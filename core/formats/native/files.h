@@ -37,7 +37,7 @@ void rank_files_close_store(struct rank_store *store);
 
 /*
  * Between these, the thread keeps the host's file that it last used open, for that host's other
- * ranks. It is for one look at many ranks: what changes meanwhile may not be seen. They nest.
+ * ranks. It is for one look at one run: what changes meanwhile may not be seen. They nest.
  */
 void rank_files_begin_keeping(void);
 void rank_files_end_keeping(void);

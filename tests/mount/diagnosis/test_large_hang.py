@@ -1,7 +1,5 @@
 """The benchmark's hang, at a size that a test can afford."""
 
-import re
-
 import os
 import re
 import subprocess
@@ -39,8 +37,7 @@ def test_each_view_opens_a_host_s_file_a_few_times_and_says_what_format_2_does(n
     strace = ["strace", "-E", "ASAN_OPTIONS=detect_leaks=0", "-fe", "trace=openat", "-o", calls]
     run(*strace, *Cat(tmp_path / "new").command, name)
     text = Cat(tmp_path / "new").text(name)
-    looks_at_stacks = 256 if name in ("diagnosis", "runs") else 0
-    assert 10 <= calls.read_text().count('.ranks"') <= 6 * 10 + looks_at_stacks
+    assert 10 <= calls.read_text().count('.ranks"') <= 6 * 10
     if name not in ("runs", "status"):  # which give times, sizes and pids
         assert text == Cat(tmp_path / "old").text(name)
 

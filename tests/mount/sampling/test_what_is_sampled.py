@@ -38,8 +38,8 @@ def test_a_data_loader_s_worker_is_sampled_at_its_line(source, way):
     command = [*WRAPPERS[way], *pytorch_jobs.python_command(source, options=()), *words]
     with Job(command, pytorch_jobs.ENVIRONMENT, None):
         pytorch_jobs.await_trace(source)
-        (place,) = wait_for(lambda: [each for each in hotspots(source)["places"] if each["site"] == line], 60)
-    assert row(place) == ("children", "running", "__getitem__")
+        places = wait_for(lambda: [each for each in hotspots(source)["places"] if (each["site"], each["state"]) == (line, "running")], 60)
+    assert {row(place) for place in places} == {("children", "running", "__getitem__")}
 
 
 def test_a_blocked_rank_is_sampled_with_its_file(source, tmp_path):

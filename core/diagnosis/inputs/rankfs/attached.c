@@ -214,7 +214,7 @@ static int add_members(struct job *job, struct run *run)
         native_observe(run, rank, &seen, NULL, NULL);
         struct job_member *member = job_add_member(job, rank);
         if (member) {
-            member->state = seen.state;
+            member->state = (uint8_t)seen.state;
             member->since_progress = seen.heartbeat.since_progress;
             member->host = texts_keep(job->texts, seen.host);
         }

@@ -425,7 +425,7 @@ static void read_state(struct snapshot_reading *reading, const struct observatio
     struct job_member *member = reading->member;
     *member = (struct job_member){
         .rank = member->rank,
-        .state = seen->state,
+        .state = (uint8_t)seen->state,
         .phase = SNAPSHOT_WORKING,
         .stalled = seen->state == RANK_STALLED ||
                    (seen->heartbeat.stalled && seen->state != RANK_COMPLETE),
