@@ -371,7 +371,8 @@ static int hold_lease_and_open_run(struct watchdog_worker *self)
                ?: source_find_run(self->source, NULL, &self->run) ?: 1;
 }
 
-static void watch_while_overdue(struct watchdog_worker *self)
+/* Returns whether the job is being ended. */
+static bool watch_while_overdue(struct watchdog_worker *self)
 {
     int held = 0;
     int64_t lease_at = 0, test_at = 0, report_at = 0;
@@ -391,18 +392,19 @@ static void watch_while_overdue(struct watchdog_worker *self)
             continue;
         int64_t pause = test_job(self);
         if (pause < 0)
-            break;
+            return true;
         test_at = self->now + pause;
     }
-    while (tick(self)) /* until the rank has heard of the end */
-        continue;
+    return false;
 }
 
 static int run_worker(void *context)
 {
     struct watchdog_worker *self = context;
     lease_init(&self->lease, self->rank.run, self->rank.number);
-    watch_while_overdue(self);
+    if (watch_while_overdue(self))
+        while (tick(self)) /* until the rank has heard of the end */
+            continue;
     lease_release(&self->lease);
     return self->has_warned ? EXIT_WARNED : 0;
 }

@@ -194,6 +194,18 @@ def test_a_job_is_not_ended_while_some_ranks_work_nor_for_a_suspension(source, t
     assert ranks_with(source, "dumps") == [2]
 
 
+def test_a_job_that_was_overdue_a_few_seconds_before_is_watched_again(source):
+    with MPICH.start(source, 2, "overdue", "one_sleeps", once=True, options=TIMEOUT_OPTION) as job:
+        wait_for(lambda: told_verdicts(job.output(1)))
+        pids = [rank["pid"] for rank in Cat(source).ranks()]
+        for number, seconds in [(signal.SIGSTOP, 3), (signal.SIGCONT, 0)]:
+            for pid in pids:
+                os.kill(pid, number)
+            time.sleep(seconds)
+        run(RANKFS_CAT, "--set", "abort_after=1", source)
+        assert job.wait(20).returncode == 124
+
+
 def test_a_job_is_not_ended_if_an_untraced_rank_may_be_working(source, tmp_path):
     MPICH.require()
     program = [*MPICH.compile("overdue"), "two_work"]
