@@ -97,13 +97,14 @@ void point_receive_blocking(struct call *call, MPI_Comm comm, int source, int ta
 
 void point_received(struct call *call, int result, const MPI_Status *status)
 {
-    const struct operation *receive = &call->operations[0];
     struct channel *channel = call_scratch(call)->channel;
-    struct message_arrival arrival = {receive->peer, receive->tag, abi_status_bytes(status)};
-    if (UNLIKELY(result != MPI_SUCCESS || !channel || arrival.bytes >= LARGE_MESSAGE)) {
+    if (UNLIKELY(result != MPI_SUCCESS || !channel || !status ||
+                 abi_status_bytes(status) >= LARGE_MESSAGE)) {
         finish_in_full(call, result, status);
         return;
     }
+    const struct operation *receive = &call->operations[0];
+    struct message_arrival arrival = {receive->peer, receive->tag, abi_status_bytes(status)};
     state_begin();
     total_add_bytes(call->total, arrival.bytes);
     channel_count_arrival(channel, arrival.tag);

@@ -100,6 +100,9 @@ static void errors(void)
     TRY(MPI_Send(numbers, 1, (MPI_Datatype)0, peer, 0, WORLD));
     TRY(MPI_Send(numbers, 1, MPI_INT, peer, 0, MPI_COMM_NULL));
     TRY(MPI_Send(numbers, 1, MPI_INT, peer, 0, (MPI_Comm)0));
+#ifndef OPEN_MPI /* where NULL is MPI_STATUS_IGNORE */
+    TRY(MPI_Recv(numbers, 1, MPI_INT, peer, 0, WORLD, NULL));
+#endif
     TRY(MPI_Isend(numbers, 1, MPI_INT, peer, 0, WORLD, NULL));
     TRY(MPI_Irecv(numbers, 1, MPI_INT, 99, 0, WORLD, &request));
     TRY(MPI_Iprobe(99, 0, WORLD, &flag, &status));
