@@ -13,7 +13,8 @@
  */
 char *mountpoint_prepare(const char *mountpoint, const char *source);
 
-/* Runs mount, umount or fusermount3 from PATH, and returns its exit status. `words` ends with NULL.
+/*
+ * Runs mount, umount or fusermount3 from PATH, and returns its exit status. `words` ends with NULL.
  */
 int mount_tool_run(const char *const words[]);
 

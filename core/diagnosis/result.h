@@ -128,8 +128,7 @@ struct diagnosis {
 
     struct buffer edges;   /* of struct edge, by their lowest waiting rank */
     struct buffer waiters; /* of struct edge_waiter, by rank */
-    struct buffer
-        places; /* of struct suspect_place, for those of the lowest suspects that have one */
+    struct buffer places;  /* of struct suspect_place, for the lowest suspects, where known */
 
     /*
      * Lines with no control characters, the most telling first. The first is the headline, which

@@ -26,7 +26,8 @@ struct run_summary {
 
 void run_summarize(const struct source_place *place, struct run *run, struct run_summary *summary);
 
-/* Has later summaries carry `verdict`, if the run has ended and for as long as it stays as it is.
+/*
+ * Has later summaries carry `verdict`, if the run has ended and for as long as it stays as it is.
  */
 void run_summary_keep_verdict(struct run *run, const struct run_summary *summary, int verdict);
 

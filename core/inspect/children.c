@@ -19,7 +19,8 @@ struct pipe_end {
     mode_t access;
 };
 
-/* The permissions of a descriptor's link say how it is open. No file is touched, as one may hang.
+/*
+ * The permissions of a descriptor's link say how it is open. No file is touched, as one may hang.
  */
 static struct pipe_end read_pipe_end(int folder, const char *name)
 {

@@ -58,7 +58,8 @@ struct inspection {
     const char *missing; /* why there are no threads, or not all of them; or NULL */
 };
 
-/* `binaries` may be NULL, and `pid` 0 for a process that is gone. The first look tells of trouble.
+/*
+ * `binaries` may be NULL, and `pid` 0 for a process that is gone. The first look tells of trouble.
  */
 void inspection_open(struct inspection *inspection, pid_t pid, const struct binaries *binaries);
 void inspection_close(struct inspection *inspection);

@@ -209,7 +209,8 @@ struct frame_shape instructions_frame_shape(const struct process *process,
     return (struct frame_shape){.grows = true};
 }
 
-/* Stubs and jumps are not followed here, so a call of another function may still lead to this one.
+/*
+ * Stubs and jumps are not followed here, so a call of another function may still lead to this one.
  */
 enum call_target instructions_call_target(struct process *process, uint64_t return_address,
                                           struct code_range function)

@@ -103,7 +103,8 @@ bool json_write_text(struct buffer *out, const char *key, const char *text);
 /* The same, but that empty text is null too. */
 void json_write_text_if_any(struct buffer *out, const char *key, const char *text);
 
-/* An array of the lowest `limit` ranks other than `except`; then, as KEY_more, how many are left.
+/*
+ * An array of the lowest `limit` ranks other than `except`; then, as KEY_more, how many are left.
  */
 void json_write_ranks(struct buffer *out, const char *key, struct ranks *ranks, size_t limit,
                       int except);

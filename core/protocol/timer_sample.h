@@ -34,7 +34,8 @@ struct timer_request {
 
 _Static_assert(sizeof(struct timer_request) == sizeof(void *), "it must fit a signal's value");
 
-/* A reader that finds its request in `answered`, before and after reading the rest, has a sample.
+/*
+ * A reader that finds its request in `answered`, before and after reading the rest, has a sample.
  */
 struct timer_answer {
     _Atomic uint64_t answered;

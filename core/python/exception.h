@@ -23,7 +23,8 @@ void python_exception_put_text(const struct python_memory *memory,
                                const struct python_layout *layout, uint64_t exception,
                                struct buffer *out);
 
-/* Visits its frames, from its handler's to the one that raised it, as struct python_walk has them.
+/*
+ * Visits its frames, from its handler's to the one that raised it, as struct python_walk has them.
  */
 void python_exception_visit_frames(
     const struct python_memory *memory, const struct python_layout *layout, uint64_t exception,

@@ -24,7 +24,8 @@ static void put_character(struct buffer *out, uint32_t character)
         buffer_putc(out, (char)(0x80 | (character >> 6 * following & 0x3f)));
 }
 
-/* A string has 1, 2 or 4 bytes for each character. They follow its head, unless it is a subclass's.
+/*
+ * A string has 1, 2 or 4 bytes for each character. They follow its head, unless it is a subclass's.
  */
 bool python_put_string(const struct python_memory *memory, const struct python_layout *layout,
                        uint64_t string, size_t limit, struct buffer *out)

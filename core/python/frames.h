@@ -27,7 +27,8 @@ static ALWAYS_INLINE uint64_t python_frame_code(const struct python_memory *memo
     return python_read_word(memory, frame + layout->frame_code) & ~UINT64_C(3);
 }
 
-/* A walk from the innermost frame outwards. It is inline, so that a rank's reads are plain loads.
+/*
+ * A walk from the innermost frame outwards. It is inline, so that a rank's reads are plain loads.
  */
 struct python_walk {
     uint64_t code;        /* 0 in a frame that only marks where C called the interpreter */
@@ -55,7 +56,8 @@ static ALWAYS_INLINE struct python_walk python_walk_start(const struct python_me
     return walk;
 }
 
-/* Goes to the next frame, if there is one. The caller limits the steps: the list may be changing.
+/*
+ * Goes to the next frame, if there is one. The caller limits the steps: the list may be changing.
  */
 static ALWAYS_INLINE bool python_walk_next(const struct python_memory *memory,
                                            const struct python_layout *layout,

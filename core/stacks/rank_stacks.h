@@ -43,7 +43,8 @@ bool rank_stacks_runs_python(const struct snapshot *stacks, const struct stack *
  */
 const struct stack *rank_stacks_choose(const struct snapshot *stacks, uint32_t child, int tid);
 
-/* The place of the rank's thread that is so chosen. With none, false and a place with only `cut`.
+/*
+ * The place of the rank's thread that is so chosen. With none, false and a place with only `cut`.
  */
 bool rank_stacks_place(const struct snapshot *stacks, int tid, struct place *place);
 

@@ -202,7 +202,8 @@ static int lock_free_room(int fd, const struct host_file_share *share, uint64_t 
     }
 }
 
-/* A network filesystem may yet lose a write that it has accepted, and the file's new size with it.
+/*
+ * A network filesystem may yet lose a write that it has accepted, and the file's new size with it.
  */
 int host_file_take_room(int fd, struct host_file_share *share, uint64_t size, uint32_t *unit)
 {

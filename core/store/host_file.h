@@ -27,8 +27,7 @@ enum slot_state {
 
 /* Where a rank is stored. A spool keeps one, so it grows only at its end. */
 struct rank_slot {
-    uint64_t
-        host; /* the number of the file; 0 before format 3, where a rank has files of its own */
+    uint64_t host; /* the number of the file; 0 before format 3, where a rank has its own files */
     uint32_t unit;
     int32_t rank;
     uint16_t entry;
@@ -53,7 +52,8 @@ typedef int slot_visitor(struct rank_slot slot, void *context);
  */
 int host_file_visit(int fd, uint64_t host, slot_visitor *visit, void *context);
 
-/* One process's means to take a part of the file. What it takes is locked until `locks` is closed.
+/*
+ * One process's means to take a part of the file. What it takes is locked until `locks` is closed.
  */
 struct host_file_share {
     int locks;      /* the file that the locks are on; or -1 if nobody else can be writing */
@@ -67,11 +67,13 @@ bool host_file_can_lock(int fd);
 /* Keeps the host's other processes from claiming the rank, or returns -EEXIST if one is. */
 int host_file_lock_rank(const struct host_file_share *share, struct rank_slot slot);
 
-/* Takes an entry and a slot, fills those in, and writes the entry. It is -EUSERS if there is none.
+/*
+ * Takes an entry and a slot, fills those in, and writes the entry. It is -EUSERS if there is none.
  */
 int host_file_claim(int fd, struct host_file_share *share, struct rank_slot *slot);
 
-/* Writes the slot's entry. Unless that is void, it writes the file's header too, if that is gone.
+/*
+ * Writes the slot's entry. Unless that is void, it writes the file's header too, if that is gone.
  */
 int host_file_write_entry(int fd, struct rank_slot slot);
 

@@ -269,7 +269,8 @@ static bool may_be_begun(int run, struct run_file log)
     return log.number == 0 || follows;
 }
 
-/* A name proves nothing: a user's log may be called rank0.20260101.log, or be a copy of a rank's.
+/*
+ * A name proves nothing: a user's log may be called rank0.20260101.log, or be a copy of a rank's.
  */
 static bool was_written_by_rankfs(int run, const char *name)
 {

@@ -102,7 +102,8 @@ int run_folder_each_slot_of(int run, uint64_t host, slot_visitor *visit, void *c
 /* The highest number that any log of the rank's own has. */
 uint32_t run_folder_last_segment(int run, int rank);
 
-/* Calls `visit` with each file that may hold something of the rank, until it returns other than 0.
+/*
+ * Calls `visit` with each file that may hold something of the rank, until it returns other than 0.
  */
 int run_folder_each_file_of(struct rank_slot slot, uint32_t last_segment,
                             int (*visit)(struct run_file file, void *context), void *context);

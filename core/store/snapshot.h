@@ -97,7 +97,8 @@ struct snapshot_thread {
     uint32_t runtime; /* enum snapshot_runtime_kind: the one that it waits in */
 };
 
-/* In the number of a stream that is no GPU's, but the queue of a backend that runs on processors.
+/*
+ * In the number of a stream that is no GPU's, but the queue of a backend that runs on processors.
  */
 #define SNAPSHOT_HOST_STREAM (1U << 31)
 

@@ -117,7 +117,8 @@ struct heartbeat {
 
     int64_t abort_busy_after; /* one more than its value, and so 0 if it is not set */
 
-    /* No call has completed, nor has the rank computed, though it may be in a call all the while.
+    /*
+     * No call has completed, nor has the rank computed, though it may be in a call all the while.
      */
     int64_t since_computing;
 

@@ -135,7 +135,8 @@ static int64_t ending_work(struct job_ending *ending, struct child *child,
     return ending->signal_at;
 }
 
-/* The rank's own trace has taken the place of any provisional one, whichever process that is for.
+/*
+ * The rank's own trace has taken the place of any provisional one, whichever process that is for.
  */
 static void note_own_trace(struct supervisor *supervisor, pid_t pid, const struct received *opened)
 {

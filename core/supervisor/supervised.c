@@ -28,7 +28,8 @@
 /* A process that is ending is gone within moments, unless it has much memory to give back. */
 #define GONE_INTERVAL (10 * MILLISECOND)
 
-/* A scheduler signals a job's processes one after another, so a rank may die before this one hears.
+/*
+ * A scheduler signals a job's processes one after another, so a rank may die before this one hears.
  */
 #define SIGNAL_PATIENCE (50 * MILLISECOND)
 
@@ -292,7 +293,8 @@ static bool may_hear_of_signal(const struct supervised *rank, const struct child
                           : death->exit_code == DEATH_STATUS_UNKNOWN);
 }
 
-/* At a time limit, a rank may lose its peers on other hosts a moment before its own is signalled.
+/*
+ * At a time limit, a rank may lose its peers on other hosts a moment before its own is signalled.
  */
 static void excuse_lost_peers(struct supervised *rank, const struct child *child)
 {

@@ -25,7 +25,8 @@ bool naming_lacks(struct naming *naming, const struct code_address *address)
         if (naming->fd < 0)
             naming->fd = run_file_open(naming->folder, run_file_of_names(naming->host),
                                        O_RDWR | O_CREAT, NULL);
-        /* A filesystem with no locks goes without: checksums keep a clash from giving a wrong name.
+        /*
+         * A filesystem with no locks goes without: checksums keep a clash from giving a wrong name.
          */
         naming->locked =
             naming->fd >= 0 && file_lock(naming->fd, LOCK_EX, LOCK_PATIENCE) != -EWOULDBLOCK;

@@ -17,7 +17,8 @@
 #define GROUP_LIMIT 1024
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug/.build-id"
 
-/* A symbol is chained by the span in which it starts. Chain 0 has those that are longer than one.
+/*
+ * A symbol is chained by the span in which it starts. Chain 0 has those that are longer than one.
  */
 #define SYMBOL_SPAN (16 << 10)
 

@@ -34,11 +34,13 @@ struct kineto_event kineto_event_parse(const struct line *line);
 int64_t kineto_event_bytes(const struct kineto_event *event); /* or BYTES_UNKNOWN */
 struct kineto_group kineto_event_group(const struct kineto_event *event);
 
-/* Whether it sends a message. `*rank` is the receiver's, or absent where only its group has that.
+/*
+ * Whether it sends a message. `*rank` is the receiver's, or absent where only its group has that.
  */
 bool kineto_event_sends(const struct kineto_event *event, struct json_span *rank);
 
-/* "allreduce" and so on, if it is a collective that no rank leaves before all have come; or NULL.
+/*
+ * "allreduce" and so on, if it is a collective that no rank leaves before all have come; or NULL.
  */
 const char *kineto_event_collective(const struct kineto_event *event);
 

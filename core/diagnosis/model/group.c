@@ -59,8 +59,7 @@ static size_t find_or_add_call(struct group *group, const struct group_call *cal
     return slot ? slot->number : 0;
 }
 
-/* Members mostly add the same calls in the same order, so the next in the history is tried first.
- */
+/* Members mostly add the same calls in one order, so the next in the history is tried first. */
 struct group_callers *group_add_call(struct group *group, int rank, const struct group_call *call)
 {
     size_t next = group->last_added;

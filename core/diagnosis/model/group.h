@@ -89,9 +89,8 @@ struct group {
     struct ranks side;     /* of a group with two sides that talk to each other: one of them */
     struct ranks presumed; /* members that are a guess, of which at least one is real */
 
-    struct buffer
-        memberships; /* of struct group_membership, by rank: those that have it in their data */
-    struct buffer history; /* of struct group_callers; by sequence once group_compare has run */
+    struct buffer memberships; /* of struct group_membership, by rank: those whose data has it */
+    struct buffer history;     /* of struct group_callers; by sequence once group_compare has run */
     struct table history_index;
     size_t last_added; /* the number in `history` of the last call, from 1 */
     struct mismatch mismatch;

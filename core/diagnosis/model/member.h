@@ -114,8 +114,7 @@ struct job_member {
     bool exited : 1;     /* dead: it called exit without closing its trace */
     bool orphaned : 1;   /* its launcher had gone when it exited */
     bool gave_up : 1;    /* a wait of its own has failed, so its death is no cause but an effect */
-    bool
-        stopped_early : 1; /* its heartbeat stopped well before that of another rank on its clock */
+    bool stopped_early : 1; /* its heartbeat stopped well before another's on its clock */
 
     const struct job_runtime *runtime; /* or NULL */
     const char *host;

@@ -1,4 +1,5 @@
-/* Tells of the ends that are no crash: an exit, and a signal or a limit that ended the whole job.
+/*
+ * Tells of the ends that are no crash: an exit, and a signal or a limit that ended the whole job.
  */
 #pragma once
 
@@ -7,7 +8,8 @@
 /* The headline of a job that has `failed`. */
 void endings_put_failed(struct buffer *out, struct report_draft *report);
 
-/* Says what has ended the job, if that was not one of its ranks. Returns false if it has nothing.
+/*
+ * Says what has ended the job, if that was not one of its ranks. Returns false if it has nothing.
  */
 bool endings_put_why(struct buffer *out, struct report_draft *report);
 

@@ -10,7 +10,8 @@
 int findings_describe(struct slowness *slowness, const struct job *job,
                       struct diagnosis *diagnosis);
 
-/* What there is to say of a job that is `ok`: how much it waits, and where most of its time goes.
+/*
+ * What there is to say of a job that is `ok`: how much it waits, and where most of its time goes.
  */
 int findings_say_overview(const struct slowness *slowness, const struct job *job,
                           struct diagnosis *diagnosis);

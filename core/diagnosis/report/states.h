@@ -1,4 +1,5 @@
-/* Tells of the ranks that do not wait: where they are, how they died, or that they cannot be seen.
+/*
+ * Tells of the ranks that do not wait: where they are, how they died, or that they cannot be seen.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Visits the samples of all of a run's hosts, whose files are opened and fetched several at once.
+/*
+ * Visits the samples of all of a run's hosts, whose files are opened and fetched several at once.
  */
 #include "base/table.h"
 #include "base/task.h"

@@ -196,7 +196,8 @@ static int turn_to_next_batch(struct rank_pass *pass)
 static void take_alone(const struct rank_pass *pass, struct rank_look *look)
 {
     struct rank_slot slot;
-    *look = (struct rank_look){look->rank, .seen = OBSERVATION_OF_NOTHING, look->encoded};
+    *look =
+        (struct rank_look){look->rank, .seen = OBSERVATION_OF_NOTHING, .encoded = look->encoded};
     if (pass->run->format == FORMAT_RANKFS &&
         native_run_slot(native_run_of(pass->run), look->rank, &slot))
         take(pass, look, slot);

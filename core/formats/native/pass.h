@@ -39,8 +39,7 @@ struct look_batch {
     const struct rank_pass *pass;
     size_t first;
     size_t count;
-    struct buffer
-        looks; /* of struct rank_look: at least so many, as they serve batch after batch */
+    struct buffer looks; /* of struct rank_look: so many or more, as they are used again */
 };
 
 /* It must stay where it is once it has given a look. */

@@ -1,4 +1,5 @@
-/* A segment as a stream. Each reader's cursor prints a page at a time, and holds no lock meanwhile.
+/*
+ * A segment as a stream. Each reader's cursor prints a page at a time, and holds no lock meanwhile.
  */
 #include "base/task.h"
 #include "formats/native/segment.h"

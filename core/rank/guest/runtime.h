@@ -88,7 +88,8 @@ extern struct step_log rankfs_runtime_steps;
 int rankfs_runtime_open(int rank, int size, const struct observer *observer);
 int rankfs_runtime_close(void);
 
-/* A closed trace follows the process to its exit. This ends it now, for a runtime that starts anew.
+/*
+ * A closed trace follows the process to its exit. This ends it now, for a runtime that starts anew.
  */
 void rankfs_runtime_end_run(void);
 

@@ -188,7 +188,8 @@ static void mix_attempt(struct launch_identity *identity)
     identity->series = mix_variable(0, TORCHRUN_ID);
     identity->restarts = MAX(process_number_variable("TORCHELASTIC_RESTART_COUNT"), 0);
     if (process_number_variable("GROUP_WORLD_SIZE") > 1) {
-        /* The address may change between attempts, but it is all that tells jobs with no id apart.
+        /*
+         * The address may change between attempts, but it is all that tells jobs with no id apart.
          */
         if (!strcmp(process_variable(TORCHRUN_ID), "none"))
             identity->series = identity->id;

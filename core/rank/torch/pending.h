@@ -60,7 +60,8 @@ struct request *pending_add(struct pending *pending, struct call *call);
 /* Has the stream of that number wait for one of its requests. */
 void pending_queue(struct pending *pending, struct request *request, uint32_t stream);
 
-/* Says that nothing will report its end, so that only a thread that waits for the GPU waits for it.
+/*
+ * Says that nothing will report its end, so that only a thread that waits for the GPU waits for it.
  */
 void pending_unwatch(struct pending *pending);
 

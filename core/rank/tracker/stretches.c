@@ -6,7 +6,8 @@
 
 #define STRETCH_LIMIT (1 << 14) /* for one thread */
 
-/* A stretch this many times shorter than the one that began a step, as packing is, is part of it.
+/*
+ * A stretch this many times shorter than the one that began a step, as packing is, is part of it.
  */
 #define MINOR_FACTOR 8
 

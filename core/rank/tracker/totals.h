@@ -74,7 +74,8 @@ struct snapshot_traffic *traffic_with(int peer);
 /* Under state_lock, for a large message that a call has been `blocked` on for so many ticks. */
 void traffic_note_receive(int peer, uint64_t blocked);
 
-/* The same for one that was started at `site`, and for which the thread `worked` before the call.
+/*
+ * The same for one that was started at `site`, and for which the thread `worked` before the call.
  */
 void traffic_note_send(int peer, struct site *site, int64_t bytes, uint64_t worked,
                        uint64_t blocked);

@@ -1,4 +1,5 @@
-/* Finds the site that has made the most of the communicators, and of the requests, that are held.
+/*
+ * Finds the site that has made the most of the communicators, and of the requests, that are held.
  */
 #pragma once
 

@@ -37,7 +37,8 @@ struct dump_progress {
     uint64_t last_finished; /* the last that completed well before its timeout */
     bool has_messages;
 
-    /* The backend's own counts, or 0. Each is of collectives or of messages, whichever came last.
+    /*
+     * The backend's own counts, or 0. Each is of collectives or of messages, whichever came last.
      */
     uint64_t enqueued, completed;
 };
