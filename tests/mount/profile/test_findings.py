@@ -150,4 +150,6 @@ UNSAMPLED = {
 @pytest.mark.slow
 @pytest.mark.parametrize("case", UNSAMPLED)
 def test_where_sampling_is_forbidden_the_stretch_between_two_calls_is_named(case, tmp_path, capsys):
-    count_answers(UNSAMPLED[case], tmp_path, lambda source: run_unsampled(source, case, CASES[case][0]), capsys)
+    # Turns cost only what evening them out would save, and that must come to a second.
+    steps = 180 if case == "in-turn" else CASES[case][0]
+    count_answers(UNSAMPLED[case], tmp_path, lambda source: run_unsampled(source, case, steps), capsys)
