@@ -100,6 +100,8 @@ static int read_once(const struct rank_store *store, struct state *state)
 
     error = DECODE_PART(stored, size, file, seal);
     state->sealed = !error;
+    state->lacks_crash =
+        store->slot.host && size == sizeof(stored) && stored_file_was_never_in(stored, FILE_CRASH);
     if (error == -EBADMSG || DECODE_PART(stored, size, file, identity) ||
         DECODE_PART(stored, size, file, heartbeat))
         return -EBADMSG;

@@ -179,6 +179,7 @@ struct state_file {
 struct state {
     struct state_file file;
     bool sealed;
+    bool lacks_crash; /* its slot shows that there is none to look for */
     struct rank_slot slot;
     struct stat status; /* of the file that it is in */
 };

@@ -336,6 +336,13 @@ void stored_file_remove(struct rank_store *store, enum file_kind kind, uint32_t 
     stored_file_close(&file);
 }
 
+bool stored_file_was_never_in(const char *slot, enum file_kind kind)
+{
+    static const char unwritten[2 * TABLE_SIZE];
+    return !memcmp(slot + SLOT_TABLES + tables_of[kind].first * TABLE_SIZE, unwritten,
+                   tables_of[kind].count * TABLE_SIZE);
+}
+
 uint64_t stored_file_version(struct rank_store *store, enum file_kind kind)
 {
     struct stored_file file = CLOSED_FILE;

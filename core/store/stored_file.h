@@ -77,6 +77,9 @@ int stored_file_append(struct rank_store *store, enum file_kind kind, const stru
 
 void stored_file_remove(struct rank_store *store, enum file_kind kind, uint32_t segment);
 
+/* Whether the RANK_SLOT_SIZE bytes of a slot show that it has never had a file of this kind. */
+bool stored_file_was_never_in(const char *slot, enum file_kind kind);
+
 /* Changes whenever a file that is no log does, and is 0 while there is none. */
 uint64_t stored_file_version(struct rank_store *store, enum file_kind kind);
 

@@ -40,6 +40,7 @@ static void describe(const struct state_probe *probe, struct observation *seen)
     seen->heartbeat = state->file.heartbeat;
     seen->seal = state->file.seal;
     seen->sealed = state->sealed;
+    seen->lacks_crash = state->lacks_crash;
     seen->settled = state_is_settled(state);
     seen->liveness = seen->settled ? LIVENESS_ENDED : probe->liveness;
     seen->pid = identity->pid;

@@ -21,6 +21,7 @@ struct observation {
     struct seal seal; /* zeros unless `sealed` */
     uint64_t dropped;
     bool sealed;
+    bool lacks_crash;   /* as in struct state */
     bool settled;       /* its log holds all that it ever will */
     char process_state; /* as from proc_state; '?' on another host */
     enum liveness liveness;

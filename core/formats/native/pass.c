@@ -42,7 +42,9 @@ static void take_stored_parts(struct rank_look *look, const struct rank_files *f
                               unsigned parts)
 {
     struct rank_store own, *store = rank_files_open_store(files, &own);
-    if (parts & LOOK_AT_CRASH)
+    if (parts & LOOK_AT_CRASH && look->seen.lacks_crash)
+        look->crash = (struct crash){0};
+    else if (parts & LOOK_AT_CRASH)
         crash_read(store, &look->crash);
     if (parts & LOOK_AT_STACKS)
         look->error = stacks_read_latest(store, &look->stacks);
