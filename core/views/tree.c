@@ -79,7 +79,8 @@ static bool parse_name(const struct node_type *type, const char *name, int *rank
 bool tree_could_have(const char *path)
 {
     char name[NAME_MAX + 1];
-    snprintf(name, sizeof(name), "%.*s", (int)strcspn(path, "/"), path);
+    snprintf(name, sizeof(name), "%s", path);
+    name[strcspn(name, "/")] = '\0';
     for (const struct node_type *type = node_types; type < node_types + node_type_count; type++)
         if (type->parent == FOLDER_ROOT && parse_name(type, name, &(int){0}))
             return true;
