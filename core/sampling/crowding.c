@@ -41,12 +41,13 @@ static uint32_t add_set_text(struct snapshot *summary, const struct processor_se
     return offset;
 }
 
+/* The threads of rankfs and of the runtime may have begun before the program bound itself. */
 static void read_binding(struct crowding *crowding, const struct family *family)
 {
     struct processor_set all = {0}, one;
     const struct family_thread *thread;
     for (size_t i = 0; (thread = family_thread_at(family->rank, i)); i++) {
-        if (thread->sampled.role != SAMPLE_MAIN && !thread->is_busy)
+        if (!thread->sampled.role || (thread->sampled.role != SAMPLE_MAIN && !thread->is_busy))
             continue;
         if (sched_getaffinity(thread->sampled.view.thread.tid, sizeof(one), one.parts))
             return;
