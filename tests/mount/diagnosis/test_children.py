@@ -44,7 +44,8 @@ def test_python_waits_for_the_child_that_has_work(source, case, noun, idle):
     with OPEN_MPI.start(source, 2, "parents", case, options=TIMEOUT_OPTION, once=case == "pool"):
         line = await_line(view, f"rank 1 waits for {noun}, which is at {site} in work")
         wait_for(lambda: sum(child["idle"] for child in children_of(view, 1)) == idle)
-    assert line in view.text("diagnosis") and view.text("diagnosis").count("rank 1 waits for") == 1
+    text = view.text("diagnosis")  # whose last stacks may have found the child stopped for the kill
+    assert line.partition(" in work")[0] in text and text.count("rank 1 waits for") == 1
     assert view.json("diagnosis.json")["places"][0]["site"] == site
     (busy,) = [child for child in children_of(view, 1) if not child["idle"]]
     assert f"(pid {busy['pid']})" in line

@@ -106,7 +106,7 @@ def test_a_stripped_library_s_thread_is_given_by_its_offset(source, tmp_path):
     run("mpicc.mpich", *FLAGS, "-s", "-shared", "-fPIC", "-Dmain=solve", SOURCES / "loads.c", "-o", library)
     (tmp_path / "main.c").write_text("int solve(int, char **);\nint main(int n, char **words) { return !!solve(n, words); }")
     run("cc", "-g", "main.c", library, "-o", "main", cwd=tmp_path)
-    MPICH.run(source, 1, tmp_path / "main", 1, 1)
+    MPICH.run(source, 1, tmp_path / "main", 1, 4)
     first = next(place for place in places(Cat(source)) if place["who"] == "threads")
     assert re.fullmatch(r"libloads\.so\+0x\w+", first["function"])
 

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import re
 import signal
 from pathlib import Path
 
@@ -165,9 +166,8 @@ def test_slow_reading_and_writing_outside_mpi_is_no_hang(source, tmp_path, case,
     options = ["--abort-after", "1", "--abort-busy-after", "0", "--print-diagnosis", "no"]
     view = mount(source)
     with MPICH.start(source, 2, "lifetimes", case, options=options, cwd=tmp_path) as job:
-        wait_for(lambda: any(f"with no call for {n}." in Cat(source).text("diagnosis") or
-                             f"_Init, for {n}." in Cat(source).text("diagnosis") or
-                             f"_Finalize, for {n}." in Cat(source).text("diagnosis") for n in range(2, 10)))
+        over_the_limit = r"(with no call|_Init,|_Finalize,) for ([2-9]\.\d|\d\d) s"
+        wait_for(lambda: re.search(over_the_limit, Cat(source).text("diagnosis")))
         assert verdict(Cat(source))[0] == ("waiting" if case == "long_set_up" else "ok")
         view.text("rank1.jsonl")
         (tmp_path / "go").touch()
