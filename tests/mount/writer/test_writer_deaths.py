@@ -146,6 +146,19 @@ def lose_power(chance, synced, latest, safe):
     )
 
 
+def check_power_loss(source, everything, synced_events, tally):
+    """Gives the lines that are left, which must begin `everything` and hold all that was synced."""
+    lines, status = look(source)
+    count = lines.count("\n")
+    assert everything.startswith(lines) and status["events"] == count
+    assert status["state"] == "dead" or (status["state"] == "error" and status["note"])
+    tally.faults += 1
+    tally.checked += count
+    tally.lost += max(0, synced_events - count)
+    tally.given_up += everything.count("\n") - count
+    return lines
+
+
 @pytest.mark.parametrize("losses", [150, pytest.param(3000, marks=pytest.mark.slow)])
 def test_a_power_loss_keeps_what_was_synced(losses, tracer, source, tally):
     rank = tracer(source)
@@ -169,14 +182,7 @@ def test_a_power_loss_keeps_what_was_synced(losses, tracer, source, tally):
     for _ in range(losses):
         for path in [path for path in latest if path.suffix in safe]:
             overwrite(path, lose_power(chance, synced[path], latest[path], safe[path.suffix]))
-        lines, status = look(source)
-        count = lines.count("\n")
-        assert everything.startswith(lines) and status["events"] == count
-        assert status["state"] == "dead" or (status["state"] == "error" and status["note"])
-        tally.faults += 1
-        tally.checked += count
-        tally.lost += max(0, 300 - count)
-        tally.given_up += 900 - count
+        lines = check_power_loss(source, everything, 300, tally)
         if chance.random() < 0.3:
             run(RANKFS, "--seal", source)
             assert look(source)[0] == lines
@@ -212,14 +218,7 @@ def test_a_power_loss_keeps_what_was_synced_to_a_log_in_the_hosts_file(losses, t
     chance = random.Random(losses)
     for _ in range(losses):
         overwrite(path, mix_sectors(chance, synced, latest))
-        lines, status = look(source)
-        count = lines.count("\n")
-        assert everything.startswith(lines) and status["events"] == count
-        assert status["state"] == "dead" or (status["state"] == "error" and status["note"])
-        tally.faults += 1
-        tally.checked += count
-        tally.lost += max(0, 300 - count)
-        tally.given_up += everything.count("\n") - count
+        check_power_loss(source, everything, 300, tally)
 
 
 @pytest.mark.parametrize(
